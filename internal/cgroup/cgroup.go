@@ -1,0 +1,250 @@
+// Package cgroup limits, measures and kills the host processes of one machine,
+// on cgroup v1 and v2.
+package cgroup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	root          = "/sys/fs/cgroup"
+	cpuPeriod     = 100_000 // microseconds
+	removeTimeout = 10 * time.Second
+)
+
+var (
+	v1Controllers = []string{"cpu", "cpuacct", "memory", "pids"}
+	v2Controllers = []string{"cpu", "memory", "pids"}
+)
+
+// Group names a cgroup, which may not exist yet.
+type Group struct {
+	path string
+	v2   bool
+}
+
+// Limits bounds everything in a group together.
+type Limits struct {
+	CPUs        int
+	MemoryBytes int64
+	Processes   int // threads count too
+}
+
+// New names the group at path, below the root of each hierarchy. It fails if
+// the host lacks a controller that the limits need.
+func New(path string) (*Group, error) {
+	var st unix.Statfs_t
+	if err := unix.Statfs(root, &st); err != nil {
+		return nil, fmt.Errorf("no cgroups at %s: %w", root, err)
+	}
+	g := &Group{path: path, v2: st.Type == unix.CGROUP2_SUPER_MAGIC}
+	if !g.v2 {
+		for _, c := range v1Controllers {
+			if _, err := os.Stat(filepath.Join(root, c, "tasks")); err != nil {
+				return nil, fmt.Errorf("the cgroup v1 controller %q is not mounted in %s", c, root)
+			}
+		}
+		return g, nil
+	}
+	have, err := os.ReadFile(filepath.Join(root, "cgroup.controllers"))
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range v2Controllers {
+		if !slices.Contains(strings.Fields(string(have)), c) {
+			return nil, fmt.Errorf("the cgroup v2 controller %q is not available in %s", c, root)
+		}
+	}
+	return g, nil
+}
+
+// Child names the group called name inside g.
+func (g *Group) Child(name string) *Group {
+	return &Group{path: filepath.Join(g.path, name), v2: g.v2}
+}
+
+// Path is the group's absolute path within a hierarchy.
+func (g *Group) Path() string { return "/" + g.path }
+
+// Version is 1 or 2.
+func (g *Group) Version() int {
+	if g.v2 {
+		return 2
+	}
+	return 1
+}
+
+func (g *Group) dir(controller string) string {
+	if g.v2 {
+		controller = ""
+	}
+	return filepath.Join(root, controller, g.path)
+}
+
+func (g *Group) write(controller, file, value string) error {
+	return os.WriteFile(filepath.Join(g.dir(controller), file), []byte(value), 0)
+}
+
+func (g *Group) read(controller, file string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(g.dir(controller), file))
+	return strings.TrimSpace(string(text)), err
+}
+
+// Create makes the group and its parents. It may be repeated.
+func (g *Group) Create() error {
+	if !g.v2 {
+		for _, c := range v1Controllers {
+			if err := os.MkdirAll(g.dir(c), 0o755); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	parent := &Group{v2: true}
+	for name := range strings.SplitSeq(g.path, "/") {
+		if err := parent.write("", "cgroup.subtree_control", "+"+strings.Join(v2Controllers, " +")); err != nil {
+			return err
+		}
+		parent = parent.Child(name)
+		if err := os.MkdirAll(parent.dir(""), 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SetLimits replaces the group's limits. Swap counts as memory, on a host that
+// accounts for it.
+func (g *Group) SetLimits(l Limits) error {
+	quota, period := strconv.Itoa(l.CPUs*cpuPeriod), strconv.Itoa(cpuPeriod)
+	memory := strconv.FormatInt(l.MemoryBytes, 10)
+	pids := g.write("pids", "pids.max", strconv.Itoa(l.Processes))
+	if g.v2 {
+		return errors.Join(pids,
+			g.write("cpu", "cpu.max", quota+" "+period),
+			g.write("memory", "memory.max", memory),
+			g.writeSwap("memory.swap.max", "0"))
+	}
+	return errors.Join(pids,
+		g.write("cpu", "cpu.cfs_period_us", period),
+		g.write("cpu", "cpu.cfs_quota_us", quota),
+		// The limit with swap may never be below the one without.
+		g.writeSwap("memory.memsw.limit_in_bytes", "-1"),
+		g.write("memory", "memory.limit_in_bytes", memory),
+		g.writeSwap("memory.memsw.limit_in_bytes", memory))
+}
+
+func (g *Group) writeSwap(file, value string) error {
+	if _, err := os.Stat(filepath.Join(g.dir("memory"), file)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return g.write("memory", file, value)
+}
+
+// CPUTime returns the processor time that the group has used.
+func (g *Group) CPUTime() (time.Duration, error) {
+	file, format, unit := "cpuacct.usage", "%d", time.Nanosecond
+	if g.v2 {
+		file, format, unit = "cpu.stat", "usage_usec %d", time.Microsecond
+	}
+	text, err := g.read("cpuacct", file)
+	if err != nil {
+		return 0, err
+	}
+	var used int64
+	_, err = fmt.Sscanf(text, format, &used)
+	return time.Duration(used) * unit, err
+}
+
+// PIDs lists the group's processes. A group that does not exist has none.
+func (g *Group) PIDs() ([]int, error) {
+	text, err := g.read("pids", "cgroup.procs")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var pids []int
+	for field := range strings.FieldsSeq(text) {
+		// One of our own threads is in the group for a moment during Start, and
+		// a process of another pid namespace is listed as 0.
+		if pid, err := strconv.Atoi(field); err == nil && pid > 0 && pid != os.Getpid() {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, nil
+}
+
+// Children lists the names of the groups inside g, in any hierarchy.
+func (g *Group) Children() ([]string, error) {
+	var names []string
+	for _, dir := range g.existingDirs() {
+		entries, err := os.ReadDir(dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			if e.IsDir() {
+				names = append(names, e.Name())
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// Exists reports whether the group is there, in any hierarchy.
+func (g *Group) Exists() bool { return len(g.existingDirs()) > 0 }
+
+// existingDirs looks in every v1 hierarchy, since runsc joins them all.
+func (g *Group) existingDirs() []string {
+	dirs, _ := filepath.Glob(g.dir("*")) // fails only on a malformed pattern
+	return dirs
+}
+
+// Kill kills every process in the group and waits until it is empty.
+func (g *Group) Kill(ctx context.Context) error {
+	for {
+		pids, err := g.PIDs()
+		if err != nil || len(pids) == 0 {
+			return err
+		}
+		for _, pid := range pids {
+			_ = unix.Kill(pid, unix.SIGKILL) // one that resists shows up in the next round
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("processes %v of cgroup %s do not die: %w", pids, g.path, ctx.Err())
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
+// Remove deletes the empty group. One that is already gone is fine.
+func (g *Group) Remove() error {
+	var errs []error
+	deadline := time.Now().Add(removeTimeout)
+	for _, dir := range g.existingDirs() {
+		err := unix.Rmdir(dir)
+		// A dying process leaves the list a little before it leaves the group.
+		for errors.Is(err, unix.EBUSY) && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+			err = unix.Rmdir(dir)
+		}
+		if err != nil && !errors.Is(err, unix.ENOENT) {
+			errs = append(errs, fmt.Errorf("remove cgroup %s: %w", dir, err))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,74 @@
+package cgroup
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Start starts cmd inside the group, in a session of its own and, unless netns
+// is empty, in the network namespace at that path. The process is never outside
+// them, not even for its first instruction. The caller waits for cmd.
+func (g *Group) Start(cmd *exec.Cmd, netns string) error {
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.Setsid = true
+	if g.v2 {
+		dir, err := os.Open(g.dir(""))
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
+	}
+	// A child inherits the namespace and the v1 groups of the thread that forks.
+	return onSpareThread(func() error {
+		if err := g.moveThread(netns); err != nil {
+			return err
+		}
+		return cmd.Start()
+	})
+}
+
+func (g *Group) moveThread(netns string) error {
+	if netns != "" {
+		ns, err := os.Open(netns)
+		if err != nil {
+			return err
+		}
+		defer ns.Close()
+		if err := unix.Setns(int(ns.Fd()), unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("enter network namespace %s: %w", netns, err)
+		}
+	}
+	if g.v2 {
+		return nil
+	}
+	for _, c := range v1Controllers {
+		if err := g.write(c, "tasks", "0"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// onSpareThread runs f on a thread that ends with it.
+func onSpareThread(f func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == unix.Getpid() {
+			// The main thread cannot end. Holding it keeps the retry off it.
+			defer runtime.UnlockOSThread()
+			done <- onSpareThread(f)
+			return
+		}
+		done <- f()
+	}()
+	return <-done
+}

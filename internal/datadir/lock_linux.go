@@ -1,0 +1,32 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrInUse means that another process holds the data directory.
+var ErrInUse = errors.New("in use by another roost")
+
+// Lock takes the directory for this process, until it closes the result or dies.
+func (d Dir) Lock() (io.Closer, error) {
+	f, err := os.OpenFile(d.join("lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	// Unlike flock, this kind of lock is not shared with a child that has been
+	// forked and has yet to exec, so it ends exactly when we do.
+	err = unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+	if err == nil {
+		return f, nil
+	}
+	f.Close()
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
+		return nil, fmt.Errorf("%s is %w; stop that one, or choose another directory with --data", d, ErrInUse)
+	}
+	return nil, fmt.Errorf("lock %s: %w", d, err)
+}
