@@ -1,0 +1,151 @@
+package network
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// retryDelay follows a failed accept or receive, such as when the server is
+	// out of descriptors.
+	retryDelay = 100 * time.Millisecond
+	// logInterval is the least time between two of a gateway's log lines, since
+	// the guest decides how often it is refused.
+	logInterval = time.Second
+)
+
+// Stats is a gateway's traffic since it was attached or adopted.
+type Stats struct {
+	// Bytes counts TCP, UDP and DNS payload in both directions.
+	Bytes int64
+	// Connections counts open outbound TCP connections.
+	Connections int
+}
+
+// Gateway carries one machine's outbound traffic.
+type Gateway struct {
+	network *Network
+	spec    Spec
+	sockets *sockets
+
+	// ctx ends at Close, which then waits for workers.
+	ctx       context.Context
+	cancel    context.CancelFunc
+	workers   sync.WaitGroup
+	closeOnce sync.Once
+
+	queries     *semaphore.Weighted
+	connections atomic.Int64
+	bytes       atomic.Int64
+	// arrivals counts what OnData has yet to be told of.
+	arrivals atomic.Int64
+	lastLog  atomic.Pointer[time.Time]
+
+	mu    sync.Mutex
+	flows map[flowKey]*net.UDPConn
+}
+
+func startGateway(n *Network, spec Spec, socks *sockets) *Gateway {
+	g := &Gateway{
+		network: n,
+		spec:    spec,
+		sockets: socks,
+		queries: semaphore.NewWeighted(int64(n.config.MaxQueries)),
+		flows:   make(map[flowKey]*net.UDPConn),
+	}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.workers.Go(func() { g.repeat(g.acceptConnection) })
+	g.workers.Go(func() { g.repeat(g.receiveDatagram) })
+	return g
+}
+
+// Namespace returns the path of the network namespace for the runtime.
+func (g *Gateway) Namespace() string {
+	if g.spec.Tap {
+		return filepath.Join(g.spec.Dir, gatewayFile)
+	}
+	return filepath.Join(g.spec.Dir, guestFile)
+}
+
+// Stats returns the traffic so far.
+func (g *Gateway) Stats() Stats {
+	return Stats{Bytes: g.bytes.Load(), Connections: int(g.connections.Load())}
+}
+
+// Close resets the guest's connections and stops listening, after which its
+// packets are dropped. The namespaces stay, for Adopt or Remove. Repeating
+// Close does nothing.
+func (g *Gateway) Close() (err error) {
+	g.closeOnce.Do(func() {
+		g.cancel()
+		err = g.sockets.close()
+		g.workers.Wait()
+	})
+	return err
+}
+
+// repeat runs step until the gateway closes.
+func (g *Gateway) repeat(step func() error) {
+	for g.ctx.Err() == nil {
+		if err := step(); err != nil {
+			g.log(slog.LevelWarn, "gateway cannot receive", "error", err)
+			select {
+			case <-g.ctx.Done():
+			case <-time.After(retryDelay):
+			}
+		}
+	}
+}
+
+// dial connects to an address that the guest chose, if the policy permits it.
+func (g *Gateway) dial(protocol string, remote netip.AddrPort) (net.Conn, error) {
+	if err := g.network.policy.decide(remote.Addr()); err != nil {
+		g.log(slog.LevelInfo, "outbound traffic refused", "protocol", protocol, "to", remote, "reason", err)
+		return nil, err
+	}
+	conn, err := g.network.uplink.dial(g.ctx, protocol, remote)
+	if err != nil {
+		g.log(slog.LevelDebug, "outbound connection failed", "error", err)
+	}
+	return conn, err
+}
+
+// sent records n bytes from the guest.
+func (g *Gateway) sent(n int) { g.bytes.Add(int64(n)) }
+
+// arrived records n bytes for the guest, or with 0 the end of a connection.
+func (g *Gateway) arrived(n int) {
+	g.bytes.Add(int64(n))
+	if g.spec.OnData != nil && g.arrivals.Add(1) == 1 {
+		go g.announce()
+	}
+}
+
+// announce calls OnData until a call has begun after the latest arrival.
+func (g *Gateway) announce() {
+	for pending := g.arrivals.Load(); pending > 0 && g.ctx.Err() == nil; pending = g.arrivals.Add(-pending) {
+		g.spec.OnData()
+	}
+}
+
+func (g *Gateway) logLimit(what string, limit int) {
+	g.log(slog.LevelWarn, "machine is at its limit of "+what, "limit", limit)
+}
+
+func (g *Gateway) log(level slog.Level, message string, args ...any) {
+	log, last := g.network.config.Log, g.lastLog.Load()
+	if g.ctx.Err() != nil || !log.Enabled(g.ctx, level) || last != nil && time.Since(*last) < logInterval {
+		return
+	}
+	if g.lastLog.CompareAndSwap(last, new(time.Now())) {
+		log.With("gateway", g.spec.Dir).Log(g.ctx, level, message, args...)
+	}
+}

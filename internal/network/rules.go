@@ -1,0 +1,67 @@
+package network
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
+)
+
+// installRules replaces the rules of the calling thread's namespace with:
+//
+//	table ip roost {
+//		chain intercept {
+//			type filter hook prerouting priority mangle; policy drop
+//			ip saddr GUEST meta l4proto tcp tproxy to :TCP accept
+//			ip saddr GUEST meta l4proto udp tproxy to :UDP accept
+//		}
+//	}
+//
+// A tproxy rule does not match while no socket listens, so without a server
+// everything is dropped. Unlike a redirect it needs no connection tracking,
+// whose table all namespaces share and whose entries expire under a paused guest.
+func (n *Network) installRules(tcpPort, udpPort uint16) error {
+	conn, err := nftables.New(nftables.AsLasting())
+	if err != nil {
+		return fmt.Errorf("open nftables: %w", err)
+	}
+	// Closing a netfilter socket after a change waits for an RCU grace period,
+	// which takes longer than all the rest of Attach.
+	defer n.closing.Go(func() { _ = conn.CloseLasting() })
+
+	conn.FlushRuleset()
+	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "roost"})
+	chain := conn.AddChain(&nftables.Chain{
+		Table:    table,
+		Name:     "intercept",
+		Type:     nftables.ChainTypeFilter,
+		Hooknum:  nftables.ChainHookPrerouting,
+		Priority: nftables.ChainPriorityMangle,
+		Policy:   new(nftables.ChainPolicyDrop),
+	})
+	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: steer(unix.IPPROTO_TCP, tcpPort)})
+	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: steer(unix.IPPROTO_UDP, udpPort)})
+	if err := conn.Flush(); err != nil {
+		return fmt.Errorf("install nftables rules (are the nf_tables and nft_tproxy modules available?): %w", err)
+	}
+	return nil
+}
+
+// steer is the rule that hands the guest's packets of one protocol to a port.
+func steer(protocol byte, port uint16) []expr.Any {
+	const (
+		register     = 1
+		sourceOffset = 12 // in the IPv4 header
+	)
+	return []expr.Any{
+		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: sourceOffset, Len: 4},
+		&expr.Cmp{Register: register, Op: expr.CmpOpEq, Data: GuestPrefix.Addr().AsSlice()},
+		&expr.Meta{Register: register, Key: expr.MetaKeyL4PROTO},
+		&expr.Cmp{Register: register, Op: expr.CmpOpEq, Data: []byte{protocol}},
+		&expr.Immediate{Register: register, Data: binary.BigEndian.AppendUint16(nil, port)},
+		&expr.TProxy{Family: unix.NFPROTO_IPV4, TableFamily: unix.NFPROTO_IPV4, RegPort: register},
+		&expr.Verdict{Kind: expr.VerdictAccept},
+	}
+}
