@@ -1,0 +1,79 @@
+//go:build linux
+
+package vminit
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// miscMajor is the major number of the kernel's miscellaneous devices.
+const miscMajor = 10
+
+// onDemandDevices are nodes whose first open makes the kernel load their module.
+var onDemandDevices = []struct {
+	path  string
+	minor uint32
+	mode  os.FileMode
+}{
+	{"/dev/net/tun", 200, 0o666},
+	{"/dev/loop-control", 237, 0o660},
+}
+
+func loadBootModules() error {
+	const dir = "/" + BootModules
+	modules, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, module := range modules {
+		if err := loadModule(filepath.Join(dir, module.Name())); err != nil {
+			return fmt.Errorf("load module %s: %w", module.Name(), err)
+		}
+	}
+	return os.RemoveAll(dir) // the initramfs is memory
+}
+
+func loadModule(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return unix.FinitModule(int(file.Fd()), "", 0)
+}
+
+// modulesDir is where programs look for the running kernel's modules.
+func modulesDir() (string, error) {
+	var name unix.Utsname
+	if err := unix.Uname(&name); err != nil {
+		return "", fmt.Errorf("uname: %w", err)
+	}
+	return "/lib/modules/" + unix.ByteSliceToString(name.Release[:]), nil
+}
+
+// offerModules lets the kernel load its other modules when it needs them,
+// whether or not the image has a modprobe.
+func offerModules(device, dir string) error {
+	if err := mountAll([]mount{{device, dir, "erofs", unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV, ""}}); err != nil {
+		return err
+	}
+	if err := os.WriteFile("/proc/sys/kernel/modprobe", []byte(filepath.Join(dir, Modprobe)), 0); err != nil {
+		return err
+	}
+	for _, node := range onDemandDevices {
+		err := errors.Join(
+			os.MkdirAll(filepath.Dir(node.path), 0o755),
+			unix.Mknod(node.path, unix.S_IFCHR, int(unix.Mkdev(miscMajor, node.minor))),
+			os.Chmod(node.path, node.mode),
+		)
+		if err != nil {
+			return fmt.Errorf("make %s: %w", node.path, err)
+		}
+	}
+	return nil
+}
