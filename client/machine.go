@@ -1,0 +1,186 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+const machinesPath = "/v1/sprites"
+
+// State is where a machine is in its lifecycle.
+type State string
+
+// The states of a machine. Any use of a machine makes it Running.
+const (
+	Running    State = "running"
+	Paused     State = "paused"     // frozen in the host's memory
+	Hibernated State = "hibernated" // its memory is in a snapshot on disk
+	Stopped    State = "stopped"    // only its disk is left
+)
+
+// Isolation is the boundary between a machine and its host.
+type Isolation string
+
+// The boundaries.
+const (
+	VM     Isolation = "vm"
+	GVisor Isolation = "gvisor"
+)
+
+// MachineInfo describes a machine at one moment.
+type MachineInfo struct {
+	ID              string            `json:"id"`
+	Name            string            `json:"name"`
+	Organization    string            `json:"organization"`
+	State           State             `json:"state"`
+	Isolation       Isolation         `json:"isolation"`
+	IsolationReason string            `json:"isolation_reason"`
+	Image           string            `json:"image"`
+	CPUs            int               `json:"cpus"`
+	MemoryBytes     int64             `json:"memory_bytes"`
+	DiskBytes       int64             `json:"disk_bytes"`
+	Processes       int               `json:"processes"` // the limit
+	Env             map[string]string `json:"environment,omitempty"`
+	Labels          []string          `json:"labels"`
+	Parent          string            `json:"parent,omitempty"` // the machine that this one was forked from
+	Created         time.Time         `json:"created_at"`
+	Updated         time.Time         `json:"updated_at"`
+	LastRunning     time.Time         `json:"last_running_at,omitzero"`
+}
+
+// MachineOptions describes a new machine. A zero field takes the server's
+// default.
+type MachineOptions struct {
+	Image       string            `json:"image,omitempty"`
+	Isolation   Isolation         `json:"isolation,omitempty"`
+	CPUs        int               `json:"cpus,omitempty"`
+	MemoryBytes int64             `json:"memory_bytes,omitempty"`
+	DiskBytes   int64             `json:"disk_bytes,omitempty"`
+	Processes   int               `json:"processes,omitempty"`
+	Env         map[string]string `json:"environment,omitempty"` // given to every command
+	Labels      []string          `json:"labels,omitempty"`
+}
+
+// CreateMachine makes a machine and returns once it takes commands.
+func (c *Client) CreateMachine(ctx context.Context, name string, options MachineOptions) (MachineInfo, error) {
+	body := struct {
+		Name string `json:"name"`
+		MachineOptions
+	}{name, options}
+	return fetch[MachineInfo](ctx, c, request{method: http.MethodPost, path: machinesPath, json: body})
+}
+
+// ListOptions narrows [Client.ListMachines].
+type ListOptions struct {
+	Prefix string // of the name
+}
+
+// ListMachines returns every matching machine, in order of name. It wakes none.
+func (c *Client) ListMachines(ctx context.Context, options ListOptions) ([]MachineInfo, error) {
+	type page struct {
+		Machines []MachineInfo `json:"sprites"`
+		Next     string        `json:"next_continuation_token"`
+	}
+	all := []MachineInfo{}
+	query := url.Values{"prefix": {options.Prefix}}
+	for {
+		p, err := fetch[page](ctx, c, request{method: http.MethodGet, path: machinesPath, query: query})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, p.Machines...)
+		if p.Next == "" {
+			return all, nil
+		}
+		query.Set("continuation_token", p.Next)
+	}
+}
+
+// Machine is a handle on the machine of a given name. It is safe for concurrent
+// use.
+type Machine struct {
+	client *Client
+	name   string
+}
+
+// Machine returns a handle, without checking that the machine exists.
+func (c *Client) Machine(name string) *Machine { return &Machine{client: c, name: name} }
+
+// Name returns the machine's name.
+func (m *Machine) Name() string { return m.name }
+
+func (m *Machine) path(rest string) string { return machinesPath + "/" + url.PathEscape(m.name) + rest }
+
+// Info describes the machine without waking it.
+func (m *Machine) Info(ctx context.Context) (MachineInfo, error) {
+	return fetch[MachineInfo](ctx, m.client, request{method: http.MethodGet, path: m.path("")})
+}
+
+// SetLabels replaces all of the machine's labels.
+func (m *Machine) SetLabels(ctx context.Context, labels []string) (MachineInfo, error) {
+	body := struct {
+		Labels []string `json:"labels"`
+	}{append([]string{}, labels...)}
+	return fetch[MachineInfo](ctx, m.client, request{method: http.MethodPut, path: m.path(""), json: body})
+}
+
+// Destroy deletes the machine with its disk and checkpoints.
+func (m *Machine) Destroy(ctx context.Context) error {
+	return m.client.call(ctx, request{method: http.MethodDelete, path: m.path("")})
+}
+
+// Pause freezes the machine in the host's memory until its next use.
+func (m *Machine) Pause(ctx context.Context) (MachineInfo, error) { return m.move(ctx, "/pause") }
+
+// Hibernate saves the machine's memory to disk until its next use.
+func (m *Machine) Hibernate(ctx context.Context) (MachineInfo, error) {
+	return m.move(ctx, "/hibernate")
+}
+
+// Wake makes the machine run. Commands and file calls do so by themselves.
+func (m *Machine) Wake(ctx context.Context) (MachineInfo, error) { return m.move(ctx, "/wake") }
+
+// Stop ends the machine's processes and keeps its disk.
+func (m *Machine) Stop(ctx context.Context) (MachineInfo, error) { return m.move(ctx, "/stop") }
+
+// Restart stops the machine and boots it from its disk.
+func (m *Machine) Restart(ctx context.Context) (MachineInfo, error) { return m.move(ctx, "/restart") }
+
+func (m *Machine) move(ctx context.Context, route string) (MachineInfo, error) {
+	return fetch[MachineInfo](ctx, m.client, request{method: http.MethodPost, path: m.path(route)})
+}
+
+// ForkOptions describes the copies that [Machine.Fork] makes.
+type ForkOptions struct {
+	Names []string `json:"names"`
+	// DiskOnly boots the copies from the disk, without the source's processes.
+	DiskOnly bool `json:"disk_only,omitempty"`
+}
+
+// Fork copies the machine's disk and memory, at one instant, into new machines.
+// It makes all of them or none.
+func (m *Machine) Fork(ctx context.Context, options ForkOptions) ([]MachineInfo, error) {
+	type answer struct {
+		Machines []MachineInfo `json:"sprites"`
+	}
+	a, err := fetch[answer](ctx, m.client, request{method: http.MethodPost, path: m.path("/fork"), json: options})
+	return a.Machines, err
+}
+
+// Event is something that happened to a machine, such as a crash.
+type Event struct {
+	Time    time.Time `json:"time"`
+	Type    string    `json:"type"`
+	Message string    `json:"message"`
+}
+
+// Events returns the machine's latest events, oldest first, without waking it.
+func (m *Machine) Events(ctx context.Context) ([]Event, error) {
+	type answer struct {
+		Events []Event `json:"events"`
+	}
+	a, err := fetch[answer](ctx, m.client, request{method: http.MethodGet, path: m.path("/events")})
+	return a.Events, err
+}
