@@ -1,0 +1,101 @@
+// Package wire defines what the host and a machine's agent say to each other.
+//
+// Every call is one stream. The host opens it and sends a Request; the agent
+// answers with a Reply or an Error. Bulk data travels as Data or Item messages
+// that End closes, so a cut stream is never taken for a complete one.
+//
+// A sleeping machine may hold an agent older than its host, so fields, ops and
+// kinds are only ever added.
+package wire
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Op names a call.
+type Op string
+
+// The calls that an agent serves.
+const (
+	OpPrepare       Op = "prepare"
+	OpSetClock      Op = "set-clock"
+	OpSync          Op = "sync"
+	OpShutdown      Op = "shutdown"
+	OpStart         Op = "start"
+	OpStartDetached Op = "start-detached"
+	OpAttach        Op = "attach"
+	OpSessions      Op = "sessions"
+	OpSignal        Op = "signal"
+	OpKill          Op = "kill"
+	OpReadFile      Op = "read-file"
+	OpWriteFile     Op = "write-file"
+	OpStat          Op = "stat"
+	OpList          Op = "list"
+	OpDelete        Op = "delete"
+	OpReadTar       Op = "read-tar"
+	OpWriteTar      Op = "write-tar"
+)
+
+// Request opens a call. Each op reads only the fields that it needs.
+type Request struct {
+	Op      Op            `json:"op"`
+	Prepare Prepare       `json:"prepare,omitzero"`
+	Time    time.Time     `json:"time,omitzero"`
+	Command Command       `json:"command,omitzero"`
+	Attach  Attach        `json:"attach,omitzero"`
+	Session string        `json:"session,omitzero"`
+	Signal  string        `json:"signal,omitzero"`
+	Timeout time.Duration `json:"timeout,omitzero"`
+	Path    Path          `json:"path,omitzero"`
+	Write   Write         `json:"write,omitzero"`
+	List    List          `json:"list,omitzero"`
+	Delete  Delete        `json:"delete,omitzero"`
+}
+
+// Capabilities that either end may announce.
+const (
+	CapabilityExec  = "exec"
+	CapabilityFiles = "files"
+	CapabilityTar   = "tar"
+)
+
+// Capabilities lists what this version can do.
+func Capabilities() []string {
+	return []string{CapabilityExec, CapabilityFiles, CapabilityTar}
+}
+
+// Prepare makes a guest fit to admit users. The host sends it after every
+// start, load, resume and adoption. The agent takes the identity in it only
+// when BootID differs from the one that it holds.
+type Prepare struct {
+	// Capabilities, Time and Entropy are filled in by the host's client.
+	Capabilities []string  `json:"capabilities,omitzero"`
+	Time         time.Time `json:"time,omitzero"`
+	Entropy      []byte    `json:"entropy,omitzero"`
+
+	Hostname  string `json:"hostname,omitzero"`
+	MachineID string `json:"machine_id,omitzero"`
+	BootID    string `json:"boot_id,omitzero"`
+	// Env holds KEY=VALUE pairs for every command.
+	Env []string `json:"env,omitzero"`
+	// Authorities is the PEM of extra certificate authorities to trust.
+	Authorities []byte `json:"authorities,omitzero"`
+	// MemoryBytes and Processes limit all commands together; zero is no limit.
+	MemoryBytes int64   `json:"memory_bytes,omitzero"`
+	Processes   int     `json:"processes,omitzero"`
+	Network     Network `json:"network,omitzero"`
+}
+
+// Network is the guest's side of its one interface. The gateway is also its
+// name server.
+type Network struct {
+	Address netip.Prefix `json:"address,omitzero"`
+	Gateway netip.Addr   `json:"gateway,omitzero"`
+	MTU     int          `json:"mtu,omitzero"`
+}
+
+// Hello is the agent's answer to Prepare.
+type Hello struct {
+	Capabilities []string `json:"capabilities"`
+}
