@@ -3,7 +3,6 @@ package network
 import (
 	"bytes"
 	"context"
-	"net"
 	"time"
 
 	"github.com/miekg/dns"
@@ -18,46 +17,33 @@ const (
 	queryStreamTimeout = 30 * time.Second
 )
 
-func (g *Gateway) admitQuery() bool {
-	if g.queries.TryAcquire(1) {
-		return true
-	}
-	g.logLimit("DNS queries", g.network.config.MaxQueries)
-	return false
-}
-
 // startQuery answers a datagram in the background.
 func (g *Gateway) startQuery(key flowKey, query []byte) {
-	if !g.admitQuery() {
+	if !g.take(g.queries) {
 		return
 	}
 	query = bytes.Clone(query)
 	g.workers.Go(func() {
 		answer := g.answer(query, resolver.UDP)
-		g.queries.Release(1)
+		g.queries.release()
 		if answer != nil {
 			_ = g.sockets.reply(key, answer) // the guest asks again if it is lost
 		}
 	})
 }
 
-// startQueryStream serves a TCP client in the background. The connection counts
-// as one query for as long as it is open.
-func (g *Gateway) startQueryStream(guest *net.TCPConn) {
-	if !g.admitQuery() {
-		_ = guest.Close()
+// serveQueryStream answers a TCP client. The connection counts as one query for
+// as long as it is open.
+func (g *Gateway) serveQueryStream(a *attempt) {
+	guest := g.handshake(a)
+	if guest == nil {
 		return
 	}
+	defer guest.Close()
+	defer context.AfterFunc(g.ctx, func() { _ = guest.Close() })()
 	resetOnClose(guest, false)
-	g.workers.Go(func() {
-		defer g.queries.Release(1)
-		defer guest.Close()
-		defer context.AfterFunc(g.ctx, func() { _ = guest.Close() })()
-		g.serveQueryStream(&dns.Conn{Conn: guest})
-	})
-}
 
-func (g *Gateway) serveQueryStream(stream *dns.Conn) {
+	stream := &dns.Conn{Conn: guest}
 	for stream.SetDeadline(time.Now().Add(queryStreamTimeout)) == nil {
 		query, err := stream.ReadMsgHeader(nil)
 		if err != nil {

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -26,7 +24,7 @@ const (
 type Stats struct {
 	// Bytes counts TCP, UDP and DNS payload in both directions.
 	Bytes int64
-	// Connections counts open outbound TCP connections.
+	// Connections counts outbound TCP connections, open or being dialled.
 	Connections int
 }
 
@@ -42,26 +40,31 @@ type Gateway struct {
 	workers   sync.WaitGroup
 	closeOnce sync.Once
 
-	queries     *semaphore.Weighted
-	connections atomic.Int64
-	bytes       atomic.Int64
+	connections, flows, queries *quota
+
+	bytes atomic.Int64
 	// arrivals counts what OnData has yet to be told of.
 	arrivals atomic.Int64
 	lastLog  atomic.Pointer[time.Time]
 
-	mu    sync.Mutex
-	flows map[flowKey]*net.UDPConn
+	mu        sync.Mutex
+	attempts  map[flowKey]*attempt
+	flowConns map[flowKey]*net.UDPConn
 }
 
 func startGateway(n *Network, spec Spec, socks *sockets) *Gateway {
 	g := &Gateway{
-		network: n,
-		spec:    spec,
-		sockets: socks,
-		queries: semaphore.NewWeighted(int64(n.config.MaxQueries)),
-		flows:   make(map[flowKey]*net.UDPConn),
+		network:     n,
+		spec:        spec,
+		sockets:     socks,
+		connections: newQuota("TCP connections", n.config.MaxConnections),
+		flows:       newQuota("UDP flows", n.config.MaxFlows),
+		queries:     newQuota("DNS queries", n.config.MaxQueries),
+		attempts:    make(map[flowKey]*attempt),
+		flowConns:   make(map[flowKey]*net.UDPConn),
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.workers.Go(func() { g.repeat(g.receiveSYN) })
 	g.workers.Go(func() { g.repeat(g.acceptConnection) })
 	g.workers.Go(func() { g.repeat(g.receiveDatagram) })
 	return g
@@ -77,7 +80,7 @@ func (g *Gateway) Namespace() string {
 
 // Stats returns the traffic so far.
 func (g *Gateway) Stats() Stats {
-	return Stats{Bytes: g.bytes.Load(), Connections: int(g.connections.Load())}
+	return Stats{Bytes: g.bytes.Load(), Connections: g.connections.used()}
 }
 
 // Close resets the guest's connections and stops listening, after which its
@@ -121,7 +124,8 @@ func (g *Gateway) dial(protocol string, remote netip.AddrPort) (net.Conn, error)
 // sent records n bytes from the guest.
 func (g *Gateway) sent(n int) { g.bytes.Add(int64(n)) }
 
-// arrived records n bytes for the guest, or with 0 the end of a connection.
+// arrived records n bytes for the guest, or with 0 the start or end of a
+// connection.
 func (g *Gateway) arrived(n int) {
 	g.bytes.Add(int64(n))
 	if g.spec.OnData != nil && g.arrivals.Add(1) == 1 {
@@ -134,10 +138,6 @@ func (g *Gateway) announce() {
 	for pending := g.arrivals.Load(); pending > 0 && g.ctx.Err() == nil; pending = g.arrivals.Add(-pending) {
 		g.spec.OnData()
 	}
-}
-
-func (g *Gateway) logLimit(what string, limit int) {
-	g.log(slog.LevelWarn, "machine is at its limit of "+what, "limit", limit)
 }
 
 func (g *Gateway) log(level slog.Level, message string, args ...any) {

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/network/namespace"
 	"github.com/roostvm/roost/internal/network/resolver"
 	"github.com/roostvm/roost/internal/undo"
@@ -85,8 +86,9 @@ type Spec struct {
 	// Otherwise the guest's end is eth0 in a second namespace.
 	Tap      bool
 	TapOwner int
-	// OnData, if set, is called when data, a close or a reset arrives for the
-	// guest. Calls come one at a time, and arrivals during one lead to one more.
+	// OnData, if set, is called when data arrives for the guest, or one of its
+	// connections opens, fails or ends.
+	// Calls come one at a time, and arrivals during one lead to one more.
 	// Neither traffic nor Close waits for a call, so one may outlast Close.
 	OnData func()
 }
@@ -105,6 +107,9 @@ type Network struct {
 
 // New checks the configuration and returns a Network.
 func New(config Config) (*Network, error) {
+	if min(config.MaxConnections, config.MaxFlows, config.MaxQueries) < 0 {
+		return nil, fault.New(fault.Invalid, "a network limit is negative; give a positive number, or 0 for the default")
+	}
 	config.MaxConnections = cmp.Or(config.MaxConnections, DefaultMaxConnections)
 	config.MaxFlows = cmp.Or(config.MaxFlows, DefaultMaxFlows)
 	config.MaxQueries = cmp.Or(config.MaxQueries, DefaultMaxQueries)

@@ -14,8 +14,8 @@ import (
 //	table ip roost {
 //		chain intercept {
 //			type filter hook prerouting priority mangle; policy drop
-//			ip saddr GUEST meta l4proto tcp tproxy to :TCP accept
-//			ip saddr GUEST meta l4proto udp tproxy to :UDP accept
+//			ip saddr GUEST meta l4proto tcp tproxy to GATEWAY:TCP accept
+//			ip saddr GUEST meta l4proto udp tproxy to GATEWAY:UDP accept
 //		}
 //	}
 //
@@ -51,17 +51,15 @@ func (n *Network) installRules(tcpPort, udpPort uint16) error {
 
 // steer is the rule that hands the guest's packets of one protocol to a port.
 func steer(protocol byte, port uint16) []expr.Any {
-	const (
-		register     = 1
-		sourceOffset = 12 // in the IPv4 header
-	)
+	const register, portRegister = 1, 2
 	return []expr.Any{
-		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: sourceOffset, Len: 4},
+		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: ipSourceOffset, Len: 4},
 		&expr.Cmp{Register: register, Op: expr.CmpOpEq, Data: GuestPrefix.Addr().AsSlice()},
 		&expr.Meta{Register: register, Key: expr.MetaKeyL4PROTO},
 		&expr.Cmp{Register: register, Op: expr.CmpOpEq, Data: []byte{protocol}},
-		&expr.Immediate{Register: register, Data: binary.BigEndian.AppendUint16(nil, port)},
-		&expr.TProxy{Family: unix.NFPROTO_IPV4, TableFamily: unix.NFPROTO_IPV4, RegPort: register},
+		&expr.Immediate{Register: register, Data: GatewayAddr.AsSlice()},
+		&expr.Immediate{Register: portRegister, Data: binary.BigEndian.AppendUint16(nil, port)},
+		&expr.TProxy{Family: unix.NFPROTO_IPV4, TableFamily: unix.NFPROTO_IPV4, RegAddr: register, RegPort: portRegister},
 		&expr.Verdict{Kind: expr.VerdictAccept},
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -20,9 +19,11 @@ const udpHeaderSize = 8
 type sockets struct {
 	tcp *net.TCPListener
 	udp *net.UDPConn
-	// replies is a raw socket. A datagram for the guest must come from the port
-	// that the guest wrote to, and a UDP socket can choose only the address.
-	replies *net.IPConn
+	// rawTCP reads the guest's SYNs, and replays or refuses them.
+	rawTCP *net.IPConn
+	// rawUDP sends the guest its datagrams. Each must come from the port that the
+	// guest wrote to, and a UDP socket can choose only the address.
+	rawUDP *net.IPConn
 }
 
 // openSockets listens in the calling thread's namespace.
@@ -33,7 +34,7 @@ func openSockets() (_ *sockets, err error) {
 	anyPort := netip.AddrPortFrom(GatewayAddr, 0).String()
 
 	// A paused guest answers no keepalive probe.
-	config := net.ListenConfig{KeepAlive: -1, Control: control(transparent)}
+	config := net.ListenConfig{KeepAlive: -1, Control: control(transparent, ignoreGuestSYNs)}
 	config.SetMultipathTCP(false)
 	tcp, err := config.Listen(ctx, "tcp4", anyPort)
 	if err != nil {
@@ -48,12 +49,33 @@ func openSockets() (_ *sockets, err error) {
 	}
 	u.Push(udp.Close)
 
-	config.Control = control(transparent, receiveNothing)
-	replies, err := config.ListenPacket(ctx, fmt.Sprintf("ip4:%d", unix.IPPROTO_UDP), GatewayAddr.String())
+	rawTCP, err := openRaw(unix.IPPROTO_TCP, transparent, receiveGuestSYNs, markAsReplay)
 	if err != nil {
 		return nil, err
 	}
-	return &sockets{tcp: tcp.(*net.TCPListener), udp: udp.(*net.UDPConn), replies: replies.(*net.IPConn)}, nil
+	u.Push(rawTCP.Close)
+
+	rawUDP, err := openRaw(unix.IPPROTO_UDP, transparent, receiveNothing)
+	if err != nil {
+		return nil, err
+	}
+	return &sockets{tcp: tcp.(*net.TCPListener), udp: udp.(*net.UDPConn), rawTCP: rawTCP, rawUDP: rawUDP}, nil
+}
+
+func openRaw(protocol int, options ...socketOption) (*net.IPConn, error) {
+	config := net.ListenConfig{Control: control(options...)}
+	conn, err := config.ListenPacket(context.Background(), fmt.Sprintf("ip4:%d", protocol), "0.0.0.0")
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.IPConn), nil
+}
+
+// sendRaw sends a packet whose IP header the kernel writes.
+func sendRaw(conn *net.IPConn, from, to netip.Addr, payload []byte) error {
+	source := unix.PktInfo4(&unix.Inet4Pktinfo{Spec_dst: from.As4()})
+	_, _, err := conn.WriteMsgIP(payload, source, &net.IPAddr{IP: to.AsSlice()})
+	return err
 }
 
 func (s *sockets) ports() (tcp, udp uint16) {
@@ -61,10 +83,10 @@ func (s *sockets) ports() (tcp, udp uint16) {
 }
 
 func (s *sockets) close() error {
-	return errors.Join(s.tcp.Close(), s.udp.Close(), s.replies.Close())
+	return errors.Join(s.tcp.Close(), s.udp.Close(), s.rawTCP.Close(), s.rawUDP.Close())
 }
 
-// flowKey names the two ends of a UDP exchange.
+// flowKey names the two ends of a TCP connection or a UDP flow.
 type flowKey struct {
 	guestPort uint16
 	remote    netip.AddrPort
@@ -109,40 +131,5 @@ func (s *sockets) reply(key flowKey, payload []byte) error {
 	binary.BigEndian.PutUint16(packet[0:], key.remote.Port())
 	binary.BigEndian.PutUint16(packet[2:], key.guestPort)
 	binary.BigEndian.PutUint16(packet[4:], uint16(udpHeaderSize+len(payload)))
-	source := unix.PktInfo4(&unix.Inet4Pktinfo{Spec_dst: key.remote.Addr().As4()})
-	_, _, err := s.replies.WriteMsgIP(append(packet, payload...), source, &net.IPAddr{IP: GuestPrefix.Addr().AsSlice()})
-	return err
-}
-
-// A socketOption sets one option on a descriptor.
-type socketOption func(fd int) error
-
-// transparent lets a socket receive for, and send from, any address.
-func transparent(fd int) error {
-	return unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1)
-}
-
-func reportDestination(fd int) error {
-	return unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_RECVORIGDSTADDR, 1)
-}
-
-// receiveNothing keeps a raw socket from queueing a copy of each datagram.
-func receiveNothing(fd int) error {
-	drop := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}
-	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: 1, Filter: &drop})
-}
-
-// control turns options into the Control function of a listener.
-func control(options ...socketOption) func(string, string, syscall.RawConn) error {
-	return func(_, _ string, raw syscall.RawConn) error { return setOptions(raw, options...) }
-}
-
-func setOptions(raw syscall.RawConn, options ...socketOption) error {
-	var failed error
-	err := raw.Control(func(fd uintptr) {
-		for _, set := range options {
-			failed = errors.Join(failed, set(int(fd)))
-		}
-	})
-	return errors.Join(err, failed)
+	return sendRaw(s.rawUDP, key.remote.Addr(), GuestPrefix.Addr(), append(packet, payload...))
 }

@@ -2,9 +2,7 @@ package network
 
 import (
 	"context"
-	"errors"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,44 +19,13 @@ const (
 	lastWordsTimeout = 5 * time.Second
 )
 
-// acceptConnection takes the guest's next connection. The kernel has finished
-// the handshake by then, so a refusal reaches the guest as a reset.
-func (g *Gateway) acceptConnection() error {
-	guest, err := g.sockets.tcp.AcceptTCP()
-	if err != nil {
-		return err
-	}
-	if err := prepareGuestConn(guest); err != nil {
-		return errors.Join(err, guest.Close())
-	}
-	remote := guest.LocalAddr().(*net.TCPAddr).AddrPort()
-	if remote.Port() == dnsPort {
-		g.startQueryStream(guest)
-		return nil
-	}
-	// Only this goroutine adds to the count.
-	if limit := g.network.config.MaxConnections; g.connections.Load() >= int64(limit) {
-		g.logLimit("TCP connections", limit)
-		return guest.Close()
-	}
-	g.connections.Add(1)
-	g.workers.Go(func() {
-		defer g.connections.Add(-1)
-		defer guest.Close()
-		g.forwardConnection(guest, remote)
-	})
-	return nil
-}
-
 func prepareGuestConn(guest *net.TCPConn) error {
 	raw, err := guest.SyscallConn()
 	if err != nil {
 		return err
 	}
 	resetOnClose(guest, true)
-	return setOptions(raw, func(fd int) error {
-		return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(pauseAllowance.Milliseconds()))
-	})
+	return setOptions(raw, intOption(unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(pauseAllowance.Milliseconds())))
 }
 
 // resetOnClose chooses how the connection ends. It is on until both directions
@@ -72,31 +39,44 @@ func resetOnClose(conn *net.TCPConn, on bool) {
 	_ = conn.SetLinger(linger) // fails only on a closed connection
 }
 
-func (g *Gateway) forwardConnection(guest *net.TCPConn, remote netip.AddrPort) {
-	conn, err := g.dial("tcp", remote)
+// forwardConnection dials what the guest asked for, and relays until the end.
+func (g *Gateway) forwardConnection(a *attempt) {
+	conn, err := g.dial("tcp", a.syn.key.remote)
+	g.arrived(0)
 	if err != nil {
-		g.arrived(0)
+		g.refuse(a.syn)
 		return
 	}
 	defer conn.Close()
-	r := &relay{guest: guest, remote: conn.(*net.TCPConn)}
-	resetOnClose(r.remote, true)
-	defer context.AfterFunc(g.ctx, r.abort)()
+	remote := conn.(*net.TCPConn)
+	resetOnClose(remote, true)
 
-	var outbound sync.WaitGroup
-	outbound.Go(func() { r.copy(r.remote, r.guest, g.sent) })
-	r.copy(r.guest, r.remote, g.arrived)
-	outbound.Wait()
-	if !r.broken.Load() {
-		resetOnClose(r.guest, false)
-		resetOnClose(r.remote, false)
+	guest := g.handshake(a)
+	if guest == nil {
+		return
 	}
+	defer guest.Close()
+	r := &relay{guest: guest, remote: remote}
+	defer context.AfterFunc(g.ctx, r.abort)()
+	r.run(g.sent, g.arrived)
 }
 
 // relay joins a guest's connection to the one made on its behalf.
 type relay struct {
 	guest, remote *net.TCPConn
 	broken        atomic.Bool
+}
+
+// run returns when both directions have ended.
+func (r *relay) run(sent, arrived func(n int)) {
+	var outbound sync.WaitGroup
+	outbound.Go(func() { r.copy(r.remote, r.guest, sent) })
+	r.copy(r.guest, r.remote, arrived)
+	outbound.Wait()
+	if !r.broken.Load() {
+		resetOnClose(r.guest, false)
+		resetOnClose(r.remote, false)
+	}
 }
 
 // abort resets both connections.

@@ -39,24 +39,25 @@ func (g *Gateway) receiveDatagram() error {
 func (g *Gateway) flow(key flowKey) *net.UDPConn {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if flow, ok := g.flows[key]; ok {
+	if flow, ok := g.flowConns[key]; ok {
 		return flow
 	}
-	if limit := g.network.config.MaxFlows; len(g.flows) >= limit {
-		g.logLimit("UDP flows", limit)
+	if !g.take(g.flows) {
 		return nil
 	}
 	conn, err := g.dial("udp", key.remote)
 	if err != nil {
+		g.flows.release()
 		return nil
 	}
 	flow := conn.(*net.UDPConn)
-	g.flows[key] = flow
+	g.flowConns[key] = flow
 	g.workers.Go(func() {
+		defer g.flows.release()
 		g.forwardReplies(key, flow)
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		delete(g.flows, key)
+		delete(g.flowConns, key)
 		_ = flow.Close()
 	})
 	return flow

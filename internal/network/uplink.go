@@ -14,7 +14,7 @@ import (
 	"github.com/roostvm/roost/internal/network/namespace"
 )
 
-const dialTimeout = 15 * time.Second
+const dialTimeout = 30 * time.Second
 
 // uplink is the namespace from which guests' traffic leaves.
 type uplink struct {
