@@ -1,0 +1,117 @@
+package disk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	blockSize      = 4096
+	releaseTimeout = 10 * time.Second
+)
+
+// mountFile mounts a filesystem image through a loop device that goes away with
+// the mount.
+func mountFile(ctx context.Context, path, target, fstype string, flags uintptr, options string) error {
+	mode, loopFlags := os.O_RDWR, uint32(unix.LO_FLAGS_AUTOCLEAR|unix.LO_FLAGS_DIRECT_IO)
+	if flags&unix.MS_RDONLY != 0 {
+		mode, loopFlags = os.O_RDONLY, loopFlags|unix.LO_FLAGS_READ_ONLY
+	}
+	file, err := os.OpenFile(path, mode, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if mode == os.O_RDWR {
+		if err := lock(ctx, file); err != nil {
+			return err
+		}
+	}
+	loop, err := attachLoop(file, loopFlags)
+	if err != nil {
+		return err
+	}
+	defer loop.Close()
+	if err := os.MkdirAll(target, 0o700); err != nil {
+		return err
+	}
+	if err := unix.Mount(loop.Name(), target, fstype, flags|unix.MS_NODEV|unix.MS_NOSUID|unix.MS_NOATIME, options); err != nil {
+		return fmt.Errorf("mount %s as %s: %w", path, fstype, err)
+	}
+	return nil
+}
+
+// lock keeps an image from being mounted twice, which would corrupt it. The loop
+// device holds the open file and with it the lock. An unmounted filesystem can
+// live on for a moment in the mount namespace of a runtime that is starting.
+func lock(ctx context.Context, file *os.File) error {
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	for {
+		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if !errors.Is(err, unix.EWOULDBLOCK) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%s is still in use: %w", file.Name(), ctx.Err())
+		case <-time.After(2 * time.Millisecond):
+		}
+	}
+}
+
+func attachLoop(file *os.File, flags uint32) (*os.File, error) {
+	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer control.Close()
+	config := unix.LoopConfig{Fd: uint32(file.Fd()), Size: blockSize, Info: unix.LoopInfo64{Flags: flags}}
+	for range 1000 {
+		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
+		if err != nil {
+			return nil, fmt.Errorf("find a free loop device: %w", err)
+		}
+		loop, err := os.OpenFile(fmt.Sprintf("/dev/loop%d", number), os.O_RDWR, 0)
+		if err == nil {
+			if err = unix.IoctlLoopConfigure(int(loop.Fd()), &config); err == nil {
+				return loop, nil
+			}
+			loop.Close()
+		}
+		// Someone else took it first, or its last user is just letting go.
+		if !errors.Is(err, unix.EBUSY) && !errors.Is(err, unix.ENXIO) {
+			return nil, fmt.Errorf("attach %s to a loop device: %w", file.Name(), err)
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return nil, errors.New("every loop device that the kernel offered was busy")
+}
+
+// mounted reports whether path is the root of a mount.
+func mounted(path string) bool {
+	var st unix.Statx_t
+	return unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, 0, &st) == nil && st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+}
+
+// unmount removes a mount, if there is one, and its empty mount point.
+func unmount(target string) error {
+	if mounted(target) {
+		err := unix.Unmount(target, 0)
+		if errors.Is(err, unix.EBUSY) {
+			err = unix.Unmount(target, unix.MNT_DETACH) // lock covers the time that it lingers
+		}
+		if err != nil {
+			return fmt.Errorf("unmount %s: %w", target, err)
+		}
+	}
+	if err := unix.Rmdir(target); err != nil && !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("remove mount point %s: %w", target, err)
+	}
+	return nil
+}

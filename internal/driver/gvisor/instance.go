@@ -1,0 +1,143 @@
+package gvisor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/roostvm/roost/internal/cgroup"
+	"github.com/roostvm/roost/internal/driver"
+	"github.com/roostvm/roost/internal/process"
+)
+
+// instance implements driver.Instance.
+type instance struct {
+	files   files
+	group   *cgroup.Group
+	sandbox *process.Process // nil until the sandbox has started
+	control *control
+	paused  bool
+
+	listener  *net.UnixListener
+	dialled   chan net.Conn // the agent's connections, as it makes them
+	closed    chan struct{}
+	closeOnce sync.Once
+	accepting sync.WaitGroup
+}
+
+// newInstance opens the socket that the agent dials.
+func newInstance(spec driver.Spec) (*instance, error) {
+	f := files(spec.RunDir)
+	if err := os.MkdirAll(f.linkDir(), 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.Remove(f.link()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: f.link()})
+	if err != nil {
+		return nil, err
+	}
+	in := &instance{
+		files: f, group: spec.Cgroup, control: newControl(f.control()),
+		listener: listener, dialled: make(chan net.Conn, 1), closed: make(chan struct{}),
+	}
+	in.accepting.Go(in.accept)
+	return in, nil
+}
+
+// accept holds at most two connections, however often a guest dials.
+func (in *instance) accept() {
+	for {
+		conn, err := in.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(50 * time.Millisecond) // out of descriptors, for now
+			continue
+		}
+		select {
+		case in.dialled <- conn:
+		case <-in.closed:
+			conn.Close()
+			return
+		}
+	}
+}
+
+func (in *instance) Connect(ctx context.Context) (net.Conn, error) {
+	select {
+	case conn := <-in.dialled:
+		return conn, nil
+	case <-in.Done():
+		return nil, driver.ErrNotRunning
+	case <-in.closed:
+		return nil, net.ErrClosed
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// saveOptions is the argument of runsc's checkpoint call.
+type saveOptions struct {
+	Metadata         map[string]string `json:"metadata"`
+	ExcludeZeroPages bool              `json:"app_mf_exclude_committed_zero_pages"`
+	HavePagesFile    bool              `json:"have_pages_file"`
+	Resume           bool              `json:"Resume"` // false would end the sandbox; it stays paused either way
+}
+
+func (in *instance) Snapshot(ctx context.Context, dir string) error {
+	var images []*os.File
+	for _, name := range []string{"checkpoint.img", "pages_meta.img", "pages.img"} { // the names that "runsc restore" opens
+		f, err := os.OpenFile(filepath.Join(dir, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		images = append(images, f)
+	}
+	wait, err := in.control.send(ctx, "Checkpoint", &saveOptions{
+		Metadata: map[string]string{"compression": "none"}, ExcludeZeroPages: true, HavePagesFile: true, Resume: true,
+	}, images...)
+	if err != nil {
+		return err
+	}
+	return wait()
+}
+
+func (in *instance) Kill(ctx context.Context) error {
+	// "runsc delete" can hang on a sandbox in trouble, and has nothing to clean
+	// up outside the run directory and the cgroup.
+	err := in.group.Kill(ctx)
+	if err == nil && in.sandbox != nil {
+		err = in.sandbox.Kill(ctx)
+	}
+	return errors.Join(err, in.Close())
+}
+
+func (in *instance) Close() (err error) {
+	in.closeOnce.Do(func() {
+		close(in.closed)
+		err = in.listener.Close()
+		in.accepting.Wait()
+		select {
+		case conn := <-in.dialled:
+			conn.Close()
+		default:
+		}
+		in.control.close()
+		if in.sandbox != nil {
+			err = errors.Join(err, in.sandbox.Close())
+		}
+	})
+	return err
+}
+
+func (in *instance) PID() int { return in.sandbox.PID() }
+
+func (in *instance) Done() <-chan struct{} { return in.sandbox.Done() }

@@ -1,0 +1,68 @@
+-- name: InsertToken :exec
+INSERT INTO tokens (hash, org, name, created_at) VALUES ($1, $2, $3, $4);
+
+-- name: DeleteTokensNamed :exec
+DELETE FROM tokens WHERE org = $1 AND name = $2;
+
+-- name: GetToken :one
+SELECT * FROM tokens WHERE hash = $1;
+
+-- name: InsertMachine :exec
+INSERT INTO machines (
+    id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest,
+    cpus, memory_bytes, disk_bytes, processes, uid, environment, labels,
+    state, intent, disk, snapshot, run, agent, runtime, boot_id,
+    source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at
+) VALUES (
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
+    $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32
+);
+
+-- name: UpdateMachine :exec
+UPDATE machines SET
+    labels = $2, state = $3, intent = $4, disk = $5, snapshot = $6, run = $7, agent = $8, runtime = $9,
+    boot_id = $10, source = $11, checkpoints = $12, auto_checkpoints = $13,
+    updated_at = $14, last_running_at = $15, last_paused_at = $16
+WHERE id = $1;
+
+-- name: DeleteMachine :exec
+DELETE FROM machines WHERE id = $1;
+
+-- name: MachinesOnNode :many
+SELECT * FROM machines WHERE node = $1;
+
+-- name: ListMachines :many
+SELECT * FROM machines
+WHERE org = @org AND name > @after AND name LIKE @pattern AND intent NOT IN ('create', 'destroy')
+ORDER BY name LIMIT @max_rows;
+
+-- name: CountMachines :many
+SELECT state, COUNT(*) AS total FROM machines
+WHERE org = $1 AND intent NOT IN ('create', 'destroy') GROUP BY state;
+
+-- name: InsertCheckpoint :exec
+INSERT INTO checkpoints (machine, id, position, comment, automatic, source, disk, snapshot, agent, runtime, created_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11);
+
+-- name: GetCheckpoint :one
+SELECT * FROM checkpoints WHERE machine = $1 AND id = $2;
+
+-- name: ListCheckpoints :many
+SELECT * FROM checkpoints WHERE machine = $1 ORDER BY position;
+
+-- name: CheckpointsOnNode :many
+SELECT checkpoints.* FROM checkpoints JOIN machines ON machines.id = checkpoints.machine WHERE machines.node = $1;
+
+-- name: DeleteCheckpoint :exec
+DELETE FROM checkpoints WHERE machine = $1 AND id = $2;
+
+-- name: InsertEvent :one
+INSERT INTO events (machine, position, type, message, created_at)
+VALUES ($1, (SELECT COALESCE(MAX(e.position), 0) + 1 FROM events e WHERE e.machine = $1), $2, $3, $4)
+RETURNING position;
+
+-- name: DeleteEventsUpTo :exec
+DELETE FROM events WHERE machine = $1 AND position <= $2;
+
+-- name: ListEvents :many
+SELECT * FROM events WHERE machine = $1 ORDER BY position;
