@@ -167,6 +167,19 @@ func (g *Group) CPUTime() (time.Duration, error) {
 	return time.Duration(used) * unit, err
 }
 
+// MemoryUsed returns the bytes charged to the group, its page cache included.
+func (g *Group) MemoryUsed() (int64, error) {
+	file := "memory.usage_in_bytes"
+	if g.v2 {
+		file = "memory.current"
+	}
+	text, err := g.read("memory", file)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(text, 10, 64)
+}
+
 // PIDs lists the group's processes. A group that does not exist has none.
 func (g *Group) PIDs() ([]int, error) {
 	text, err := g.read("pids", "cgroup.procs")

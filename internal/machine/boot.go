@@ -1,0 +1,223 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/roostvm/roost/internal/blob"
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/network"
+	"github.com/roostvm/roost/internal/store"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+// agentTimeout is how long an agent may take to answer after its runtime starts
+// or resumes. It is generous because emulation on a busy host needs it.
+const agentTimeout = 2 * time.Minute
+
+// errGuest marks a launch that failed in the runtime or the guest, where the
+// memory that it was given may be to blame.
+var errGuest = errors.New("the guest did not start")
+
+// memory is a snapshot, with the programs that it runs on. The zero value stands
+// for a boot from the disk.
+type memory struct {
+	snapshot, agent, runtime string
+}
+
+// launched is a run whose agent has answered.
+type launched struct {
+	row  store.Machine // as it should be recorded
+	run  *run
+	link *link
+}
+
+// plan says what to launch.
+type plan struct {
+	row  store.Machine
+	from memory
+	// waking keeps the boot id, and the machine's link if it has one.
+	waking bool
+	// beforeGuest runs last before the guest does.
+	beforeGuest func(store.Machine) error
+}
+
+func newBootID() string { return uuid.NewString() }
+
+func (mg *Manager) runtimeFor(isolation string) (blob.Digest, error) {
+	if digest := mg.cfg.Boundaries[isolation].Runtime; digest != "" {
+		return digest, nil
+	}
+	return "", fault.New(fault.Invalid,
+		"this server is not set up for %s isolation; on its host, run: roost setup --isolation %[1]s, then restart the server", isolation)
+}
+
+// launch starts a run and prepares its agent. It changes nothing in the machine,
+// and leaves nothing behind when it fails.
+func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
+	row := moved(p.row, Running)
+	row.Run, row.Agent, row.Runtime = newRunName(row.ID), p.from.agent, p.from.runtime
+	snapshot := m.mg.cfg.Pool.Path(disk.Snapshots, p.from.snapshot)
+	if p.from == (memory{}) {
+		runtime, err := m.mg.runtimeFor(row.Isolation)
+		if err != nil {
+			return launched{}, err
+		}
+		snapshot, row.Agent, row.Runtime = "", string(m.mg.cfg.Agent), string(runtime)
+	}
+	l := launched{run: m.mg.runFor(row)}
+	if p.waking {
+		l.link = m.link
+	} else {
+		row.BootID = newBootID()
+	}
+	if l.link == nil {
+		l.link = newLink()
+	}
+	l.row = row
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, m.abandon(ctx, l))
+		}
+	}()
+
+	if err := l.run.provision(ctx, m.dataArrived); err != nil {
+		return l, err
+	}
+	if p.beforeGuest != nil {
+		if err := p.beforeGuest(row); err != nil {
+			return l, err
+		}
+	}
+	err = call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
+		l.run.instance, err = l.run.boundary.Driver.Start(ctx, l.run.spec, snapshot)
+		return err
+	})
+	if err == nil {
+		l.link.plug(l.run.instance)
+		err = m.prepare(ctx, l)
+	}
+	if err != nil {
+		return l, fmt.Errorf("%w: %w", errGuest, err)
+	}
+	return l, nil
+}
+
+// launchOrBoot falls back on the disk, which is always enough, when the memory
+// cannot be loaded.
+func (m *machine) launchOrBoot(ctx context.Context, p plan) (launched, error) {
+	l, err := m.launch(ctx, p)
+	if p.from == (memory{}) || !errors.Is(err, errGuest) {
+		return l, err
+	}
+	m.event(ctx, eventSnapshotUnusable, err, "the saved memory could not be loaded, so the machine boots from its disk; its files are intact and its processes are gone")
+	if p.waking {
+		m.dropLink()
+	}
+	p.from, p.waking = memory{}, false
+	return m.launch(ctx, p)
+}
+
+// abandon ends a run that the machine has not taken.
+func (m *machine) abandon(ctx context.Context, l launched) error {
+	if l.link == m.link {
+		l.link.plug(nil)
+	} else {
+		l.link.agent.Close()
+	}
+	return l.run.end(ctx)
+}
+
+// prepare gives the agent the time and the machine's identity. The agent takes
+// the identity only when the boot id is new to it.
+func (m *machine) prepare(ctx context.Context, l launched) error {
+	row := l.row
+	values := decode[map[string]string](row.Environment)
+	var env []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		env = append(env, key+"="+values[key])
+	}
+	err := l.run.ask(ctx, agentTimeout, func(ctx context.Context) error {
+		_, err := l.link.agent.Prepare(ctx, wire.Prepare{
+			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID,
+			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: row.MemoryBytes, Processes: int(row.Processes),
+			Network: wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU},
+		})
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("prepare the agent: %w", err)
+	}
+	l.run.ready = true
+	return nil
+}
+
+// ask makes a call to the run's agent, which would otherwise wait out its
+// deadline for a runtime that has died.
+func (r *run) ask(ctx context.Context, limit time.Duration, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	go func() {
+		select {
+		case <-r.instance.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	err := f(ctx)
+	if err != nil && r.ended() {
+		return errors.New("the runtime has ended")
+	}
+	return err
+}
+
+// take makes a launched run the machine's own, and watches for its end.
+func (m *machine) take(l launched) {
+	m.mu.Lock()
+	m.run, m.link, m.lastUsed = l.run, l.link, time.Now()
+	m.mu.Unlock()
+	m.mg.spawn(func() {
+		select {
+		case <-l.run.instance.Done():
+			_ = m.inTurn(m.mg.closing, func(context.Context) error { return nil }) // every turn begins by noticing a crash
+		case <-l.run.released:
+		case <-m.mg.closing.Done():
+		}
+	})
+}
+
+// start gives a hibernated or stopped machine a runtime.
+func (m *machine) start(ctx context.Context) error {
+	p := plan{row: m.row}
+	if m.state() == Hibernated {
+		p.from, p.waking = m.memory(m.row.Snapshot), true
+	}
+	// From this commit on, the snapshot is an orphan: old memory must never meet a
+	// disk that the guest has written since.
+	p.beforeGuest = func(row store.Machine) error { return m.commit(ctx, row) }
+	l, err := m.launchOrBoot(ctx, p)
+	if m.state() == Running {
+		m.tidy(m.mg.cfg.Pool.Remove(disk.Snapshots, p.from.snapshot))
+		if err != nil {
+			m.halt(ctx)
+		}
+	}
+	if err != nil {
+		return m.failed(ctx, "start", err)
+	}
+	m.take(l)
+	return nil
+}
+
+// memory describes a snapshot of the machine's present memory.
+func (m *machine) memory(snapshot string) memory {
+	return memory{snapshot: snapshot, agent: m.row.Agent, runtime: m.row.Runtime}
+}

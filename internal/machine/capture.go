@@ -1,0 +1,98 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/fault"
+)
+
+// capture is a machine at one instant: a disk, and perhaps the memory that goes
+// with it. Its files are not yet durable.
+type capture struct {
+	disk   string
+	memory memory
+}
+
+func (c capture) sync(pool *disk.Pool) error {
+	if c.memory.snapshot != "" {
+		if err := pool.Sync(disk.Snapshots, c.memory.snapshot); err != nil {
+			return err
+		}
+	}
+	return pool.Sync(disk.Disks, c.disk)
+}
+
+func (c capture) remove(pool *disk.Pool) error {
+	return errors.Join(pool.Remove(disk.Disks, c.disk), pool.Remove(disk.Snapshots, c.memory.snapshot))
+}
+
+// capture copies the machine and leaves it in the state that it was in. A stopped
+// machine has no memory to copy.
+func (m *machine) capture(ctx context.Context, withMemory bool) (c capture, err error) {
+	pool := m.mg.cfg.Pool
+	c.disk = newID()
+	if withMemory && m.state() != Stopped {
+		c.memory = m.memory(newID())
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, c.remove(pool))
+		}
+	}()
+	clone := func() error { return pool.CloneDisk(m.row.Disk, c.disk) }
+
+	if m.run == nil {
+		if c.memory.snapshot != "" {
+			if err := pool.LinkSnapshot(m.row.Snapshot, c.memory.snapshot); err != nil {
+				return c, err
+			}
+		}
+		return c, clone()
+	}
+	if err := m.flush(ctx, syncTimeout); err != nil {
+		m.log.Error("the guest did not sync", "error", err)
+		return c, fault.New(fault.Unavailable,
+			"%q did not sync its disk in time, so a copy would miss writes; try again, or first run: roost stop %[1]s", m.ref.Name)
+	}
+	if c.memory.snapshot == "" {
+		return c, m.run.overlay.Frozen(clone)
+	}
+	if m.state() == Running {
+		// Most of the writing back happens here, while the guest still runs.
+		if err := m.run.overlay.Sync(); err != nil {
+			return c, err
+		}
+		defer func() { err = errors.Join(err, m.unpause(ctx)) }()
+		if err := m.run.pause(ctx); err != nil {
+			return c, err
+		}
+	}
+	if err := m.run.save(ctx, c.memory.snapshot); err != nil {
+		return c, err
+	}
+	return c, m.run.overlay.Frozen(clone)
+}
+
+// save writes a paused run's memory as a new snapshot.
+func (r *run) save(ctx context.Context, snapshot string) error {
+	dir := r.mg.cfg.Pool.Path(disk.Snapshots, snapshot)
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	return call(ctx, memoryTimeout, func(ctx context.Context) error { return r.instance.Snapshot(ctx, dir) })
+}
+
+// memoryInUse bounds what a snapshot of the run would add to the pool.
+func (r *run) memoryInUse() int64 {
+	if r == nil {
+		return 0
+	}
+	used, err := r.spec.Cgroup.MemoryUsed()
+	if err != nil {
+		return r.spec.MemoryBytes
+	}
+	return used
+}

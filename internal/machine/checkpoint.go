@@ -1,0 +1,152 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/store"
+)
+
+const maxCommentBytes = 4096
+
+// Checkpoint is a state that a machine can be restored to.
+type Checkpoint struct {
+	// ID is v1, v2 and so on, or auto-1 and so on for an automatic one.
+	ID, Comment  string
+	Auto, Memory bool
+	// Source is the checkpoint that the disk descended from, if any.
+	Source  string
+	Created time.Time
+}
+
+// CheckpointOptions describes a new checkpoint.
+type CheckpointOptions struct {
+	Comment string
+	// Memory keeps the processes too.
+	Memory bool
+}
+
+func checkpointOf(row store.Checkpoint) Checkpoint {
+	return Checkpoint{
+		ID: row.ID, Comment: row.Comment, Auto: row.Automatic, Memory: row.Snapshot != "",
+		Source: row.Source, Created: timeOf(row.CreatedAt),
+	}
+}
+
+func captureOf(row store.Checkpoint) capture {
+	return capture{disk: row.Disk, memory: memory{snapshot: row.Snapshot, agent: row.Agent, runtime: row.Runtime}}
+}
+
+// nextCheckpoint counts a checkpoint in the machine's record, and returns its own.
+func nextCheckpoint(row *store.Machine, c capture, comment string, automatic bool) store.Checkpoint {
+	counter, format := &row.Checkpoints, "v%d"
+	if automatic {
+		counter, format = &row.AutoCheckpoints, "auto-%d"
+	}
+	*counter++
+	return store.Checkpoint{
+		Machine: row.ID, ID: fmt.Sprintf(format, *counter), Position: row.Checkpoints + row.AutoCheckpoints,
+		Comment: comment, Automatic: automatic, Source: row.Source, CreatedAt: time.Now().UnixMilli(),
+		Disk: c.disk, Snapshot: c.memory.snapshot, Agent: c.memory.agent, Runtime: c.memory.runtime,
+	}
+}
+
+func insertCheckpoint(ctx context.Context, row store.Checkpoint) func(*store.Queries) error {
+	return func(q *store.Queries) error { return q.InsertCheckpoint(ctx, store.InsertCheckpointParams(row)) }
+}
+
+// CreateCheckpoint saves a machine as it is, without waking or interrupting it.
+func (mg *Manager) CreateCheckpoint(ctx context.Context, ref Ref, opts CheckpointOptions) (Checkpoint, error) {
+	if len(opts.Comment) > maxCommentBytes {
+		return Checkpoint{}, fault.New(fault.Invalid, "the comment has %d bytes and may have %d", len(opts.Comment), maxCommentBytes)
+	}
+	var made store.Checkpoint
+	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) (err error) {
+		made, err = m.checkpoint(ctx, opts)
+		return m.failed(ctx, "checkpoint", err)
+	})
+	return checkpointOf(made), err
+}
+
+func (m *machine) checkpoint(ctx context.Context, opts CheckpointOptions) (store.Checkpoint, error) {
+	defer m.touch()
+	space := int64(lowSpace)
+	if opts.Memory {
+		if m.state() == Stopped {
+			return store.Checkpoint{}, fault.New(fault.Conflict, "%q is stopped and has no memory to keep; leave out --memory", m.ref.Name)
+		}
+		space += m.run.memoryInUse()
+	}
+	if err := m.mg.needSpace(ctx, "make a checkpoint", space); err != nil {
+		return store.Checkpoint{}, err
+	}
+	c, err := m.capture(ctx, opts.Memory)
+	if err != nil {
+		return store.Checkpoint{}, err
+	}
+	row := m.row
+	made := nextCheckpoint(&row, c, opts.Comment, false)
+	row.Source = made.ID
+	if err = c.sync(m.mg.cfg.Pool); err == nil {
+		err = m.commit(ctx, row, insertCheckpoint(ctx, made))
+	}
+	if err != nil {
+		return store.Checkpoint{}, errors.Join(err, c.remove(m.mg.cfg.Pool))
+	}
+	return made, nil
+}
+
+// Checkpoints returns a machine's checkpoints, oldest first.
+func (mg *Manager) Checkpoints(ctx context.Context, ref Ref) ([]Checkpoint, error) {
+	info, err := mg.Get(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := mg.cfg.Store.Read.ListCheckpoints(ctx, info.ID)
+	checkpoints := make([]Checkpoint, len(rows))
+	for i, row := range rows {
+		checkpoints[i] = checkpointOf(row)
+	}
+	return checkpoints, err
+}
+
+// Checkpoint returns one of a machine's checkpoints.
+func (mg *Manager) Checkpoint(ctx context.Context, ref Ref, id string) (Checkpoint, error) {
+	m, err := mg.find(ref)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	row, err := m.findCheckpoint(ctx, id)
+	return checkpointOf(row), err
+}
+
+// findCheckpoint needs no turn.
+func (m *machine) findCheckpoint(ctx context.Context, id string) (store.Checkpoint, error) {
+	row, err := m.mg.cfg.Store.Read.GetCheckpoint(ctx, store.GetCheckpointParams{Machine: m.info().ID, ID: id})
+	if errors.Is(err, store.ErrNotFound) {
+		err = fault.New(fault.NotFound, "machine %q has no checkpoint %.80q; run: roost checkpoint list %[1]s", m.ref.Name, id)
+	}
+	return row, err
+}
+
+// DeleteCheckpoint deletes a checkpoint. Nothing depends on one, not even a
+// machine that was restored from it.
+func (mg *Manager) DeleteCheckpoint(ctx context.Context, ref Ref, id string) error {
+	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
+		row, err := m.findCheckpoint(ctx, id)
+		if err != nil {
+			return err
+		}
+		err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+			return q.DeleteCheckpoint(ctx, store.DeleteCheckpointParams{Machine: row.Machine, ID: row.ID})
+		})
+		if err == nil {
+			m.tidy(captureOf(row).remove(mg.cfg.Pool))
+		}
+		return err
+	})
+	return err
+}

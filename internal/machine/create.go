@@ -1,0 +1,219 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/store"
+)
+
+// Machines' uids come from a range that systemd and the usual subordinate ids
+// leave unused. They are random, so that servers on one host keep apart.
+const (
+	firstUID = 0x7000_0000
+	uidCount = 0x0ffe_0000
+)
+
+// Create makes a machine and boots it.
+func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, error) {
+	if err := checkName(ref.Name); err != nil {
+		return Info{}, err
+	}
+	row, err := mg.describe(opts)
+	if err != nil {
+		return Info{}, err
+	}
+	row.Org = ref.Org
+	infos, err := mg.bear(context.WithoutCancel(ctx), row, []string{ref.Name}, func(ctx context.Context, born []*machine) error {
+		return born[0].firstBoot(ctx)
+	})
+	if err != nil {
+		return Info{}, err
+	}
+	return infos[0], nil
+}
+
+// bear makes machines like model, all of them or none. fill gives each its disk
+// and its runtime.
+func (mg *Manager) bear(ctx context.Context, model store.Machine, names []string, fill func(context.Context, []*machine) error) ([]Info, error) {
+	born, err := mg.reserve(model, names)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		for _, m := range born {
+			m.endTurn()
+		}
+	}()
+	if err := mg.bringUp(ctx, born, fill); err != nil {
+		for _, m := range born {
+			m.tidy(m.erase(ctx))
+			m.forget()
+		}
+		if fault.KindOf(err) == fault.Internal {
+			born[0].log.Error("cannot create", "error", err)
+			err = fault.New(fault.Internal, "could not create %q, and nothing was kept; the server's log has the cause, and roost doctor checks the host", names[0])
+		}
+		return nil, err
+	}
+	infos := make([]Info, len(born))
+	for i, m := range born {
+		infos[i] = m.info()
+	}
+	return infos, nil
+}
+
+// reserve claims the names, and returns the new machines with their turns taken.
+func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, error) {
+	mg.mu.Lock()
+	defer mg.mu.Unlock()
+	if mg.closing.Err() != nil {
+		return nil, errClosing
+	}
+	for _, name := range names {
+		if mg.machines[Ref{Org: model.Org, Name: name}] != nil {
+			return nil, fault.New(fault.Conflict, "machine %q already exists; choose another name, or run: roost destroy %[1]s", name)
+		}
+	}
+	born := make([]*machine, len(names))
+	for i, name := range names {
+		now := time.Now().UnixMilli()
+		born[i] = mg.newMachine(store.Machine{
+			ID: uuid.NewString(), Org: model.Org, Node: store.LocalNode, Name: name, UID: mg.unusedUIDLocked(),
+			Parent: model.Name, ParentID: model.ID, Isolation: model.Isolation, IsolationReason: model.IsolationReason,
+			Image: model.Image, ImageDigest: model.ImageDigest, Environment: model.Environment, Labels: model.Labels,
+			CPUs: model.CPUs, MemoryBytes: model.MemoryBytes, DiskBytes: model.DiskBytes, Processes: model.Processes,
+			State: string(Stopped), Intent: intentCreate, Disk: newID(), CreatedAt: now, UpdatedAt: now,
+		})
+		born[i].turn <- struct{}{}
+		mg.machines[born[i].ref] = born[i]
+	}
+	return born, nil
+}
+
+func (mg *Manager) unusedUIDLocked() int64 {
+	uid := firstUID + rand.Int64N(uidCount)
+	for _, m := range mg.machines {
+		if m.uid == uid {
+			return mg.unusedUIDLocked()
+		}
+	}
+	return uid
+}
+
+func (mg *Manager) bringUp(ctx context.Context, born []*machine, fill func(context.Context, []*machine) error) error {
+	if err := mg.needSpace(ctx, "make a machine", lowSpace); err != nil {
+		return err
+	}
+	// If a power cut undoes this, the files are orphans all the same.
+	err := mg.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error {
+		for _, m := range born {
+			if err := q.InsertMachine(ctx, store.InsertMachineParams(m.row)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := fill(ctx, born); err != nil {
+		return err
+	}
+	return mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		for _, m := range born {
+			row := m.row
+			row.Intent = ""
+			m.publish(row)
+			if err := q.SaveMachine(ctx, row); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// launchNew starts a machine that is being born and has its disk. bringUp records
+// the result.
+func (m *machine) launchNew(ctx context.Context, from memory) error {
+	id, synced := m.row.Disk, make(chan error, 1)
+	go func() { synced <- m.mg.cfg.Pool.Sync(disk.Disks, id) }()
+	l, err := m.launch(ctx, plan{row: m.row, from: from})
+	if err == nil {
+		m.publish(l.row)
+		m.take(l)
+	}
+	return errors.Join(err, <-synced)
+}
+
+// launchCopy starts a machine that is being born from a capture.
+func (m *machine) launchCopy(ctx context.Context, c capture) error {
+	if err := m.mg.cfg.Pool.CloneDisk(c.disk, m.row.Disk); err != nil {
+		return err
+	}
+	return m.launchNew(ctx, c.memory)
+}
+
+// launchBlank boots a machine that is being born on an empty disk.
+func (m *machine) launchBlank(ctx context.Context) error {
+	if err := m.mg.cfg.Pool.NewDisk(ctx, m.row.Disk, m.row.DiskBytes); err != nil {
+		return err
+	}
+	return m.launchNew(ctx, memory{})
+}
+
+// Destroy deletes a machine with its disk and its checkpoints.
+func (mg *Manager) Destroy(ctx context.Context, ref Ref) error {
+	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
+		row := m.row
+		row.Intent = intentDestroy
+		if err := m.commit(ctx, row); err != nil {
+			return err
+		}
+		if err := m.erase(ctx); err != nil {
+			m.halt(ctx)
+			return err
+		}
+		m.forget()
+		return nil
+	})
+	return err
+}
+
+// erase ends the machine's runtime and deletes its record and its files.
+func (m *machine) erase(ctx context.Context) error {
+	m.stopAdmitting()
+	m.dropLink()
+	m.endRun(ctx)
+	var checkpoints []store.Checkpoint
+	err := m.mg.cfg.Store.Write(ctx, func(q *store.Queries) (err error) {
+		if checkpoints, err = q.ListCheckpoints(ctx, m.row.ID); err != nil {
+			return err
+		}
+		return q.DeleteMachine(ctx, m.row.ID)
+	})
+	if err != nil {
+		return err
+	}
+	m.tidy(capture{disk: m.row.Disk, memory: m.memory(m.row.Snapshot)}.remove(m.mg.cfg.Pool))
+	for _, c := range checkpoints {
+		m.tidy(captureOf(c).remove(m.mg.cfg.Pool))
+	}
+	return nil
+}
+
+// forget frees the machine's name.
+func (m *machine) forget() {
+	m.mg.mu.Lock()
+	defer m.mg.mu.Unlock()
+	delete(m.mg.machines, m.ref)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.gone = true
+}

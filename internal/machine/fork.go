@@ -1,0 +1,75 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/roostvm/roost/internal/fault"
+)
+
+const maxCopies = 64
+
+// ForkOptions says which copies to make.
+type ForkOptions struct {
+	Names []string
+	// DiskOnly boots the copies from the source's disk, without its processes.
+	DiskOnly bool
+}
+
+// Fork makes running copies of a machine as it is at one instant, all of them or
+// none. The source stays in the state that it was in.
+func (mg *Manager) Fork(ctx context.Context, ref Ref, opts ForkOptions) ([]Info, error) {
+	if len(opts.Names) == 0 || len(opts.Names) > maxCopies {
+		return nil, fault.New(fault.Invalid, "a fork takes 1 to %d names for its copies, not %d", maxCopies, len(opts.Names))
+	}
+	for i, name := range opts.Names {
+		if err := checkName(name); err != nil {
+			return nil, err
+		}
+		if slices.Contains(opts.Names[:i], name) {
+			return nil, fault.New(fault.Invalid, "the name %q is given twice; each copy needs its own", name)
+		}
+	}
+	var copies []Info
+	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) (err error) {
+		defer m.touch()
+		copies, err = mg.bear(ctx, m.row, opts.Names, func(ctx context.Context, born []*machine) error {
+			return m.copyInto(ctx, born, !opts.DiskOnly)
+		})
+		return err
+	})
+	return copies, err
+}
+
+func (m *machine) copyInto(ctx context.Context, born []*machine, withMemory bool) error {
+	if withMemory {
+		if err := m.mg.needSpace(ctx, "fork", lowSpace+m.run.memoryInUse()); err != nil {
+			return err
+		}
+	}
+	c, err := m.capture(ctx, withMemory)
+	if err != nil {
+		return m.suggestDiskOnly(withMemory && m.state().live(), "saved", err)
+	}
+	defer func() { m.tidy(c.remove(m.mg.cfg.Pool)) }()
+	var copies errgroup.Group
+	copies.SetLimit(2 * runtime.NumCPU())
+	for _, child := range born {
+		copies.Go(func() error { return child.launchCopy(ctx, c) })
+	}
+	err = copies.Wait()
+	return m.suggestDiskOnly(c.memory.snapshot != "" && errors.Is(err, errGuest), "loaded into a copy", err)
+}
+
+func (m *machine) suggestDiskOnly(memoryFailed bool, step string, err error) error {
+	if !memoryFailed || fault.KindOf(err) != fault.Internal {
+		return err
+	}
+	m.log.Error("cannot fork", "error", err)
+	return fault.New(fault.Conflict, "the memory of %q could not be %s, so no copy was made; the server's log has the cause, "+
+		"and --disk-only copies its files without its processes", m.ref.Name, step)
+}

@@ -1,0 +1,196 @@
+package machine
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/roostvm/roost/internal/process"
+)
+
+// A machine that uses less than all of these is idle.
+const (
+	idleCPUShare  = 0.10      // of one core
+	idleDiskRate  = 256 << 10 // bytes a second
+	idleNetRate   = 16 << 10  // bytes a second
+	leastCPUShare = 0.02      // what idleCPUShare comes down to on a crowded host
+)
+
+const (
+	// connectionPatience is how long an open outbound connection keeps a paused
+	// machine from hibernating, which would cut it.
+	connectionPatience = time.Hour
+	// retrySleepAfter follows a sleep that failed.
+	retrySleepAfter = time.Minute
+)
+
+// usage is what a run has used since it started.
+type usage struct {
+	at            time.Time
+	cpu           time.Duration
+	disk, network int64
+}
+
+func (r *run) usage() usage {
+	// These fail only for a runtime that has just ended.
+	cpu, _ := r.spec.Cgroup.CPUTime()
+	read, written, _ := process.DiskIO(r.instance.PID())
+	return usage{at: time.Now(), cpu: cpu, disk: read + written, network: r.gateway.Stats().Bytes}
+}
+
+// busySince reports whether more was used since before than an idle machine uses
+// in the given time.
+func (u usage) busySince(before usage, span time.Duration, cpuShare float64) bool {
+	seconds := span.Seconds()
+	return (u.cpu-before.cpu).Seconds() > cpuShare*seconds ||
+		float64(u.disk-before.disk) > idleDiskRate*seconds ||
+		float64(u.network-before.network) > idleNetRate*seconds
+}
+
+// meter decides from samples whether a run is idle. It judges the whole quiet
+// spell, so that a small burst does not restart it, and also the last interval,
+// so that work which has only just begun is not paused.
+type meter struct {
+	quietFrom, last usage
+}
+
+func (mt *meter) idle(now usage, lastUsed time.Time, limit time.Duration, cpuShare float64) bool {
+	last := mt.last
+	mt.last = now
+	if !mt.quietFrom.at.After(lastUsed) || now.busySince(mt.quietFrom, limit, cpuShare) {
+		mt.quietFrom = now
+	}
+	return now.at.Sub(mt.quietFrom.at) >= limit && !now.busySince(last, now.at.Sub(last.at), cpuShare)
+}
+
+// cpuThreshold stays well below what a busy machine gets when all the running
+// ones compete for the host.
+func cpuThreshold(running int) float64 {
+	return max(leastCPUShare, min(idleCPUShare, float64(runtime.NumCPU())/float64(4*max(running, 1))))
+}
+
+// observed is a machine with a runtime, as a watcher saw it.
+type observed struct {
+	*machine
+	run      *run
+	state    State
+	inUse    bool // it has a lease, or an operation is under way
+	lastUsed time.Time
+	pausedAt time.Time
+}
+
+func (mg *Manager) observe() (live []observed, running int) {
+	for _, m := range mg.all() {
+		m.mu.Lock()
+		if m.run != nil {
+			live = append(live, observed{
+				machine: m, run: m.run, state: m.stateLocked(), inUse: m.leases > 0 || len(m.turn) > 0,
+				lastUsed: m.lastUsed, pausedAt: timeOf(m.row.LastPausedAt),
+			})
+			if m.stateLocked() == Running {
+				running++
+			}
+		}
+		m.mu.Unlock()
+	}
+	return live, running
+}
+
+// every calls f at an interval until the manager closes.
+func (mg *Manager) every(interval time.Duration, f func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			f()
+		case <-mg.closing.Done():
+			return
+		}
+	}
+}
+
+// sleeper is the idle watcher's notes on one run.
+type sleeper struct {
+	meter
+	notBefore time.Time // the next attempt to hibernate
+}
+
+func (mg *Manager) watchIdleness() {
+	interval := time.Second
+	for _, limit := range []time.Duration{mg.cfg.Idle, mg.cfg.HibernateAfter} {
+		if limit > 0 {
+			interval = max(50*time.Millisecond, min(interval, limit/5))
+		}
+	}
+	var notes map[*run]*sleeper
+	mg.every(interval, func() {
+		live, running := mg.observe()
+		kept := make(map[*run]*sleeper, len(live))
+		for _, o := range live {
+			s := notes[o.run]
+			if s == nil {
+				s = &sleeper{}
+			}
+			kept[o.run] = s
+			if !o.inUse {
+				mg.considerSleep(o, s, cpuThreshold(running))
+			}
+		}
+		notes = kept
+	})
+}
+
+func (mg *Manager) considerSleep(o observed, s *sleeper, cpuShare float64) {
+	switch {
+	case o.state == Running && mg.cfg.Idle > 0:
+		if s.idle(o.run.usage(), o.lastUsed, mg.cfg.Idle, cpuShare) {
+			s.meter, s.notBefore = meter{}, time.Time{}
+			o.ifStillUnused("pause", o.pause)
+		}
+	case o.state == Paused && mg.cfg.HibernateAfter > 0 && !o.run.starved.Load():
+		limit := mg.cfg.HibernateAfter
+		if o.run.gateway.Stats().Connections > 0 {
+			limit = max(limit, connectionPatience)
+		}
+		if time.Since(o.pausedAt) >= limit && time.Now().After(s.notBefore) {
+			s.notBefore = time.Now().Add(retrySleepAfter)
+			o.ifStillUnused("hibernate", o.hibernate)
+		}
+	}
+}
+
+// ifStillUnused puts the machine to sleep, unless something has happened to it
+// since it was observed.
+func (o observed) ifStillUnused(what string, sleep func(context.Context) error) {
+	m := o.machine
+	m.inBackground(what, func(ctx context.Context) error {
+		m.mu.Lock()
+		unused := m.run == o.run && m.stateLocked() == o.state && m.leases == 0 && m.lastUsed.Equal(o.lastUsed)
+		m.admitting = m.admitting && !unused
+		m.mu.Unlock()
+		if !unused {
+			return nil
+		}
+		return sleep(ctx)
+	})
+}
+
+// dataArrived resumes a machine that is paused, or pausing, when the outside
+// world answers it.
+func (m *machine) dataArrived() {
+	m.mu.Lock()
+	m.lastUsed = time.Now()
+	awake := m.admitting
+	m.mu.Unlock()
+	if awake || m.rousing.Swap(true) {
+		return
+	}
+	m.inBackground("resume for inbound data", func(ctx context.Context) error {
+		m.rousing.Store(false)
+		if m.state() != Paused || m.run.starved.Load() {
+			return nil
+		}
+		return m.wake(ctx)
+	})
+}

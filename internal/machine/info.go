@@ -1,0 +1,142 @@
+package machine
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/roostvm/roost/internal/store"
+)
+
+// Ref names a machine.
+type Ref struct {
+	Org, Name string
+}
+
+// Info describes a machine.
+type Info struct {
+	ID, Name, Org string
+	State         State
+
+	Isolation, IsolationReason string
+	Image                      string
+	CPUs                       int
+	MemoryBytes, DiskBytes     int64
+	Processes                  int
+	Env                        map[string]string
+	Labels                     []string
+	// Parent is the name that a fork's source had.
+	Parent string
+
+	// The last two are zero until the machine has been in that state.
+	Created, Updated, LastRunning, LastPaused time.Time
+}
+
+func (m *machine) info() Info {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return infoOf(m.row)
+}
+
+func infoOf(row store.Machine) Info {
+	return Info{
+		ID: row.ID, Name: row.Name, Org: row.Org, State: State(row.State),
+		Isolation: row.Isolation, IsolationReason: row.IsolationReason, Image: row.Image,
+		CPUs: int(row.CPUs), MemoryBytes: row.MemoryBytes, DiskBytes: row.DiskBytes, Processes: int(row.Processes),
+		Env: decode[map[string]string](row.Environment), Labels: decode[[]string](row.Labels), Parent: row.Parent,
+		Created: timeOf(row.CreatedAt), Updated: timeOf(row.UpdatedAt),
+		LastRunning: timeOf(row.LastRunningAt), LastPaused: timeOf(row.LastPausedAt),
+	}
+}
+
+// column is what the JSON columns hold. Encoding either cannot fail, and only
+// encode writes them.
+type column interface {
+	map[string]string | []string
+}
+
+func encode[T column](value T) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
+
+func decode[T column](text string) (value T) {
+	_ = json.Unmarshal([]byte(text), &value)
+	return value
+}
+
+func timeOf(milliseconds int64) time.Time {
+	if milliseconds == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(milliseconds).UTC()
+}
+
+// Get describes a machine, without waking it or keeping it awake.
+func (mg *Manager) Get(_ context.Context, ref Ref) (Info, error) {
+	m, err := mg.find(ref)
+	if err != nil {
+		return Info{}, err
+	}
+	return m.info(), nil
+}
+
+// SetLabels replaces a machine's labels.
+func (mg *Manager) SetLabels(ctx context.Context, ref Ref, labels []string) (Info, error) {
+	if err := checkLabels(labels); err != nil {
+		return Info{}, err
+	}
+	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
+		row := m.row
+		row.Labels = encode(labels)
+		return m.commit(ctx, row)
+	})
+}
+
+// ListOptions selects a page of machines.
+type ListOptions struct {
+	// Prefix is how their names start, and After the last name of the page before.
+	Prefix, After string
+	// Limit is the page's size. Zero means the largest.
+	Limit int
+}
+
+const maxPage = 1000
+
+// Page is some of an organization's machines, in order of name.
+type Page struct {
+	Machines []Info
+	More     bool
+	// Counts covers all of the organization's machines.
+	Counts map[State]int
+}
+
+// List returns a page of the organization's machines.
+func (mg *Manager) List(ctx context.Context, org string, opts ListOptions) (Page, error) {
+	counts, err := mg.cfg.Store.Read.CountMachines(ctx, org)
+	if err != nil {
+		return Page{}, err
+	}
+	page := Page{Counts: map[State]int{}}
+	for _, c := range counts {
+		page.Counts[State(c.State)] = int(c.Total)
+	}
+	if strings.Trim(opts.Prefix, nameCharacters) != "" {
+		return page, nil // no name starts like that, and LIKE would find wildcards in it
+	}
+	if opts.Limit <= 0 || opts.Limit > maxPage {
+		opts.Limit = maxPage
+	}
+	rows, err := mg.cfg.Store.Read.ListMachines(ctx, store.ListMachinesParams{
+		Org: org, After: opts.After, Pattern: opts.Prefix + "%", MaxRows: int32(opts.Limit + 1),
+	})
+	if err != nil {
+		return Page{}, err
+	}
+	page.More = len(rows) > opts.Limit
+	for _, row := range rows[:min(len(rows), opts.Limit)] {
+		page.Machines = append(page.Machines, infoOf(row))
+	}
+	return page, nil
+}

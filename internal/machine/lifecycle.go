@@ -1,0 +1,259 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/fault"
+)
+
+const (
+	// syncTimeout is how long a guest gets to write everything out.
+	syncTimeout = time.Minute
+	// partingTimeout replaces it where the guest must not be able to stand in the
+	// way: in a stop and a restore.
+	partingTimeout = 15 * time.Second
+	// drainTimeout is how long a requested sleep lets short requests finish.
+	drainTimeout = 2 * time.Second
+)
+
+// Wake brings a machine to Running from any state.
+func (mg *Manager) Wake(ctx context.Context, ref Ref) (Info, error) {
+	return mg.operate(ctx, ref, (*machine).wake)
+}
+
+// Pause syncs a running machine's disk and freezes it in RAM. A machine that
+// already sleeps stays as it is.
+func (mg *Manager) Pause(ctx context.Context, ref Ref) (Info, error) {
+	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error { return m.sleepOnRequest(ctx, m.pause) })
+}
+
+// Hibernate saves a machine's memory and ends its runtime. A machine that has no
+// runtime stays as it is.
+func (mg *Manager) Hibernate(ctx context.Context, ref Ref) (Info, error) {
+	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error { return m.sleepOnRequest(ctx, m.hibernate) })
+}
+
+// Stop ends a machine's processes and keeps its disk.
+func (mg *Manager) Stop(ctx context.Context, ref Ref) (Info, error) {
+	return mg.operate(ctx, ref, (*machine).stop)
+}
+
+// Restart stops a machine and boots it from its disk.
+func (mg *Manager) Restart(ctx context.Context, ref Ref) (Info, error) {
+	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
+		if err := m.stop(ctx); err != nil {
+			return err
+		}
+		return m.start(ctx)
+	})
+}
+
+func (m *machine) wake(ctx context.Context) error {
+	defer m.touch()
+	if !m.state().live() {
+		return m.start(ctx)
+	}
+	if m.run.starved.Load() {
+		return errStarved(m.ref)
+	}
+	var err error
+	if m.state() == Paused {
+		err = m.resume(ctx)
+	}
+	if err == nil && !m.run.ready {
+		err = m.prepare(ctx, launched{row: m.row, run: m.run, link: m.link})
+	}
+	if err == nil {
+		return nil
+	}
+	if m.run.ended() {
+		m.crashed(ctx)
+		return m.start(ctx)
+	}
+	m.log.Error("cannot wake", "error", err)
+	return fault.New(fault.Unavailable, "%q does not answer; try again, or keep its disk and lose its processes with: roost restart %[1]s", m.ref.Name)
+}
+
+func (m *machine) resume(ctx context.Context) error {
+	if err := m.run.resume(ctx); err != nil {
+		return err
+	}
+	m.follow(ctx, moved(m.row, Running))
+	return m.catchUp(ctx)
+}
+
+// catchUp sets a clock that stood still in a pause.
+func (m *machine) catchUp(ctx context.Context) error {
+	if !m.run.boundary.Virtual || !m.run.ready {
+		return nil
+	}
+	err := m.run.ask(ctx, runtimeTimeout, m.link.agent.SetClock)
+	m.run.ready = err == nil // or the next request tries again
+	return err
+}
+
+// sleepOnRequest puts the machine to sleep at a user's word. Attached commands
+// freeze with it and go on at the next wake; any other request is served.
+func (m *machine) sleepOnRequest(ctx context.Context, sleep func(context.Context) error) error {
+	m.stopAdmitting()
+	for end := time.Now().Add(drainTimeout); m.state() == Running && m.holders().all > 0 && time.Now().Before(end); {
+		time.Sleep(2 * time.Millisecond)
+	}
+	err := sleep(ctx)
+	if held := m.holders(); held.all > held.attached {
+		m.inBackground("wake for a request in progress", func(ctx context.Context) error {
+			if m.link == nil {
+				return nil // it was stopped meanwhile, which ended the request
+			}
+			return m.wake(ctx)
+		})
+	}
+	return err
+}
+
+// flush has a running guest hand every write to the host.
+func (m *machine) flush(ctx context.Context, limit time.Duration) error {
+	if m.state() != Running {
+		return nil
+	}
+	return m.run.ask(ctx, limit, m.link.agent.Sync)
+}
+
+// persist makes what the guest has flushed durable on the host.
+func (m *machine) persist() error {
+	if m.run == nil {
+		return nil
+	}
+	return errors.Join(m.run.overlay.Sync(), m.mg.cfg.Pool.Sync(disk.Disks, m.row.Disk))
+}
+
+func (m *machine) pause(ctx context.Context) error {
+	if m.state() != Running {
+		return nil
+	}
+	m.stopAdmitting()
+	if err := m.flush(ctx, syncTimeout); err != nil && !m.run.ended() {
+		m.event(ctx, eventSyncFailed, err, "the guest did not sync before it slept, so its latest writes are only in its memory")
+	}
+	if err := m.freeze(ctx); err != nil {
+		return m.failed(ctx, "pause", err)
+	}
+	return m.failed(ctx, "sync", m.persist())
+}
+
+// freeze pauses the runtime without a word to the guest.
+func (m *machine) freeze(ctx context.Context) error {
+	if err := m.run.pause(ctx); err != nil {
+		return errors.Join(err, m.unpause(ctx))
+	}
+	m.follow(ctx, moved(m.row, Paused))
+	return nil
+}
+
+// unpause ends a pause that the record does not show. If the runtime will not
+// resume, the record takes the pause, so that the next request tries again.
+func (m *machine) unpause(ctx context.Context) error {
+	if err := m.run.resume(ctx); err != nil {
+		m.stopAdmitting()
+		m.follow(ctx, moved(m.row, Paused))
+		return err
+	}
+	return m.catchUp(ctx)
+}
+
+func (m *machine) hibernate(ctx context.Context) error {
+	if !m.state().live() {
+		return nil
+	}
+	if err := m.mg.needSpace(ctx, "hibernate", criticalSpace+m.run.memoryInUse()); err != nil {
+		return err
+	}
+	wasRunning := m.state() == Running
+	if err := m.pause(ctx); err != nil {
+		return err
+	}
+	if err := m.commitHibernation(ctx); err != nil {
+		if wasRunning {
+			err = errors.Join(err, m.resume(ctx))
+		}
+		return m.failed(ctx, "hibernate", err)
+	}
+	if m.holders().all == 0 {
+		m.dropLink()
+	} else {
+		m.link.plug(nil)
+	}
+	m.endRun(ctx)
+	return nil
+}
+
+// commitHibernation saves the paused machine's memory and records it. The machine
+// is still alive, so a failure or a crash here costs nothing.
+func (m *machine) commitHibernation(ctx context.Context) error {
+	pool := m.mg.cfg.Pool
+	row := moved(m.row, Hibernated)
+	row.Snapshot = newID()
+	err := m.run.save(ctx, row.Snapshot)
+	if err == nil {
+		err = errors.Join(pool.Sync(disk.Snapshots, row.Snapshot), m.persist())
+	}
+	if err == nil {
+		err = m.commit(ctx, row)
+	}
+	if err != nil {
+		return errors.Join(err, pool.Remove(disk.Snapshots, row.Snapshot))
+	}
+	return nil
+}
+
+func (m *machine) stop(ctx context.Context) error {
+	if m.state() == Stopped {
+		return nil
+	}
+	m.stopAdmitting()
+	row := m.row
+	row.Intent = intentStop
+	m.follow(ctx, row)
+	if m.run != nil && !m.run.starved.Load() {
+		err := m.run.resume(ctx)
+		if err == nil {
+			err = m.run.ask(ctx, partingTimeout, m.link.agent.Shutdown)
+		}
+		if err != nil {
+			m.event(ctx, eventSyncFailed, err, "the guest did not shut down in time and was killed; writes that it had not synced may be lost")
+		}
+	}
+	m.halt(ctx)
+	return nil
+}
+
+// halt drops the machine's memory, live or saved, without asking the guest.
+func (m *machine) halt(ctx context.Context) {
+	m.stopAdmitting()
+	m.dropLink()
+	m.endRun(ctx)
+	snapshot, row := m.row.Snapshot, moved(m.row, Stopped)
+	if row.Intent == intentStop {
+		row.Intent = ""
+	}
+	m.follow(ctx, row)
+	m.tidy(m.mg.cfg.Pool.Remove(disk.Snapshots, snapshot))
+}
+
+func (m *machine) endRun(ctx context.Context) {
+	m.mu.Lock()
+	r := m.run
+	m.run = nil
+	m.mu.Unlock()
+	if r != nil {
+		m.tidy(r.end(ctx))
+	}
+}
+
+func (m *machine) crashed(ctx context.Context) {
+	m.event(ctx, eventCrashed, nil, "the machine's runtime ended; its disk is kept, and the next use boots from it")
+	m.halt(ctx)
+}

@@ -1,0 +1,62 @@
+package machine
+
+import (
+	"context"
+	"net"
+	"sync"
+
+	"github.com/roostvm/roost/internal/driver"
+	"github.com/roostvm/roost/internal/guest"
+)
+
+// link is the conversation with the agent in one machine's memory. It follows
+// that memory from runtime to runtime, so commands stay attached through a
+// hibernation.
+type link struct {
+	agent *guest.Client
+
+	mu       sync.Mutex
+	instance driver.Instance // nil while there is no runtime
+	changed  chan struct{}   // closed when instance is replaced
+}
+
+func newLink() *link {
+	l := &link{changed: make(chan struct{})}
+	l.agent = guest.New(l.dial)
+	return l
+}
+
+// plug points the link at a runtime, or with nil at none.
+func (l *link) plug(instance driver.Instance) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	close(l.changed)
+	l.instance, l.changed = instance, make(chan struct{})
+}
+
+func (l *link) dial(ctx context.Context) (net.Conn, error) {
+	for {
+		l.mu.Lock()
+		instance, changed := l.instance, l.changed
+		l.mu.Unlock()
+		if instance != nil {
+			return instance.Connect(ctx)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// dropLink fails everything that is attached to the machine.
+func (m *machine) dropLink() {
+	m.mu.Lock()
+	l := m.link
+	m.link = nil
+	m.mu.Unlock()
+	if l != nil {
+		l.agent.Close()
+	}
+}

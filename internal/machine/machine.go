@@ -1,0 +1,178 @@
+package machine
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/roostvm/roost/internal/store"
+)
+
+// machine is one machine's record and what the host holds for it.
+type machine struct {
+	mg  *Manager
+	ref Ref
+	uid int64
+	log *slog.Logger
+
+	// turn holds a value while an operation runs. The unexported methods that
+	// change the machine expect their caller to have the turn.
+	turn chan struct{}
+	// rousing is set while a wake for inbound data waits for the turn.
+	rousing atomic.Bool
+
+	mu sync.Mutex
+	// These change only with both the turn and mu, so either is enough to read.
+	row  store.Machine
+	run  *run  // nil unless running or paused
+	link *link // to the memory's agent; may outlast run, through a hibernation
+	gone bool  // destroyed
+	// These need mu.
+	admitting bool // a lease needs no turn
+	leases    int
+	attached  int // those of the leases that a sleep may freeze
+	lastUsed  time.Time
+}
+
+func (mg *Manager) newMachine(row store.Machine) *machine {
+	return &machine{
+		mg: mg, ref: Ref{Org: row.Org, Name: row.Name}, uid: row.UID, row: row, lastUsed: time.Now(),
+		log: mg.cfg.Log.With("machine", row.Name), turn: make(chan struct{}, 1),
+	}
+}
+
+// inTurn waits for the turn and runs f. Once f has begun, the end of ctx no
+// longer stops it: each step has a deadline of its own.
+func (m *machine) inTurn(ctx context.Context, f func(context.Context) error) error {
+	select {
+	case m.turn <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-m.mg.closing.Done():
+		return errClosing
+	}
+	defer m.endTurn()
+	if m.gone {
+		return notFound(m.ref)
+	}
+	ctx = context.WithoutCancel(ctx)
+	if m.run != nil && m.run.ended() {
+		m.crashed(ctx)
+	}
+	return f(ctx)
+}
+
+// inBackground runs f in the machine's turn, without waiting for either.
+func (m *machine) inBackground(what string, f func(context.Context) error) {
+	m.mg.spawn(func() {
+		_ = m.inTurn(m.mg.closing, func(ctx context.Context) error { // fails only if there is nothing left to do
+			if err := f(ctx); err != nil {
+				m.log.Error("cannot "+what, "error", err)
+			}
+			return nil
+		})
+	})
+}
+
+func (m *machine) endTurn() {
+	m.mu.Lock()
+	m.admitting = !m.gone && m.stateLocked() == Running && m.run != nil && m.run.ready
+	m.mu.Unlock()
+	<-m.turn
+}
+
+// stopAdmitting makes new requests wait for the end of this turn.
+func (m *machine) stopAdmitting() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.admitting = false
+}
+
+func (m *machine) stateLocked() State { return State(m.row.State) }
+
+// state is for the holder of the turn.
+func (m *machine) state() State { return m.stateLocked() }
+
+// touch restarts the idle time.
+func (m *machine) touch() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lastUsed = time.Now()
+}
+
+// moved returns row in another state, with the columns that go with the move.
+func moved(row store.Machine, to State) store.Machine {
+	now := time.Now().UnixMilli()
+	if from := State(row.State); from == Running || to == Running {
+		row.LastRunningAt = now
+	}
+	switch to {
+	case Running:
+		row.Snapshot = ""
+	case Paused:
+		row.LastPausedAt = now
+	case Hibernated:
+		row.Run = ""
+	case Stopped:
+		row.Run, row.Snapshot = "", ""
+	}
+	row.State = string(to)
+	return row
+}
+
+// commit makes row the machine's record, in one transaction with also.
+func (m *machine) commit(ctx context.Context, row store.Machine, also ...func(*store.Queries) error) error {
+	from, to := m.state(), State(row.State)
+	if !from.CanBecome(to) {
+		return fmt.Errorf("a %s machine cannot become %s", from, to)
+	}
+	write := m.mg.cfg.Store.Write
+	if from != to && from.live() && to.live() && row.Run == m.row.Run {
+		write = m.mg.cfg.Store.WriteQuickly // after a power cut, both states are "stopped"
+	}
+	row.UpdatedAt = time.Now().UnixMilli()
+	err := write(ctx, func(q *store.Queries) error {
+		for _, f := range also {
+			if err := f(q); err != nil {
+				return err
+			}
+		}
+		return q.SaveMachine(ctx, row)
+	})
+	if err != nil {
+		return fmt.Errorf("record %s as %s: %w", row.Name, to, err)
+	}
+	m.publish(row)
+	return nil
+}
+
+// follow records what has already happened to the runtime. The machine takes the
+// new record even if the database cannot, and start-up would reconcile the two.
+func (m *machine) follow(ctx context.Context, row store.Machine) {
+	if err := m.commit(ctx, row); err != nil {
+		m.log.Error("the database is behind", "error", err)
+		m.publish(row)
+	}
+}
+
+func (m *machine) publish(row store.Machine) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.row = row
+}
+
+// tidy logs the failure of a clean-up that follows a commit. The operation has
+// succeeded, and the next start-up tries the clean-up again.
+func (m *machine) tidy(err error) {
+	if err != nil {
+		m.log.Error("cannot clean up", "error", err)
+	}
+}
+
+// newID names a disk or a snapshot.
+func newID() string { return strings.ToLower(rand.Text()) }

@@ -1,0 +1,139 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/store"
+)
+
+// recover makes the host agree with the records, wherever the last server
+// stopped: it re-adopts the runtimes, finishes or unwinds the operations that were
+// in progress, and removes the orphans.
+func (mg *Manager) recover(ctx context.Context) error {
+	if err := errors.Join(os.MkdirAll(mg.runsDir(), 0o700), os.Chmod(mg.cfg.RunDir, 0o700)); err != nil {
+		return err
+	}
+	rows, err := mg.cfg.Store.Read.MachinesOnNode(ctx, store.LocalNode)
+	if err != nil {
+		return err
+	}
+	if err := mg.endOrphanRuns(ctx, rows); err != nil {
+		return err
+	}
+	var machines errgroup.Group
+	machines.SetLimit(8 * runtime.NumCPU())
+	for _, row := range rows {
+		m := mg.newMachine(row)
+		m.turn <- struct{}{}
+		mg.mu.Lock()
+		mg.machines[m.ref] = m
+		mg.mu.Unlock()
+		machines.Go(func() error {
+			defer m.endTurn()
+			return m.recover(ctx)
+		})
+	}
+	if err := machines.Wait(); err != nil {
+		return err
+	}
+	return mg.sweep(ctx)
+}
+
+// endOrphanRuns also thaws the runs that it keeps, before anything waits on one.
+func (mg *Manager) endOrphanRuns(ctx context.Context, rows []store.Machine) error {
+	recorded := map[string]bool{}
+	for _, row := range rows {
+		recorded[row.Run] = true
+	}
+	names, err := mg.runsOnHost()
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		r := mg.runNamed(name)
+		if recorded[name] {
+			err = r.overlay.Thaw()
+		} else {
+			err = r.end(ctx)
+		}
+		if err != nil {
+			mg.cfg.Log.Error("cannot clean up", "run", name, "error", err)
+		}
+	}
+	return nil
+}
+
+func (m *machine) recover(ctx context.Context) error {
+	if m.state().live() {
+		if err := m.adopt(ctx); err != nil {
+			if m.row.Intent == "" {
+				m.event(ctx, eventCrashed, err, "the machine's runtime ended while the server was away; its disk is kept, and the next use boots from it")
+			}
+			m.halt(ctx)
+		}
+	}
+	switch m.row.Intent {
+	case intentCreate, intentDestroy:
+		if err := m.erase(ctx); err != nil {
+			return fmt.Errorf("remove %s: %w", m.ref.Name, err)
+		}
+		m.forget()
+	case intentStop:
+		return m.stop(ctx)
+	}
+	return nil
+}
+
+// adopt takes over the recorded run, and puts it in the recorded state. The agent
+// is prepared at the first use, so that a guest cannot hold up start-up.
+func (m *machine) adopt(ctx context.Context) error {
+	r := m.mg.runFor(m.row)
+	err := r.connect(m.mg.cfg.Network.Adopt, m.dataArrived)
+	if err == nil {
+		err = call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
+			r.instance, err = r.boundary.Driver.Adopt(ctx, r.spec)
+			return err
+		})
+	}
+	if err != nil {
+		m.tidy(r.end(ctx))
+		return err
+	}
+	l := launched{run: r, link: newLink()}
+	l.link.plug(r.instance)
+	m.take(l)
+	if m.state() == Paused {
+		err = r.pause(ctx)
+	} else {
+		err = m.unpause(ctx)
+	}
+	if err != nil {
+		m.log.Error("the runtime does not answer", "error", err)
+	}
+	return nil
+}
+
+// sweep deletes the disks and snapshots that no record names.
+func (mg *Manager) sweep(ctx context.Context) error {
+	checkpoints, err := mg.cfg.Store.Read.CheckpointsOnNode(ctx, store.LocalNode)
+	if err != nil {
+		return err
+	}
+	keep := map[string]bool{}
+	for _, c := range checkpoints {
+		keep[c.Disk], keep[c.Snapshot] = true, true
+	}
+	for _, m := range mg.all() {
+		m.mu.Lock()
+		keep[m.row.Disk], keep[m.row.Snapshot] = true, true
+		m.mu.Unlock()
+	}
+	return errors.Join(mg.cfg.Pool.Sweep(disk.Disks, keep), mg.cfg.Pool.Sweep(disk.Snapshots, keep))
+}

@@ -1,0 +1,80 @@
+package machine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/store"
+	"github.com/roostvm/roost/internal/undo"
+)
+
+// Restore puts a machine back to a checkpoint and leaves it running. It returns
+// an automatic checkpoint of the disk that was replaced.
+func (mg *Manager) Restore(ctx context.Context, ref Ref, id string) (Checkpoint, error) {
+	var replaced store.Checkpoint
+	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
+		target, err := m.findCheckpoint(ctx, id)
+		if err != nil {
+			return err
+		}
+		replaced, err = m.restore(ctx, target)
+		return m.failed(ctx, "restore", err)
+	})
+	return checkpointOf(replaced), err
+}
+
+// restore starts the checkpoint beside the machine as it is, and swaps the two in
+// one commit. Until then a failure or a crash leaves the machine untouched, its
+// processes included. The old disk itself becomes the automatic checkpoint.
+func (m *machine) restore(ctx context.Context, target store.Checkpoint) (_ store.Checkpoint, err error) {
+	pool := m.mg.cfg.Pool
+	if err := m.mg.needSpace(ctx, "restore", restoreSpace); err != nil {
+		return store.Checkpoint{}, err
+	}
+	var u undo.Stack
+	defer u.RunIfError(&err)
+
+	old := m.row
+	row := old
+	replaced := nextCheckpoint(&row, capture{disk: old.Disk}, "before restoring "+target.ID, true)
+	row.Disk, row.Source = newID(), target.ID
+	if err := pool.CloneDisk(target.Disk, row.Disk); err != nil {
+		return replaced, err
+	}
+	u.Push(func() error { return pool.Remove(disk.Disks, row.Disk) })
+
+	m.stopAdmitting()
+	settled := make(chan error, 1)
+	go func() { settled <- errors.Join(m.settle(ctx), pool.Sync(disk.Disks, row.Disk)) }()
+	l, err := m.launchOrBoot(ctx, plan{row: row, from: captureOf(target).memory})
+	if err == nil {
+		u.Push(func() error { return m.abandon(ctx, l) })
+	}
+	if m.state() == Running {
+		u.Push(func() error { return m.unpause(ctx) })
+	}
+	if err := errors.Join(err, <-settled); err != nil {
+		return replaced, err
+	}
+	if err := m.commit(ctx, l.row, insertCheckpoint(ctx, replaced)); err != nil {
+		return replaced, err
+	}
+
+	m.dropLink()
+	m.endRun(ctx)
+	m.tidy(pool.Remove(disk.Snapshots, old.Snapshot))
+	m.take(l)
+	return replaced, nil
+}
+
+// settle gets all that it can of the guest's writes onto the disk, and pauses it.
+// A guest that does not cooperate cannot prevent the restore.
+func (m *machine) settle(ctx context.Context) error {
+	if m.state() == Running {
+		if err := errors.Join(m.flush(ctx, partingTimeout), call(ctx, partingTimeout, m.run.instance.Pause)); err != nil {
+			m.event(ctx, eventSyncFailed, err, "the guest did not sync before the restore, so the automatic checkpoint may lack its latest writes")
+		}
+	}
+	return m.persist()
+}

@@ -1,0 +1,182 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/roostvm/roost/internal/blob"
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/driver"
+	"github.com/roostvm/roost/internal/network"
+	"github.com/roostvm/roost/internal/store"
+)
+
+const (
+	// runtimeTimeout bounds a call that a healthy runtime answers at once.
+	runtimeTimeout = 30 * time.Second
+	// memoryTimeout bounds a boot, a save or a load.
+	memoryTimeout = 5 * time.Minute
+)
+
+// run is a runtime and the host resources around it. Each run has a name of its
+// own, so a restore can start the new one before it gives up the old.
+type run struct {
+	mg       *Manager
+	name     string
+	boundary Boundary
+	spec     driver.Spec
+	overlay  disk.Overlay
+	gateway  *network.Gateway
+	instance driver.Instance
+
+	released    chan struct{}
+	releaseOnce sync.Once
+
+	// ready says that this server has prepared the agent. It changes in a turn.
+	ready bool
+	// starved says that the machine was paused because the pool is full.
+	starved atomic.Bool
+}
+
+// newRunName is short enough for the sockets under it.
+func newRunName(machineID string) string { return machineID + "." + newID()[:5] }
+
+func (mg *Manager) runsDir() string { return filepath.Join(mg.cfg.RunDir, "machines") }
+
+// runNamed stands for whatever the host has under that name.
+func (mg *Manager) runNamed(name string) *run {
+	dir := filepath.Join(mg.runsDir(), name)
+	return &run{
+		mg: mg, name: name, overlay: disk.Overlay(dir), released: make(chan struct{}),
+		spec: driver.Spec{
+			ID: name, Cgroup: mg.cfg.Cgroup.Child(name),
+			RunDir: filepath.Join(dir, "d"), StateDir: mg.cfg.Pool.Path(disk.Runtimes, name),
+		},
+	}
+}
+
+// runFor describes the run that row names. It touches nothing.
+func (mg *Manager) runFor(row store.Machine) *run {
+	r := mg.runNamed(row.Run)
+	r.boundary = mg.cfg.Boundaries[row.Isolation]
+	s, blobs := &r.spec, mg.cfg.Blobs
+	s.CPUs, s.MemoryBytes, s.Processes, s.UID = int(row.CPUs), row.MemoryBytes, int(row.Processes), int(row.UID)
+	s.Agent, s.Runtime = blobs.Path(blob.Digest(row.Agent)), blobs.Path(blob.Digest(row.Runtime))
+	s.Image, s.Disk = blobs.Path(blob.Digest(row.ImageDigest)), mg.cfg.Pool.Path(disk.Disks, row.Disk)
+	s.Root, s.Tap, s.MAC = r.overlay.Root(), network.TapName, network.GuestMAC
+	return r
+}
+
+func (r *run) dir() string { return string(r.overlay) }
+
+// connect gives the run its gateway, through Attach or Adopt.
+func (r *run) connect(open func(network.Spec) (*network.Gateway, error), onData func()) (err error) {
+	r.gateway, err = open(network.Spec{Dir: r.dir(), Tap: r.boundary.Virtual, TapOwner: r.spec.UID, OnData: onData})
+	if err != nil {
+		return fmt.Errorf("set up the network: %w", err)
+	}
+	r.spec.Namespace = r.gateway.Namespace()
+	return nil
+}
+
+// provision makes all that the driver needs. Call end after a failure too.
+func (r *run) provision(ctx context.Context, onData func()) error {
+	if err := errors.Join(os.MkdirAll(r.spec.RunDir, 0o700), os.Mkdir(r.spec.StateDir, 0o700)); err != nil {
+		return err
+	}
+	var steps errgroup.Group
+	steps.Go(r.spec.Cgroup.Create)
+	steps.Go(func() error { return r.connect(r.mg.cfg.Network.Attach, onData) })
+	if !r.boundary.Virtual {
+		steps.Go(func() error {
+			base, err := r.mg.bases.Mount(ctx, r.spec.Image)
+			if err != nil {
+				return err
+			}
+			return r.overlay.Mount(ctx, base, r.spec.Disk)
+		})
+	}
+	return steps.Wait()
+}
+
+// call gives a runtime call its deadline.
+func call(ctx context.Context, limit time.Duration, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return f(ctx)
+}
+
+func (r *run) pause(ctx context.Context) error { return call(ctx, runtimeTimeout, r.instance.Pause) }
+
+func (r *run) resume(ctx context.Context) error { return call(ctx, runtimeTimeout, r.instance.Resume) }
+
+// ended reports whether the runtime is gone.
+func (r *run) ended() bool {
+	select {
+	case <-r.instance.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// letGo closes this server's handles and leaves the runtime alone.
+func (r *run) letGo() (err error) {
+	r.releaseOnce.Do(func() {
+		close(r.released)
+		if r.instance != nil {
+			err = r.instance.Close()
+		}
+		if r.gateway != nil {
+			err = errors.Join(err, r.gateway.Close())
+		}
+	})
+	return err
+}
+
+// end kills the runtime and removes every resource of the run. It tries each
+// step whatever became of the others, and counts "already gone" as done.
+func (r *run) end(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, runtimeTimeout)
+	defer cancel()
+	errs := []error{r.overlay.Thaw()} // a task that waits on a frozen filesystem cannot be killed
+	if r.instance != nil {
+		errs = append(errs, r.instance.Kill(ctx))
+	}
+	errs = append(errs, r.spec.Cgroup.Kill(ctx), r.letGo(), r.spec.Cgroup.Remove(), r.mg.cfg.Pool.Remove(disk.Runtimes, r.name))
+	// Removing the directory with the disk still mounted in it would empty the disk.
+	unmounted := errors.Join(r.overlay.Unmount(), network.Remove(r.dir()))
+	if unmounted == nil {
+		unmounted = os.RemoveAll(r.dir())
+	}
+	return errors.Join(append(errs, unmounted)...)
+}
+
+// runsOnHost lists the runs of which anything is left.
+func (mg *Manager) runsOnHost() ([]string, error) {
+	names, err := mg.cfg.Cgroup.Children()
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(mg.runsDir())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, e := range entries {
+		names = append(names, e.Name())
+	}
+	stored, err := mg.cfg.Pool.List(disk.Runtimes)
+	names = append(names, stored...)
+	slices.Sort(names)
+	return slices.Compact(names), err
+}

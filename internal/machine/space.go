@@ -1,0 +1,101 @@
+package machine
+
+import (
+	"context"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/process"
+)
+
+// The pool grows to keep lowSpace free. When it cannot, what is left is a reserve
+// that keeps guests' filesystems from ever meeting a failed write.
+const (
+	lowSpace      = 2 << 30   // below this, no new machines or checkpoints
+	criticalSpace = 1 << 30   // below this, writers are paused and nothing hibernates
+	lastSpace     = 512 << 20 // below this, every machine is paused
+	restoreSpace  = 256 << 20 // below this, nothing is restored
+
+	// writeAllowance lets a machine delete files while space is critical.
+	writeAllowance = 16 << 20
+	spaceInterval  = 200 * time.Millisecond
+)
+
+const makeSpace = "destroy machines, delete checkpoints or free space on the host"
+
+func (mg *Manager) needSpace(ctx context.Context, verb string, want int64) error {
+	free, err := mg.cfg.Pool.MakeRoom(ctx, want)
+	if err == nil && free < want {
+		err = fault.New(fault.NoSpace, "the server needs %s free to %s and has %s; %s", showBytes(want), verb, showBytes(max(free, 0)), makeSpace)
+	}
+	return err
+}
+
+func errStarved(ref Ref) error {
+	return fault.New(fault.NoSpace, "%q is paused because the server is out of disk space, and goes on by itself when there is room; %s", ref.Name, makeSpace)
+}
+
+// watchSpace grows the pool ahead of the guests' writes, and pauses the writers
+// while it cannot.
+func (mg *Manager) watchSpace() {
+	written := map[*run]int64{} // by each run, when space became critical
+	failing := false
+	mg.every(spaceInterval, func() {
+		live, _ := mg.observe()
+		if len(live) == 0 {
+			return
+		}
+		free, err := mg.cfg.Pool.MakeRoom(context.Background(), lowSpace)
+		if err != nil && !failing {
+			mg.cfg.Log.Error("cannot make room in the pool", "error", err)
+		}
+		failing = err != nil
+		if free >= criticalSpace {
+			clear(written)
+		}
+		for _, o := range live {
+			switch {
+			case o.run.starved.Load():
+				if free >= (lowSpace+criticalSpace)/2 {
+					o.feed()
+				}
+			case free < criticalSpace && o.state == Running:
+				_, now, _ := process.DiskIO(o.run.instance.PID()) // fails only for a runtime that has ended
+				if _, seen := written[o.run]; !seen {
+					written[o.run] = now
+				}
+				if free < lastSpace || now-written[o.run] > writeAllowance {
+					o.starve()
+				}
+			}
+		}
+	})
+}
+
+func (o observed) starve() {
+	o.run.starved.Store(true)
+	m := o.machine
+	m.inBackground("pause a writer", func(ctx context.Context) error {
+		if m.run != o.run || m.state() != Running {
+			return nil
+		}
+		m.stopAdmitting()
+		if err := m.freeze(ctx); err != nil {
+			o.run.starved.Store(false) // try again
+			return err
+		}
+		m.event(ctx, eventOutOfSpace, nil, errStarved(m.ref).Error())
+		return nil
+	})
+}
+
+func (o observed) feed() {
+	o.run.starved.Store(false)
+	m := o.machine
+	m.inBackground("resume a writer", func(ctx context.Context) error {
+		if m.run != o.run {
+			return nil
+		}
+		return m.wake(ctx)
+	})
+}

@@ -1,0 +1,107 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/roostvm/roost/internal/disk"
+)
+
+// maxTemplates bounds the space that templates take. Further shapes boot afresh.
+const maxTemplates = 8
+
+// shape is all that a snapshot fixes, apart from the agent and the runtime, which
+// do not change while a server runs.
+type shape struct {
+	isolation, image              string
+	cpus, memory, disk, processes int64
+}
+
+// template is a machine captured just after its first boot. It is a cache: no
+// record names it, and it ends with the server.
+type template struct {
+	mu      sync.Mutex // held while the capture is made
+	capture capture
+}
+
+type templates struct {
+	mu      sync.Mutex
+	byShape map[shape]*template
+}
+
+// of returns the template of a shape, which may be empty yet, or nil if there is
+// no room for one more.
+func (ts *templates) of(s shape) *template {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if ts.byShape == nil {
+		ts.byShape = map[shape]*template{}
+	}
+	if ts.byShape[s] == nil && len(ts.byShape) < maxTemplates {
+		ts.byShape[s] = &template{}
+	}
+	return ts.byShape[s]
+}
+
+// clear needs every machine's turn.
+func (ts *templates) clear(pool *disk.Pool) (err error) {
+	for _, t := range ts.byShape {
+		err = errors.Join(err, t.capture.remove(pool))
+	}
+	ts.byShape = nil
+	return err
+}
+
+// firstBoot starts a new machine, from a template where loading one is quicker
+// than a boot.
+func (m *machine) firstBoot(ctx context.Context) error {
+	row := m.row
+	var t *template
+	if m.mg.cfg.Boundaries[row.Isolation].Virtual {
+		t = m.mg.templates.of(shape{row.Isolation, row.ImageDigest, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes})
+	}
+	if t == nil {
+		return m.launchBlank(ctx)
+	}
+	t.mu.Lock()
+	if t.capture.disk == "" {
+		defer t.mu.Unlock()
+		return m.bootAsTemplate(ctx, t)
+	}
+	c := t.capture
+	t.mu.Unlock()
+	err := m.launchCopy(ctx, c)
+	if !errors.Is(err, errGuest) {
+		return err
+	}
+	m.log.Warn("the template does not load, so booting afresh", "error", err) // QEMU was upgraded, say
+	if err := m.mg.cfg.Pool.Remove(disk.Disks, row.Disk); err != nil {
+		return err
+	}
+	return m.launchBlank(ctx)
+}
+
+// bootAsTemplate boots the machine as nobody, so that the capture holds nothing
+// of its own, and gives it its identity afterwards.
+func (m *machine) bootAsTemplate(ctx context.Context, t *template) error {
+	own := m.row
+	nobody := own
+	nobody.Name, nobody.Environment = "roost", ""
+	if err := m.mg.cfg.Pool.NewDisk(ctx, own.Disk, own.DiskBytes); err != nil {
+		return err
+	}
+	l, err := m.launch(ctx, plan{row: nobody})
+	if err != nil {
+		return err
+	}
+	l.row.Name, l.row.Environment, l.row.BootID = own.Name, own.Environment, newBootID()
+	m.publish(l.row)
+	m.take(l)
+	c, err := m.capture(ctx, true)
+	if err != nil {
+		return err
+	}
+	t.capture = c
+	return errors.Join(m.prepare(ctx, l), m.mg.cfg.Pool.Sync(disk.Disks, own.Disk))
+}
