@@ -54,11 +54,13 @@ func mountRoot(disks map[string]string, modulesDir string) error {
 		}
 	}
 	const layers = "lowerdir=" + imageDir + ":" + skeletonDir + ",upperdir=" + diskDir + "/upper,workdir=" + diskDir + "/work"
+	// Spelled out, so that a disk does not depend on a kernel's defaults.
+	const features = ",redirect_dir=on,index=off,metacopy=off"
 	return mountAll([]mount{
 		{disks[ImageSerial], imageDir, "erofs", unix.MS_RDONLY, ""},
 		// The disk is sparse, so its inode tables already read as zeros.
 		{disks[DiskSerial], diskDir, "ext4", unix.MS_NOATIME, "discard,noinit_itable"},
-		{"overlay", rootDir, "overlay", unix.MS_NOATIME, layers},
+		{"overlay", rootDir, "overlay", unix.MS_NOATIME, layers + features},
 	})
 }
 

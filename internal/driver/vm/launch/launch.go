@@ -39,9 +39,11 @@ type Options struct {
 // Command returns the command that runs program as opts says. A failure on the
 // way is written to the command's stderr.
 func Command(opts Options, program string, args ...string) *exec.Cmd {
+	lastFD := TapFD + len(opts.Files)
+	own := []string{launcherName, strconv.Itoa(opts.UID), strconv.Itoa(opts.Group), strconv.Itoa(lastFD), opts.Tap, program}
 	return &exec.Cmd{
 		Path:  "/proc/self/exe",
-		Args:  append([]string{launcherName, strconv.Itoa(opts.UID), strconv.Itoa(opts.Group), opts.Tap, program}, args...),
+		Args:  append(own, args...),
 		Env:   []string{"GOMAXPROCS=1"},
 		Dir:   "/",
 		Stdin: opts.Memory,
@@ -53,23 +55,27 @@ func Command(opts Options, program string, args ...string) *exec.Cmd {
 // An init function runs on the main thread and stays there, which the settings
 // of a single thread below rely on.
 func init() {
-	if len(os.Args) < 5 || os.Args[0] != launcherName {
+	if len(os.Args) < 6 || os.Args[0] != launcherName {
 		return
 	}
-	err := become(os.Args[1], os.Args[2], os.Args[3], os.Args[4:])
+	err := become(os.Args[1], os.Args[2], os.Args[3], os.Args[4], os.Args[5:])
 	fmt.Fprintln(os.Stderr, "launch QEMU:", err)
 	os.Exit(1)
 }
 
 // become returns only if it fails.
-func become(user, group, tap string, argv []string) error {
+func become(user, group, lastFD, tap string, argv []string) error {
 	uid, uidErr := strconv.Atoi(user)
 	gid, gidErr := strconv.Atoi(group)
-	if err := errors.Join(uidErr, gidErr); err != nil {
+	last, lastErr := strconv.Atoi(lastFD)
+	if err := errors.Join(uidErr, gidErr, lastErr); err != nil {
 		return err
 	}
 	if uid <= 0 || gid <= 0 {
 		return fmt.Errorf("user %d and group %d: both must be unprivileged", uid, gid)
+	}
+	if err := closeOnExecAfter(last); err != nil {
+		return err
 	}
 	if tap != "" {
 		if err := openTap(tap); err != nil {
@@ -79,10 +85,21 @@ func become(user, group, tap string, argv []string) error {
 	if err := dropPrivileges(uid, gid); err != nil {
 		return fmt.Errorf("drop privileges: %w", err)
 	}
-	if err := substituteMemory(); err != nil {
+	if err := adaptMemoryCalls(); err != nil {
 		return fmt.Errorf("install the seccomp filter: %w", err)
 	}
 	return syscall.Exec(argv[0], argv, nil)
+}
+
+// closeOnExecAfter keeps from QEMU whatever the server itself inherited.
+func closeOnExecAfter(last int) error {
+	open, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > last {
+			unix.CloseOnExec(fd)
+		}
+	}
+	return err
 }
 
 // openTap runs as root, since a host may keep /dev/net/tun from other users.
@@ -114,15 +131,19 @@ func dropPrivileges(uid, group int) error {
 	)
 }
 
-// substituteMemory makes openat with the flags O_RDWR and no others return
-// descriptor 0 without opening anything: seccomp's "fail with errno 0".
+// adaptMemoryCalls makes two system calls return 0 and do nothing, which seccomp
+// calls failing with errno 0. The filter grants nothing.
 //
-// Before version 8.2, QEMU insists on opening the RAM's file for writing, though
-// it only maps it privately. Machines of different owners share that file, so
-// none may hold it writable. This is the only file that QEMU opens without
-// O_CLOEXEC. The filter grants nothing: should a later QEMU open it in another
-// way, it is refused by the file's mode and does not start.
-func substituteMemory() error {
+// The first is openat with the flags O_RDWR and no others, which so returns
+// descriptor 0. That is how QEMU opens the RAM's file, though it only maps it
+// privately, and before version 8.2 no option changes that. Machines of
+// different owners share the file, so none may hold it writable. QEMU opens its
+// other files with O_CLOEXEC. Should a later version open this one so too, the
+// file's mode refuses it and the machine does not start.
+//
+// The second is the advice to use huge pages. A private mapping of a file gets
+// none to write to, but each of its faults would read megabytes from the disk.
+func adaptMemoryCalls() error {
 	const (
 		load   = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
 		equal  = unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K
@@ -130,14 +151,17 @@ func substituteMemory() error {
 		// Offsets in struct seccomp_data.
 		number, thirdArgument = 0, 32
 	)
-	filter := []unix.SockFilter{
-		{Code: load, K: number},
-		{Code: equal, K: unix.SYS_OPENAT, Jf: 3},
-		{Code: load, K: thirdArgument},
-		{Code: equal, K: unix.O_RDWR, Jf: 1},
-		{Code: answer, K: unix.SECCOMP_RET_ERRNO},
-		{Code: answer, K: unix.SECCOMP_RET_ALLOW},
+	skip := func(call, argument uint32) []unix.SockFilter {
+		return []unix.SockFilter{
+			{Code: load, K: number},
+			{Code: equal, K: call, Jf: 3},
+			{Code: load, K: thirdArgument},
+			{Code: equal, K: argument, Jf: 1},
+			{Code: answer, K: unix.SECCOMP_RET_ERRNO},
+		}
 	}
+	filter := append(skip(unix.SYS_OPENAT, unix.O_RDWR), skip(unix.SYS_MADVISE, unix.MADV_HUGEPAGE)...)
+	filter = append(filter, unix.SockFilter{Code: answer, K: unix.SECCOMP_RET_ALLOW})
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return errno
