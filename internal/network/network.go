@@ -86,10 +86,10 @@ type Spec struct {
 	// Otherwise the guest's end is eth0 in a second namespace.
 	Tap      bool
 	TapOwner int
-	// OnData, if set, is called when data arrives for the guest, or one of its
-	// connections opens, fails or ends.
-	// Calls come one at a time, and arrivals during one lead to one more.
-	// Neither traffic nor Close waits for a call, so one may outlast Close.
+	// OnData, if set, is called when data arrives for the guest, or when one of
+	// its connections opens, fails or ends. Calls come one at a time, and arrivals
+	// during one lead to one more. Neither traffic nor Close waits for a call, so
+	// one may outlast Close.
 	OnData func()
 }
 

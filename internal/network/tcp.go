@@ -89,29 +89,28 @@ func (r *relay) abort() {
 // copy carries one direction to its end. It reports each read before the write
 // that a paused guest could hold up, and the end as a read of 0.
 func (r *relay) copy(dst, src *net.TCPConn, report func(n int)) {
-	for {
+	for ended := false; !ended; {
 		buf, err := whenReadable(src, unix.Read)
 		if err != nil {
 			report(0)
 			r.abort()
 			return
 		}
-		n := buf.n
-		report(n)
-		if n > 0 {
+		report(buf.n)
+		ended = buf.n == 0
+		switch {
+		case !ended:
 			_, err = dst.Write(buf.bytes())
+		case r.broken.Load():
+			// The kernel reports a reset once. If a write got it, reads see a plain end.
+			r.abort()
+		default:
+			err = dst.CloseWrite()
 		}
 		buf.release()
-		switch {
-		case err != nil:
+		if err != nil {
 			r.broken.Store(true)
 			_ = src.SetWriteDeadline(time.Now().Add(lastWordsTimeout))
-			return
-		case n == 0:
-			// The kernel reports a reset once. If a write got it, reads see a plain end.
-			if r.broken.Load() || dst.CloseWrite() != nil {
-				r.abort()
-			}
 			return
 		}
 	}

@@ -7,11 +7,13 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"strconv"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/roostvm/roost/internal/network"
@@ -210,18 +212,63 @@ func TestDataWaitsForAbsentGuest(t *testing.T) {
 	wantRead(t, far, "question")
 	eventually(t, "OnData is called for the opening", func() bool { return calls.Load() > 0 })
 
+	check(t, namespace.Do(g.GatewayNamespace(), func() error {
+		return os.WriteFile("/proc/sys/net/ipv4/tcp_retries2", []byte("0"), 0)
+	}))
 	// Without its address the guest is as mute as a paused one.
 	check(t, namespace.Do(g.Namespace(), func() error { return setAddress("eth0", network.GuestPrefix.String(), false) }))
 	before := calls.Load()
 	_, err = io.WriteString(far, "answer")
 	check(t, err)
 	eventually(t, "OnData is called for data", func() bool { return calls.Load() > before })
+	eventually(t, "the gateway outlasts the kernel's limit", func() bool { return retransmits(t, g.GatewayNamespace()) >= 2 })
 	check(t, namespace.Do(g.Namespace(), network.ConfigureGuest))
 	wantRead(t, near, "answer")
 
 	before = calls.Load()
 	check(t, far.Close())
 	eventually(t, "OnData is called for a close", func() bool { return calls.Load() > before })
+}
+
+// retransmits returns the most times that any socket in a namespace has sent
+// its oldest unacknowledged segment again.
+func retransmits(t *testing.T, path string) (most uint8) {
+	sockets, err := namespace.Open(path, func() ([]*netlink.Socket, error) { return netlink.SocketDiagTCP(syscall.AF_INET) })
+	check(t, err)
+	for _, socket := range sockets {
+		most = max(most, socket.Retrans)
+	}
+	return most
+}
+
+func TestConnectWaitsForSlowHost(t *testing.T) {
+	w := newWorld(t, network.Config{})
+	w.serve(publicHost+":80", echo)
+	g := w.attach(network.Spec{})
+	// With the wrong hardware address, the test host hears nothing.
+	wrong := &netlink.Neigh{IP: net.ParseIP(publicHost), HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}, State: netlink.NUD_PERMANENT}
+	check(t, w.Do(func() error {
+		routes, err := netlink.RouteGet(wrong.IP)
+		if err != nil {
+			return err
+		}
+		wrong.LinkIndex = routes[0].LinkIndex
+		return netlink.NeighSet(wrong)
+	}))
+
+	var conn net.Conn
+	var dial errgroup.Group
+	dial.Go(func() (err error) {
+		conn, err = g.tryDial("tcp", publicHost+":80", patience)
+		return err
+	})
+	eventually(t, "the guest repeats its SYN", func() bool { return retransmits(t, g.Namespace()) > 0 })
+	check(t, w.Do(func() error { return netlink.NeighDel(wrong) }))
+	check(t, dial.Wait())
+	wantEcho(t, conn, "at last")
+	if got := g.Stats().Connections; got != 1 {
+		t.Errorf("the gateway dialled %d times", got)
+	}
 }
 
 func TestBlockedOnDataHoldsNothingUp(t *testing.T) {
