@@ -190,6 +190,8 @@ func BenchmarkAttach(b *testing.B) {
 				var g *network.Gateway
 				measure("attach", func() (err error) { g, err = w.network.Attach(spec); return err })
 				measure("close", g.Close)
+				measure("adopt", func() (err error) { g, err = w.network.Adopt(spec); return err })
+				check(b, g.Close())
 				measure("remove", func() error { return network.Remove(spec.Dir) })
 			}
 			for step, total := range spent {

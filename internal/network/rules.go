@@ -27,8 +27,8 @@ func (n *Network) installRules(tcpPort, udpPort uint16) error {
 	if err != nil {
 		return fmt.Errorf("open nftables: %w", err)
 	}
-	// Closing a netfilter socket after a change waits for an RCU grace period,
-	// which takes longer than all the rest of Attach.
+	// Closing a netfilter socket waits until the kernel has freed any rules that
+	// were replaced, which takes an RCU grace period.
 	defer n.closing.Go(func() { _ = conn.CloseLasting() })
 
 	conn.FlushRuleset()
