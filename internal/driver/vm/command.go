@@ -31,10 +31,12 @@ var kernelArgs = []string{
 	"console=ttyS0", "8250.nr_uarts=1", "quiet",
 	// A panic reboots, and a reboot is a triple fault, which ends QEMU.
 	"panic=-1", "reboot=t",
-	// These checks measure time, and fail on a busy host.
+	// Checks that measure time would fail on a busy host.
 	"no_timer_check", "nowatchdog",
-	// These only lengthen the boot.
-	"cryptomgr.notests", "initcall_blacklist=jent_mod_init", "pci=off", "audit=0",
+	// These leave out what only lengthens the boot.
+	"cryptomgr.notests", "initcall_blacklist=jent_mod_init,ftrace_check_for_weak_functions", "pci=off", "audit=0",
+	// Mounts, module loads and moves between cgroups each wait for a grace period.
+	"rcupdate.rcu_expedited=1",
 	// Memory that the guest touches is the host's for good, and in every snapshot.
 	"transparent_hugepage=madvise", "swiotlb=noforce",
 }

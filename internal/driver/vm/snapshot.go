@@ -2,6 +2,7 @@ package vm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,7 +82,8 @@ func captureDevices(m *monitor, uid int, still func() error) ([]byte, error) {
 		// The command needs no Xen. It is the one that leaves RAM out.
 		err := m.run("xen-save-devices-state", saveDevices{Filename: fmt.Sprintf("/proc/self/fd/%d", fd.FD)}, nil)
 		// QEMU may put off closing its end, so no EOF can be waited for.
-		saved <- errors.Join(err, m.run("remove-fd", fd, nil), pipe.SetReadDeadline(time.Now()))
+		_ = pipe.SetReadDeadline(time.Now()) // fails if the reader has given up
+		saved <- cmp.Or(err, m.run("remove-fd", fd, nil))
 	}()
 	state, err := readHolding(pipe, still)
 	if err != nil {
