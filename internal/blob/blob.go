@@ -67,6 +67,9 @@ func (s *Store) Add(path string) (Digest, error) {
 
 // Name points name at a stored blob, in place of what it pointed at before.
 func (s *Store) Name(name string, d Digest) error {
+	if current, err := s.Lookup(name); err != nil || current == d {
+		return err
+	}
 	if err := os.MkdirAll(filepath.Dir(s.namePath(name)), 0o700); err != nil {
 		return err
 	}

@@ -30,3 +30,17 @@ func (d Dir) Lock() (io.Closer, error) {
 	}
 	return nil, fmt.Errorf("lock %s: %w", d, err)
 }
+
+// LockSetup waits until no other process installs into the directory. A server
+// may be running meanwhile.
+func (d Dir) LockSetup() (io.Closer, error) {
+	f, err := os.OpenFile(d.join("setup.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX); err != nil {
+		f.Close()
+		return nil, fmt.Errorf("lock %s: %w", d, err)
+	}
+	return f, nil
+}

@@ -1,3 +1,4 @@
+#!/bin/sh
 # Turns a minimal Debian into the base image. Runs as root inside it.
 set -eu
 

@@ -30,12 +30,12 @@ func (c capture) remove(pool *disk.Pool) error {
 }
 
 // capture copies the machine and leaves it in the state that it was in. A stopped
-// machine has no memory to copy.
-func (m *machine) capture(ctx context.Context, withMemory bool) (c capture, err error) {
+// machine has no memory to copy. id names both the disk and the snapshot.
+func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c capture, err error) {
 	pool := m.mg.cfg.Pool
-	c.disk = newID()
+	c.disk = id
 	if withMemory && m.state() != Stopped {
-		c.memory = m.memory(newID())
+		c.memory = m.memory(id)
 	}
 	defer func() {
 		if err != nil {

@@ -83,7 +83,7 @@ func (m *machine) checkpoint(ctx context.Context, opts CheckpointOptions) (store
 	if err := m.mg.needSpace(ctx, "make a checkpoint", space); err != nil {
 		return store.Checkpoint{}, err
 	}
-	c, err := m.capture(ctx, opts.Memory)
+	c, err := m.capture(ctx, newID(), opts.Memory)
 	if err != nil {
 		return store.Checkpoint{}, err
 	}

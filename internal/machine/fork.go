@@ -51,7 +51,7 @@ func (m *machine) copyInto(ctx context.Context, born []*machine, withMemory bool
 			return err
 		}
 	}
-	c, err := m.capture(ctx, withMemory)
+	c, err := m.capture(ctx, newID(), withMemory)
 	if err != nil {
 		return m.suggestDiskOnly(withMemory && m.state().live(), "saved", err)
 	}

@@ -98,7 +98,7 @@ func (m *machine) bootAsTemplate(ctx context.Context, t *template) error {
 	l.row.Name, l.row.Environment, l.row.BootID = own.Name, own.Environment, newBootID()
 	m.publish(l.row)
 	m.take(l)
-	c, err := m.capture(ctx, true)
+	c, err := m.capture(ctx, "template-"+newID(), true)
 	if err != nil {
 		return err
 	}

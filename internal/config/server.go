@@ -1,0 +1,70 @@
+package config
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/roostvm/roost/internal/datadir"
+)
+
+// The values of the settings isolation and accel.
+const (
+	Auto   = "auto"
+	VM     = "vm"
+	GVisor = "gvisor"
+	KVM    = "kvm"
+	TCG    = "tcg"
+)
+
+// Settings are the server's.
+type Settings struct {
+	Data             datadir.Dir
+	Listen           string
+	Isolation, Accel string
+	// Zero means never.
+	Idle, HibernateAfter time.Duration
+	AllowPrivate         []netip.Prefix
+
+	// Flags gives another process these settings, whatever its environment.
+	Flags []string
+}
+
+// AddServerFlags declares the settings that only a server has.
+func AddServerFlags(flags *pflag.FlagSet) {
+	flags.Var(newValue("address", DefaultListen, parseListen), "listen", "address and port of the API")
+	flags.Var(newValue("boundary", Auto, oneOf(Auto, VM, GVisor)), "isolation", "boundary of new machines: auto, vm or gvisor")
+	flags.Var(newValue("accel", Auto, oneOf(Auto, KVM, TCG)), "accel", "how VMs run: auto, kvm or tcg (emulation)")
+	flags.Var(newValue("duration", "30s", parseDuration), "idle", "idle time before a machine pauses; 0 for never")
+	flags.Var(newValue("duration", "10m", parseDuration), "hibernate-after", "paused time before a machine hibernates; 0 for never")
+	flags.Var(newValue("ranges", "", parsePrefixes), "allow-private", "private addresses and ranges that machines may reach, with commas between")
+}
+
+// Server resolves the server's settings. flags are the command's.
+func Server(flags *pflag.FlagSet) (Settings, error) {
+	all, err := resolve(flags)
+	if err != nil {
+		return Settings{}, err
+	}
+	s := Settings{
+		Listen:         parsed[string](all, "listen"),
+		Isolation:      parsed[string](all, "isolation"),
+		Accel:          parsed[string](all, "accel"),
+		Idle:           parsed[time.Duration](all, "idle"),
+		HibernateAfter: parsed[time.Duration](all, "hibernate-after"),
+		AllowPrivate:   parsed[[]netip.Prefix](all, "allow-private"),
+	}
+	if s.Data, err = datadir.At(text(all, "data")); err != nil {
+		return Settings{}, err
+	}
+	s.Flags = []string{"--data=" + string(s.Data)}
+	own := pflag.NewFlagSet("server", pflag.ContinueOnError)
+	AddServerFlags(own)
+	own.VisitAll(func(f *pflag.Flag) { s.Flags = append(s.Flags, "--"+f.Name+"="+text(all, f.Name)) })
+	return s, nil
+}
+
+func parsed[T any](all *pflag.FlagSet, name string) T {
+	return all.Lookup(name).Value.(*value[T]).parsed
+}

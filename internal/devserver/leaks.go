@@ -1,0 +1,118 @@
+package devserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/cgroup"
+	"github.com/roostvm/roost/internal/datadir"
+)
+
+// Processes returns the host processes of a machine, by its id in the API.
+func (s *Server) Processes(id string) ([]int, error) {
+	parent, runs, err := s.runs()
+	var pids []int
+	for _, run := range runs {
+		if belongs(run, id) {
+			more, listErr := parent.Child(run).PIDs()
+			pids, err = append(pids, more...), errors.Join(err, listErr)
+		}
+	}
+	return pids, err
+}
+
+func (s *Server) runs() (*cgroup.Group, []string, error) {
+	parent, err := cgroup.New(s.Data.Cgroup())
+	if err != nil {
+		return nil, nil, err
+	}
+	runs, err := parent.Children()
+	return parent, runs, err
+}
+
+func belongs(run, id string) bool {
+	return strings.HasPrefix(run, strings.TrimPrefix(id, "sprite-")+".")
+}
+
+// PoolFiles lists the paths in an area of the pool, such as "snapshots", less
+// the templates' files.
+func (s *Server) PoolFiles(area string) []string {
+	paths, _ := filepath.Glob(filepath.Join(s.Data.Pool(), area, "*")) // the pattern is well formed
+	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasPrefix(filepath.Base(path), "template-") })
+}
+
+// CheckLeaks compares what the host holds with what the server's machines need.
+// No operation may be in progress.
+func (s *Server) CheckLeaks(ctx context.Context) error {
+	machines, err := s.Client.ListMachines(ctx, client.ListOptions{})
+	if err != nil {
+		return err
+	}
+	var live, disks, snapshots int
+	for _, m := range machines {
+		checkpoints, err := s.Client.Machine(m.Name).Checkpoints(ctx)
+		if err != nil {
+			return err
+		}
+		disks += 1 + len(checkpoints)
+		for _, c := range checkpoints {
+			if c.Memory {
+				snapshots++
+			}
+		}
+		switch m.State {
+		case client.Running, client.Paused:
+			live++
+		case client.Hibernated:
+			snapshots++
+		}
+	}
+	_, cgroups, err := s.runs()
+	runDirs, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*")) // the pattern is well formed
+	compare := func(what string, have []string, want int) {
+		if len(have) != want {
+			err = errors.Join(err, fmt.Errorf("the machines need %d %s, and the host has %d: %v", want, what, len(have), have))
+		}
+	}
+	compare("cgroups", cgroups, live)
+	compare("run directories", runDirs, live)
+	compare("runtime directories", s.PoolFiles("runtimes"), live)
+	compare("disks", s.PoolFiles("disks"), disks)
+	compare("snapshots", s.PoolFiles("snapshots"), snapshots)
+	return err
+}
+
+// CheckReleased fails if the host holds anything for a data directory, apart from
+// the directory itself.
+func CheckReleased(data datadir.Dir) error {
+	group, err := cgroup.New(data.Cgroup())
+	if err != nil {
+		return err
+	}
+	var left []string
+	if group.Exists() {
+		left = append(left, "cgroup "+group.Path())
+	}
+	if _, err := os.Stat(data.Run()); err == nil {
+		left = append(left, data.Run())
+	}
+	tables, _ := filepath.Glob("/sys/block/loop*/loop/backing_file") // the pattern is well formed
+	for _, table := range append(tables, "/proc/self/mountinfo") {
+		text, _ := os.ReadFile(table) // a loop device may have gone since
+		for line := range strings.Lines(string(text)) {
+			if strings.Contains(line, string(data)+"/") || strings.Contains(line, data.Run()) {
+				left = append(left, table+": "+strings.TrimSpace(line))
+			}
+		}
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("left on the host:\n%s", strings.Join(left, "\n"))
+	}
+	return nil
+}

@@ -1,0 +1,221 @@
+package devserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/config"
+	"github.com/roostvm/roost/internal/datadir"
+	"github.com/roostvm/roost/internal/process"
+)
+
+const patience = 3 * time.Minute
+
+// Options describes a server.
+type Options struct {
+	// Isolation is "gvisor", the default, or "vm", which is emulated.
+	Isolation string
+	// Args are more flags for "roost serve". Machines sleep only if these say so.
+	Args []string
+	// Data is an empty directory to use, in place of a temporary one.
+	Data string
+	// Namespace is a network namespace to run in, and HTTP a client that reaches
+	// the loopback in it.
+	Namespace string
+	HTTP      *http.Client
+}
+
+// Server is a running "roost serve".
+type Server struct {
+	URL, Token string
+	Data       datadir.Dir
+	Client     *client.Client
+	// Program is the roost that Restart runs.
+	Program string
+
+	parts   Parts
+	options Options
+	cmd     *exec.Cmd
+	exited  chan struct{}
+}
+
+// Start runs a server on a new data directory. Call Close.
+func Start(options Options) (*Server, error) {
+	p, err := Prepare()
+	if err != nil {
+		return nil, err
+	}
+	if options.Data == "" {
+		if options.Data, err = p.TempDir(); err != nil {
+			return nil, err
+		}
+	}
+	s := &Server{Program: p.Roost, parts: p, options: options}
+	if s.Data, err = datadir.At(options.Data); err != nil {
+		return nil, err
+	}
+	if err = p.Seed(s.Data); err == nil {
+		err = s.start("127.0.0.1:0")
+	}
+	if err == nil {
+		err = s.connect()
+	}
+	if err != nil {
+		s.Kill()
+		return nil, errors.Join(err, p.Remove(s.Data))
+	}
+	return s, nil
+}
+
+func (s *Server) start(listen string) error {
+	args := []string{
+		s.Program, "serve", "--config", os.DevNull, "--data", string(s.Data), "--listen", listen,
+		"--accel", "tcg", "--idle", "0", "--hibernate-after", "0",
+	}
+	if s.options.Isolation != "" {
+		args = append(args, "--isolation", s.options.Isolation)
+	}
+	if s.options.Namespace != "" {
+		args = append([]string{"nsenter", "--net=" + s.options.Namespace}, args...)
+	}
+	log, err := os.OpenFile(s.Data.Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(args[0], append(args[1:], s.options.Args...)...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = Environ(), log, log
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	s.cmd, s.exited = cmd, exited
+	go func() {
+		_ = cmd.Wait() // Stop reads the status
+		close(exited)
+	}()
+	for deadline := time.After(patience); ; {
+		if running, err := process.Open(s.Data.PIDFile()); err == nil {
+			return running.Close()
+		}
+		select {
+		case <-exited:
+			return fmt.Errorf("the server ended at once:\n%s", s.Log())
+		case <-deadline:
+			return fmt.Errorf("the server did not start:\n%s", s.Log())
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}
+
+func (s *Server) connect() error {
+	endpoint, err := config.Local(s.Data)
+	if err != nil {
+		return err
+	}
+	s.URL, s.Token = endpoint.URL, endpoint.Token
+	options := []client.Option{client.WithReconnectTimeout(patience)}
+	if s.options.HTTP != nil {
+		options = append(options, client.WithHTTPClient(s.options.HTTP))
+	}
+	s.Client, err = client.New(s.URL, s.Token, options...)
+	return err
+}
+
+// Environ is this process's environment without roost's own settings.
+func Environ() []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "ROOST_") })
+}
+
+// Command prepares the CLI to talk to this server.
+func (s *Server) Command(args ...string) *exec.Cmd {
+	cmd := exec.Command(s.Program, args...)
+	cmd.Env = append(Environ(), "ROOST_DATA="+string(s.Data), "ROOST_CONFIG="+os.DevNull)
+	return cmd
+}
+
+// PID is the server's process.
+func (s *Server) PID() int { return s.cmd.Process.Pid }
+
+// Log returns all that the server has said.
+func (s *Server) Log() string {
+	text, _ := os.ReadFile(s.Data.Log()) // then it has said nothing
+	return string(text)
+}
+
+// Kill is "kill -9". It does nothing to a server that has ended.
+func (s *Server) Kill() {
+	if s.cmd != nil {
+		_ = s.cmd.Process.Kill()
+		<-s.exited
+	}
+}
+
+// Stop asks the server to end, and waits.
+func (s *Server) Stop() error {
+	_ = s.cmd.Process.Signal(syscall.SIGTERM) // the status tells if it had ended
+	select {
+	case <-s.exited:
+	case <-time.After(patience):
+		_ = s.cmd.Process.Signal(syscall.SIGQUIT) // for the stacks in the log
+		<-s.exited
+	}
+	if !s.cmd.ProcessState.Success() {
+		return fmt.Errorf("the server ended with %v", s.cmd.ProcessState)
+	}
+	return nil
+}
+
+// Restart kills the server if it still runs, and starts another at its address.
+func (s *Server) Restart() error {
+	s.Kill()
+	s.Client.CloseIdleConnections()
+	return s.start(strings.TrimPrefix(s.URL, "http://"))
+}
+
+// Close destroys the machines, stops the server and deletes its data. Anything
+// that the server leaves on the host meanwhile is an error.
+func (s *Server) Close() error {
+	err := s.empty()
+	if err == nil {
+		err = s.Stop()
+	}
+	if err == nil {
+		err = CheckReleased(s.Data)
+	}
+	if err != nil {
+		err = fmt.Errorf("%w\nthe server's log:\n%s", err, s.Log())
+	}
+	s.Kill()
+	s.Client.CloseIdleConnections()
+	return errors.Join(err, s.parts.Remove(s.Data))
+}
+
+func (s *Server) empty() error {
+	select {
+	case <-s.exited:
+		if err := s.Restart(); err != nil {
+			return err
+		}
+	default:
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	machines, err := s.Client.ListMachines(ctx, client.ListOptions{})
+	for _, m := range machines {
+		err = errors.Join(err, s.Client.Machine(m.Name).Destroy(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	return s.CheckLeaks(ctx)
+}

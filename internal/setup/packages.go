@@ -1,0 +1,87 @@
+package setup
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/roostvm/roost/internal/config"
+	"github.com/roostvm/roost/internal/progress"
+)
+
+const qemuProgram = "qemu-system-x86_64"
+
+// hostPackage is a Debian package, and the program or file that shows it is there.
+type hostPackage struct{ name, provides string }
+
+var (
+	commonPackages = []hostPackage{
+		{"e2fsprogs", "mkfs.ext4"},
+		{"xfsprogs", "mkfs.xfs"},
+		{"erofs-utils", "mkfs.erofs"},
+		{"mmdebstrap", "mmdebstrap"},
+		{"debian-archive-keyring", "/usr/share/keyrings/debian-archive-keyring.gpg"},
+	}
+	vmPackage = hostPackage{"qemu-system-x86", qemuProgram}
+)
+
+// ExtendPath adds the administrator's directories to PATH, where the filesystem
+// tools are and which su and cron leave out.
+func ExtendPath() error {
+	dirs := filepath.SplitList(os.Getenv("PATH"))
+	for _, dir := range []string{"/usr/sbin", "/usr/bin", "/sbin", "/bin"} {
+		if !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return os.Setenv("PATH", strings.Join(dirs, ":"))
+}
+
+func installed(provides string) bool {
+	if filepath.IsAbs(provides) {
+		_, err := os.Stat(provides)
+		return err == nil
+	}
+	_, err := exec.LookPath(provides)
+	return err == nil
+}
+
+func missingPackages(withVM bool) (names []string) {
+	wanted := slices.Clone(commonPackages)
+	if withVM {
+		wanted = append(wanted, vmPackage)
+	}
+	for _, p := range wanted {
+		if !installed(p.provides) {
+			names = append(names, p.name)
+		}
+	}
+	return names
+}
+
+func installPackages(ctx context.Context, s config.Settings) error {
+	_, vm := needs(s)
+	missing := missingPackages(vm)
+	if len(missing) == 0 {
+		return nil
+	}
+	list := strings.Join(missing, ", ")
+	if !installed("apt-get") {
+		return fmt.Errorf("this host has no apt-get; install its equivalents of these Debian packages, then try again: %s", list)
+	}
+	return progress.Step(os.Stderr, "Installing "+list, func(log io.Writer) error {
+		apt := func(args ...string) error {
+			cmd := exec.CommandContext(ctx, "apt-get", append([]string{"-o", "DPkg::Lock::Timeout=300"}, args...)...)
+			cmd.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive")
+			cmd.Stdout, cmd.Stderr = log, log
+			return cmd.Run()
+		}
+		_ = apt("update") // one broken source fails it; the install tells whether that matters
+		return apt(append([]string{"install", "--yes", "--no-install-recommends"}, missing...)...)
+	})
+}

@@ -1,0 +1,195 @@
+// Package setup makes a host and a data directory ready to run machines, and
+// tells what is wrong with one that is not. Progress goes to standard error.
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+
+	"github.com/roostvm/roost/internal/blob"
+	"github.com/roostvm/roost/internal/config"
+	"github.com/roostvm/roost/internal/datadir"
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/driver/gvisor"
+	"github.com/roostvm/roost/internal/driver/vm"
+	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/parts"
+	"github.com/roostvm/roost/internal/progress"
+)
+
+const agentPackage = "github.com/roostvm/roost/cmd/roost-agent"
+
+// Run does the whole setup. It is safe to repeat, also beside a running server.
+func Run(ctx context.Context, s config.Settings) error {
+	if err := CheckHost(s.Data); err != nil {
+		return err
+	}
+	if err := installPackages(ctx, s); err != nil {
+		return err
+	}
+	if err := installParts(ctx, s, true); err != nil {
+		return err
+	}
+	return makePool(ctx, s.Data)
+}
+
+// ForServer does what a server cannot start without. It installs no package, and
+// keeps an image or a kernel of an older recipe, so that a restart stays quick.
+func ForServer(ctx context.Context, s config.Settings) error {
+	if _, err := checkRoot(); err != nil {
+		return fmt.Errorf("%w; run it with sudo", err)
+	}
+	if missing := missingPackages(s.Isolation == config.VM); len(missing) > 0 {
+		return fmt.Errorf("this host lacks %s; run: roost setup", strings.Join(missing, ", "))
+	}
+	return installParts(ctx, s, false)
+}
+
+func makePool(ctx context.Context, data datadir.Dir) error {
+	if _, err := os.Stat(data.PoolFile()); err == nil || disk.CanReflink(string(data)) {
+		return nil
+	}
+	lock, err := data.Lock()
+	if errors.Is(err, datadir.ErrInUse) {
+		return nil // the server has a pool
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return progress.Step(os.Stderr, "Making the disk pool", func(io.Writer) error {
+		pool, err := disk.OpenPool(ctx, data.Pool(), data.PoolFile())
+		if err != nil {
+			return err
+		}
+		return pool.Unmount(ctx)
+	})
+}
+
+// installer puts parts into a data directory.
+type installer struct {
+	blobs   *blob.Store
+	scratch string
+	// refresh rebuilds a part whose recipe has changed.
+	refresh bool
+}
+
+func installParts(ctx context.Context, s config.Settings, refresh bool) error {
+	if err := s.Data.Init(); err != nil {
+		return err
+	}
+	lock, err := s.Data.LockSetup()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	in := installer{blobs: blob.Open(s.Data.Blobs()), scratch: s.Data.Scratch(), refresh: refresh}
+
+	needGVisor, needVM := needs(s)
+	if err := in.program(ctx, parts.Agent, "roost-agent", agentPackage+"@"+moduleVersion(), true); err != nil {
+		return err
+	}
+	if err := in.program(ctx, parts.Runsc, "runsc", gvisor.Package, needGVisor); err != nil {
+		return err
+	}
+	err = in.build(parts.Base, image.Recipe(), "Building the base image (Debian 13)", func(dest string, log io.Writer) error {
+		return image.BuildBase(ctx, dest, log)
+	})
+	if err != nil || !needVM || !installed(qemuProgram) {
+		return err
+	}
+	return in.build(parts.Kernel, vm.KernelRecipe, "Fetching the guest kernel", func(dest string, log io.Writer) error {
+		return vm.BuildKernel(ctx, dest, log)
+	})
+}
+
+// build makes a part current at the given recipe, and runs produce only if the
+// result is not in the store yet.
+func (in installer) build(name, recipe, title string, produce func(dest string, log io.Writer) error) error {
+	if current, err := in.blobs.Lookup(name); err != nil || current != "" && !in.refresh {
+		return err
+	}
+	digest, err := in.blobs.Lookup(name + "@" + recipe)
+	if err == nil && digest == "" {
+		err = progress.Step(os.Stderr, title, func(log io.Writer) (err error) {
+			if digest, err = in.produce(name, log, produce); err != nil {
+				return err
+			}
+			return in.blobs.Name(name+"@"+recipe, digest)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return in.blobs.Name(name, digest)
+}
+
+func (in installer) produce(name string, log io.Writer, produce func(dest string, log io.Writer) error) (blob.Digest, error) {
+	if err := errors.Join(os.RemoveAll(in.scratch), os.Mkdir(in.scratch, 0o700)); err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(in.scratch)
+	dest := filepath.Join(in.scratch, name)
+	if err := produce(dest, log); err != nil {
+		return "", err
+	}
+	return in.blobs.Add(dest)
+}
+
+// program makes current the helper that came with this roost. A required one that
+// did not is built from pkg, which has the form that "go install" takes.
+func (in installer) program(ctx context.Context, name, file, pkg string, required bool) error {
+	if found := findHelper(file); found != "" {
+		digest, err := in.blobs.Add(found)
+		if err != nil {
+			return err
+		}
+		return in.blobs.Name(name, digest)
+	}
+	if !required {
+		return nil
+	}
+	in.refresh = true // a helper always matches the program
+	_, version, _ := strings.Cut(pkg, "@")
+	return in.build(name, version, "Building "+file, func(dest string, log io.Writer) error {
+		if version == "" || !installed("go") {
+			return fmt.Errorf("%s is neither beside roost nor in ../lib/roost, and building it takes Go and a released roost; in a checkout, run: make build", file)
+		}
+		cmd := exec.CommandContext(ctx, "go", "install", "-trimpath", pkg)
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+filepath.Dir(dest))
+		cmd.Dir, cmd.Stdout, cmd.Stderr = filepath.Dir(dest), log, log
+		if err := cmd.Run(); err != nil {
+			return err
+		}
+		return os.Rename(filepath.Join(filepath.Dir(dest), file), dest)
+	})
+}
+
+// findHelper returns the path of a program that came with this one, or "".
+func findHelper(file string) string {
+	self, err := os.Executable()
+	if err != nil {
+		return ""
+	}
+	for _, dir := range []string{".", "../lib/roost"} {
+		if found := filepath.Join(filepath.Dir(self), dir, file); installed(found) {
+			return found
+		}
+	}
+	return ""
+}
+
+// moduleVersion is "" for a build whose source cannot be fetched again.
+func moduleVersion() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Main.Sum == "" {
+		return ""
+	}
+	return info.Main.Version
+}
