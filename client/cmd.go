@@ -44,8 +44,8 @@ type Cmd struct {
 	// slows the command down, and a nil one discards.
 	Stdout, Stderr io.Writer
 
-	// TTY runs the command on a terminal, whose output all goes to Stdout. A
-	// terminal's input has no end: the command does not notice the end of Stdin.
+	// TTY runs the command on a terminal, whose output all goes to Stdout. The
+	// end of Stdin types the end-of-file character.
 	TTY bool
 	// Rows and Cols are the terminal's first size. The default is 24 by 80.
 	Rows, Cols int

@@ -34,7 +34,10 @@ type control struct {
 type outbox struct {
 	tty    bool
 	window int
-	ready  chan struct{} // there may be something to send
+	// keepOpen spares a terminal that was attached to the end-of-file character,
+	// which would log its shell out.
+	keepOpen bool
+	ready    chan struct{} // there may be something to send
 
 	mu       sync.Mutex
 	room     sync.Cond // input has shrunk, or closed is set
@@ -50,13 +53,14 @@ type outbox struct {
 	closed   bool
 }
 
-func newOutbox(info message) *outbox {
+func newOutbox(info message, existing bool) *outbox {
 	o := &outbox{
-		tty:    info.TTY,
-		window: info.InputWindow,
-		ready:  make(chan struct{}, 1),
-		base:   info.InputOffset,
-		acked:  info.Offset,
+		keepOpen: existing && info.TTY,
+		tty:      info.TTY,
+		window:   info.InputWindow,
+		ready:    make(chan struct{}, 1),
+		base:     info.InputOffset,
+		acked:    info.Offset,
 	}
 	o.room.L = &o.mu
 	return o
@@ -80,7 +84,7 @@ func (o *outbox) fill(r io.Reader) {
 		n, err := r.Read(buf[:min(room, len(buf))])
 		o.mu.Lock()
 		o.input = append(o.input, buf[:n]...)
-		o.eof = err != nil
+		o.eof = err != nil && !o.keepOpen
 		if err != nil && !errors.Is(err, io.EOF) {
 			o.inputErr = fmt.Errorf("read the command's input: %w", err)
 		}
@@ -139,7 +143,12 @@ func (o *outbox) rewind(info message) error {
 		return errors.New("the machine no longer knows how much of the input it got")
 	}
 	o.dropLocked(int(taken))
-	o.sent, o.eofSent = 0, info.InputClosed
+	o.sent = 0
+	if !o.tty {
+		o.eofSent = info.InputClosed
+	} else if len(o.input) > 0 {
+		o.eofSent = false // a terminal keeps no record of it, but it follows this input
+	}
 	if o.size != nil {
 		return o.queueLocked(*o.size)
 	}
@@ -219,8 +228,11 @@ func (o *outbox) next() (websocket.MessageType, []byte) {
 			return websocket.MessageBinary, chunk
 		}
 		return websocket.MessageBinary, append([]byte{frameStdin}, chunk...)
-	case o.eof && !o.eofSent && !o.tty:
+	case o.eof && !o.eofSent:
 		o.eofSent = true
+		if o.tty {
+			return websocket.MessageText, []byte(`{"type":"eof"}`)
+		}
 		return websocket.MessageBinary, []byte{frameStdinEOF}
 	}
 	return 0, nil

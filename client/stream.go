@@ -113,7 +113,7 @@ func read(ctx context.Context, conn *websocket.Conn) (websocket.MessageType, []b
 
 func (s *stream) start(conn *websocket.Conn, info message) {
 	s.first, s.offset = info, info.Offset
-	s.outbox = newOutbox(info)
+	s.outbox = newOutbox(info, s.cmd.existing)
 	ctx, cancel := context.WithCancelCause(s.cmd.ctx)
 	s.cancel = cancel
 	if s.cmd.Stdin != nil {

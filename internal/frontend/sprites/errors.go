@@ -1,0 +1,153 @@
+package sprites
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"unicode"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+// Kinds of fault that only this front end has.
+const (
+	forbidden        fault.Kind = "forbidden"
+	methodNotAllowed fault.Kind = "method_not_allowed"
+	guestTimeout     fault.Kind = "timeout"
+)
+
+// maxGuestText bounds an error's text that came from a guest, in bytes. The
+// whole body then fits the 1 KiB that WebSocket clients keep of a refusal.
+const maxGuestText = 400
+
+var statusByKind = map[fault.Kind]int{
+	fault.Invalid:      http.StatusBadRequest,
+	fault.Unauthorized: http.StatusUnauthorized,
+	fault.NotFound:     http.StatusNotFound,
+	fault.Conflict:     http.StatusConflict,
+	fault.Gone:         http.StatusGone,
+	fault.TooLarge:     http.StatusRequestEntityTooLarge,
+	fault.NoSpace:      http.StatusInsufficientStorage,
+	fault.Unavailable:  http.StatusServiceUnavailable,
+	forbidden:          http.StatusForbidden,
+	methodNotAllowed:   http.StatusMethodNotAllowed,
+	guestTimeout:       http.StatusGatewayTimeout,
+}
+
+// kindByErrno has the errors of a guest's system calls that the caller can mend.
+var kindByErrno = map[string]fault.Kind{
+	"ENOENT":       fault.NotFound,
+	"EEXIST":       fault.Conflict,
+	"ENOTEMPTY":    fault.Conflict,
+	"EBUSY":        fault.Conflict,
+	"ETXTBSY":      fault.Conflict,
+	"EAGAIN":       fault.Conflict, // the machine is at its limit of processes
+	"ENOMEM":       fault.Conflict,
+	"EACCES":       forbidden,
+	"EPERM":        forbidden,
+	"EROFS":        forbidden,
+	"EINVAL":       fault.Invalid,
+	"EISDIR":       fault.Invalid,
+	"ENOTDIR":      fault.Invalid,
+	"ELOOP":        fault.Invalid,
+	"ENAMETOOLONG": fault.Invalid,
+	"E2BIG":        fault.TooLarge,
+	"EFBIG":        fault.TooLarge,
+	"ENOSPC":       fault.NoSpace,
+	"EDQUOT":       fault.NoSpace,
+}
+
+// failure is an error as a client sees it.
+type failure struct {
+	status int
+	// Error is a code, except about a file: there the SDKs want the text in it,
+	// and the name of an errno in Code.
+	Error   string `json:"error"`
+	Message string `json:"message"`
+	Code    string `json:"code,omitempty"`
+	Path    string `json:"path,omitempty"`
+}
+
+// fileError marks an error of a file route.
+type fileError struct{ error }
+
+func (e fileError) Unwrap() error { return e.error }
+
+func newFailure(kind fault.Kind, message string) failure {
+	status, ok := statusByKind[kind]
+	if !ok {
+		status = http.StatusInternalServerError
+	}
+	return failure{status: status, Error: string(kind), Message: message}
+}
+
+// explain is the one place where errors become statuses and words for a client.
+// It logs those whose own words may hold details of the host.
+func (a *api) explain(r *http.Request, err error) failure {
+	if e, ok := errors.AsType[*fault.Error](err); ok {
+		return newFailure(e.Kind, e.Message)
+	}
+	if e, ok := errors.AsType[*wire.Error](err); ok {
+		if _, onFile := errors.AsType[fileError](err); onFile {
+			return fileFailure(e)
+		}
+		return commandFailure(e)
+	}
+	switch {
+	case r.Context().Err() != nil:
+		return newFailure(fault.Internal, "the request was interrupted, because the server is stopping or the client left")
+	case errors.Is(err, guest.ErrLost):
+		// Not 503, which tells clients that nothing was started.
+		return newFailure(fault.Gone, "the machine was stopped, restored or destroyed, or it crashed")
+	case errors.Is(err, context.DeadlineExceeded):
+		return newFailure(guestTimeout, "the machine does not answer; if that lasts, restart it")
+	}
+	a.Log.ErrorContext(r.Context(), "request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+	return newFailure(fault.Internal, "the server failed; its log has the cause")
+}
+
+func errnoKind(code string) fault.Kind {
+	if kind, ok := kindByErrno[code]; ok {
+		return kind
+	}
+	return fault.Internal
+}
+
+func fileFailure(e *wire.Error) failure {
+	f := newFailure(errnoKind(e.Code), guestText(e.Error()))
+	f.Error, f.Code, f.Path = f.Message, guestText(e.Code), guestText(e.Path)
+	return f
+}
+
+func commandFailure(e *wire.Error) failure {
+	kind := errnoKind(e.Code)
+	switch {
+	case e.Code == wire.CodeNoSession:
+		kind = fault.NotFound
+	case e.Code == wire.CodeExited:
+		kind = fault.Gone
+	case e.Code == wire.CodeReplaced:
+		kind = fault.Conflict
+	case kind == fault.NotFound || kind == forbidden:
+		kind = fault.Invalid // a bad working directory; 404 would say that the machine is missing
+	}
+	return newFailure(kind, guestText(e.Error()))
+}
+
+// guestText makes a guest's words safe to print: short, and on one plain line.
+func guestText(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if b.Len() >= maxGuestText {
+			return b.String() + "…"
+		}
+		if !unicode.IsPrint(r) {
+			r = '?'
+		}
+		b.WriteRune(r)
+	}
+	return b.String()
+}

@@ -1,0 +1,217 @@
+package sprites
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+// treeLimit bounds the time that a guest may take to list or delete a tree.
+const treeLimit = 10 * time.Minute
+
+// fileQuery holds the parameters of all the file routes.
+type fileQuery struct {
+	path      wire.Path
+	mode      *uint32
+	recursive bool
+	pattern   string
+}
+
+func parseFileQuery(p *params) (fileQuery, error) {
+	q := fileQuery{
+		path:      wire.Path{Path: p.Get("path"), WorkingDir: p.Get("workingDir"), AsRoot: p.flag("asRoot", false)},
+		recursive: p.flag("recursive", false),
+		pattern:   p.Get("pattern"),
+	}
+	if q.path.Path == "" {
+		p.fail("the parameter path is required")
+	}
+	if strings.ContainsRune(q.path.Path+q.path.WorkingDir, 0) {
+		p.fail("a path cannot hold a NUL byte")
+	}
+	if _, err := path.Match(q.pattern, ""); err != nil {
+		p.fail("pattern must be a glob such as *.go, not %.50q", q.pattern)
+	}
+	if text := p.Get("mode"); text != "" {
+		bits, err := strconv.ParseUint(strings.TrimPrefix(text, "0o"), 8, 12)
+		if err != nil {
+			p.fail("mode must be octal, from 0000 to 7777, not %.50q", text)
+		}
+		q.mode = new(uint32(bits))
+	}
+	return q, p.err
+}
+
+type fileHandler func(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error
+
+// onFile makes a handler that keeps the machine awake while h runs.
+func (a *api) onFile(h fileHandler) handler {
+	return func(w http.ResponseWriter, r request) error {
+		q, err := parseFileQuery(parseParams(r.URL.RawQuery))
+		if err != nil {
+			return err
+		}
+		if err := a.checkUploadFits(r); err != nil {
+			return err
+		}
+		lease, err := a.Machines.Use(r.Context(), r.ref())
+		if err != nil {
+			return err
+		}
+		defer lease.Release()
+		if err := h(w, r, lease.Guest(), q); err != nil {
+			return fileError{err}
+		}
+		return nil
+	}
+}
+
+func (a *api) checkUploadFits(r request) error {
+	if r.ContentLength <= 0 {
+		return nil
+	}
+	info, err := a.Machines.Get(r.Context(), r.ref())
+	if err == nil && r.ContentLength > info.DiskBytes {
+		return fault.New(fault.TooLarge, "%d bytes cannot fit on the machine's disk of %d bytes", r.ContentLength, info.DiskBytes)
+	}
+	return err
+}
+
+type entry struct {
+	Name    string    `json:"name"`
+	Path    string    `json:"path"`
+	Type    string    `json:"type"`
+	Size    int64     `json:"size"`
+	Mode    string    `json:"mode"`
+	ModTime time.Time `json:"modTime"`
+	IsDir   bool      `json:"isDir"`
+}
+
+func toEntry(e wire.Entry) entry {
+	return entry{
+		Name:    e.Name,
+		Path:    e.Path,
+		Type:    e.Type,
+		Size:    e.Size,
+		Mode:    fmt.Sprintf("%04o", e.Mode&0o7777),
+		ModTime: guestTime(e.ModTime),
+		IsDir:   e.Type == wire.TypeDirectory,
+	}
+}
+
+// guestTime keeps a guest's time within the years that JSON can express.
+func guestTime(t time.Time) time.Time {
+	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
+		return time.Unix(0, 0).UTC()
+	}
+	return t
+}
+
+func (a *api) readFile(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
+	contents, e, err := g.ReadFile(r.Context(), q.path)
+	if err != nil {
+		return err
+	}
+	defer contents.Close()
+	w.Header().Set("Content-Length", strconv.FormatInt(e.Size, 10))
+	return download(w, contents, "application/octet-stream")
+}
+
+func (a *api) readTar(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
+	archive, err := g.ReadTar(r.Context(), q.path)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	return download(w, archive, "application/x-tar")
+}
+
+// download streams contents. A failure midway breaks the connection before the
+// body's end, which every HTTP client reports.
+func download(w http.ResponseWriter, contents io.Reader, contentType string) error {
+	w.Header().Set("Content-Type", contentType)
+	n, err := io.Copy(w, contents)
+	if err != nil && n > 0 {
+		panic(http.ErrAbortHandler)
+	}
+	return err
+}
+
+// upload is a request's body whose failures are the client's, not the server's.
+type upload struct{ body io.Reader }
+
+func (u upload) Read(p []byte) (int, error) {
+	n, err := u.body.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = errBodyCut
+	}
+	return n, err
+}
+
+func (a *api) writeFile(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
+	// The SDKs make a directory by writing a file into it, whatever they send as mkdirParents.
+	written, err := g.WriteFile(r.Context(), wire.Write{Path: q.path, Mode: q.mode, MkdirParents: true}, upload{r.Body})
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, toEntry(written))
+	return nil
+}
+
+func (a *api) writeTar(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
+	if err := g.WriteTar(r.Context(), q.path, upload{r.Body}); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (a *api) statFile(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
+	ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
+	defer cancel()
+	e, err := g.Stat(ctx, q.path)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, toEntry(e))
+	return nil
+}
+
+func (a *api) listFiles(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
+	ctx, cancel := context.WithTimeout(r.Context(), treeLimit)
+	defer cancel()
+	entries, err := g.List(ctx, wire.List{Path: q.path, Recursive: q.recursive, Pattern: q.pattern})
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, struct {
+		Path    string  `json:"path"`
+		Entries []entry `json:"entries"`
+		Count   int     `json:"count"`
+	}{q.path.Path, convert(entries, toEntry), len(entries)})
+	return nil
+}
+
+func (a *api) deleteFile(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
+	ctx, cancel := context.WithTimeout(r.Context(), treeLimit)
+	defer cancel()
+	deleted, err := g.Delete(ctx, wire.Delete{Path: q.path, Recursive: q.recursive})
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, struct { // the Go SDK rejects 204
+		Deleted []string `json:"deleted"`
+		Count   int      `json:"count"`
+	}{orEmpty(deleted), len(deleted)})
+	return nil
+}

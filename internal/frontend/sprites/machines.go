@@ -1,0 +1,292 @@
+package sprites
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+// pageSize is the default and the most. SDKs that ask for more get this many.
+const pageSize = 50
+
+const (
+	mebibyte = 1 << 20
+	gibibyte = 1 << 30
+)
+
+// statusByState gives the Sprites word for each state.
+var statusByState = map[machine.State]string{
+	machine.Running:    "running",
+	machine.Paused:     "warm",
+	machine.Hibernated: "cold",
+	machine.Stopped:    "cold",
+}
+
+type sprite struct {
+	ID            string            `json:"id"`
+	Name          string            `json:"name"`
+	Organization  string            `json:"organization"`
+	Status        string            `json:"status"`
+	Config        spriteConfig      `json:"config"`
+	Environment   map[string]string `json:"environment,omitempty"`
+	Labels        []string          `json:"labels"`
+	CreatedAt     time.Time         `json:"created_at"`
+	UpdatedAt     time.Time         `json:"updated_at"`
+	LastRunningAt time.Time         `json:"last_running_at,omitzero"`
+	LastWarmingAt time.Time         `json:"last_warming_at,omitzero"`
+
+	State           machine.State `json:"state"`
+	Isolation       string        `json:"isolation"`
+	IsolationReason string        `json:"isolation_reason"`
+	Image           string        `json:"image"`
+	CPUs            int           `json:"cpus"`
+	MemoryBytes     int64         `json:"memory_bytes"`
+	DiskBytes       int64         `json:"disk_bytes"`
+	Processes       int           `json:"processes"`
+	Parent          string        `json:"parent,omitempty"`
+}
+
+type spriteConfig struct {
+	CPUs      int   `json:"cpus"`
+	RAMMB     int64 `json:"ram_mb"`
+	StorageGB int64 `json:"storage_gb"`
+}
+
+func toSprite(m machine.Info) sprite {
+	return sprite{
+		ID:            m.ID,
+		Name:          m.Name,
+		Organization:  m.Org,
+		Status:        statusByState[m.State],
+		Config:        spriteConfig{CPUs: m.CPUs, RAMMB: m.MemoryBytes / mebibyte, StorageGB: m.DiskBytes / gibibyte},
+		Environment:   m.Env,
+		Labels:        orEmpty(m.Labels),
+		CreatedAt:     m.Created.UTC(),
+		UpdatedAt:     m.Updated.UTC(),
+		LastRunningAt: m.LastRunning.UTC(),
+		LastWarmingAt: m.LastPaused.UTC(),
+
+		State:           m.State,
+		Isolation:       m.Isolation,
+		IsolationReason: m.IsolationReason,
+		Image:           m.Image,
+		CPUs:            m.CPUs,
+		MemoryBytes:     m.MemoryBytes,
+		DiskBytes:       m.DiskBytes,
+		Processes:       m.Processes,
+		Parent:          m.Parent,
+	}
+}
+
+type createRequest struct {
+	Name   string `json:"name"`
+	Config struct {
+		CPUs      int   `json:"cpus"`
+		RAMMB     int64 `json:"ram_mb"`
+		StorageGB int64 `json:"storage_gb"`
+		// Early versions of the JavaScript SDK use these spellings.
+		OldRAMMB     int64 `json:"ramMB"`
+		OldStorageGB int64 `json:"storageGB"`
+	} `json:"config"`
+	Environment map[string]string `json:"environment"`
+	Labels      []string          `json:"labels"`
+	Runtime     string            `json:"runtime"`
+
+	Image       string `json:"image"`
+	Isolation   string `json:"isolation"`
+	CPUs        int    `json:"cpus"`
+	MemoryBytes int64  `json:"memory_bytes"`
+	DiskBytes   int64  `json:"disk_bytes"`
+	Processes   int    `json:"processes"`
+}
+
+// options merges the two ways to give a size. The manager judges the result.
+func (c createRequest) options() (machine.Options, error) {
+	ramMB := cmp.Or(c.Config.RAMMB, c.Config.OldRAMMB)
+	storageGB := cmp.Or(c.Config.StorageGB, c.Config.OldStorageGB)
+	for _, size := range []struct {
+		name         string
+		value, limit int64
+	}{
+		{"config.cpus", int64(c.Config.CPUs), math.MaxInt32},
+		{"config.ram_mb", ramMB, math.MaxInt64 / mebibyte},
+		{"config.storage_gb", storageGB, math.MaxInt64 / gibibyte},
+		{"cpus", int64(c.CPUs), math.MaxInt32},
+		{"memory_bytes", c.MemoryBytes, math.MaxInt64},
+		{"disk_bytes", c.DiskBytes, math.MaxInt64},
+		{"processes", int64(c.Processes), math.MaxInt32},
+	} {
+		if size.value < 0 || size.value > size.limit {
+			return machine.Options{}, fault.New(fault.Invalid, "%s cannot be %d; leave it out for the default", size.name, size.value)
+		}
+	}
+	if c.Image == "" && c.Runtime != "default" {
+		c.Image = c.Runtime
+	}
+	return machine.Options{
+		Image:       c.Image,
+		Isolation:   c.Isolation,
+		CPUs:        cmp.Or(c.CPUs, c.Config.CPUs),
+		MemoryBytes: cmp.Or(c.MemoryBytes, ramMB*mebibyte),
+		DiskBytes:   cmp.Or(c.DiskBytes, storageGB*gibibyte),
+		Processes:   c.Processes,
+		Env:         c.Environment,
+		Labels:      c.Labels,
+	}, nil
+}
+
+func (a *api) createMachine(w http.ResponseWriter, r request) error {
+	var body createRequest
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	options, err := body.options()
+	if err != nil {
+		return err
+	}
+	info, err := a.Machines.Create(r.Context(), machine.Ref{Org: r.principal.Org, Name: body.Name}, options)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusCreated, toSprite(info))
+	return nil
+}
+
+type counts struct {
+	Name    string `json:"name"`
+	Running int    `json:"running"`
+	Warm    int    `json:"warm"`
+	Cold    int    `json:"cold"`
+}
+
+type spritePage struct {
+	Sprites []sprite `json:"sprites"`
+	HasMore bool     `json:"has_more"`
+	Next    string   `json:"next_continuation_token,omitempty"`
+	// The Go SDK reads the counts under org, and the others at the top.
+	counts
+	Org counts `json:"org"`
+}
+
+func parseList(p *params) (machine.ListOptions, error) {
+	after, err := base64.RawURLEncoding.DecodeString(p.Get("continuation_token"))
+	if err != nil {
+		p.fail("continuation_token must be the next_continuation_token of an earlier page")
+	}
+	limit := min(cmp.Or(p.count("max_results", math.MaxInt32), pageSize), pageSize)
+	return machine.ListOptions{Prefix: p.Get("prefix"), After: string(after), Limit: int(limit)}, p.err
+}
+
+func (a *api) listMachines(w http.ResponseWriter, r request) error {
+	options, err := parseList(parseParams(r.URL.RawQuery))
+	if err != nil {
+		return err
+	}
+	page, err := a.Machines.List(r.Context(), r.principal.Org, options)
+	if err != nil {
+		return err
+	}
+	total := counts{
+		Name:    r.principal.Org,
+		Running: page.Counts[machine.Running],
+		Warm:    page.Counts[machine.Paused],
+		Cold:    page.Counts[machine.Hibernated] + page.Counts[machine.Stopped],
+	}
+	answer := spritePage{Sprites: convert(page.Machines, toSprite), counts: total, Org: total}
+	if n := len(page.Machines); page.More && n > 0 {
+		answer.HasMore, answer.Next = true, base64.RawURLEncoding.EncodeToString([]byte(page.Machines[n-1].Name))
+	}
+	writeJSON(w, http.StatusOK, answer)
+	return nil
+}
+
+// answerMachine makes a handler of an operation that takes only a machine.
+func answerMachine(operation func(context.Context, machine.Ref) (machine.Info, error)) handler {
+	return func(w http.ResponseWriter, r request) error {
+		info, err := operation(r.Context(), r.ref())
+		if err != nil {
+			return err
+		}
+		writeJSON(w, http.StatusOK, toSprite(info))
+		return nil
+	}
+}
+
+func (a *api) updateMachine(w http.ResponseWriter, r request) error {
+	var body struct {
+		Labels      []string `json:"labels"`
+		ClearLabels bool     `json:"clear_labels"` // the Go SDK cannot send an empty list
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	return answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
+		if body.Labels == nil && !body.ClearLabels {
+			return a.Machines.Get(ctx, ref)
+		}
+		return a.Machines.SetLabels(ctx, ref, body.Labels)
+	})(w, r)
+}
+
+func (a *api) destroyMachine(w http.ResponseWriter, r request) error {
+	if err := a.Machines.Destroy(r.Context(), r.ref()); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (a *api) restartMachine(w http.ResponseWriter, r request) error {
+	info, err := a.Machines.Restart(r.Context(), r.ref())
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, struct {
+		sprite
+		SpriteName string `json:"sprite_name"`
+		MachineID  string `json:"machine_id"`
+		Message    string `json:"message"`
+	}{toSprite(info), info.Name, info.ID, "restarted"})
+	return nil
+}
+
+func (a *api) forkMachine(w http.ResponseWriter, r request) error {
+	var body struct {
+		Names    []string `json:"names"`
+		DiskOnly bool     `json:"disk_only"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	copies, err := a.Machines.Fork(r.Context(), r.ref(), machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly})
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusCreated, struct {
+		Sprites []sprite `json:"sprites"`
+	}{convert(copies, toSprite)})
+	return nil
+}
+
+type event struct {
+	Time    time.Time `json:"time"`
+	Type    string    `json:"type"`
+	Message string    `json:"message"`
+}
+
+func (a *api) listEvents(w http.ResponseWriter, r request) error {
+	events, err := a.Machines.Events(r.Context(), r.ref())
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, struct {
+		Events []event `json:"events"`
+	}{convert(events, func(e machine.Event) event { return event{e.Time.UTC(), e.Type, e.Message} })})
+	return nil
+}

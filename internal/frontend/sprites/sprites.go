@@ -1,0 +1,188 @@
+// Package sprites serves roost's REST API: the API of Fly.io Sprites, with
+// roost's own routes, fields and parameters beside theirs. docs/openapi.yaml
+// describes it.
+//
+// Where the code looks odd, it follows what one of the Sprites SDKs needs, and a
+// comment says which.
+package sprites
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+// protocolVersion is sent as Sprite-Version. The Go SDK takes any release
+// version to mean that it can attach at /exec/{id}.
+const protocolVersion = "v1.0.0"
+
+// Config is what the API serves.
+type Config struct {
+	Machines *machine.Manager
+	Tokens   *auth.Tokens
+	Version  string       // of roost
+	Log      *slog.Logger // nil means slog.Default
+}
+
+type api struct {
+	Config
+	mux *http.ServeMux
+}
+
+// request is an HTTP request and the principal that sent it.
+type request struct {
+	*http.Request
+	principal auth.Principal
+}
+
+// ref names the machine in the request's path.
+func (r request) ref() machine.Ref {
+	return machine.Ref{Org: r.principal.Org, Name: r.PathValue("name")}
+}
+
+// handler returns an error only if it has not begun its response.
+type handler func(w http.ResponseWriter, r request) error
+
+type route struct {
+	method, path string
+	handle       handler
+}
+
+// publicRoutes are all the routes that answer without a credential.
+func (a *api) publicRoutes() []route {
+	return []route{
+		{http.MethodGet, "/healthz", a.health},
+	}
+}
+
+func (a *api) privateRoutes() []route {
+	const one = "/v1/sprites/{name}"
+	return []route{
+		{http.MethodGet, "/v1/server", a.serverInfo},
+
+		{http.MethodPost, "/v1/sprites", a.createMachine},
+		{http.MethodGet, "/v1/sprites", a.listMachines},
+		{http.MethodGet, one, answerMachine(a.Machines.Get)},
+		{http.MethodPut, one, a.updateMachine},
+		{http.MethodDelete, one, a.destroyMachine},
+		{http.MethodPost, one + "/pause", answerMachine(a.Machines.Pause)},
+		{http.MethodPost, one + "/hibernate", answerMachine(a.Machines.Hibernate)},
+		{http.MethodPost, one + "/wake", answerMachine(a.Machines.Wake)},
+		{http.MethodPost, one + "/stop", answerMachine(a.Machines.Stop)},
+		{http.MethodPost, one + "/restart", a.restartMachine},
+		{http.MethodPost, one + "/fork", a.forkMachine},
+		{http.MethodGet, one + "/events", a.listEvents},
+
+		{http.MethodGet, one + "/exec", a.getExec},
+		{http.MethodPost, one + "/exec", a.postExec},
+		{http.MethodGet, one + "/exec/{id}", a.getSession},
+		{http.MethodPost, one + "/exec/{id}/kill", a.killSession},
+
+		{http.MethodGet, one + "/fs/read", a.onFile(a.readFile)},
+		{http.MethodPut, one + "/fs/write", a.onFile(a.writeFile)},
+		{http.MethodGet, one + "/fs/list", a.onFile(a.listFiles)},
+		{http.MethodGet, one + "/fs/stat", a.onFile(a.statFile)},
+		{http.MethodDelete, one + "/fs/delete", a.onFile(a.deleteFile)},
+		{http.MethodGet, one + "/fs/tar", a.onFile(a.readTar)},
+		{http.MethodPut, one + "/fs/tar", a.onFile(a.writeTar)},
+
+		{http.MethodPost, one + "/checkpoint", a.createCheckpoint},
+		{http.MethodGet, one + "/checkpoints", a.listCheckpoints},
+		{http.MethodGet, one + "/checkpoints/{id}", a.getCheckpoint},
+		{http.MethodDelete, one + "/checkpoints/{id}", a.deleteCheckpoint},
+		{http.MethodPost, one + "/checkpoints/{id}/restore", a.restoreCheckpoint},
+	}
+}
+
+// New returns the handler of the whole API. It must sit at the root of its host.
+func New(config Config) http.Handler {
+	config.Log = cmp.Or(config.Log, slog.Default())
+	a := &api{Config: config, mux: http.NewServeMux()}
+	allowed := map[string][]string{}
+	for _, r := range a.publicRoutes() {
+		a.mux.Handle(r.method+" "+r.path, a.serve(r.handle))
+		allowed[r.path] = append(allowed[r.path], r.method)
+	}
+	for _, r := range a.privateRoutes() {
+		a.mux.Handle(r.method+" "+r.path, a.serve(a.authenticated(r.handle)))
+		allowed[r.path] = append(allowed[r.path], r.method)
+	}
+	for path, methods := range allowed {
+		a.mux.Handle(path, a.serve(a.authenticated(wrongMethod(methods))))
+	}
+	// This answers /control too, which sends every SDK to the routes above.
+	a.mux.Handle("/", a.serve(a.authenticated(noRoute)))
+	return a
+}
+
+func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Sprite-Version", protocolVersion)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	// The mux would redirect, and /v1/sprites//stop would reach a machine named stop.
+	if p := r.URL.EscapedPath(); p != path.Clean(p) {
+		a.serve(a.authenticated(noRoute)).ServeHTTP(w, r)
+		return
+	}
+	a.mux.ServeHTTP(w, r)
+}
+
+func (a *api) serve(h handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := h(w, request{Request: r}); err != nil {
+			f := a.explain(r, err)
+			writeJSON(w, f.status, f)
+		}
+	})
+}
+
+func (a *api) authenticated(h handler) handler {
+	return func(w http.ResponseWriter, r request) (err error) {
+		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+			err = fault.New(fault.Unauthorized, "this request needs a token, sent as the header Authorization: Bearer TOKEN")
+		} else {
+			r.principal, err = a.Tokens.Check(r.Context(), token)
+		}
+		if err != nil {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			return err
+		}
+		return h(w, r)
+	}
+}
+
+func noRoute(_ http.ResponseWriter, r request) error {
+	return fault.New(fault.NotFound, "the API has no route %.200q", r.URL.Path)
+}
+
+func wrongMethod(allowed []string) handler {
+	list := strings.Join(allowed, ", ")
+	return func(w http.ResponseWriter, r request) error {
+		w.Header().Set("Allow", list)
+		return fault.New(methodNotAllowed, "this route takes %s, not %.20s", list, r.Method)
+	}
+}
+
+func (a *api) health(w http.ResponseWriter, _ request) error {
+	writeJSON(w, http.StatusOK, struct {
+		Status string `json:"status"`
+	}{"ok"})
+	return nil
+}
+
+func (a *api) serverInfo(w http.ResponseWriter, _ request) error {
+	host := a.Machines.Host()
+	writeJSON(w, http.StatusOK, struct {
+		Version         string `json:"version"`
+		Isolation       string `json:"isolation"`
+		IsolationReason string `json:"isolation_reason"`
+		Accel           string `json:"accel,omitempty"`
+	}{a.Version, host.Isolation, host.IsolationReason, host.Accel})
+	return nil
+}
