@@ -230,6 +230,15 @@ func (c *Cmd) SessionID() string {
 	return c.stream.first.SessionID
 }
 
+// HasTTY reports whether the command runs on a terminal. For a Cmd from
+// [Machine.Attach], that is known once Start has returned.
+func (c *Cmd) HasTTY() bool {
+	if c.stream == nil {
+		return c.TTY
+	}
+	return c.stream.first.TTY
+}
+
 // Dropped returns how many bytes of earlier output the machine no longer had
 // when the Cmd attached.
 func (c *Cmd) Dropped() int64 {
