@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"errors"
+	"io"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/agent/account"
+	"github.com/roostvm/roost/internal/agent/errno"
+	"github.com/roostvm/roost/internal/agent/files"
+	"github.com/roostvm/roost/internal/tartree"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+// onPath runs op on the absolute path, as the user that p asks for.
+func (s *Server) onPath(p wire.Path, op func(path string) error) error {
+	user := s.config.User()
+	path, err := files.Resolve(p, user.Home)
+	if err != nil {
+		return err
+	}
+	if p.AsRoot {
+		user = account.User{}
+	}
+	return errno.At(path, user.Do(func() error { return op(path) }))
+}
+
+func (c *call) stat(path string) error { return c.reply(files.Stat(path)) }
+
+func (c *call) readFile(path string) error {
+	return files.Read(path, func(entry wire.Entry, r io.Reader) error {
+		return c.download(entry, func(w io.Writer) error {
+			_, err := io.Copy(w, r)
+			return err
+		})
+	})
+}
+
+func (c *call) writeFile(path string, w wire.Write) error {
+	return c.reply(files.Write(path, w, c.upload()))
+}
+
+func (c *call) list(path string, l wire.List) error {
+	c.watchForHangUp()
+	return c.end(files.List(path, l, func(entry wire.Entry) error { return c.queueJSON(wire.KindItem, entry) }))
+}
+
+func (c *call) delete(path string, d wire.Delete) error {
+	c.watchForHangUp()
+	// Well under what the host takes, so that a long report never fails a delete.
+	const maxReportBytes = 8 << 20
+	count, size := 0, 0
+	return c.end(files.Delete(path, d, func(removed string) error {
+		if count, size = count+1, size+len(removed); count > wire.MaxItems || size > maxReportBytes {
+			return nil
+		}
+		return c.queueJSON(wire.KindItem, removed)
+	}))
+}
+
+func (c *call) readTar(path string) error {
+	entry, err := files.Stat(path)
+	if err != nil {
+		return err
+	}
+	if entry.Type != wire.TypeDirectory {
+		return unix.ENOTDIR
+	}
+	return treeError(c.download(entry, func(w io.Writer) error { return tartree.Pack(w, path) }))
+}
+
+func (c *call) writeTar(path string) error {
+	archive := c.upload()
+	if err := tartree.Unpack(archive, path); err != nil {
+		return treeError(err)
+	}
+	// Padding may follow the archive's end marker.
+	if _, err := io.Copy(io.Discard, archive); err != nil {
+		return err
+	}
+	return c.stat(path)
+}
+
+// treeError keeps the name of the file in the tree that a failure is about.
+func treeError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, tartree.ErrInvalid):
+		return errno.New(unix.EINVAL, "%v", err)
+	default:
+		return errno.Wire(err)
+	}
+}

@@ -1,0 +1,126 @@
+package proc
+
+import (
+	"cmp"
+	"log"
+	"os"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// growthPerCPU is the fastest that one CPU is taken to fill fresh memory, in
+	// bytes per second.
+	growthPerCPU = 2 << 30
+	// overshoot is how far use may pass the limit between two looks. The host
+	// allows a sandbox at least twice as much.
+	overshoot = 256 << 20
+
+	minLook, maxLook = 5 * time.Millisecond, 2 * time.Second
+)
+
+// MemoryGuard stands in for the OOM killer that gVisor lacks. Without it the
+// host's would end the whole sandbox.
+type MemoryGuard struct {
+	spawner *Spawner
+	limit   atomic.Int64
+	changed chan struct{}
+}
+
+// NewMemoryGuard starts a guard, which runs as long as the process does. It
+// kills nothing until it has a limit.
+func NewMemoryGuard(spawner *Spawner) *MemoryGuard {
+	g := &MemoryGuard{spawner: spawner, changed: make(chan struct{}, 1)}
+	go g.run()
+	return g
+}
+
+// Limit sets the use beyond which the largest process is killed; zero is none.
+func (g *MemoryGuard) Limit(bytes int64) {
+	if g.limit.Swap(bytes) != bytes {
+		select {
+		case g.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (g *MemoryGuard) run() {
+	for {
+		g.spawner.reaper.AwaitChild()
+		wait := maxLook
+		if limit := g.limit.Load(); limit > 0 {
+			used := memoryInUse(limit)
+			if used > limit && g.killLargest() {
+				continue
+			}
+			wait = nextLook(limit-used, runtime.NumCPU())
+		}
+		select {
+		case <-time.After(wait):
+		case <-g.changed:
+		}
+	}
+}
+
+// nextLook is how long what is left lasts at the fastest growth.
+func nextLook(left int64, cpus int) time.Duration {
+	seconds := float64(left+overshoot) / float64(int64(cpus)*growthPerCPU)
+	return min(max(time.Duration(seconds*float64(time.Second)), minLook), maxLook)
+}
+
+// memoryInUse returns the memory that the host cannot reclaim, or a larger
+// figure while that is well under the limit.
+func memoryInUse(limit int64) int64 {
+	// sysinfo is cheap, but counts mapped files and stops at the total.
+	var info unix.Sysinfo_t
+	if unix.Sysinfo(&info) == nil && info.Freeram > 0 {
+		if used := int64(info.Totalram-info.Freeram) * int64(info.Unit); used < limit/4*3 {
+			return used
+		}
+	}
+	// gVisor scans its pages for this file, and counts tmpfs in AnonPages.
+	var buf [4096]byte
+	meminfo, _ := readSmall("/proc/meminfo", buf[:]) // unreadable counts as unused
+	return field(meminfo, "AnonPages:") << 10
+}
+
+// killLargest reports whether there was a process to kill.
+func (g *MemoryGuard) killLargest() bool {
+	entries := snapshot()
+	if len(entries) == 0 {
+		return false
+	}
+	victim := slices.MaxFunc(entries, func(a, b entry) int { return cmp.Compare(a.residentPages, b.residentPages) })
+	// Stopping it at once leaves time to find its command, which only a live
+	// process can tell.
+	_ = syscall.Kill(victim.pid, syscall.SIGSTOP) // it may have ended
+	g.spawner.blame(victim.pid)
+	_ = syscall.Kill(victim.pid, syscall.SIGKILL)
+	log.Printf("out of memory: killed process %d, which held %d MiB", victim.pid, victim.residentPages*int64(os.Getpagesize())>>20)
+	// Its memory counts until it is gone, and must not cost another its life.
+	Poll(2*time.Second, func() bool {
+		_, alive := readEntry(victim.pid)
+		return !alive
+	})
+	return true
+}
+
+// blame marks the command that a process belongs to as out of memory.
+func (s *Spawner) blame(pid int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for p := range s.running {
+		if slices.Contains(p.members(), pid) {
+			p.mu.Lock()
+			p.outOfMemory = true
+			p.mu.Unlock()
+			return
+		}
+	}
+}

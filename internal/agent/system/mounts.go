@@ -1,0 +1,61 @@
+package system
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/agent/proc"
+)
+
+const cgroupRoot = "/sys/fs/cgroup"
+
+func mount(fstype, target, options string) error {
+	if err := os.MkdirAll(target, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(fstype, target, fstype, unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+		return fmt.Errorf("mount %s on %s: %w", fstype, target, err)
+	}
+	return nil
+}
+
+func mountCgroups(boundary Boundary) (*proc.Cgroups, error) {
+	if boundary == VM {
+		if err := mount("cgroup2", cgroupRoot, ""); err != nil {
+			return nil, err
+		}
+		return proc.NewCgroupsV2(cgroupRoot)
+	}
+	// job is a controller of gVisor's own that controls nothing.
+	const pids, job = cgroupRoot + "/pids", cgroupRoot + "/job"
+	err := errors.Join(
+		mount("tmpfs", cgroupRoot, "mode=755,size=1048576"),
+		mount("cgroup", pids, "pids"),
+		mount("cgroup", job, "job"),
+	)
+	if err != nil {
+		return nil, err
+	}
+	return proc.NewCgroupsV1(pids, job)
+}
+
+// mountScratch mounts the filesystems that live in memory. No kill frees their
+// contents, so together they get well under all of it.
+func mountScratch(boundary Boundary) error {
+	total := totalMemory()
+	err := errors.Join(
+		mount("tmpfs", "/run", fmt.Sprintf("mode=755,size=%d", total/8)),
+		os.Mkdir("/run/lock", 0o755),
+		unix.Chmod("/run/lock", 0o1777),
+	)
+	if boundary == VM {
+		return err // the kernel gives /dev/shm half
+	}
+	// runsc puts a tmpfs on /tmp if that is empty, and gives its own no bound.
+	_ = unix.Unmount("/tmp", unix.MNT_DETACH)
+	_ = unix.Unmount("/dev/shm", unix.MNT_DETACH)
+	return errors.Join(err, mount("tmpfs", "/dev/shm", fmt.Sprintf("mode=1777,size=%d", total/2)))
+}

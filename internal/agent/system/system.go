@@ -1,0 +1,161 @@
+// Package system does what falls to a guest's first process: mounts, limits,
+// the clock, the network and the machine's identity.
+package system
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/agent/proc"
+)
+
+// shutdownGrace is how long processes have between SIGTERM and SIGKILL.
+const shutdownGrace = 2 * time.Second
+
+// Boundary says which kernel the guest runs on.
+type Boundary string
+
+// The boundaries, by the names that the agent is started with.
+const (
+	GVisor Boundary = "gvisor"
+	VM     Boundary = "vm"
+)
+
+// System is the running guest. SetClock, Sync and Shutdown are safe at any time;
+// the caller makes the other calls one at a time.
+type System struct {
+	// Spawner starts commands under the guest's limits.
+	Spawner *proc.Spawner
+
+	boundary Boundary
+	reaper   *proc.Reaper
+	cgroups  *proc.Cgroups
+	guard    *proc.MemoryGuard // under gVisor
+
+	memoryBytes int64
+	processes   int
+	networkUp   bool
+	bootIDBound bool
+	// recorded is closed when the last identity's files have been written.
+	recorded chan struct{}
+}
+
+// Boot readies the guest. Only PID 1 may call it, once.
+func Boot(boundary Boundary) (*System, error) {
+	deafen()
+	unix.Umask(0o022)
+	s := &System{boundary: boundary, reaper: proc.NewReaper(), recorded: make(chan struct{})}
+	close(s.recorded)
+	var err error
+	if s.cgroups, err = mountCgroups(boundary); err != nil {
+		return nil, fmt.Errorf("set up cgroups: %w", err)
+	}
+	s.Spawner = proc.NewSpawner(s.reaper, s.cgroups)
+	if boundary == GVisor {
+		s.guard = proc.NewMemoryGuard(s.Spawner)
+	}
+	// The owner may have put anything at these paths, and needs a way in to mend it.
+	if err := errors.Join(mountScratch(boundary), setResourceLimits(boundary)); err != nil {
+		log.Printf("boot: %v", err)
+	}
+	return s, nil
+}
+
+// deafen catches every signal, since Go would exit on several. Ignoring them
+// would pass on to the commands.
+func deafen() {
+	var signals []os.Signal
+	for n := syscall.Signal(1); n <= proc.LastSignal; n++ {
+		if n != unix.SIGCHLD && n != unix.SIGURG {
+			signals = append(signals, n)
+		}
+	}
+	signal.Notify(make(chan os.Signal, 1), signals...)
+}
+
+// setResourceLimits sets the limits that commands inherit.
+func setResourceLimits(boundary Boundary) error {
+	files := unix.Rlimit{Cur: 8192, Max: 1 << 19}
+	if boundary == GVisor {
+		// Each open file costs the sandbox a host descriptor, and a sandbox that
+		// runs out of those hangs.
+		files.Max = files.Cur
+	}
+	return errors.Join(
+		unix.Setrlimit(unix.RLIMIT_NOFILE, &files),
+		unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{Cur: 0, Max: unix.RLIM_INFINITY}),
+		unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}),
+	)
+}
+
+// SetClock sets the time of day. gVisor's is the host's already.
+func (s *System) SetClock(now time.Time) error {
+	if s.boundary == GVisor {
+		return nil
+	}
+	spec := unix.NsecToTimespec(now.UnixNano())
+	return os.NewSyscallError("set the clock", unix.ClockSettime(unix.CLOCK_REALTIME, &spec))
+}
+
+// Limit bounds the memory and the processes of all commands; zero is no limit.
+func (s *System) Limit(memoryBytes int64, processes int) error {
+	if memoryBytes == s.memoryBytes && processes == s.processes {
+		return nil
+	}
+	s.memoryBytes, s.processes = memoryBytes, processes
+	err := s.cgroups.LimitProcesses(processes)
+	if s.boundary == GVisor {
+		s.guard.Limit(memoryBytes)
+		return err
+	}
+	return errors.Join(err, s.cgroups.LimitMemory(commandMemory()), allowThreads(processes))
+}
+
+// commandMemory is what a VM's commands may use. The rest is kept for the agent
+// and the kernel, so that running out stalls and kills only commands.
+func commandMemory() int64 {
+	total := totalMemory()
+	return total - min(32<<20+total/64, total/4)
+}
+
+func totalMemory() int64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // fails only on a bad address
+	return int64(info.Totalram) * int64(info.Unit)
+}
+
+// allowThreads lifts the kernel's own limits above that of the commands. Go
+// ends a program that cannot start a thread.
+func allowThreads(processes int) error {
+	const spare, most = 32768, 1 << 22
+	limit := []byte(strconv.Itoa(min(processes+spare, most)))
+	return errors.Join(
+		os.WriteFile("/proc/sys/kernel/threads-max", limit, 0),
+		os.WriteFile("/proc/sys/kernel/pid_max", limit, 0),
+	)
+}
+
+// Sync writes all that is cached to the disk.
+func (s *System) Sync() { unix.Sync() }
+
+// Shutdown ends every other process and syncs.
+func (s *System) Shutdown() {
+	// kill fails only when there is nobody left to signal.
+	_ = unix.Kill(-1, unix.SIGTERM)
+	// An interactive shell ignores SIGTERM, and a stopped process cannot act on it.
+	s.Spawner.HangUp()
+	_ = unix.Kill(-1, unix.SIGCONT)
+	if !proc.Poll(shutdownGrace, s.reaper.Childless) {
+		_ = unix.Kill(-1, unix.SIGKILL)
+		proc.Poll(shutdownGrace/2, s.reaper.Childless)
+	}
+	s.Sync()
+}

@@ -1,0 +1,100 @@
+package system
+
+import (
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	// systemBundle is what curl, git, apt and OpenSSL read.
+	systemBundle = "etc/ssl/certs/ca-certificates.crt"
+	// localAuthorities is where update-ca-certificates finds ours, one to a file,
+	// when it makes the bundle anew.
+	localAuthorities = "usr/local/share/ca-certificates/roost"
+	// extraBundle holds ours alone. It is also the record of what was added.
+	extraBundle = "etc/ssl/roost-authorities.pem"
+	sudoRules   = "etc/sudoers.d/roost-environment"
+)
+
+// bundleVariables point at the system's bundle the programs that bring their own.
+var bundleVariables = []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"}
+
+const nodeVariable = "NODE_EXTRA_CA_CERTS"
+
+// trustEnv is the environment that goes with trust.
+func trustEnv(root string, authorities []byte) []string {
+	if len(certificates(string(authorities))) == 0 {
+		return nil
+	}
+	env := []string{nodeVariable + "=" + filepath.Join(root, extraBundle)}
+	for _, name := range bundleVariables {
+		env = append(env, name+"="+filepath.Join(root, systemBundle))
+	}
+	return env
+}
+
+// trust makes the system under root trust these extra authorities, in place of
+// those that it was given before.
+func trust(root string, authorities []byte) error {
+	recorded, _ := read(filepath.Join(root, extraBundle)) // none on a new disk
+	before, now := certificates(recorded), certificates(string(authorities))
+	if len(before) == 0 && len(now) == 0 {
+		return nil
+	}
+	err := edit(filepath.Join(root, systemBundle), 0o644, func(bundle string) string { return rebundle(bundle, before, now) })
+	if err != nil || slices.Equal(before, now) {
+		return err
+	}
+	if err := errors.Join(writeLocal(root, now), keepThroughSudo(root)); err != nil {
+		return err
+	}
+	return put(filepath.Join(root, extraBundle), strings.Join(now, ""), 0o644)
+}
+
+// certificates splits PEM into its certificates, each in the standard layout.
+func certificates(text string) []string {
+	var certs []string
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			certs = append(certs, string(pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})))
+		}
+	}
+	return certs
+}
+
+func rebundle(bundle string, before, now []string) string {
+	for _, cert := range before {
+		if !slices.Contains(now, cert) {
+			bundle = strings.Replace(bundle, cert, "", 1)
+		}
+	}
+	for _, cert := range now {
+		if strings.Contains(bundle, cert) {
+			continue
+		}
+		if bundle != "" && !strings.HasSuffix(bundle, "\n") {
+			bundle += "\n"
+		}
+		bundle += cert
+	}
+	return bundle
+}
+
+func writeLocal(root string, certs []string) error {
+	dir := filepath.Join(root, localAuthorities)
+	errs := []error{os.RemoveAll(dir)}
+	for i, cert := range certs {
+		errs = append(errs, put(filepath.Join(dir, fmt.Sprintf("roost-%d.crt", i+1)), cert, 0o644))
+	}
+	return errors.Join(errs...)
+}
+
+func keepThroughSudo(root string) error {
+	rule := fmt.Sprintf("Defaults env_keep += \"%s %s\"\n", nodeVariable, strings.Join(bundleVariables, " "))
+	return put(filepath.Join(root, sudoRules), rule, 0o440)
+}
