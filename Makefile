@@ -1,0 +1,67 @@
+# See CONTRIBUTING.md. Targets that need root use sudo when they do not have it.
+
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env "PATH=$(PATH)")
+export CGO_ENABLED := 0
+
+RUNSC := $(shell sed -n 's/^const Package = "\(.*\)"/\1/p' internal/driver/gvisor/gvisor.go)
+LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+SQLC := github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
+# A tool's directory is named after its version, so a new version is built anew.
+tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
+
+.PHONY: up down build programs test test-slow lint generate demo bench parts clean
+
+up: programs
+	@$(SUDO) bin/roost setup --check
+	@$(MAKE) --no-print-directory bin/runsc
+	@$(SUDO) bin/roost up
+
+down: programs
+	@$(SUDO) bin/roost down
+
+build: programs bin/runsc
+
+programs:
+	@scripts/need-go.sh
+	@scripts/step.sh "Building roost" go build -ldflags=-s -o bin/ ./cmd/roost ./cmd/roost-agent
+
+bin/runsc: $(call tool,$(RUNSC))
+	@mkdir -p bin && cp --remove-destination $< $@
+
+define install
+$(call tool,$1):
+	@scripts/need-go.sh
+	@GOBIN="$$(abspath $$(@D))" scripts/step.sh "Building $$(@F) (once; it takes minutes)" go install -ldflags=-s $1
+endef
+$(foreach package,$(RUNSC) $(LINT) $(SQLC),$(eval $(call install,$(package))))
+
+# Host packages, the base image and the guest kernel, kept for tests, demo and bench.
+parts: build
+	@$(SUDO) go run ./tools/prepare
+
+test: parts
+	$(SUDO) go test -timeout 20m ./...
+
+test-slow: parts
+	$(SUDO) go test -timeout 40m -tags slow -run '^TestSlow' ./...
+	scripts/fuzz.sh
+
+lint: $(call tool,$(LINT))
+	@scripts/need-packages.sh shellcheck
+	go vet -tags slow ./...
+	$< run
+	go mod tidy -diff
+	shellcheck .ci/run scripts/*.sh internal/image/base.sh
+
+generate: $(call tool,$(SQLC))
+	$< generate --file internal/store/sqlc.yaml
+
+demo: parts
+	@$(SUDO) go run ./tools/demo
+
+bench: parts
+	@scripts/need-packages.sh podman runc
+	@$(SUDO) go run ./tools/bench $(ARGS)
+
+clean:
+	rm -rf bin .tools

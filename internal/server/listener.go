@@ -1,0 +1,48 @@
+package server
+
+import (
+	"net"
+	"sync"
+)
+
+// listener can cut every connection that it has accepted. http.Server forgets
+// those that became WebSockets.
+type listener struct {
+	*net.TCPListener
+	open sync.Map // of *conn
+}
+
+func listen(address string) (*listener, error) {
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return &listener{TCPListener: l.(*net.TCPListener)}, nil
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	tcp, err := l.AcceptTCP()
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{TCPConn: tcp, listener: l}
+	l.open.Store(c, struct{}{})
+	return c, nil
+}
+
+func (l *listener) cut() {
+	l.Close()
+	for c := range l.open.Range {
+		c.(*conn).Close()
+	}
+}
+
+type conn struct {
+	*net.TCPConn
+	listener *listener
+}
+
+func (c *conn) Close() error {
+	c.listener.open.Delete(c)
+	return c.TCPConn.Close()
+}

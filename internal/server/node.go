@@ -1,0 +1,147 @@
+// Package server puts the parts together: a node that runs machines, and the API
+// in front of it.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"syscall"
+
+	"github.com/roostvm/roost/internal/blob"
+	"github.com/roostvm/roost/internal/cgroup"
+	"github.com/roostvm/roost/internal/config"
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/driver/gvisor"
+	"github.com/roostvm/roost/internal/driver/vm"
+	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/network"
+	"github.com/roostvm/roost/internal/parts"
+	"github.com/roostvm/roost/internal/setup"
+	"github.com/roostvm/roost/internal/store"
+	"github.com/roostvm/roost/internal/undo"
+)
+
+// node is an open data directory with its machines.
+type node struct {
+	lock     io.Closer
+	pool     *disk.Pool
+	store    *store.Store
+	network  *network.Network
+	machines *machine.Manager
+}
+
+func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node, err error) {
+	var u undo.Stack
+	defer u.RunIfError(&err)
+	n := &node{}
+	if err := errors.Join(s.Data.Check(), raiseFileLimit()); err != nil {
+		return nil, err
+	}
+	if n.lock, err = s.Data.Lock(); err != nil {
+		return nil, err
+	}
+	u.Push(n.lock.Close)
+	if n.network, err = network.New(network.Config{Allow: s.AllowPrivate, Log: log}); err != nil {
+		return nil, err
+	}
+	u.Push(n.network.Close)
+	cfg, err := machineConfig(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if n.pool, err = disk.OpenPool(ctx, s.Data.Pool(), s.Data.PoolFile()); err != nil {
+		return nil, fmt.Errorf("open the pool: %w", err)
+	}
+	u.Push(func() error {
+		if _, err := os.Stat(s.Data.Run()); err == nil {
+			return nil // machines may be running on it
+		}
+		return n.pool.Unmount(context.WithoutCancel(ctx))
+	})
+	if err := checkDatabase(s, n.pool); err != nil {
+		return nil, err
+	}
+	if n.store, err = store.Open(ctx, s.Data.Database()); err != nil {
+		return nil, err
+	}
+	u.Push(n.store.Close)
+	cfg.Store, cfg.Pool, cfg.Network, cfg.Log = n.store, n.pool, n.network, log
+	// An interrupted adoption would count as a machine's crash.
+	n.machines, err = machine.Open(context.WithoutCancel(ctx), cfg)
+	return n, err
+}
+
+// checkDatabase refuses to start without the database that the disks belong to,
+// since start-up would take them all for orphans and delete them.
+func checkDatabase(s config.Settings, pool *disk.Pool) error {
+	if info, err := os.Stat(s.Data.Database()); err == nil && info.Size() > 0 {
+		return nil
+	}
+	disks, err := pool.List(disk.Disks)
+	if err == nil && len(disks) > 0 {
+		err = fmt.Errorf("%s is missing or empty, but the pool holds %d disks; put the database back, or use a new data directory",
+			s.Data.Database(), len(disks))
+	}
+	return err
+}
+
+// machineConfig returns the part of the configuration that needs no closing.
+func machineConfig(ctx context.Context, s config.Settings) (machine.Config, error) {
+	blobs := blob.Open(s.Data.Blobs())
+	have, partsErr := parts.Current(blobs)
+	group, cgroupErr := cgroup.New(s.Data.Cgroup())
+	authorities, authoritiesErr := network.HostAuthorities()
+	if err := errors.Join(partsErr, cgroupErr, authoritiesErr); err != nil {
+		return machine.Config{}, err
+	}
+	choice := setup.Choose(ctx, s, have)
+	return machine.Config{
+		Blobs: blobs, Cgroup: group, RunDir: s.Data.Run(),
+		Host: machine.Host{Isolation: choice.Isolation, IsolationReason: choice.Reason, Accel: choice.Accel},
+		Boundaries: map[string]machine.Boundary{
+			config.GVisor: {Driver: gvisor.New(), Runtime: have.Runsc},
+			config.VM:     {Driver: vm.New(vm.Config{Accel: choice.Accel}), Runtime: have.Kernel, Virtual: true, Remark: choice.VMRemark},
+		},
+		Images: map[string]blob.Digest{image.Base: have.Base}, Agent: have.Agent, Authorities: authorities,
+		Idle: s.Idle, HibernateAfter: s.HibernateAfter,
+	}, nil
+}
+
+// raiseFileLimit is for the runtimes. Go raises its own limit, but gives children
+// the old one unless the program sets it.
+func raiseFileLimit() error {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	limit.Cur = limit.Max
+	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
+}
+
+// close leaves running machines as they are. With none, it leaves nothing on the
+// host but the data directory.
+func (n *node) close(ctx context.Context) error {
+	err := errors.Join(n.machines.Close(), n.network.Close(), n.store.Close())
+	released, releaseErr := n.machines.ReleaseHost()
+	if released {
+		err = errors.Join(err, n.pool.Unmount(ctx))
+	}
+	return errors.Join(err, releaseErr, n.lock.Close())
+}
+
+// Down hibernates the machines of a data directory that has no server, and
+// releases the host. It calls report for each machine that it puts to sleep.
+func Down(ctx context.Context, s config.Settings, log *slog.Logger, report func(machine.Info)) error {
+	s.Idle, s.HibernateAfter = 0, 0
+	s.Accel = config.TCG // nothing boots, so there is no need to probe KVM
+	n, err := openNode(ctx, s, log)
+	if err != nil {
+		return err
+	}
+	return errors.Join(n.machines.SleepAll(ctx, report), n.close(context.WithoutCancel(ctx)))
+}
