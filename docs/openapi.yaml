@@ -1,0 +1,904 @@
+openapi: 3.0.3
+info:
+  title: roost
+  version: v1
+  description: |
+    Persistent Linux machines that sleep, rewind and fork.
+
+    This is the API of Fly.io Sprites, where a machine is called a sprite, with
+    roost's own routes, fields and parameters beside theirs. `x-roost: true` marks
+    the additions. docs/api.md describes the exec protocols, which OpenAPI cannot
+    express.
+  license:
+    name: Apache-2.0
+servers:
+  - url: http://127.0.0.1:7700
+security:
+  - token: []
+tags:
+  - name: server
+  - name: machines
+  - name: exec
+  - name: files
+  - name: checkpoints
+
+paths:
+  /healthz:
+    get:
+      operationId: health
+      tags: [server]
+      x-roost: true
+      summary: Check that the server is serving
+      security: []
+      responses:
+        "200":
+          description: It is.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status]
+                properties:
+                  status: {type: string, enum: [ok]}
+
+  /v1/server:
+    get:
+      operationId: getServer
+      tags: [server]
+      x-roost: true
+      summary: Describe the server
+      responses:
+        "200":
+          description: The server.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Server"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites:
+    post:
+      operationId: createMachine
+      tags: [machines]
+      summary: Create a machine and boot it
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NewMachine"}
+      responses:
+        "201": {$ref: "#/components/responses/Machine"}
+        "409": {$ref: "#/components/responses/NameTaken"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listMachines
+      tags: [machines]
+      summary: List machines in order of name, waking none
+      parameters:
+        - {name: prefix, in: query, description: How the names start., schema: {type: string}}
+        - name: max_results
+          in: query
+          description: The size of a page. 0, or more than 50, means 50.
+          schema: {type: integer, minimum: 0, default: 50}
+        - name: continuation_token
+          in: query
+          description: The `next_continuation_token` of the page before.
+          schema: {type: string}
+      responses:
+        "200":
+          description: One page. The counts cover all of the organization's machines.
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Counts"
+                  - type: object
+                    required: [sprites, has_more, org]
+                    properties:
+                      sprites: {type: array, items: {$ref: "#/components/schemas/Machine"}}
+                      has_more: {type: boolean}
+                      next_continuation_token: {type: string}
+                      org: {$ref: "#/components/schemas/Counts"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getMachine
+      tags: [machines]
+      summary: Describe a machine without waking it
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: updateMachine
+      tags: [machines]
+      summary: Replace a machine's labels
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                labels:
+                  type: array
+                  items: {type: string}
+                  description: Left out, the labels stay as they are.
+                clear_labels: {type: boolean, description: The same as an empty list.}
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: destroyMachine
+      tags: [machines]
+      summary: Delete a machine with its disk and checkpoints
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/pause:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: pauseMachine
+      tags: [machines]
+      x-roost: true
+      summary: Freeze a machine in memory until its next use
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/hibernate:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: hibernateMachine
+      tags: [machines]
+      x-roost: true
+      summary: Save a machine's memory to disk until its next use
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/wake:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: wakeMachine
+      tags: [machines]
+      x-roost: true
+      summary: Make a machine run
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/stop:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: stopMachine
+      tags: [machines]
+      x-roost: true
+      summary: End a machine's processes and keep its disk
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/restart:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: restartMachine
+      tags: [machines]
+      summary: Stop a machine and boot it from its disk
+      responses:
+        "200":
+          description: The machine, running again.
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Machine"
+                  - type: object
+                    required: [sprite_name, machine_id, message]
+                    properties:
+                      sprite_name: {type: string}
+                      machine_id: {type: string}
+                      message: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fork:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: forkMachine
+      tags: [machines]
+      x-roost: true
+      summary: Copy a machine's disk and memory into new machines, all or none
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [names]
+              properties:
+                names: {type: array, minItems: 1, items: {$ref: "#/components/schemas/Name"}}
+                disk_only:
+                  type: boolean
+                  description: Boot the copies from the disk, without the source's processes.
+      responses:
+        "201":
+          description: The copies, running.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sprites]
+                properties:
+                  sprites: {type: array, items: {$ref: "#/components/schemas/Machine"}}
+        "409": {$ref: "#/components/responses/NameTaken"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/events:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: listEvents
+      tags: [machines]
+      x-roost: true
+      summary: List what happened to a machine unasked, such as crashes
+      responses:
+        "200":
+          description: The latest events, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events]
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/exec:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: execOrListSessions
+      tags: [exec]
+      summary: Run a command over a WebSocket, or without an upgrade list the sessions
+      parameters:
+        - $ref: "#/components/parameters/cmd"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/env"
+        - $ref: "#/components/parameters/dir"
+        - $ref: "#/components/parameters/stdin"
+        - $ref: "#/components/parameters/tty"
+        - $ref: "#/components/parameters/rows"
+        - $ref: "#/components/parameters/cols"
+        - $ref: "#/components/parameters/timeout"
+        - $ref: "#/components/parameters/maxRunAfterDisconnect"
+        - $ref: "#/components/parameters/detachable"
+        - $ref: "#/components/parameters/attachment"
+        - $ref: "#/components/parameters/offset"
+        - {name: id, in: query, description: Attach to this session and start nothing., schema: {type: string}}
+        - {name: session_id, in: query, description: The same as `id`., schema: {type: string}}
+        - name: include_exited
+          in: query
+          x-roost: true
+          description: List the ended commands that can still be attached to, as well.
+          schema: {type: boolean, default: false}
+      responses:
+        "101": {$ref: "#/components/responses/Socket"}
+        "200":
+          description: The sessions. A stopped machine has none, and is not booted.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sessions]
+                properties:
+                  sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: execOverHTTP
+      tags: [exec]
+      summary: Run a command over plain HTTP, or start it detached
+      parameters:
+        - $ref: "#/components/parameters/cmd"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/env"
+        - $ref: "#/components/parameters/dir"
+        - $ref: "#/components/parameters/stdin"
+        - $ref: "#/components/parameters/tty"
+        - $ref: "#/components/parameters/rows"
+        - $ref: "#/components/parameters/cols"
+        - $ref: "#/components/parameters/timeout"
+        - $ref: "#/components/parameters/maxRunAfterDisconnect"
+        - $ref: "#/components/parameters/detachable"
+        - name: detach
+          in: query
+          x-roost: true
+          description: Answer at once and leave the command running. Only then may it have a terminal.
+          schema: {type: boolean, default: false}
+      requestBody:
+        description: The command's input, with `stdin=true`.
+        content:
+          application/octet-stream:
+            schema: {$ref: "#/components/schemas/Bytes"}
+      responses:
+        "200":
+          description: |
+            The output and then the exit status: as Sprites frames, or as lines of JSON
+            if `Accept` asks for them. If the command is lost, the connection breaks
+            before the body's end.
+          headers:
+            Roost-Session-Id:
+              description: The command's session.
+              schema: {type: string}
+          content:
+            application/octet-stream:
+              schema: {$ref: "#/components/schemas/Bytes"}
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/OutputLine"}
+        "201":
+          description: The detached command.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Session"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/exec/{id}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/session"
+    get:
+      operationId: attach
+      tags: [exec]
+      summary: Attach to a command over a WebSocket
+      parameters:
+        - $ref: "#/components/parameters/stdin"
+        - $ref: "#/components/parameters/attachment"
+        - $ref: "#/components/parameters/offset"
+      responses:
+        "101": {$ref: "#/components/responses/Socket"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/exec/{id}/kill:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/session"
+    post:
+      operationId: killSession
+      tags: [exec]
+      summary: End a command and its descendants, or only signal it
+      parameters:
+        - name: signal
+          in: query
+          description: A name, with or without `SIG`, or a number.
+          schema: {type: string, default: SIGTERM}
+        - name: timeout
+          in: query
+          description: The time until SIGKILL, at most `1h`. `0s` only signals the process group.
+          schema: {type: string, default: 10s}
+      requestBody:
+        description: The same settings, for clients that send them here. The query wins.
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                signal: {type: string}
+                timeout: {type: number, description: In seconds.}
+      responses:
+        "200":
+          description: Lines of JSON, of which the last has the type `complete`.
+          content:
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/KillLine"}
+        "410":
+          description: The command had already ended.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Error"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/read:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/path"
+      - $ref: "#/components/parameters/workingDir"
+      - $ref: "#/components/parameters/asRoot"
+    get:
+      operationId: readFile
+      tags: [files]
+      summary: Download a file
+      responses:
+        "200":
+          description: The contents. After a failure midway, the connection breaks before their end.
+          content:
+            application/octet-stream:
+              schema: {$ref: "#/components/schemas/Bytes"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/write:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/path"
+      - $ref: "#/components/parameters/workingDir"
+      - $ref: "#/components/parameters/asRoot"
+    put:
+      operationId: writeFile
+      tags: [files]
+      summary: Replace a file, whole or not at all
+      description: Missing directories are made, and symbolic links are followed.
+      parameters:
+        - name: mode
+          in: query
+          description: In octal. Left out, an existing file keeps its mode and a new one gets 0644.
+          schema: {type: string, example: "0755"}
+      requestBody:
+        content:
+          application/octet-stream:
+            schema: {$ref: "#/components/schemas/Bytes"}
+      responses:
+        "200": {$ref: "#/components/responses/Entry"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/list:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/path"
+      - $ref: "#/components/parameters/workingDir"
+      - $ref: "#/components/parameters/asRoot"
+    get:
+      operationId: listFiles
+      tags: [files]
+      summary: List a directory; any other file lists as itself
+      parameters:
+        - $ref: "#/components/parameters/recursive"
+        - name: pattern
+          in: query
+          description: A glob for an entry's name or, if it has a slash, for its path below the directory.
+          schema: {type: string}
+      responses:
+        "200":
+          description: The entries.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [path, entries, count]
+                properties:
+                  path: {type: string}
+                  entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+                  count: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/stat:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/path"
+      - $ref: "#/components/parameters/workingDir"
+      - $ref: "#/components/parameters/asRoot"
+    get:
+      operationId: statFile
+      tags: [files]
+      x-roost: true
+      summary: Describe a file or a directory, following symbolic links
+      responses:
+        "200": {$ref: "#/components/responses/Entry"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/delete:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/path"
+      - $ref: "#/components/parameters/workingDir"
+      - $ref: "#/components/parameters/asRoot"
+    delete:
+      operationId: deleteFile
+      tags: [files]
+      summary: Delete a file or a tree
+      parameters:
+        - $ref: "#/components/parameters/recursive"
+      responses:
+        "200":
+          description: What was deleted.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [deleted, count]
+                properties:
+                  deleted: {type: array, items: {type: string}}
+                  count: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/tar:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/path"
+      - $ref: "#/components/parameters/workingDir"
+      - $ref: "#/components/parameters/asRoot"
+    get:
+      operationId: readTar
+      tags: [files]
+      x-roost: true
+      summary: Download a directory as a tar archive
+      responses:
+        "200":
+          description: The archive, with names relative to the directory. The machine writes it, so do not trust it.
+          content:
+            application/x-tar:
+              schema: {$ref: "#/components/schemas/Bytes"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: writeTar
+      tags: [files]
+      x-roost: true
+      summary: Unpack an uncompressed tar archive into a directory, made if missing
+      requestBody:
+        required: true
+        content:
+          application/x-tar:
+            schema: {$ref: "#/components/schemas/Bytes"}
+      responses:
+        "204": {description: It is unpacked.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/checkpoint:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: createCheckpoint
+      tags: [checkpoints]
+      summary: Save a machine as it is
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                comment: {type: string}
+                memory: {type: boolean, x-roost: true, description: Save the running processes too.}
+      responses:
+        "200": {$ref: "#/components/responses/Progress"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/checkpoints:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: listCheckpoints
+      tags: [checkpoints]
+      summary: List a machine's checkpoints, oldest first
+      parameters:
+        - {name: includeAuto, in: query, description: List the automatic ones too., schema: {type: boolean, default: false}}
+        - {name: history, in: query, description: List only those that descend from this one., schema: {type: string}}
+      responses:
+        "200":
+          description: The checkpoints.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Checkpoint"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/checkpoints/{id}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/checkpoint"
+    get:
+      operationId: getCheckpoint
+      tags: [checkpoints]
+      summary: Describe a checkpoint
+      responses:
+        "200":
+          description: The checkpoint.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Checkpoint"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteCheckpoint
+      tags: [checkpoints]
+      summary: Delete a checkpoint
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/checkpoints/{id}/restore:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/checkpoint"
+    post:
+      operationId: restoreCheckpoint
+      tags: [checkpoints]
+      summary: Rewind a machine to a checkpoint, which ends its commands
+      responses:
+        "200": {$ref: "#/components/responses/Progress"}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    name: {name: name, in: path, required: true, description: The machine., schema: {type: string}}
+    session: {name: id, in: path, required: true, description: The session., schema: {type: string}}
+    checkpoint: {name: id, in: path, required: true, description: The checkpoint., schema: {type: string, example: v1}}
+
+    cmd:
+      name: cmd
+      in: query
+      description: The program and its arguments, one parameter each. No shell is involved.
+      schema: {type: array, items: {type: string}}
+    program:
+      name: path
+      in: query
+      description: The program, looked up in PATH. The default is the first `cmd`, and then `bash`.
+      schema: {type: string}
+    env:
+      name: env
+      in: query
+      description: KEY=VALUE, added to the machine's environment.
+      schema: {type: array, items: {type: string}}
+    dir:
+      name: dir
+      in: query
+      description: The working directory, relative to the home directory, which is the default.
+      schema: {type: string}
+    stdin:
+      name: stdin
+      in: query
+      description: Whether the client sends input. The default is true with a terminal and false without.
+      schema: {type: boolean}
+    tty: {name: tty, in: query, description: Run on a terminal., schema: {type: boolean, default: false}}
+    rows: {name: rows, in: query, schema: {type: integer, minimum: 0, maximum: 65535, default: 24}}
+    cols: {name: cols, in: query, schema: {type: integer, minimum: 0, maximum: 65535, default: 80}}
+    timeout:
+      name: timeout
+      in: query
+      x-roost: true
+      description: Kill the command and its descendants after this long, not counting time asleep.
+      schema: {type: string, example: 1m30s}
+    maxRunAfterDisconnect:
+      name: max_run_after_disconnect
+      in: query
+      description: |
+        Kill the command this long after its last client has left; `0` is no limit. The
+        default is `0` with `tty`, `detachable` or `detach`, and otherwise `10s`.
+      schema: {type: string}
+    detachable: {name: detachable, in: query, description: Let the command outlive its client., schema: {type: boolean, default: false}}
+    attachment:
+      name: attachment
+      in: query
+      x-roost: true
+      description: A random name, which makes the connection resumable. The client must then acknowledge output.
+      schema: {type: string, maxLength: 64}
+    offset:
+      name: offset
+      in: query
+      x-roost: true
+      description: The first byte of output to send on an attach. The default is the oldest that is kept.
+      schema: {type: integer, format: int64, minimum: 0}
+
+    path: {name: path, in: query, required: true, schema: {type: string}}
+    workingDir:
+      name: workingDir
+      in: query
+      description: Where a relative `path` starts. The default is the home directory.
+      schema: {type: string}
+    asRoot: {name: asRoot, in: query, description: Act as root in place of the user sprite., schema: {type: boolean, default: false}}
+    recursive: {name: recursive, in: query, schema: {type: boolean, default: false}}
+
+  responses:
+    Error:
+      description: A failure. docs/api.md lists the statuses and codes.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    NameTaken:
+      description: A machine of that name exists.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Machine:
+      description: The machine.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Machine"}
+    Entry:
+      description: The file.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Entry"}
+    Progress:
+      description: Lines of JSON, of which the last has the type `complete`.
+      content:
+        application/x-ndjson:
+          schema: {$ref: "#/components/schemas/ProgressLine"}
+    Socket:
+      description: The command runs, and the connection is now a WebSocket.
+      headers:
+        X-Sprite-Capabilities:
+          description: Has `signal`, since signals can be sent on the socket.
+          schema: {type: string}
+
+  schemas:
+    Bytes: {type: string, format: binary}
+    Time: {type: string, format: date-time}
+    Name:
+      type: string
+      description: Lowercase letters, digits and single hyphens, starting with a letter.
+      pattern: "^[a-z](-?[a-z0-9])*$"
+    Isolation: {type: string, enum: [vm, gvisor]}
+    Environment:
+      type: object
+      description: Variables that every command gets.
+      additionalProperties: {type: string}
+    Config:
+      type: object
+      properties:
+        cpus: {type: integer, minimum: 0}
+        ram_mb: {type: integer, minimum: 0, description: In MiB.}
+        storage_gb: {type: integer, minimum: 0, description: In GiB.}
+
+    Error:
+      type: object
+      required: [error, message]
+      properties:
+        error: {type: string, description: "A code, such as `not_found`. Where `code` is set, it repeats the message."}
+        message: {type: string}
+        code: {type: string, description: "The errno of a failed file operation, such as `ENOENT`."}
+        path: {type: string}
+
+    Server:
+      type: object
+      required: [version, isolation, isolation_reason]
+      properties:
+        version: {type: string}
+        isolation: {$ref: "#/components/schemas/Isolation"}
+        isolation_reason: {type: string, description: Why new machines get that boundary.}
+        accel: {type: string, enum: [kvm, tcg]}
+
+    NewMachine:
+      type: object
+      description: A size that is 0 or left out takes the default. roost's own fields win over `config`.
+      required: [name]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        config: {$ref: "#/components/schemas/Config"}
+        environment: {$ref: "#/components/schemas/Environment"}
+        labels: {type: array, items: {type: string}}
+        runtime: {type: string, description: "`default`, or the name of an image."}
+        image: {type: string, x-roost: true, default: base}
+        isolation: {type: string, x-roost: true, enum: [auto, vm, gvisor]}
+        cpus: {type: integer, x-roost: true, minimum: 0}
+        memory_bytes: {type: integer, x-roost: true, format: int64, minimum: 0}
+        disk_bytes: {type: integer, x-roost: true, format: int64, minimum: 0}
+        processes: {type: integer, x-roost: true, minimum: 0, description: The limit on processes and threads.}
+
+    Machine:
+      type: object
+      required: [id, name, organization, status, config, labels, created_at, updated_at,
+                 state, isolation, isolation_reason, image, cpus, memory_bytes, disk_bytes, processes]
+      properties:
+        id: {type: string}
+        name: {$ref: "#/components/schemas/Name"}
+        organization: {type: string}
+        status:
+          type: string
+          enum: [running, warm, cold]
+          description: "`warm` is paused. `cold` is hibernated or stopped."
+        config: {$ref: "#/components/schemas/Config"}
+        environment: {$ref: "#/components/schemas/Environment"}
+        labels: {type: array, items: {type: string}}
+        created_at: {$ref: "#/components/schemas/Time"}
+        updated_at: {$ref: "#/components/schemas/Time"}
+        last_running_at: {$ref: "#/components/schemas/Time"}
+        last_warming_at: {$ref: "#/components/schemas/Time"}
+        state: {type: string, x-roost: true, enum: [running, paused, hibernated, stopped]}
+        isolation: {type: string, x-roost: true, enum: [vm, gvisor]}
+        isolation_reason: {type: string, x-roost: true}
+        image: {type: string, x-roost: true}
+        cpus: {type: integer, x-roost: true}
+        memory_bytes: {type: integer, x-roost: true, format: int64}
+        disk_bytes: {type: integer, x-roost: true, format: int64}
+        processes: {type: integer, x-roost: true}
+        parent: {type: string, x-roost: true, description: The machine that this one was forked from.}
+
+    Counts:
+      type: object
+      required: [name, running, warm, cold]
+      properties:
+        name: {type: string, description: The organization.}
+        running: {type: integer}
+        warm: {type: integer}
+        cold: {type: integer}
+
+    Event:
+      type: object
+      required: [time, type, message]
+      properties:
+        time: {$ref: "#/components/schemas/Time"}
+        type: {type: string}
+        message: {type: string}
+
+    Session:
+      type: object
+      required: [id, command, workdir, created, bytes_per_second, is_active, tty, argv, pid, attached]
+      properties:
+        id: {type: string, description: Counts from 1 again when the machine boots.}
+        command: {type: string}
+        workdir: {type: string}
+        created: {$ref: "#/components/schemas/Time"}
+        bytes_per_second: {type: number, description: "Output, averaged since the start."}
+        is_active: {type: boolean, description: The command still runs.}
+        last_activity: {$ref: "#/components/schemas/Time"}
+        tty: {type: boolean}
+        argv: {type: array, x-roost: true, items: {type: string}}
+        pid: {type: integer, x-roost: true}
+        attached: {type: integer, x-roost: true, description: How many clients follow it.}
+        exit_code: {type: integer, x-roost: true, description: Present once it has ended.}
+
+    OutputLine:
+      type: object
+      x-roost: true
+      required: [type]
+      properties:
+        type: {type: string, enum: [stdout, stderr, exit, error]}
+        data: {type: string, format: byte}
+        exit_code: {type: integer}
+        code: {type: integer, description: The same as `exit_code`.}
+        timed_out: {type: boolean}
+        status: {type: integer, description: The HTTP status that the error would have had.}
+        error: {type: string}
+        message: {type: string}
+
+    KillLine:
+      type: object
+      required: [type]
+      properties:
+        type: {type: string, enum: [signal, exited, timeout, killed, complete]}
+        message: {type: string}
+        signal: {type: string}
+        pid: {type: integer}
+        exit_code: {type: integer, description: "On `complete`, unless the timeout was 0."}
+        forced: {type: boolean, x-roost: true, description: SIGKILL was needed.}
+
+    Entry:
+      type: object
+      required: [name, path, type, size, mode, modTime, isDir]
+      properties:
+        name: {type: string}
+        path: {type: string}
+        type: {type: string, enum: [file, directory, symlink]}
+        size: {type: integer, format: int64}
+        mode: {type: string, pattern: "^[0-7]{4}$"}
+        modTime: {$ref: "#/components/schemas/Time"}
+        isDir: {type: boolean}
+
+    Checkpoint:
+      type: object
+      required: [id, create_time, is_auto, memory]
+      properties:
+        id: {type: string, description: "`v1`, `v2` and so on, or `auto-1` and so on."}
+        create_time: {$ref: "#/components/schemas/Time"}
+        comment: {type: string}
+        is_auto: {type: boolean}
+        source_id: {type: string, description: The checkpoint that this one's disk descended from.}
+        memory: {type: boolean, x-roost: true, description: It holds the running processes too.}
+
+    ProgressLine:
+      type: object
+      description: |
+        roost adds to the `complete` line: `checkpoint` is the new one, and after a
+        restore `undo` is an automatic checkpoint of what was replaced.
+      required: [type, data, time]
+      properties:
+        type: {type: string, enum: [info, complete]}
+        data: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
+        checkpoint: {$ref: "#/components/schemas/Checkpoint"}
+        undo: {$ref: "#/components/schemas/Checkpoint"}
