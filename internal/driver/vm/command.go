@@ -19,7 +19,8 @@ const translationCacheMiB = 128
 
 // emulatedCPU is x86-64-v2, which common binaries require, with hardware random
 // numbers. QEMU's "max" model adds features that only slow emulation down.
-const emulatedCPU = "qemu64,ssse3=on,sse4.1=on,sse4.2=on,popcnt=on,aes=on,pclmulqdq=on,rdrand=on,svm=off"
+// Without arat the kernel has no one-shot timer, and ticks on while it is idle.
+const emulatedCPU = "qemu64,ssse3=on,sse4.1=on,sse4.2=on,popcnt=on,aes=on,pclmulqdq=on,rdrand=on,arat=on,svm=off"
 
 // hostCPU is the host's own, less nested virtualization and performance
 // counters. QEMU leaves out what it could not save, the invariant TSC among
