@@ -138,8 +138,17 @@ func (c *Client) header() http.Header {
 // open sends r and returns the body of a successful response.
 func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	header, body := c.header(), r.body
-	if _, ok := body.(io.Closer); ok {
-		body = io.NopCloser(body) // net/http would close the caller's reader
+	if _, inMemory := body.(*bytes.Reader); body != nil && !inMemory {
+		// The pipe keeps net/http from closing the caller's reader, and from waiting
+		// past the end of ctx for a Read that is blocked.
+		pr, pw := io.Pipe()
+		defer pr.Close()
+		defer context.AfterFunc(ctx, func() { pw.CloseWithError(ctx.Err()) })()
+		go func() {
+			_, err := io.Copy(pw, r.body)
+			pw.CloseWithError(err)
+		}()
+		body = pr
 	}
 	if r.json != nil {
 		encoded, err := json.Marshal(r.json)

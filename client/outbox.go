@@ -84,9 +84,8 @@ func (o *outbox) fill(r io.Reader) {
 		n, err := r.Read(buf[:min(room, len(buf))])
 		o.mu.Lock()
 		o.input = append(o.input, buf[:n]...)
-		o.eof = err != nil && !o.keepOpen
-		if err != nil && !errors.Is(err, io.EOF) {
-			o.inputErr = fmt.Errorf("read the command's input: %w", err)
+		if err != nil && !o.closed {
+			o.eof, o.inputErr = !o.keepOpen, err
 		}
 		o.mu.Unlock()
 		o.notify()
@@ -180,13 +179,22 @@ func (o *outbox) queueLocked(c control) error {
 	return nil
 }
 
-// close stops fill, and returns the error that its reader gave, if any.
-func (o *outbox) close() error {
+// close stops fill. What is queued can still be sent.
+func (o *outbox) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.closed = true
 	o.room.Signal()
-	return o.inputErr
+}
+
+// readError returns the failure of fill's reader, if it had one.
+func (o *outbox) readError() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.inputErr == nil || errors.Is(o.inputErr, io.EOF) {
+		return nil
+	}
+	return fmt.Errorf("read the command's input: %w", o.inputErr)
 }
 
 // send writes to conn until that fails or ctx ends. Once leave is closed, it

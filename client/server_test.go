@@ -62,13 +62,13 @@ func (f fixture) started(cmd *client.Cmd) *bufio.Reader {
 	return r
 }
 
-func (f fixture) wantExit(err error, code int) *client.ExitError {
+func (f fixture) wantExit(err error, code int) (stderr string) {
 	f.Helper()
 	exit, ok := errors.AsType[*client.ExitError](err)
 	if !ok || exit.Code != code {
 		f.Fatalf("got %v, want exit status %d", err, code)
 	}
-	return exit
+	return string(exit.Stderr)
 }
 
 func (f fixture) wantIs(err error, kinds ...error) {
@@ -131,6 +131,14 @@ func testFiles(f fixture) {
 	f.must(files.WriteFile(ctx, "dir/a b&c", []byte("old"), 0o600))
 	broken := io.MultiReader(bytes.NewReader(randomBytes(1<<20)), iotest.ErrReader(iotest.ErrTimeout))
 	f.wantIs(files.Write(ctx, "dir/a b&c", broken, 0), iotest.ErrTimeout)
+	stalled, feed := io.Pipe()
+	defer feed.Close()
+	interrupted, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		_, _ = feed.Write([]byte("a part")) // returns once the upload is under way
+	}()
+	f.wantIs(files.Write(interrupted, "dir/a b&c", stalled, 0), context.Canceled)
 	data, err := files.ReadFile(ctx, "dir/a b&c")
 	f.must(err)
 	info, err := files.Stat(ctx, "dir/a b&c")
@@ -150,8 +158,8 @@ func testOutput(f fixture) {
 	cmd := f.sh(f.box, `echo "$PWD $WORD"; echo oops >&2; exit 3`)
 	cmd.Dir, cmd.Env = "/tmp", []string{"WORD=a=b;c"}
 	out, err := cmd.Output()
-	if exit := f.wantExit(err, 3); string(out) != "/tmp a=b;c\n" || string(exit.Stderr) != "oops\n" {
-		f.Errorf("got %q and %q", out, exit.Stderr)
+	if stderr := f.wantExit(err, 3); string(out) != "/tmp a=b;c\n" || stderr != "oops\n" {
+		f.Errorf("got %q and %q", out, stderr)
 	}
 	cmd = f.sh(f.box, "sleep 600")
 	cmd.Timeout = time.Millisecond

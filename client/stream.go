@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -69,6 +70,7 @@ type stream struct {
 	first  message // the session_info of the first connection
 	outbox *outbox
 	offset int64 // of the next byte of output
+	buf    bytes.Buffer
 
 	cancel context.CancelCauseFunc
 	done   chan struct{}
@@ -94,21 +96,28 @@ func (s *stream) dial(ctx context.Context, path string, query url.Values) (*webs
 	}
 	conn.SetReadLimit(maxMessage)
 	var info message
-	_, data, err := read(ctx, conn)
+	_, data, err := s.read(ctx, conn)
 	if err == nil && (json.Unmarshal(data, &info) != nil || info.Type != "session_info" || info.InputWindow <= 0) {
 		err = errors.New("the server does not speak roost's protocol")
 	}
 	if err != nil {
-		conn.CloseNow()
+		_ = conn.CloseNow()
 		return nil, message{}, fmt.Errorf("%w: %w", ErrLost, err)
 	}
 	return conn, info, nil
 }
 
-func read(ctx context.Context, conn *websocket.Conn) (websocket.MessageType, []byte, error) {
+// read returns the next message, which is valid until the next call.
+func (s *stream) read(ctx context.Context, conn *websocket.Conn) (websocket.MessageType, []byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
 	defer cancel()
-	return conn.Read(ctx)
+	kind, r, err := conn.Reader(ctx)
+	if err != nil {
+		return 0, nil, err
+	}
+	s.buf.Reset()
+	_, err = s.buf.ReadFrom(r)
+	return kind, s.buf.Bytes(), err
 }
 
 func (s *stream) start(conn *websocket.Conn, info message) {
@@ -122,8 +131,12 @@ func (s *stream) start(conn *websocket.Conn, info message) {
 	go func() {
 		defer close(s.done)
 		defer cancel(nil)
-		// A pipe that nobody reads must not outlast the context.
-		stop := context.AfterFunc(ctx, func() { s.cmd.closePipes(context.Cause(ctx)) })
+		// A pipe that nobody reads must not outlast the context. The outbox closes
+		// first, or a detach would pass for the end of the command's input.
+		stop := context.AfterFunc(ctx, func() {
+			s.outbox.close()
+			s.cmd.closePipes(context.Cause(ctx))
+		})
 		defer stop()
 		s.err = s.finish(s.follow(ctx, conn))
 	}()
@@ -147,14 +160,14 @@ func (s *stream) follow(ctx context.Context, conn *websocket.Conn) error {
 // finish releases what waits on the command, and kills one that was given up
 // while it could still be reached.
 func (s *stream) finish(outcome error) error {
-	inputErr := s.outbox.close()
+	s.outbox.close()
 	if _, exited := errors.AsType[*ExitError](outcome); exited {
 		s.cmd.closePipes(nil)
 		return outcome
 	}
 	s.cmd.closePipes(outcome)
 	if outcome == nil {
-		return inputErr
+		return s.outbox.readError()
 	}
 	if !s.cmd.existing && !errors.Is(outcome, ErrDetached) && !errors.Is(outcome, ErrLost) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.cmd.ctx), farewellLimit)
@@ -186,7 +199,7 @@ func (s *stream) serve(ctx context.Context, conn *websocket.Conn) error {
 		err = context.Cause(ctx)
 	}
 	hangUp()
-	conn.CloseNow()
+	_ = conn.CloseNow()
 	sender.Wait()
 	return err
 }
@@ -194,7 +207,7 @@ func (s *stream) serve(ctx context.Context, conn *websocket.Conn) error {
 // receive delivers output until the command or the connection ends.
 func (s *stream) receive(ctx context.Context, conn *websocket.Conn) error {
 	for {
-		kind, data, err := read(ctx, conn)
+		kind, data, err := s.read(ctx, conn)
 		if err != nil {
 			return brokenError{err}
 		}
@@ -255,7 +268,7 @@ func (s *stream) reconnect(ctx context.Context, cause error) (*websocket.Conn, e
 		conn, info, err := s.dial(attempts, path, url.Values{"offset": {strconv.FormatInt(s.offset, 10)}})
 		if err == nil {
 			if err := s.resume(info); err != nil {
-				conn.CloseNow()
+				_ = conn.CloseNow()
 				return nil, fmt.Errorf("%w: %w", ErrLost, err)
 			}
 			return conn, nil
