@@ -50,7 +50,7 @@ Input, Ctrl-C and SIGTERM are passed on. The exit status is the command's own:
   tar c src | roost exec web -- tar x
   id=$(roost exec web --detach -- python3 -m http.server)`,
 		Annotations: map[string]string{relaysStatus: "true"},
-		Args:        func(cmd *cobra.Command, args []string) error { return f.check(cmd, args) },
+		Args:        f.check,
 		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, argv []string) error {
 			if len(argv) == 0 {
 				argv = []string{"bash", "-c", f.shell}

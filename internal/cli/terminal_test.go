@@ -145,7 +145,7 @@ func TestTerminal(t *testing.T) {
 	}
 }
 
-const prompt = `\$ $`
+const prompt = `:~\$ `
 
 func testResize(t *testing.T, server *roosttest.Server, name string) {
 	w := open(t, server, "exec", name, "--tty", "--shell", "trap 'stty size; exit 4' WINCH; stty size; while :; do sleep 0.05; done")

@@ -20,7 +20,7 @@ import (
 // buffer, or it would leave in two pieces, and a pause must part it from the next.
 const (
 	httpFrameSize = 4000
-	httpFrameGap  = 5 * time.Millisecond
+	httpFrameGap  = 10 * time.Millisecond
 )
 
 // outputWriter is one of the two encodings of a command's output over HTTP.

@@ -165,7 +165,7 @@ func (h harness) running(id string) bool {
 
 func testDisconnectLimit(h harness) {
 	p := h.dial("/v1/sprites/box/exec?cmd=sleep&cmd=600&max_run_after_disconnect=0.1s")
-	p.conn.CloseNow()
+	_ = p.conn.CloseNow()
 	h.eventually("the command is killed", func() bool { return !h.running(p.info.SessionID) })
 }
 

@@ -186,7 +186,7 @@ func (h harness) dial(path string) *peer {
 	if err != nil {
 		h.Fatal(err)
 	}
-	h.Cleanup(func() { conn.CloseNow() })
+	h.Cleanup(func() { _ = conn.CloseNow() })
 	conn.SetReadLimit(-1)
 	if resp.Header.Get("X-Sprite-Capabilities") != "signal" || resp.Header.Get("Sprite-Version") == "" {
 		h.Errorf("the handshake has the headers %v", resp.Header)

@@ -148,7 +148,7 @@ func splitInput(message io.Reader, tty bool, buf []byte, emit func(piece) error)
 		}
 		switch {
 		case err == nil:
-		case err != io.EOF: //nolint:errorlint // a wrapped EOF is a broken connection
+		case err != io.EOF: // a wrapped EOF is a broken connection
 			return err
 		case frame == frameStdinEOF:
 			return emit(piece{})

@@ -86,7 +86,7 @@ func (a *api) serveSocket(w http.ResponseWriter, r request, cmd *attached, q exe
 
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	defer s.conn.CloseNow()
+	defer func() { _ = s.conn.CloseNow() }()
 	// The end of connected closes the connection. The end of following only stops
 	// the relay, and its cause says why.
 	connected, hangUp := context.WithCancel(r.Context())
@@ -97,6 +97,14 @@ func (a *api) serveSocket(w http.ResponseWriter, r request, cmd *attached, q exe
 	in := newInbox(s, q.wantsStdin(s.tty))
 	workers.Go(func() { in.run(connected, stop) })
 	exit, err := s.relay(connected, following, q.session == "")
+	if errors.Is(err, errClientGone) {
+		// A write also fails when the client has taken its leave, which only the
+		// reader can tell, and whose last input may still be on its way.
+		select {
+		case <-following.Done():
+		case <-time.After(farewellLimit):
+		}
+	}
 	if following.Err() != nil && err != nil {
 		err = context.Cause(following)
 	}
