@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/overlay"
 )
 
 // NewDisk makes an empty, sparse disk of the given size.
@@ -34,9 +36,9 @@ func (p *Pool) blank(ctx context.Context, size int64) (string, error) {
 	defer os.RemoveAll(work)
 	tree, image := filepath.Join(work, "tree"), filepath.Join(work, "image")
 	err = errors.Join(
-		os.MkdirAll(filepath.Join(tree, workDir), 0o700),
-		os.Mkdir(filepath.Join(tree, upperDir), 0o700),
-		os.Chmod(filepath.Join(tree, upperDir), 0o755), // the mode of the guest's "/", whatever the umask
+		os.MkdirAll(filepath.Join(tree, overlay.WorkDir), 0o700),
+		os.Mkdir(filepath.Join(tree, overlay.UpperDir), 0o700),
+		os.Chmod(filepath.Join(tree, overlay.UpperDir), 0o755), // the mode of the guest's "/", whatever the umask
 		os.WriteFile(image, nil, 0o600),
 		os.Truncate(image, size/blockSize*blockSize))
 	if err != nil {

@@ -10,12 +10,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
-)
 
-// The overlay's directories on every disk.
-const (
-	upperDir = "upper"
-	workDir  = "work"
+	"github.com/roostvm/roost/internal/overlay"
 )
 
 // From linux/fs.h.
@@ -70,21 +66,10 @@ func (o Overlay) disk() string { return filepath.Join(string(o), "disk") }
 // Mount mounts the disk file over the tree at base. The file must be one that
 // only host kernels have written. Call Unmount after a failure too.
 func (o Overlay) Mount(ctx context.Context, base, file string) error {
-	// discard returns deleted data to the pool.
-	if err := mountFile(ctx, file, o.disk(), "ext4", 0, "discard,noinit_itable"); err != nil {
+	if err := mountFile(ctx, file, o.disk(), "ext4", 0, overlay.DiskOptions); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(o.Root(), 0o700); err != nil {
-		return err
-	}
-	// Every feature that shapes the disk is spelled out, so that a disk does not
-	// depend on the defaults of the kernel that wrote it.
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on,index=off,metacopy=off",
-		base, filepath.Join(o.disk(), upperDir), filepath.Join(o.disk(), workDir))
-	if err := unix.Mount("overlay", o.Root(), "overlay", unix.MS_NODEV|unix.MS_NOSUID|unix.MS_NOATIME, options); err != nil {
-		return fmt.Errorf("mount the overlay: %w", err)
-	}
-	return nil
+	return overlay.Mount(base, o.disk(), o.Root(), unix.MS_NODEV|unix.MS_NOSUID)
 }
 
 // onDisk calls f with the root of the mounted disk. Without the check, f would

@@ -5,9 +5,10 @@ package vminit
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/overlay"
 )
 
 // Directories in the initramfs.
@@ -54,41 +55,14 @@ func mountRoot(disks map[string]string, modulesDir string) error {
 			return err
 		}
 	}
-	const layers = "lowerdir=" + imageDir + ":" + skeletonDir + ",upperdir=" + diskDir + "/upper,workdir=" + diskDir + "/work"
-	// Spelled out, so that a disk does not depend on a kernel's defaults.
-	const features = ",redirect_dir=on,index=off,metacopy=off"
 	err := mountAll([]mount{
 		{disks[ImageSerial], imageDir, "erofs", unix.MS_RDONLY, ""},
-		// The disk is sparse, so its inode tables already read as zeros.
-		{disks[DiskSerial], diskDir, "ext4", unix.MS_NOATIME, "discard,noinit_itable"},
+		{disks[DiskSerial], diskDir, "ext4", unix.MS_NOATIME, overlay.DiskOptions},
 	})
 	if err != nil {
 		return err
 	}
-	defer lendRoom(disks[DiskSerial])()
-	return mountAll([]mount{{"overlay", rootDir, "overlay", unix.MS_NOATIME, layers + features}})
-}
-
-// lendRoom frees a little of the disk until the returned function is called.
-// Mounting an overlay makes files, and on a full disk it fails or ends up
-// read-only, so that nobody could delete anything. The blocks are those that
-// ext4 holds back for itself, and the inodes are kept by empty files.
-//
-// Every step may fail without harm to a disk that has room.
-func lendRoom(device string) (takeBack func()) {
-	spareInodes := []string{diskDir + "/spare0", diskDir + "/spare1", diskDir + "/spare2", diskDir + "/spare3"}
-	setting := "/sys/fs/ext4/" + filepath.Base(device) + "/reserved_clusters"
-	reserved, _ := os.ReadFile(setting)
-	_ = os.WriteFile(setting, []byte("0"), 0)
-	for _, name := range spareInodes {
-		_ = os.Remove(name)
-	}
-	return func() {
-		for _, name := range spareInodes {
-			_ = os.WriteFile(name, nil, 0o600)
-		}
-		_ = os.WriteFile(setting, reserved, 0)
-	}
+	return overlay.Mount(imageDir+":"+skeletonDir, diskDir, rootDir, 0)
 }
 
 // switchRoot moves the overlay onto the initramfs, which cannot be unmounted.

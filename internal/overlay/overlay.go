@@ -1,0 +1,62 @@
+// Package overlay says how a machine's disk lies over its image. The host mounts
+// it that way under gVisor, and the guest in a VM.
+package overlay
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// The overlay's directories on every disk.
+const (
+	UpperDir = "upper"
+	WorkDir  = "work"
+)
+
+// DiskOptions mount the disk. discard returns deleted data to the pool, and a
+// sparse disk's inode tables already read as zeros.
+const DiskOptions = "discard,noinit_itable"
+
+// Mount lays the disk that is mounted at disk over lower, at target.
+func Mount(lower, disk, target string, flags uintptr) error {
+	if err := os.MkdirAll(target, 0o700); err != nil {
+		return err
+	}
+	// Every feature that shapes the disk is spelled out, so that a disk does not
+	// depend on the defaults of the kernel that wrote it.
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on,index=off,metacopy=off",
+		lower, filepath.Join(disk, UpperDir), filepath.Join(disk, WorkDir))
+	defer lendRoom(disk)()
+	if err := unix.Mount("overlay", target, "overlay", flags|unix.MS_NOATIME, options); err != nil {
+		return fmt.Errorf("mount the overlay: %w", err)
+	}
+	return nil
+}
+
+// lendRoom frees a little of the disk until the returned function is called.
+// Mounting an overlay makes files, and on a full disk it fails or ends up
+// read-only, so that nobody could delete anything. The blocks are those that
+// ext4 holds back for itself, and the inodes are kept by empty files.
+//
+// Every step may fail without harm to a disk that has room.
+func lendRoom(disk string) (takeBack func()) {
+	var st unix.Stat_t
+	_ = unix.Stat(disk, &st)
+	device, _ := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(st.Dev), unix.Minor(st.Dev)))
+	setting := "/sys/fs/ext4/" + filepath.Base(device) + "/reserved_clusters"
+	reserved, _ := os.ReadFile(setting)
+	_ = os.WriteFile(setting, []byte("0"), 0)
+	spareInodes := []string{disk + "/spare0", disk + "/spare1", disk + "/spare2", disk + "/spare3"}
+	for _, name := range spareInodes {
+		_ = os.Remove(name)
+	}
+	return func() {
+		for _, name := range spareInodes {
+			_ = os.WriteFile(name, nil, 0o600)
+		}
+		_ = os.WriteFile(setting, reserved, 0)
+	}
+}
