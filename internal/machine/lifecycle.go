@@ -171,15 +171,13 @@ func (m *machine) hibernate(ctx context.Context) error {
 	if err := m.mg.needSpace(ctx, "hibernate", criticalSpace+m.run.memoryInUse()); err != nil {
 		return err
 	}
-	wasRunning := m.state() == Running
 	if err := m.pause(ctx); err != nil {
 		return err
 	}
 	if err := m.commitHibernation(ctx); err != nil {
-		if wasRunning {
-			err = errors.Join(err, m.resume(ctx))
-		}
-		return m.failed(ctx, "hibernate", err)
+		// Even one that was paused: a runtime may need to run before it can save again.
+		m.touch()
+		return m.failed(ctx, "hibernate", errors.Join(err, m.resume(ctx)))
 	}
 	if m.holders().all == 0 {
 		m.dropLink()

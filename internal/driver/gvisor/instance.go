@@ -18,6 +18,7 @@ import (
 // instance implements driver.Instance.
 type instance struct {
 	files   files
+	saved   string // where the snapshot of the present pause is kept
 	group   *cgroup.Group
 	sandbox *process.Process // nil until the sandbox has started
 	control *control
@@ -44,7 +45,7 @@ func newInstance(spec driver.Spec) (*instance, error) {
 		return nil, err
 	}
 	in := &instance{
-		files: f, group: spec.Cgroup, control: newControl(f.control()),
+		files: f, saved: filepath.Join(spec.StateDir, "saved"), group: spec.Cgroup, control: newControl(f.control()),
 		listener: listener, dialled: make(chan net.Conn, 1), closed: make(chan struct{}),
 	}
 	in.accepting.Go(in.accept)
@@ -81,33 +82,6 @@ func (in *instance) Connect(ctx context.Context) (net.Conn, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-}
-
-// saveOptions is the argument of runsc's checkpoint call.
-type saveOptions struct {
-	Metadata         map[string]string `json:"metadata"`
-	ExcludeZeroPages bool              `json:"app_mf_exclude_committed_zero_pages"`
-	HavePagesFile    bool              `json:"have_pages_file"`
-	Resume           bool              `json:"Resume"` // false would end the sandbox; it stays paused either way
-}
-
-func (in *instance) Snapshot(ctx context.Context, dir string) error {
-	var images []*os.File
-	for _, name := range []string{"checkpoint.img", "pages_meta.img", "pages.img"} { // the names that "runsc restore" opens
-		f, err := os.OpenFile(filepath.Join(dir, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		images = append(images, f)
-	}
-	wait, err := in.control.send(ctx, "Checkpoint", &saveOptions{
-		Metadata: map[string]string{"compression": "none"}, ExcludeZeroPages: true, HavePagesFile: true, Resume: true,
-	}, images...)
-	if err != nil {
-		return err
-	}
-	return wait()
 }
 
 func (in *instance) Kill(ctx context.Context) error {

@@ -23,7 +23,12 @@ const dialPatience = 5 * time.Second
 
 func (in *instance) Pause(ctx context.Context) error { return in.setPaused(ctx, true, "Pause") }
 
-func (in *instance) Resume(ctx context.Context) error { return in.setPaused(ctx, false, "Resume") }
+func (in *instance) Resume(ctx context.Context) error {
+	if err := in.forgetSave(); err != nil {
+		return err
+	}
+	return in.setPaused(ctx, false, "Resume")
+}
 
 func (in *instance) setPaused(ctx context.Context, paused bool, method string) error {
 	if in.paused == paused {
