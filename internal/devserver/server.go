@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -94,15 +95,18 @@ func (s *Server) start(listen string) error {
 	defer log.Close()
 	cmd := exec.Command(args[0], append(args[1:], s.options.Args...)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = Environ(), log, log
-	if err := cmd.Start(); err != nil {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	started, exited := make(chan error), make(chan struct{})
+	go func() {
+		runtime.LockOSThread() // the server dies with the thread that started it
+		defer close(exited)
+		started <- cmd.Start()
+		_ = cmd.Wait() // Stop reads the status
+	}()
+	if err := <-started; err != nil {
 		return err
 	}
-	exited := make(chan struct{})
 	s.cmd, s.exited = cmd, exited
-	go func() {
-		_ = cmd.Wait() // Stop reads the status
-		close(exited)
-	}()
 	for deadline := time.After(patience); ; {
 		if running, err := process.Open(s.Data.PIDFile()); err == nil {
 			return running.Close()
