@@ -3,6 +3,7 @@ package guest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"unicode/utf8"
 
@@ -101,6 +102,14 @@ func (c *Client) download(ctx context.Context, op wire.Op, path wire.Path) (io.R
 type download struct {
 	wire.DataReader
 	call *call
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	n, err := d.DataReader.Read(p)
+	if errors.Is(err, wire.ErrMalformed) && !errors.Is(err, ErrLost) {
+		err = fmt.Errorf("%w: %w", ErrLost, err)
+	}
+	return n, err
 }
 
 func (d *download) Close() error {

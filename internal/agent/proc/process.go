@@ -7,11 +7,17 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Spawner starts commands, each in a cgroup of its own, so that its descendants
 // can be found wherever they move.
 type Spawner struct {
+	// SilentResize is for gVisor, whose terminals send no SIGWINCH. Set it before
+	// the first Start.
+	SilentResize bool
+
 	reaper  *Reaper
 	cgroups *Cgroups
 
@@ -113,6 +119,20 @@ func (p *Process) Signal(signal syscall.Signal) error {
 		return err
 	}
 	return nil
+}
+
+// Resized tells a command that its terminal has a new size, unless the kernel
+// has. gVisor names the foreground group only to those on the terminal, so the
+// whole session is told.
+func (p *Process) Resized() {
+	if !p.spawner.SilentResize {
+		return
+	}
+	for _, pid := range p.members() {
+		if session, err := unix.Getsid(pid); err == nil && session == p.PID {
+			_ = syscall.Kill(pid, syscall.SIGWINCH) // it may have ended
+		}
+	}
 }
 
 // members lists the process and its descendants, less those that have ended.

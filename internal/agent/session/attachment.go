@@ -91,6 +91,7 @@ func (a *Attachment) Resize(size wire.Size) {
 	a.locked(func(s *session) {
 		if s.tty && !s.ended && size.Rows > 0 && size.Cols > 0 && s.stdio.resize(size) == nil {
 			s.info.Rows, s.info.Cols = size.Rows, size.Cols
+			s.process.Resized()
 		}
 	})
 }

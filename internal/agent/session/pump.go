@@ -102,7 +102,6 @@ type input struct {
 // feed writes the queued input to the command until that ends. Input that the
 // command cannot take is dropped and acknowledged, so that no sender waits for it.
 func (s *session) feed() {
-	atLineStart := true
 	for {
 		in, ok := s.nextInput()
 		switch {
@@ -111,15 +110,15 @@ func (s *session) feed() {
 		case s.stdio.in == nil:
 		case len(in.data) > 0:
 			_, _ = s.stdio.in.Write(in.data)
-			atLineStart = in.data[len(in.data)-1] == '\n' || in.data[len(in.data)-1] == '\r'
+			s.midLine = in.data[len(in.data)-1] != '\n' && in.data[len(in.data)-1] != '\r'
 		case !s.tty:
 			s.stdio.in.Close()
-		case atLineStart:
+		case !s.midLine:
 			_, _ = s.stdio.in.WriteString("\x04")
 		default:
 			// The first one only hands over the unfinished line.
 			_, _ = s.stdio.in.WriteString("\x04\x04")
-			atLineStart = true
+			s.midLine = false
 		}
 		s.mu.Lock()
 		in.from.inputDone += int64(len(in.data))

@@ -17,6 +17,7 @@ type session struct {
 	process *proc.Process // nil if the program could not be executed
 	stdio   *stdio
 	done    chan struct{} // closed once the exit is known and all output recorded
+	midLine bool          // the input so far ends in an unfinished line; only feed uses it
 
 	mu sync.Mutex // taken after the table's
 	// news wakes attachments, and room wakes pumps.

@@ -60,6 +60,7 @@ func Boot(boundary Boundary) (*System, error) {
 	}
 	s.Spawner = proc.NewSpawner(s.reaper, s.cgroups)
 	if boundary == GVisor {
+		s.Spawner.SilentResize = true
 		s.guard = proc.NewMemoryGuard(s.Spawner)
 	}
 	// The owner may have put anything at these paths, and needs a way in to mend it.
