@@ -2,7 +2,6 @@ package proc
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -19,7 +18,7 @@ type Spawner struct {
 	SilentResize bool
 
 	reaper  *Reaper
-	cgroups *Cgroups
+	cgroups Cgroups
 
 	mu      sync.Mutex
 	running map[*Process]struct{}
@@ -27,7 +26,7 @@ type Spawner struct {
 
 // NewSpawner returns a Spawner. With nil cgroups there are no limits, and a
 // command's descendants are those that stay in its session or below it.
-func NewSpawner(reaper *Reaper, cgroups *Cgroups) *Spawner {
+func NewSpawner(reaper *Reaper, cgroups Cgroups) *Spawner {
 	return &Spawner{reaper: reaper, cgroups: cgroups, running: map[*Process]struct{}{}}
 }
 
@@ -40,9 +39,9 @@ type Process struct {
 	cgroup  string // empty without one
 	exited  <-chan syscall.WaitStatus
 
-	mu          sync.Mutex
-	killed      bool // by the agent, for another reason than memory
-	outOfMemory bool
+	mu       sync.Mutex
+	killed   bool // on request
+	exceeded Limit
 }
 
 // Start is syscall.ForkExec. The caller must Wait for the process and then
@@ -57,6 +56,10 @@ func (s *Spawner) Start(path string, args []string, attr *syscall.ProcAttr) (*Pr
 			return fork()
 		}
 		pid, p.cgroup, err = s.cgroups.fork(attr.Sys, fork)
+		if errors.Is(err, errNoCgroup) {
+			// Root may unmount or remove the groups, and still needs a way in.
+			return fork()
+		}
 		return pid, err
 	})
 	if err != nil {
@@ -79,12 +82,21 @@ func (s *Spawner) HangUp() {
 	}
 }
 
+// Limit names something of which a machine has only so much.
+type Limit string
+
+// The limits for which processes are killed.
+const (
+	Memory    Limit = "memory"
+	Processes Limit = "processes"
+)
+
 // Result says how a process ended.
 type Result struct {
 	// Code is 128+n after signal n.
 	Code int
-	// OutOfMemory is set if it or a descendant was killed for its memory.
-	OutOfMemory bool
+	// Exceeded is the limit for which it or a descendant was killed, if any.
+	Exceeded Limit
 }
 
 // Wait returns when the process itself has ended. Call it once.
@@ -96,9 +108,9 @@ func (p *Process) Wait() Result {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	result.OutOfMemory = p.outOfMemory
-	if result.Code == 128+int(syscall.SIGKILL) && !p.killed && p.cgroup != "" {
-		result.OutOfMemory = result.OutOfMemory || p.spawner.cgroups.newOOMKill()
+	result.Exceeded = p.exceeded
+	if result.Code == 128+int(syscall.SIGKILL) && !p.killed && p.cgroup != "" && p.spawner.cgroups.newOOMKill() {
+		result.Exceeded = Memory
 	}
 	return result
 }
@@ -140,8 +152,7 @@ func (p *Process) members() []int {
 	if p.cgroup == "" {
 		return family(snapshot(), p.PID)
 	}
-	// The thread that forks passes through the cgroup.
-	return slices.DeleteFunc(cgroupMembers(p.cgroup), func(pid int) bool { return pid == os.Getpid() })
+	return cgroupMembers(p.cgroup)
 }
 
 func signalAll(pids []int, signal syscall.Signal) {
@@ -178,21 +189,28 @@ func (p *Process) Kill() {
 	p.mu.Lock()
 	p.killed = true
 	p.mu.Unlock()
+	killAll(p.members)
+}
+
+func killAll(list func() []int) {
+	// Stopping first would let gVisor end the command with the SIGHUP that an
+	// orphaned process group with stopped members gets.
+	signalAll(list(), syscall.SIGKILL)
 	Poll(killPatience, func() bool {
-		members := p.stopMembers()
+		members := stopAll(list)
 		signalAll(members, syscall.SIGKILL)
 		return len(members) == 0
 	})
 }
 
-// stopMembers stops the members until no new one appears, and lists them. A fork
+// stopAll stops processes until no new one appears, and lists them. A fork
 // bomb refills every place that a kill frees, but stopped processes keep theirs.
-func (p *Process) stopMembers() []int {
+func stopAll(list func() []int) []int {
 	const maxPasses = 100
 	stopped := map[int]bool{}
 	var members []int
 	for range maxPasses {
-		members = p.members()
+		members = list()
 		fresh := slices.DeleteFunc(slices.Clone(members), func(pid int) bool { return stopped[pid] })
 		if len(fresh) == 0 {
 			break

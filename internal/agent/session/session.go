@@ -94,8 +94,8 @@ func (s *session) run(timeout time.Duration) {
 	pumps.Wait()
 	s.killing.Wait()
 	note := ""
-	if result.OutOfMemory {
-		note = "roost: the machine ran out of memory, and a process of this command was killed"
+	if result.Exceeded != "" {
+		note = "roost: the machine ran out of " + string(result.Exceeded) + ", and a process of this command was killed"
 	}
 	s.finish(result.Code, note)
 

@@ -22,13 +22,21 @@ func mount(fstype, target, options string) error {
 	return nil
 }
 
-func mountCgroups(boundary Boundary) (*proc.Cgroups, error) {
-	if boundary == VM {
-		if err := mount("cgroup2", cgroupRoot, ""); err != nil {
-			return nil, err
-		}
-		return proc.NewCgroupsV2(cgroupRoot)
+// setUpUnified readies a VM for commands.
+func (s *System) setUpUnified() error {
+	if err := mount("cgroup2", cgroupRoot, ""); err != nil {
+		return err
 	}
+	cgroups, err := proc.NewUnifiedCgroups(cgroupRoot)
+	s.Spawner = proc.NewSpawner(s.reaper, cgroups)
+	s.limit = func(_ int64, processes int) error {
+		return errors.Join(cgroups.LimitProcesses(processes), cgroups.LimitMemory(commandMemory()), allowThreads(processes))
+	}
+	return err
+}
+
+// setUpSandbox readies a gVisor sandbox for commands.
+func (s *System) setUpSandbox() error {
 	// job is a controller of gVisor's own that controls nothing.
 	const pids, job = cgroupRoot + "/pids", cgroupRoot + "/job"
 	err := errors.Join(
@@ -37,9 +45,17 @@ func mountCgroups(boundary Boundary) (*proc.Cgroups, error) {
 		mount("cgroup", job, "job"),
 	)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return proc.NewCgroupsV1(pids, job)
+	cgroups, err := proc.NewSandboxCgroups(pids, job)
+	s.Spawner = proc.NewSpawner(s.reaper, cgroups)
+	s.Spawner.SilentResize = true
+	guard := proc.NewGuard(s.Spawner, cgroups)
+	s.limit = func(memoryBytes int64, processes int) error {
+		guard.LimitMemory(memoryBytes)
+		return cgroups.LimitProcesses(processes)
+	}
+	return err
 }
 
 // mountScratch mounts the filesystems that live in memory. No kill frees their

@@ -37,8 +37,7 @@ type System struct {
 
 	boundary Boundary
 	reaper   *proc.Reaper
-	cgroups  *proc.Cgroups
-	guard    *proc.MemoryGuard // under gVisor
+	limit    func(memoryBytes int64, processes int) error
 
 	memoryBytes int64
 	processes   int
@@ -54,14 +53,12 @@ func Boot(boundary Boundary) (*System, error) {
 	unix.Umask(0o022)
 	s := &System{boundary: boundary, reaper: proc.NewReaper(), recorded: make(chan struct{})}
 	close(s.recorded)
-	var err error
-	if s.cgroups, err = mountCgroups(boundary); err != nil {
-		return nil, fmt.Errorf("set up cgroups: %w", err)
+	setUp := s.setUpSandbox
+	if boundary == VM {
+		setUp = s.setUpUnified
 	}
-	s.Spawner = proc.NewSpawner(s.reaper, s.cgroups)
-	if boundary == GVisor {
-		s.Spawner.SilentResize = true
-		s.guard = proc.NewMemoryGuard(s.Spawner)
+	if err := setUp(); err != nil {
+		return nil, fmt.Errorf("set up cgroups: %w", err)
 	}
 	// The owner may have put anything at these paths, and needs a way in to mend it.
 	if err := errors.Join(mountScratch(boundary), setResourceLimits(boundary)); err != nil {
@@ -112,12 +109,7 @@ func (s *System) Limit(memoryBytes int64, processes int) error {
 		return nil
 	}
 	s.memoryBytes, s.processes = memoryBytes, processes
-	err := s.cgroups.LimitProcesses(processes)
-	if s.boundary == GVisor {
-		s.guard.Limit(memoryBytes)
-		return err
-	}
-	return errors.Join(err, s.cgroups.LimitMemory(commandMemory()), allowThreads(processes))
+	return s.limit(memoryBytes, processes)
 }
 
 // commandMemory is what a VM's commands may use. The rest is kept for the agent

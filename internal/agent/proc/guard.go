@@ -21,27 +21,28 @@ const (
 	// allows a sandbox at least twice as much.
 	overshoot = 256 << 20
 
-	minLook, maxLook = 5 * time.Millisecond, 2 * time.Second
+	minLook, maxLook = 5 * time.Millisecond, 500 * time.Millisecond
 )
 
-// MemoryGuard stands in for the OOM killer that gVisor lacks. Without it the
-// host's would end the whole sandbox.
-type MemoryGuard struct {
+// Guard stands in for the OOM killer that gVisor lacks, and for a process limit
+// that binds root. Reaching either of the host's limits ends the whole sandbox.
+type Guard struct {
 	spawner *Spawner
+	cgroups *SandboxCgroups
 	limit   atomic.Int64
 	changed chan struct{}
 }
 
-// NewMemoryGuard starts a guard, which runs as long as the process does. It
+// NewGuard starts a guard, which runs as long as the process does. It
 // kills nothing until it has a limit.
-func NewMemoryGuard(spawner *Spawner) *MemoryGuard {
-	g := &MemoryGuard{spawner: spawner, changed: make(chan struct{}, 1)}
+func NewGuard(spawner *Spawner, cgroups *SandboxCgroups) *Guard {
+	g := &Guard{spawner: spawner, cgroups: cgroups, changed: make(chan struct{}, 1)}
 	go g.run()
 	return g
 }
 
-// Limit sets the use beyond which the largest process is killed; zero is none.
-func (g *MemoryGuard) Limit(bytes int64) {
+// LimitMemory sets the use beyond which the largest process is killed; zero is none.
+func (g *Guard) LimitMemory(bytes int64) {
 	if g.limit.Swap(bytes) != bytes {
 		select {
 		case g.changed <- struct{}{}:
@@ -50,9 +51,10 @@ func (g *MemoryGuard) Limit(bytes int64) {
 	}
 }
 
-func (g *MemoryGuard) run() {
+func (g *Guard) run() {
 	for {
 		g.spawner.reaper.AwaitChild()
+		g.checkProcesses()
 		wait := maxLook
 		if limit := g.limit.Load(); limit > 0 {
 			used := memoryInUse(limit)
@@ -91,7 +93,7 @@ func memoryInUse(limit int64) int64 {
 }
 
 // killLargest reports whether there was a process to kill.
-func (g *MemoryGuard) killLargest() bool {
+func (g *Guard) killLargest() bool {
 	entries := snapshot()
 	if len(entries) == 0 {
 		return false
@@ -100,7 +102,7 @@ func (g *MemoryGuard) killLargest() bool {
 	// Stopping it at once leaves time to find its command, which only a live
 	// process can tell.
 	_ = syscall.Kill(victim.pid, syscall.SIGSTOP) // it may have ended
-	g.spawner.blame(victim.pid)
+	g.spawner.blame(Memory, func(p *Process) bool { return slices.Contains(p.members(), victim.pid) })
 	_ = syscall.Kill(victim.pid, syscall.SIGKILL)
 	log.Printf("out of memory: killed process %d, which held %d MiB", victim.pid, victim.residentPages*int64(os.Getpagesize())>>20)
 	// Its memory counts until it is gone, and must not cost another its life.
@@ -111,14 +113,27 @@ func (g *MemoryGuard) killLargest() bool {
 	return true
 }
 
-// blame marks the command that a process belongs to as out of memory.
-func (s *Spawner) blame(pid int) {
+// checkProcesses kills the fullest command once the limit is clearly passed.
+func (g *Guard) checkProcesses() {
+	limit := int(g.cgroups.limit.Load())
+	if limit == 0 || g.cgroups.count() <= limit+reserveOf(limit) {
+		return
+	}
+	if group := g.cgroups.fullest(); group != "" {
+		g.spawner.blame(Processes, func(p *Process) bool { return p.cgroup == group })
+		killAll(func() []int { return cgroupMembers(group) })
+		log.Printf("out of processes: killed those in %s", group)
+	}
+}
+
+// blame notes on a command the limit that its processes are killed for.
+func (s *Spawner) blame(limit Limit, guilty func(*Process) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for p := range s.running {
-		if slices.Contains(p.members(), pid) {
+		if guilty(p) {
 			p.mu.Lock()
-			p.outOfMemory = true
+			p.exceeded = limit
 			p.mu.Unlock()
 			return
 		}
