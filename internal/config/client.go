@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/netip"
 	"net/url"
 	"os"
 	"strings"
@@ -24,7 +23,7 @@ type Endpoint struct {
 func AddClientFlags(flags *pflag.FlagSet) {
 	flags.String("url", "", "the server's address (default: this host's server)")
 	flags.String("token", "", "the API token (default: admin.token in the data directory)")
-	flags.Var(newValue("path", DefaultData, parsePath), "data", "the data directory")
+	flags.Var(newValue(pathKind, DefaultData, parsePath), "data", "the data directory")
 	flags.String("config", DefaultFile, "the config file")
 }
 
@@ -46,16 +45,20 @@ func Local(data datadir.Dir) (Endpoint, error) { return complete(Endpoint{}, dat
 
 func complete(e Endpoint, data datadir.Dir) (Endpoint, error) {
 	recorded, _ := readLine(data.URLFile()) // absent until a server has run here
-	e.URL = cmp.Or(e.URL, recorded, "http://"+DefaultListen)
+	local := cmp.Or(recorded, "http://"+DefaultListen)
+	e.URL = cmp.Or(e.URL, local)
 	if e.Token != "" {
 		return e, nil
 	}
-	// The admin token of this host's server must not be sent to another.
-	if e.URL != recorded && !isLoopback(e.URL) {
-		return e, fmt.Errorf("there is no token for %s; set ROOST_TOKEN", e.URL)
+	// The admin token must not be sent to another server, and any other port on
+	// loopback may be a tunnel to one.
+	if authority(e.URL) != authority(local) {
+		return e, fmt.Errorf("there is no token for %s; set ROOST_TOKEN (admin.token in %s is only for %s)", e.URL, data, local)
 	}
 	var err error
 	switch e.Token, err = readLine(data.AdminToken()); {
+	case errors.Is(err, fs.ErrNotExist) && recorded != "":
+		return e, fmt.Errorf("%s is missing; to get a new token, run: roost up, or restart the server", data.AdminToken())
 	case errors.Is(err, fs.ErrNotExist):
 		return e, fmt.Errorf("no server has run in %s; run: roost up, or set ROOST_URL and ROOST_TOKEN to use another", data)
 	case err != nil:
@@ -69,14 +72,18 @@ func readLine(path string) (string, error) {
 	return strings.TrimSpace(string(line)), err
 }
 
-func isLoopback(address string) bool {
+// authority returns the host and port of a URL, whose scheme may be left out, or
+// "" if it has none.
+func authority(address string) string {
 	if !strings.Contains(address, "://") {
 		address = "//" + address
 	}
 	u, err := url.Parse(address)
 	if err != nil {
-		return false
+		return ""
 	}
-	ip, err := netip.ParseAddr(u.Hostname())
-	return u.Hostname() == "localhost" || err == nil && ip.IsLoopback()
+	if strings.EqualFold(u.Hostname(), "localhost") {
+		return "127.0.0.1:" + u.Port()
+	}
+	return u.Host
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -12,6 +14,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
+
+// beforeValue matches each line up to its first quote.
+var beforeValue = regexp.MustCompile(`(?m)^[^"'\n]+`)
 
 // readFile applies a TOML file of "key = value" lines to the settings.
 func readFile(path string, all *pflag.FlagSet) error {
@@ -24,6 +29,9 @@ func readFile(path string, all *pflag.FlagSet) error {
 		return fmt.Errorf("%s is not text: %w", path, err)
 	}
 	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	data = beforeValue.ReplaceAllFunc(data, func(text []byte) []byte {
+		return bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" ")) // pasted from a web page
+	})
 
 	var parser unstable.Parser
 	parser.Reset(data)
@@ -42,7 +50,7 @@ func readFile(path string, all *pflag.FlagSet) error {
 		case lines[name] != 0:
 			err = fmt.Errorf("%s is already set on line %d; keep one of the two", key, lines[name])
 		default:
-			if err = setting.Value.Set(flatten(entry.Value())); err != nil {
+			if err = apply(setting, entry.Value()); err != nil {
 				err = fmt.Errorf("%s: %w", key, err)
 			}
 		}
@@ -52,22 +60,53 @@ func readFile(path string, all *pflag.FlagSet) error {
 		lines[name] = line
 	}
 	if bad, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok {
-		line := bytes.Count(data[:max(0, min(len(data), cap(data)-cap(bad.Highlight)))], []byte("\n")) + 1
-		return fmt.Errorf(`%s, line %d: %s; write each setting as: key = "value", with straight quotes`, path, line, bad.Message)
+		return fmt.Errorf("%s, %w", path, syntaxError(data, bad))
 	}
 	return parser.Error()
 }
 
+func syntaxError(data []byte, bad *unstable.ParserError) error {
+	// Highlight is a slice of data, or nil at its end.
+	offset := max(0, min(len(data), cap(data)-cap(bad.Highlight)))
+	index := bytes.Count(data[:offset], []byte("\n"))
+	text := strings.TrimSpace(strings.Split(string(data), "\n")[index])
+	if strings.Contains(strings.ToLower(text), "token") {
+		text = "token = ..." // errors end up in logs
+	}
+	return fmt.Errorf(`line %d: cannot read %#.80q (%s); write each setting as: key = "value", with straight quotes`, index+1, text, bad.Message)
+}
+
+func apply(setting *pflag.Flag, value *unstable.Node) error {
+	text, err := flatten(value)
+	if err != nil {
+		return err
+	}
+	if err := setting.Value.Set(text); err != nil {
+		return err
+	}
+	if setting.Value.Type() == pathKind && !filepath.IsAbs(text) {
+		return fmt.Errorf("%q would depend on where roost is run; write the whole path", text)
+	}
+	return nil
+}
+
 // flatten writes a value as a flag takes it: an array as a list with commas.
-func flatten(value *unstable.Node) string {
+func flatten(value *unstable.Node) (string, error) {
+	if value.Kind == unstable.InlineTable {
+		return "", errors.New(`a value has no braces; write it as "value", or a list as ["one", "two"]`)
+	}
 	if value.Kind != unstable.Array {
-		return strings.TrimSpace(string(value.Data))
+		return strings.TrimSpace(string(value.Data)), nil
 	}
 	var items []string
 	for children := value.Children(); children.Next(); {
-		items = append(items, flatten(children.Node()))
+		item, err := flatten(children.Node())
+		if err != nil {
+			return "", err
+		}
+		items = append(items, item)
 	}
-	return strings.Join(items, ",")
+	return strings.Join(items, ","), nil
 }
 
 func keyNames(all *pflag.FlagSet) string {

@@ -12,6 +12,8 @@ import (
 	"unicode"
 )
 
+const pathKind = "path"
+
 // value is a pflag.Value that keeps its text once parse has accepted it.
 type value[T any] struct {
 	kind   string
