@@ -4,15 +4,12 @@ package store
 import (
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"sync"
 
-	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // the database/sql driver
 )
 
@@ -24,9 +21,6 @@ const (
 
 // ErrNotFound is the error of a query for one row that finds none.
 var ErrNotFound = sql.ErrNoRows
-
-//go:embed migrations/*.sql
-var migrations embed.FS
 
 // Store is an open database.
 type Store struct {
@@ -72,7 +66,7 @@ func Open(ctx context.Context, path string) (_ *Store, err error) {
 
 func connect(path string, conns int, pragma string) (*sql.DB, error) {
 	query := url.Values{"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "foreign_keys(1)", pragma}}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String())
+	db, err := openSQLite(path, query)
 	if err != nil {
 		return nil, err
 	}
@@ -81,24 +75,8 @@ func connect(path string, conns int, pragma string) (*sql.DB, error) {
 	return db, nil
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
-	if err != nil {
-		return err
-	}
-	current, known, err := provider.GetVersions(ctx)
-	if err != nil {
-		return err
-	}
-	if current > known {
-		return fmt.Errorf("its schema has version %d and this roost knows up to %d; use the newer roost that wrote it", current, known)
-	}
-	_, err = provider.Up(ctx)
-	return err
+func openSQLite(path string, query url.Values) (*sql.DB, error) {
+	return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String())
 }
 
 // Write runs f in a transaction that survives a power cut once Write returns.
@@ -119,8 +97,10 @@ func (s *Store) transact(ctx context.Context, db *sql.DB, f func(*Queries) error
 	if err != nil {
 		return err
 	}
+	// Deferred, so that a panic in f does not keep the only writing connection.
+	defer func() { _ = tx.Rollback() }()
 	if err := f(New(tx)); err != nil {
-		return errors.Join(err, tx.Rollback())
+		return err
 	}
 	return tx.Commit()
 }
