@@ -23,8 +23,8 @@ import (
 // started with.
 const partsVariable = "ROOST_STARTED_WITH"
 
-// ensureServer leaves a server running that has this build, these settings and
-// the current parts.
+// ensureServer leaves a server running that has this build, these settings, the
+// current parts and an admin token.
 func ensureServer(ctx context.Context, s config.Settings) error {
 	self, err := os.Executable()
 	if err != nil {
@@ -39,7 +39,8 @@ func ensureServer(ctx context.Context, s config.Settings) error {
 	cmd.Env = append(os.Environ(), startedWith)
 	if running, err := process.Open(s.Data.PIDFile()); err == nil {
 		defer running.Close()
-		if runs(running.PID(), cmd, startedWith) {
+		// Only a starting server replaces an admin token that was deleted.
+		if _, err := os.Stat(s.Data.AdminToken()); err == nil && runs(running.PID(), cmd, startedWith) {
 			return nil
 		}
 	}

@@ -79,7 +79,7 @@ func setupCommand() *cobra.Command {
 	checkOnly := cmd.Flags().Bool("check", false, "only check that this host can work, and install nothing")
 	return onHost(cmd, func(ctx context.Context, s config.Settings) error {
 		if *checkOnly {
-			return setup.CheckHost(s.Data)
+			return setup.CheckHost(ctx, s.Data)
 		}
 		if err := setup.Run(ctx, s); err != nil {
 			return err

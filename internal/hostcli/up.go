@@ -139,7 +139,10 @@ func down(ctx context.Context, s config.Settings, report func(machine.Info)) err
 	if os.Geteuid() != 0 {
 		return errors.New("stopping the server needs root; run it with sudo")
 	}
-	if err := errors.Join(s.Data.Check(), stopServer(ctx, s.Data)); err != nil {
+	if err := setup.CheckData(ctx, s.Data); err != nil {
+		return err
+	}
+	if err := stopServer(ctx, s.Data); err != nil {
 		return err
 	}
 	return server.Down(ctx, s, newLog(slog.LevelWarn), report)

@@ -39,7 +39,7 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 	var u undo.Stack
 	defer u.RunIfError(&err)
 	n := &node{}
-	if err := errors.Join(s.Data.Check(), raiseFileLimit()); err != nil {
+	if err := errors.Join(setup.CheckData(ctx, s.Data), raiseFileLimit()); err != nil {
 		return nil, err
 	}
 	if n.lock, err = s.Data.Lock(); err != nil {

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/datadir"
 	"github.com/roostvm/roost/internal/network"
+	"github.com/roostvm/roost/internal/store"
 )
 
 // neededBytes covers the base image, the tree that it is built from, and a new pool.
@@ -48,12 +50,12 @@ func check(name, fix string, f func() (string, error)) Check {
 }
 
 // hostChecks looks at what setup cannot supply.
-func hostChecks(data datadir.Dir) []Check {
+func hostChecks(ctx context.Context, data datadir.Dir) []Check {
 	checks := []Check{
 		check("user", "run it with sudo", checkRoot),
 		check("kernel", "use Linux 5.10 or later on x86-64 or arm64", checkKernel),
 		check("cgroups", "mount cgroups with the cpu, memory and pids controllers; a container needs --privileged", checkCgroups),
-		check("data directory", "choose another with --data, or make room", func() (string, error) { return checkData(data) }),
+		check("data directory", "choose another with --data, or make room", func() (string, error) { return checkRoom(ctx, data) }),
 	}
 	if os.Geteuid() != 0 {
 		return checks
@@ -66,9 +68,9 @@ func hostChecks(data datadir.Dir) []Check {
 
 // CheckHost returns an error that lists everything that keeps this host from
 // running machines and that setup cannot supply.
-func CheckHost(data datadir.Dir) error {
+func CheckHost(ctx context.Context, data datadir.Dir) error {
 	var problems []string
-	for _, c := range hostChecks(data) {
+	for _, c := range hostChecks(ctx, data) {
 		if c.Status == Failed {
 			problems = append(problems, fmt.Sprintf("  %s: %s\n    fix: %s", c.Name, c.Detail, c.Fix))
 		}
@@ -112,8 +114,17 @@ func checkCgroups() (string, error) {
 	return fmt.Sprintf("v%d", group.Version()), err
 }
 
-func checkData(data datadir.Dir) (string, error) {
+// CheckData refuses a data directory that this build must not touch. Call it
+// before the first change to the directory, or to the server that runs from it.
+func CheckData(ctx context.Context, data datadir.Dir) error {
 	if err := data.Check(); err != nil {
+		return err
+	}
+	return store.Check(ctx, data.Database())
+}
+
+func checkRoom(ctx context.Context, data datadir.Dir) (string, error) {
+	if err := CheckData(ctx, data); err != nil {
 		return "", err
 	}
 	dir := string(data)

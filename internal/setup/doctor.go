@@ -24,7 +24,7 @@ type Report struct {
 // Diagnose checks the host and the data directory, and installs nothing.
 func Diagnose(ctx context.Context, s config.Settings) Report {
 	const fix = "run: roost setup"
-	r := Report{Checks: hostChecks(s.Data)}
+	r := Report{Checks: hostChecks(ctx, s.Data)}
 	r.Checks = append(r.Checks, check("packages", fix, func() (string, error) {
 		if missing := missingPackages(s.Isolation == config.VM); len(missing) > 0 {
 			return "", errors.New("missing: " + strings.Join(missing, ", "))

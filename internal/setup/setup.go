@@ -28,7 +28,7 @@ const agentPackage = "github.com/roostvm/roost/cmd/roost-agent"
 
 // Run does the whole setup. It is safe to repeat, also beside a running server.
 func Run(ctx context.Context, s config.Settings) error {
-	if err := CheckHost(s.Data); err != nil {
+	if err := CheckHost(ctx, s.Data); err != nil {
 		return err
 	}
 	if err := installPackages(ctx, s); err != nil {
@@ -48,6 +48,9 @@ func ForServer(ctx context.Context, s config.Settings) error {
 	}
 	if missing := missingPackages(s.Isolation == config.VM); len(missing) > 0 {
 		return fmt.Errorf("this host lacks %s; run: roost setup", strings.Join(missing, ", "))
+	}
+	if err := CheckData(ctx, s.Data); err != nil {
+		return err
 	}
 	return installParts(ctx, s, false)
 }
