@@ -15,10 +15,10 @@ import (
 )
 
 // Processes returns the host processes of a machine, by its id in the API.
-func (s *Server) Processes(id string) ([]int, error) {
-	parent, runs, err := s.runs()
+func Processes(data datadir.Dir, id string) ([]int, error) {
+	parent, names, err := runs(data)
 	var pids []int
-	for _, run := range runs {
+	for _, run := range names {
 		if belongs(run, id) {
 			more, listErr := parent.Child(run).PIDs()
 			pids, err = append(pids, more...), errors.Join(err, listErr)
@@ -27,13 +27,13 @@ func (s *Server) Processes(id string) ([]int, error) {
 	return pids, err
 }
 
-func (s *Server) runs() (*cgroup.Group, []string, error) {
-	parent, err := cgroup.New(s.Data.Cgroup())
+func runs(data datadir.Dir) (*cgroup.Group, []string, error) {
+	parent, err := cgroup.New(data.Cgroup())
 	if err != nil {
 		return nil, nil, err
 	}
-	runs, err := parent.Children()
-	return parent, runs, err
+	names, err := parent.Children()
+	return parent, names, err
 }
 
 func belongs(run, id string) bool {
@@ -73,7 +73,7 @@ func (s *Server) CheckLeaks(ctx context.Context) error {
 			snapshots++
 		}
 	}
-	_, cgroups, err := s.runs()
+	_, cgroups, err := runs(s.Data)
 	runDirs, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*")) // the pattern is well formed
 	compare := func(what string, have []string, want int) {
 		if len(have) != want {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -98,7 +99,17 @@ func (p Parts) Remove(data datadir.Dir) error {
 			return fmt.Errorf("roost down: %w: %s", err, out)
 		}
 	}
-	_ = unix.Unmount(data.Pool(), unix.MNT_DETACH) // usually not mounted
+	table, err := os.ReadFile("/proc/self/mounts")
+	if err != nil {
+		return err
+	}
+	for _, line := range slices.Backward(strings.Split(string(table), "\n")) {
+		if fields := strings.Fields(line); len(fields) > 1 && strings.HasPrefix(fields[1], string(data)+"/") {
+			if err := unix.Unmount(fields[1], unix.MNT_DETACH); err != nil {
+				return fmt.Errorf("unmount %s: %w", fields[1], err)
+			}
+		}
+	}
 	return os.RemoveAll(string(data))
 }
 

@@ -1,0 +1,3 @@
+// Package e2e tests roost as its users meet it: a real server, real runtimes of
+// both kinds, and the public client.
+package e2e
