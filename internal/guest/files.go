@@ -172,7 +172,7 @@ func sendAll(ctx context.Context, call *call, r io.Reader) (complete bool, err e
 	buf := make([]byte, wire.MaxData)
 	for ctx.Err() == nil {
 		n, err := r.Read(buf)
-		if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+		if err != nil && err != io.EOF {
 			return false, err
 		}
 		if n > 0 && send(wire.Message{Kind: wire.KindData, Payload: buf[:n]}) != nil {

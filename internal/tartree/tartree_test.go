@@ -39,7 +39,7 @@ func describe(t testing.TB, dir string) map[string]string {
 			return err
 		}
 		data, _ := os.ReadFile(path) // nothing for a directory
-		tree[name] = fmt.Sprint(info.Mode(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Nlink, data)
+		tree[name] = fmt.Sprint(info.Mode(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Nlink, string(data))
 		return nil
 	}))
 	return tree

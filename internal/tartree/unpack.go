@@ -79,7 +79,7 @@ type strictReader struct{ io.Reader }
 
 func (s strictReader) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
-	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure already
+	if err == io.EOF {
 		if n > 0 {
 			return n, nil
 		}
@@ -92,7 +92,7 @@ func (u *unpacker) entries(r io.Reader) error {
 	archive := tar.NewReader(strictReader{r})
 	for {
 		h, err := archive.Next()
-		if err == io.EOF { //nolint:errorlint // only tar's own EOF is the end marker
+		if err == io.EOF {
 			return nil
 		}
 		if err != nil {

@@ -4,6 +4,7 @@ package files
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -113,7 +114,7 @@ type exact struct {
 
 func (e *exact) Read(p []byte) (int, error) {
 	n, err := e.rest.Read(p)
-	if err == io.EOF && e.rest.N > 0 {
+	if errors.Is(err, io.EOF) && e.rest.N > 0 {
 		return n, errno.New(unix.EIO, "%s shrank while it was read; read it again", e.path)
 	}
 	return n, err
