@@ -3,6 +3,7 @@ package agent
 import (
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -48,7 +49,7 @@ func (c *heardConn) Read(p []byte) (int, error) {
 
 // DialSocket connects to the host's Unix socket at path.
 func DialSocket(path string) (io.ReadWriteCloser, error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +57,42 @@ func DialSocket(path string) (io.ReadWriteCloser, error) {
 		unix.Close(fd)
 		return nil, err
 	}
-	return os.NewFile(uintptr(fd), path), nil
+	return &socket{file: os.NewFile(uintptr(fd), path), fd: fd}, nil
+}
+
+// socket blocks in the kernel, and not in Go's poller. When gVisor saves, it
+// closes the host's side without waking epoll, whereas a blocked call starts
+// again and fails.
+type socket struct {
+	file *os.File
+	fd   int
+
+	inUse  sync.RWMutex // read-locked by each call
+	closed sync.Once
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
+	return s.file.Read(p)
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
+	return s.file.Write(p)
+}
+
+// Close returns only when the descriptor is gone, since gVisor cannot save a
+// socket that an earlier save has closed.
+func (s *socket) Close() (err error) {
+	s.closed.Do(func() {
+		_ = unix.Shutdown(s.fd, unix.SHUT_RDWR) // ends the calls; fails if the socket is dead already
+		s.inUse.Lock()
+		defer s.inUse.Unlock()
+		err = s.file.Close()
+	})
+	return err
 }
 
 // Port is a virtio-serial port. It stays open from one connection to the next,

@@ -99,11 +99,10 @@ func (g *Guard) killLargest() bool {
 		return false
 	}
 	victim := slices.MaxFunc(entries, func(a, b entry) int { return cmp.Compare(a.residentPages, b.residentPages) })
-	// Stopping it at once leaves time to find its command, which only a live
-	// process can tell.
-	_ = syscall.Kill(victim.pid, syscall.SIGSTOP) // it may have ended
+	// Only a live process tells its command. Stopping it meanwhile would make a
+	// parent such as sudo stop too, for good.
 	g.spawner.blame(Memory, func(p *Process) bool { return slices.Contains(p.members(), victim.pid) })
-	_ = syscall.Kill(victim.pid, syscall.SIGKILL)
+	_ = syscall.Kill(victim.pid, syscall.SIGKILL) // it may have ended
 	log.Printf("out of memory: killed process %d, which held %d MiB", victim.pid, victim.residentPages*int64(os.Getpagesize())>>20)
 	// Its memory counts until it is gone, and must not cost another its life.
 	Poll(2*time.Second, func() bool {
@@ -119,6 +118,10 @@ func (g *Guard) checkProcesses() {
 	if limit == 0 || g.cgroups.count() <= limit+reserveOf(limit) {
 		return
 	}
+	// Behind a fork bomb, each of our system calls waits its turn among hundreds of
+	// processes. So the first one stops them all, parents together with children.
+	_ = syscall.Kill(-1, syscall.SIGSTOP) // fails only if there is nobody
+	defer func() { _ = syscall.Kill(-1, syscall.SIGCONT) }()
 	if group := g.cgroups.fullest(); group != "" {
 		g.spawner.blame(Processes, func(p *Process) bool { return p.cgroup == group })
 		killAll(func() []int { return cgroupMembers(group) })

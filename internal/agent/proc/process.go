@@ -195,12 +195,24 @@ func (p *Process) Kill() {
 func killAll(list func() []int) {
 	// Stopping first would let gVisor end the command with the SIGHUP that an
 	// orphaned process group with stopped members gets.
-	signalAll(list(), syscall.SIGKILL)
+	killGroups(list())
 	Poll(killPatience, func() bool {
 		members := stopAll(list)
 		signalAll(members, syscall.SIGKILL)
 		return len(members) == 0
 	})
+}
+
+// killGroups kills the process group of each process. A group dies in one step,
+// whereas a fork bomb outgrows a kill of one process after another.
+func killGroups(pids []int) {
+	killed := map[int]bool{0: true, 1: true, unix.Getpgrp(): true}
+	for _, pid := range pids {
+		if group, err := unix.Getpgid(pid); err == nil && !killed[group] {
+			killed[group] = true
+			_ = syscall.Kill(-group, syscall.SIGKILL) // it may have ended
+		}
+	}
 }
 
 // stopAll stops processes until no new one appears, and lists them. A fork
