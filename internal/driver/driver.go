@@ -5,6 +5,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 
 	"github.com/roostvm/roost/internal/cgroup"
@@ -12,6 +13,13 @@ import (
 
 // ErrNotRunning is Adopt's answer when no usable runtime is left.
 var ErrNotRunning = errors.New("the runtime is not running")
+
+// ErrNotStarted marks a Start that the host made fail before the runtime had a
+// process. The snapshot is not to blame, and the guest has not touched its disk.
+var ErrNotStarted = errors.New("the runtime could not be started")
+
+// NotStarted wraps err in ErrNotStarted.
+func NotStarted(err error) error { return fmt.Errorf("%w: %w", ErrNotStarted, err) }
 
 // Spec describes one machine to a driver. The caller makes every directory,
 // mount, namespace and cgroup named here, and removes them after Kill.

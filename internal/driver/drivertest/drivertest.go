@@ -162,10 +162,9 @@ func doneOnACrash(t *testing.T, h *Host) {
 
 func callsReturnWhenTheRuntimeHangs(t *testing.T, h *Host) {
 	m := h.Running(t)
-	m.Pause()
 	freeze(t, m.Instance.PID())
 	snapshot := func(ctx context.Context) error { return m.Instance.Snapshot(ctx, h.newSnapshotDir(t)) }
-	for _, call := range []func(context.Context) error{snapshot, m.Instance.Resume} {
+	for _, call := range []func(context.Context) error{m.Instance.Pause, snapshot, m.Instance.Resume} {
 		ctx, cancel := context.WithTimeout(t.Context(), silence)
 		err := call(ctx)
 		cancel()

@@ -25,8 +25,9 @@ const Package = "gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8"
 const container = "m"
 
 const (
-	minHeadroom = 512 << 20
-	killTimeout = 30 * time.Second
+	minHeadroom     = 512 << 20
+	processOverhead = 1 << 20
+	killTimeout     = 30 * time.Second
 )
 
 // Driver implements driver.Driver.
@@ -37,12 +38,12 @@ func New() *Driver { return &Driver{} }
 
 // hostLimits leaves room above the guest's limits. One host OOM kill ends the
 // whole sandbox, so the agent has to notice a hog first. Each guest process is a
-// host process with a few threads.
+// host process with a few threads, and with memory that the guest does not see.
 func hostLimits(spec driver.Spec) cgroup.Limits {
 	return cgroup.Limits{
 		CPUs:        spec.CPUs,
-		MemoryBytes: spec.MemoryBytes + max(minHeadroom, spec.MemoryBytes/4),
-		Processes:   min(4*spec.Processes+1024, 1<<22),
+		MemoryBytes: spec.MemoryBytes + max(minHeadroom, spec.MemoryBytes/4) + int64(spec.Processes)*processOverhead,
+		Processes:   min(4*spec.Processes+2048, 1<<22),
 	}
 }
 
@@ -50,7 +51,7 @@ func hostLimits(spec driver.Spec) cgroup.Limits {
 func (*Driver) Start(ctx context.Context, spec driver.Spec, snapshot string) (_ driver.Instance, err error) {
 	in, err := newInstance(spec)
 	if err != nil {
-		return nil, err
+		return nil, driver.NotStarted(err)
 	}
 	defer func() {
 		if err != nil {
@@ -60,7 +61,7 @@ func (*Driver) Start(ctx context.Context, spec driver.Spec, snapshot string) (_ 
 		}
 	}()
 	if err := writeBundle(spec); err != nil {
-		return nil, err
+		return nil, driver.NotStarted(err)
 	}
 	if err := launch(ctx, spec, snapshot); err != nil {
 		return nil, err
@@ -89,10 +90,10 @@ func launch(ctx context.Context, spec driver.Spec, snapshot string) error {
 	visible := hostLimits(spec)
 	visible.MemoryBytes = spec.MemoryBytes
 	if err := spec.Cgroup.SetLimits(visible); err != nil {
-		return err
+		return driver.NotStarted(err)
 	}
 	if err := spec.Cgroup.Start(cmd, ""); err != nil {
-		return err
+		return driver.NotStarted(err)
 	}
 	recorded := process.Record(f.launcher(), cmd.Process.Pid)
 	exited := make(chan error, 1)
@@ -152,6 +153,7 @@ func (*Driver) Adopt(ctx context.Context, spec driver.Spec) (driver.Instance, er
 	if err := errors.Join(spec.Cgroup.SetLimits(hostLimits(spec)), in.recoverPause(ctx)); err != nil {
 		return nil, errors.Join(err, in.Close())
 	}
+	in.resting = in.paused
 	return in, nil
 }
 

@@ -23,6 +23,7 @@ type instance struct {
 	sandbox *process.Process // nil until the sandbox has started
 	control *control
 	paused  bool
+	resting bool // the sandbox process may be stopped
 
 	listener  *net.UnixListener
 	dialled   chan net.Conn // the agent's connections, as it makes them

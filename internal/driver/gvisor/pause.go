@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // gVisor counts pauses, panics on a resume too many, and cannot be asked whether
@@ -21,13 +23,34 @@ const (
 // dialPatience is how long a running agent may take to dial a new socket.
 const dialPatience = 5 * time.Second
 
-func (in *instance) Pause(ctx context.Context) error { return in.setPaused(ctx, true, "Pause") }
+func (in *instance) Pause(ctx context.Context) error {
+	if err := in.setPaused(ctx, true, "Pause"); err != nil {
+		return err
+	}
+	return in.rest()
+}
 
 func (in *instance) Resume(ctx context.Context) error {
-	if err := in.forgetSave(); err != nil {
+	if err := errors.Join(in.forgetSave(), in.rouse()); err != nil {
 		return err
 	}
 	return in.setPaused(ctx, false, "Resume")
+}
+
+// rest stops a paused sandbox's own process too. It polls thousands of times a
+// second, even with its guest paused.
+func (in *instance) rest() error {
+	in.resting = true
+	return in.sandbox.Signal(unix.SIGSTOP)
+}
+
+// rouse lets a paused sandbox take a call.
+func (in *instance) rouse() error {
+	if !in.resting {
+		return nil
+	}
+	in.resting = false
+	return in.sandbox.Signal(unix.SIGCONT)
 }
 
 func (in *instance) setPaused(ctx context.Context, paused bool, method string) error {

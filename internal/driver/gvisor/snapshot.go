@@ -2,6 +2,7 @@ package gvisor
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 )
@@ -22,7 +23,10 @@ type saveOptions struct {
 // that socket unless the agent has run in between and dropped it.
 func (in *instance) Snapshot(ctx context.Context, dir string) error {
 	if !exists(in.saved) {
-		if err := in.save(ctx); err != nil {
+		if err := errors.Join(in.rouse(), in.save(ctx)); err != nil {
+			return err
+		}
+		if err := in.rest(); err != nil {
 			return err
 		}
 	}
