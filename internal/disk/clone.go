@@ -13,21 +13,28 @@ import (
 	"github.com/roostvm/roost/internal/overlay"
 )
 
+const maxBlanks = 4
+
 // NewDisk makes an empty, sparse disk of the given size.
 func (p *Pool) NewDisk(ctx context.Context, id string, size int64) error {
-	blank, err := p.blank(ctx, size)
+	p.formatting.Lock()
+	defer p.formatting.Unlock()
+	blank, err := p.blankLocked(ctx, size)
 	if err != nil {
 		return fmt.Errorf("format a disk: %w", err)
 	}
 	return reflink(blank, p.Path(Disks, id))
 }
 
-func (p *Pool) blank(ctx context.Context, size int64) (string, error) {
-	p.formatting.Lock()
-	defer p.formatting.Unlock()
+func (p *Pool) blankLocked(ctx context.Context, size int64) (string, error) {
 	path := p.Path(blanks, strconv.FormatInt(size, 10))
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
+	}
+	if kept, _ := p.List(blanks); len(kept) >= maxBlanks { // an error shows at the next step
+		if err := p.Sweep(blanks, nil); err != nil {
+			return "", err
+		}
 	}
 	work, err := os.MkdirTemp(p.Path(blanks, ""), "new")
 	if err != nil {

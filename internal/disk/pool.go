@@ -36,7 +36,11 @@ type Pool struct {
 	dir  string
 	file string // the XFS image mounted on dir, or "" if dir can reflink by itself
 
-	growing    sync.Mutex
+	growing sync.Mutex
+	// fillsFile is false while the file may be longer than its filesystem, as a
+	// crash or a failure between the two steps of growing leaves it.
+	fillsFile bool
+
 	formatting sync.Mutex
 }
 

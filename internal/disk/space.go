@@ -44,20 +44,25 @@ func (p *Pool) MakeRoom(ctx context.Context, want int64) (int64, error) {
 		if free >= want || p.file == "" {
 			return free, nil
 		}
+		if !p.fillsFile {
+			if err := p.fillFile(ctx); err != nil {
+				return free, fmt.Errorf("grow the pool: %w", err)
+			}
+			continue
+		}
 		spare, err := p.spareOnHost()
 		if err != nil || spare < minStep {
 			return free, err
 		}
-		if err := p.grow(ctx, min(spare, max(growStep, want-free))/minStep*minStep); err != nil {
-			return free, fmt.Errorf("grow the pool: %w", err)
+		if err := p.allocate(min(spare, max(growStep, want-free)) / minStep * minStep); err != nil {
+			return free, err
 		}
+		p.fillsFile = false
 	}
 }
 
-func (p *Pool) grow(ctx context.Context, by int64) error {
-	if err := p.allocate(by); err != nil {
-		return err
-	}
+// fillFile grows the filesystem to the end of its file.
+func (p *Pool) fillFile(ctx context.Context) error {
 	var st unix.Stat_t
 	if err := unix.Stat(p.dir, &st); err != nil {
 		return err
@@ -74,7 +79,9 @@ func (p *Pool) grow(ctx context.Context, by int64) error {
 	if err := unix.IoctlSetInt(int(loop.Fd()), unix.LOOP_SET_CAPACITY, 0); err != nil {
 		return fmt.Errorf("resize %s: %w", loop.Name(), err)
 	}
-	return run(ctx, "xfs_growfs", "-d", p.dir)
+	err = run(ctx, "xfs_growfs", "-d", p.dir)
+	p.fillsFile = err == nil
+	return err
 }
 
 // allocate lengthens the pool's file and fills any holes in it, such as fstrim

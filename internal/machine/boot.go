@@ -13,14 +13,15 @@ import (
 
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/wire"
 )
 
-// agentTimeout is how long an agent may take to answer after its runtime starts
-// or resumes. It is generous because emulation on a busy host needs it.
+// agentTimeout is how long an agent may take to answer after its runtime starts.
+// It is generous because emulation on a busy host needs it.
 const agentTimeout = 2 * time.Minute
 
 // errGuest marks a launch that failed in the runtime or the guest, where the
@@ -103,16 +104,16 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 	})
 	if err == nil {
 		l.link.plug(l.run.instance)
-		err = m.prepare(ctx, l)
+		err = m.prepare(ctx, l, agentTimeout)
 	}
-	if err != nil {
-		return l, fmt.Errorf("%w: %w", errGuest, err)
+	if err != nil && !errors.Is(err, driver.ErrNotStarted) {
+		err = fmt.Errorf("%w: %w", errGuest, err)
 	}
-	return l, nil
+	return l, err
 }
 
 // launchOrBoot falls back on the disk, which is always enough, when the memory
-// cannot be loaded.
+// cannot be loaded. If that fails too, the error is still an errGuest.
 func (m *machine) launchOrBoot(ctx context.Context, p plan) (launched, error) {
 	l, err := m.launch(ctx, p)
 	if p.from == (memory{}) || !errors.Is(err, errGuest) {
@@ -123,7 +124,11 @@ func (m *machine) launchOrBoot(ctx context.Context, p plan) (launched, error) {
 		m.dropLink()
 	}
 	p.from, p.waking = memory{}, false
-	return m.launch(ctx, p)
+	l, bootErr := m.launch(ctx, p)
+	if bootErr != nil {
+		return l, errors.Join(bootErr, err)
+	}
+	return l, nil
 }
 
 // abandon ends a run that the machine has not taken.
@@ -138,14 +143,14 @@ func (m *machine) abandon(ctx context.Context, l launched) error {
 
 // prepare gives the agent the time and the machine's identity. The agent takes
 // the identity only when the boot id is new to it.
-func (m *machine) prepare(ctx context.Context, l launched) error {
+func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) error {
 	row := l.row
 	values := decode[map[string]string](row.Environment)
 	var env []string
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		env = append(env, key+"="+values[key])
 	}
-	err := l.run.ask(ctx, agentTimeout, func(ctx context.Context) error {
+	err := l.run.ask(ctx, limit, func(ctx context.Context) error {
 		_, err := l.link.agent.Prepare(ctx, wire.Prepare{
 			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID,
 			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: row.MemoryBytes, Processes: int(row.Processes),
@@ -161,13 +166,15 @@ func (m *machine) prepare(ctx context.Context, l launched) error {
 }
 
 // ask makes a call to the run's agent, which would otherwise wait out its
-// deadline for a runtime that has died.
+// deadline for a runtime that has died, or go on writing to a pool that is full.
 func (r *run) ask(ctx context.Context, limit time.Duration, f func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	go func() {
 		select {
 		case <-r.instance.Done():
+			cancel()
+		case <-r.interrupt:
 			cancel()
 		case <-ctx.Done():
 		}
@@ -204,6 +211,10 @@ func (m *machine) start(ctx context.Context) error {
 	// disk that the guest has written since.
 	p.beforeGuest = func(row store.Machine) error { return m.commit(ctx, row) }
 	l, err := m.launchOrBoot(ctx, p)
+	if p.waking && errors.Is(err, driver.ErrNotStarted) && !errors.Is(err, errGuest) {
+		m.publish(p.row) // no guest ran, so the snapshot still fits the disk
+		m.follow(ctx, p.row)
+	}
 	if m.state() == Running {
 		m.tidy(m.mg.cfg.Pool.Remove(disk.Snapshots, p.from.snapshot))
 		if err != nil {

@@ -52,7 +52,9 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 		}
 		return c, clone()
 	}
-	if err := m.flush(ctx, syncTimeout); err != nil {
+	if err := m.flush(ctx, syncTimeout); m.run.starved.Load() {
+		return c, errStarved(m.ref)
+	} else if err != nil {
 		m.log.Error("the guest did not sync", "error", err)
 		return c, fault.New(fault.Unavailable,
 			"%q did not sync its disk in time, so a copy would miss writes; try again, or first run: roost stop %[1]s", m.ref.Name)

@@ -73,16 +73,18 @@ func (mg *Manager) CreateCheckpoint(ctx context.Context, ref Ref, opts Checkpoin
 
 func (m *machine) checkpoint(ctx context.Context, opts CheckpointOptions) (store.Checkpoint, error) {
 	defer m.touch()
-	space := int64(lowSpace)
+	var memoryBytes int64
 	if opts.Memory {
 		if m.state() == Stopped {
 			return store.Checkpoint{}, fault.New(fault.Conflict, "%q is stopped and has no memory to keep; leave out --memory", m.ref.Name)
 		}
-		space += m.run.memoryInUse()
+		memoryBytes = m.run.memoryInUse()
 	}
-	if err := m.mg.needSpace(ctx, "make a checkpoint", space); err != nil {
+	release, err := m.mg.claimSpace(ctx, "make a checkpoint", lowSpace, memoryBytes)
+	if err != nil {
 		return store.Checkpoint{}, err
 	}
+	defer release()
 	c, err := m.capture(ctx, newID(), opts.Memory)
 	if err != nil {
 		return store.Checkpoint{}, err

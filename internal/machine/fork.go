@@ -47,9 +47,11 @@ func (mg *Manager) Fork(ctx context.Context, ref Ref, opts ForkOptions) ([]Info,
 
 func (m *machine) copyInto(ctx context.Context, born []*machine, withMemory bool) error {
 	if withMemory {
-		if err := m.mg.needSpace(ctx, "fork", lowSpace+m.run.memoryInUse()); err != nil {
+		release, err := m.mg.claimSpace(ctx, "fork", lowSpace, m.run.memoryInUse())
+		if err != nil {
 			return err
 		}
+		defer release()
 	}
 	c, err := m.capture(ctx, newID(), withMemory)
 	if err != nil {

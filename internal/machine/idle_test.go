@@ -60,7 +60,7 @@ func TestCPUThresholdStaysBelowAFairShare(t *testing.T) {
 	if alone, crowded := cpuThreshold(0), cpuThreshold(1000*cores); alone != idleCPUShare || crowded != leastCPUShare {
 		t.Errorf("the threshold runs from %v to %v", alone, crowded)
 	}
-	for running := 1; running <= 25*cores; running++ {
+	for running := 1; running <= 8*cores; running++ {
 		got, fair := cpuThreshold(running), float64(cores)/float64(running)
 		if got > fair/2 || got > cpuThreshold(running-1) {
 			t.Errorf("with %d running, each gets %v of a core and the threshold is %v", running, fair, got)

@@ -31,10 +31,17 @@ func (mg *Manager) Use(ctx context.Context, ref Ref) (*Lease, error) {
 	m.mu.Unlock()
 
 	var lease *Lease
+	asked := time.Now()
 	err = m.inTurn(ctx, func(ctx context.Context) error {
-		if err := m.wake(ctx); err != nil {
-			return err
+		// A failure is shared too, or a stop would wait for each request's own attempt.
+		if m.wakeFailedAt.After(asked) {
+			return m.wakeErr
 		}
+		if m.wakeErr = m.wake(ctx); m.wakeErr != nil {
+			m.wakeFailedAt = time.Now()
+			return m.wakeErr
+		}
+		m.wakeFailedAt = time.Time{}
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		lease = m.leaseLocked()

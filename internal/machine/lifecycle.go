@@ -64,7 +64,7 @@ func (m *machine) wake(ctx context.Context) error {
 		err = m.resume(ctx)
 	}
 	if err == nil && !m.run.ready {
-		err = m.prepare(ctx, launched{row: m.row, run: m.run, link: m.link})
+		err = m.prepare(ctx, launched{row: m.row, run: m.run, link: m.link}, runtimeTimeout)
 	}
 	if err == nil {
 		return nil
@@ -114,12 +114,25 @@ func (m *machine) sleepOnRequest(ctx context.Context, sleep func(context.Context
 	return err
 }
 
-// flush has a running guest hand every write to the host.
+// flush has the guest hand every write to the host. A paused VM that is not known
+// to have done so runs for the moment that it takes.
 func (m *machine) flush(ctx context.Context, limit time.Duration) error {
-	if m.state() != Running {
+	r := m.run
+	switch {
+	case m.state() == Running:
+		return r.ask(ctx, limit, m.link.agent.Sync)
+	case r == nil || r.synced || !r.boundary.Virtual: // gVisor's writes are the host's at once
 		return nil
+	case r.starved.Load():
+		return errStarved(m.ref)
 	}
-	return m.run.ask(ctx, limit, m.link.agent.Sync)
+	err := r.resume(ctx)
+	if err == nil {
+		err = r.ask(ctx, limit, m.link.agent.Sync)
+	}
+	err = errors.Join(err, r.pause(ctx))
+	r.synced = err == nil
+	return err
 }
 
 // persist makes what the guest has flushed durable on the host.
@@ -131,16 +144,20 @@ func (m *machine) persist() error {
 }
 
 func (m *machine) pause(ctx context.Context) error {
-	if m.state() != Running {
+	if !m.state().live() {
 		return nil
 	}
 	m.stopAdmitting()
-	if err := m.flush(ctx, syncTimeout); err != nil && !m.run.ended() {
-		m.event(ctx, eventSyncFailed, err, "the guest did not sync before it slept, so its latest writes are only in its memory")
+	flushErr := m.flush(ctx, syncTimeout)
+	if flushErr != nil && !m.run.ended() {
+		m.event(ctx, eventSyncFailed, flushErr, "the guest did not sync before it slept, so its latest writes are only in its memory")
 	}
-	if err := m.freeze(ctx); err != nil {
-		return m.failed(ctx, "pause", err)
+	if m.state() == Running {
+		if err := m.freeze(ctx); err != nil {
+			return m.failed(ctx, "pause", err)
+		}
 	}
+	m.run.synced = flushErr == nil
 	return m.failed(ctx, "sync", m.persist())
 }
 
@@ -168,9 +185,11 @@ func (m *machine) hibernate(ctx context.Context) error {
 	if !m.state().live() {
 		return nil
 	}
-	if err := m.mg.needSpace(ctx, "hibernate", criticalSpace+m.run.memoryInUse()); err != nil {
+	release, err := m.mg.claimSpace(ctx, "hibernate", criticalSpace, m.run.memoryInUse())
+	if err != nil {
 		return err
 	}
+	defer release()
 	if err := m.pause(ctx); err != nil {
 		return err
 	}
@@ -215,17 +234,26 @@ func (m *machine) stop(ctx context.Context) error {
 	row := m.row
 	row.Intent = intentStop
 	m.follow(ctx, row)
-	if m.run != nil && !m.run.starved.Load() {
-		err := m.run.resume(ctx)
-		if err == nil {
-			err = m.run.ask(ctx, partingTimeout, m.link.agent.Shutdown)
-		}
-		if err != nil {
-			m.event(ctx, eventSyncFailed, err, "the guest did not shut down in time and was killed; writes that it had not synced may be lost")
+	if m.run != nil {
+		if err := m.shutDown(ctx); err != nil {
+			m.event(ctx, eventSyncFailed, err, "the guest could not shut down and was killed; writes that it had not synced may be lost")
 		}
 	}
 	m.halt(ctx)
 	return nil
+}
+
+// shutDown lets the guest end its processes and sync, from the reserve if need be.
+func (m *machine) shutDown(ctx context.Context) error {
+	if m.run.starved.Load() {
+		if err := m.mg.needSpace(ctx, "sync", lastSpace); err != nil {
+			return err
+		}
+	}
+	if err := m.run.resume(ctx); err != nil {
+		return err
+	}
+	return m.run.ask(ctx, partingTimeout, m.link.agent.Shutdown)
 }
 
 // halt drops the machine's memory, live or saved, without asking the guest.

@@ -23,6 +23,9 @@ type machine struct {
 	// turn holds a value while an operation runs. The unexported methods that
 	// change the machine expect their caller to have the turn.
 	turn chan struct{}
+	// The latest wake for a request, if it failed. These need the turn.
+	wakeErr      error
+	wakeFailedAt time.Time
 	// rousing is set while a wake for inbound data waits for the turn.
 	rousing atomic.Bool
 

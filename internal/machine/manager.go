@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/roostvm/roost/internal/blob"
@@ -76,6 +77,8 @@ type Manager struct {
 	cfg       Config
 	bases     *disk.Bases
 	templates templates
+	// claimed is the space that the saves in progress may yet write.
+	claimed atomic.Int64
 
 	closing    context.Context
 	startClose context.CancelFunc

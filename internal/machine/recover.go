@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -73,6 +74,9 @@ func (mg *Manager) endOrphanRuns(ctx context.Context, rows []store.Machine) erro
 func (m *machine) recover(ctx context.Context) error {
 	if m.state().live() {
 		if err := m.adopt(ctx); err != nil {
+			if !errors.Is(err, driver.ErrNotRunning) {
+				return fmt.Errorf("take over machine %q, which is left running: %w", m.ref.Name, err)
+			}
 			if m.row.Intent == "" {
 				m.event(ctx, eventCrashed, err, "the machine's runtime ended while the server was away; its disk is kept, and the next use boots from it")
 			}
@@ -95,20 +99,18 @@ func (m *machine) recover(ctx context.Context) error {
 // is prepared at the first use, so that a guest cannot hold up start-up.
 func (m *machine) adopt(ctx context.Context) error {
 	r := m.mg.runFor(m.row)
-	err := r.connect(m.mg.cfg.Network.Adopt, m.dataArrived)
-	if err == nil {
-		err = call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
-			r.instance, err = r.boundary.Driver.Adopt(ctx, r.spec)
-			return err
-		})
-	}
-	if err != nil {
+	if err := r.adopt(ctx, m.dataArrived); errors.Is(err, driver.ErrNotRunning) {
 		m.tidy(r.end(ctx))
 		return err
+	} else if err != nil {
+		return errors.Join(err, r.letGo()) // a fault of the host's must not cost the machine its memory
 	}
+	_, noMark := os.Stat(r.starvedMark())
+	r.starved.Store(noMark == nil)
 	l := launched{run: r, link: newLink()}
 	l.link.plug(r.instance)
 	m.take(l)
+	var err error
 	if m.state() == Paused {
 		err = r.pause(ctx)
 	} else {
@@ -116,6 +118,26 @@ func (m *machine) adopt(ctx context.Context) error {
 	}
 	if err != nil {
 		m.log.Error("the runtime does not answer", "error", err)
+	}
+	return nil
+}
+
+func (r *run) adopt(ctx context.Context, onData func()) error {
+	pids, err := r.spec.Cgroup.PIDs()
+	if err != nil {
+		return err
+	} else if len(pids) == 0 {
+		return driver.ErrNotRunning
+	}
+	err = call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
+		r.instance, err = r.boundary.Driver.Adopt(ctx, r.spec)
+		return err
+	})
+	if err == nil {
+		err = r.connect(r.mg.cfg.Network.Adopt, onData)
+	}
+	if err != nil {
+		return fmt.Errorf("%w (killing its processes %v gives up its memory and keeps its disk)", err, pids)
 	}
 	return nil
 }

@@ -71,10 +71,11 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint) (_ store
 // settle gets all that it can of the guest's writes onto the disk, and pauses it.
 // A guest that does not cooperate cannot prevent the restore.
 func (m *machine) settle(ctx context.Context) error {
-	if m.state() == Running {
-		if err := errors.Join(m.flush(ctx, partingTimeout), call(ctx, partingTimeout, m.run.instance.Pause)); err != nil {
-			m.event(ctx, eventSyncFailed, err, "the guest did not sync before the restore, so the automatic checkpoint may lack its latest writes")
-		}
+	if m.run == nil {
+		return nil
+	}
+	if err := errors.Join(m.flush(ctx, partingTimeout), call(ctx, partingTimeout, m.run.instance.Pause)); err != nil {
+		m.event(ctx, eventSyncFailed, err, "the guest did not sync before the restore, so the automatic checkpoint may lack its latest writes")
 	}
 	return m.persist()
 }

@@ -44,8 +44,12 @@ type run struct {
 
 	// ready says that this server has prepared the agent. It changes in a turn.
 	ready bool
+	// synced says that the guest has not run since it synced. It changes in a turn.
+	synced bool
 	// starved says that the machine was paused because the pool is full.
 	starved atomic.Bool
+	// interrupt ends a wait for the agent.
+	interrupt chan struct{}
 }
 
 // newRunName is short enough for the sockets under it.
@@ -57,7 +61,7 @@ func (mg *Manager) runsDir() string { return filepath.Join(mg.cfg.RunDir, "machi
 func (mg *Manager) runNamed(name string) *run {
 	dir := filepath.Join(mg.runsDir(), name)
 	return &run{
-		mg: mg, name: name, overlay: disk.Overlay(dir), released: make(chan struct{}),
+		mg: mg, name: name, overlay: disk.Overlay(dir), released: make(chan struct{}), interrupt: make(chan struct{}),
 		spec: driver.Spec{
 			ID: name, Cgroup: mg.cfg.Cgroup.Child(name),
 			RunDir: filepath.Join(dir, "d"), StateDir: mg.cfg.Pool.Path(disk.Runtimes, name),
@@ -118,7 +122,10 @@ func call(ctx context.Context, limit time.Duration, f func(context.Context) erro
 
 func (r *run) pause(ctx context.Context) error { return call(ctx, runtimeTimeout, r.instance.Pause) }
 
-func (r *run) resume(ctx context.Context) error { return call(ctx, runtimeTimeout, r.instance.Resume) }
+func (r *run) resume(ctx context.Context) error {
+	r.synced = false
+	return call(ctx, runtimeTimeout, r.instance.Resume)
+}
 
 // ended reports whether the runtime is gone.
 func (r *run) ended() bool {

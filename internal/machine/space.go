@@ -2,6 +2,9 @@ package machine
 
 import (
 	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -30,6 +33,20 @@ func (mg *Manager) needSpace(ctx context.Context, verb string, want int64) error
 	}
 	return err
 }
+
+// claimSpace makes room for a save of the given size, on top of floor and of the
+// other saves in progress.
+func (mg *Manager) claimSpace(ctx context.Context, verb string, floor, size int64) (release func(), err error) {
+	release = func() { mg.claimed.Add(-size) }
+	if err := mg.needSpace(ctx, verb, floor+mg.claimed.Add(size)); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+// starvedMark tells the next server that a paused run is to go on by itself.
+func (r *run) starvedMark() string { return filepath.Join(r.dir(), "starved") }
 
 func errStarved(ref Ref) error {
 	return fault.New(fault.NoSpace, "%q is paused because the server is out of disk space, and goes on by itself when there is room; %s", ref.Name, makeSpace)
@@ -74,9 +91,13 @@ func (mg *Manager) watchSpace() {
 
 func (o observed) starve() {
 	o.run.starved.Store(true)
+	select {
+	case o.run.interrupt <- struct{}{}: // a sync would hold the turn while the guest writes on
+	default:
+	}
 	m := o.machine
 	m.inBackground("pause a writer", func(ctx context.Context) error {
-		if m.run != o.run || m.state() != Running {
+		if m.run != o.run {
 			return nil
 		}
 		m.stopAdmitting()
@@ -85,7 +106,7 @@ func (o observed) starve() {
 			return err
 		}
 		m.event(ctx, eventOutOfSpace, nil, errStarved(m.ref).Error())
-		return nil
+		return os.WriteFile(o.run.starvedMark(), nil, 0o600)
 	})
 }
 
@@ -96,6 +117,6 @@ func (o observed) feed() {
 		if m.run != o.run {
 			return nil
 		}
-		return m.wake(ctx)
+		return errors.Join(os.RemoveAll(o.run.starvedMark()), m.wake(ctx))
 	})
 }

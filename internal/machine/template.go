@@ -103,5 +103,5 @@ func (m *machine) bootAsTemplate(ctx context.Context, t *template) error {
 		return err
 	}
 	t.capture = c
-	return errors.Join(m.prepare(ctx, l), m.mg.cfg.Pool.Sync(disk.Disks, own.Disk))
+	return errors.Join(m.prepare(ctx, l, agentTimeout), m.mg.cfg.Pool.Sync(disk.Disks, own.Disk))
 }

@@ -87,6 +87,14 @@ func TestCopiesDiverge(t *testing.T) {
 			source.want("cat note; "+askWitness, fmt.Sprintf("before\nshared %d", i+1))
 		}
 
+		// Several saves in one pause, with a new server in between.
+		source.pause()
+		source.checkpoint(client.CheckpointOptions{Memory: true})
+		s.Restart()
+		source.fork("again").want(askWitness, "shared 4")
+		source.hibernate()
+		source.want(askWitness, "shared 4")
+
 		source.sh("echo unsynced >note")
 		_, err := source.Fork(s.ctx(), client.ForkOptions{Names: []string{"disk"}, DiskOnly: true})
 		must(t, err)

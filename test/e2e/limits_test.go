@@ -52,6 +52,21 @@ func TestTheOffenderPays(t *testing.T) {
 	})
 }
 
+func TestAForkBombCostsOnlyItsCommand(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		b := s.createWith("m", client.MachineOptions{Processes: 100})
+		b.startWitness("alive")
+		for i, prefix := range []string{"", "sudo "} {
+			cmd := b.shell(prefix + `perl -e 'while (1) { fork; select undef, undef, undef, 0.1 }'`)
+			cmd.Timeout = 4 * time.Second
+			if err := cmd.Run(); status(err) != 137 {
+				t.Errorf("%sa fork bomb: %v; want it killed", prefix, err)
+			}
+			b.want("pgrep -cx perl; "+askWitness, fmt.Sprint("0\nalive ", i+1))
+		}
+	})
+}
+
 func TestTheCPULimit(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		b := s.createWith("m", client.MachineOptions{CPUs: 1})

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -183,4 +184,35 @@ func TestAReplyResumesAWaitingJob(t *testing.T) {
 		conn.Close()
 		b.awaitState(client.Hibernated)
 	}, "--idle", "5s", "--hibernate-after", "1s")
+}
+
+func TestAFaultOfTheHostCostsNoMemory(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		b := s.create("m")
+		b.startWitness("kept")
+		b.hibernate()
+		blobs := s.Data.Blobs()
+		must(t, os.Rename(blobs, blobs+".away"))
+		_, err := b.Wake(b.ctx())
+		must(t, os.Rename(blobs+".away", blobs))
+		if state := b.info().State; err == nil || state != client.Hibernated {
+			t.Fatalf("a wake without the programs: %v, and the machine is %s", err, state)
+		}
+		b.want(askWitness, "kept 1")
+
+		// A server that cannot take the machine over leaves it to one that can.
+		s.Server.Kill()
+		namespaces, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*", "gateway*"))
+		if len(namespaces) != 1 {
+			t.Fatalf("the gateway namespaces are %v, want one", namespaces)
+		}
+		must(t, syscall.Mount(os.DevNull, namespaces[0], "", syscall.MS_BIND, ""))
+		err = s.Server.Server.Restart()
+		must(t, syscall.Unmount(namespaces[0], 0))
+		if err == nil || !strings.Contains(err.Error(), "left running") {
+			t.Errorf("a start with the namespace hidden: %v", err)
+		}
+		s.Restart()
+		b.want(askWitness, "kept 2")
+	})
 }

@@ -36,11 +36,11 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec, snapshot string) (
 	defer c.close()
 	host, err := d.platform(spec)
 	if err != nil {
-		return nil, err
+		return nil, driver.NotStarted(err)
 	}
 	kernel, err := c.addHardware(ctx, spec, host)
 	if err != nil {
-		return nil, err
+		return nil, driver.NotStarted(err)
 	}
 	if snapshot != "" {
 		return load(ctx, spec, host, c, snapshot)
@@ -162,7 +162,7 @@ func start(ctx context.Context, spec driver.Spec, host platform, c *command, beg
 	proc, err := spawn(spec, host, c)
 	c.close() // from here on, QEMU's end breaks every connection to it
 	if err != nil {
-		return nil, console.explain(err)
+		return nil, driver.NotStarted(console.explain(err)) // QEMU starts with its guest stopped
 	}
 	vm := &instance{spec: spec, proc: proc, platform: host}
 	if err := vm.finishStart(ctx, begin); err != nil {

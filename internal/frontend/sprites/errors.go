@@ -102,7 +102,7 @@ func (a *api) explain(r *http.Request, err error) failure {
 	case errors.Is(err, guest.ErrLost):
 		// Not 503, which tells clients that nothing was started.
 		return newFailure(fault.Gone, "the machine was stopped, restored or destroyed, or it crashed")
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled): // by us, since the request goes on
 		return newFailure(guestTimeout, "the machine does not answer; if that lasts, restart it")
 	}
 	a.Log.ErrorContext(r.Context(), "request failed", "method", r.Method, "path", r.URL.Path, "error", err)

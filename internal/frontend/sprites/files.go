@@ -2,9 +2,7 @@ package sprites
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"path"
 	"strconv"
@@ -118,49 +116,33 @@ func guestTime(t time.Time) time.Time {
 }
 
 func (a *api) readFile(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
-	contents, e, err := g.ReadFile(r.Context(), q.path)
+	ctx, t := newTransfer(r.Context(), treeLimit)
+	defer t.end()
+	contents, e, err := g.ReadFile(ctx, q.path)
 	if err != nil {
 		return err
 	}
 	defer contents.Close()
 	w.Header().Set("Content-Length", strconv.FormatInt(e.Size, 10))
-	return download(w, contents, "application/octet-stream")
+	return t.download(w, contents, "application/octet-stream")
 }
 
 func (a *api) readTar(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
-	archive, err := g.ReadTar(r.Context(), q.path)
+	ctx, t := newTransfer(r.Context(), treeLimit)
+	defer t.end()
+	archive, err := g.ReadTar(ctx, q.path)
 	if err != nil {
 		return err
 	}
 	defer archive.Close()
-	return download(w, archive, "application/x-tar")
-}
-
-// download streams contents. A failure midway breaks the connection before the
-// body's end, which every HTTP client reports.
-func download(w http.ResponseWriter, contents io.Reader, contentType string) error {
-	w.Header().Set("Content-Type", contentType)
-	n, err := io.Copy(w, contents)
-	if err != nil && n > 0 {
-		panic(http.ErrAbortHandler)
-	}
-	return err
-}
-
-// upload is a request's body whose failures are the client's, not the server's.
-type upload struct{ body io.Reader }
-
-func (u upload) Read(p []byte) (int, error) {
-	n, err := u.body.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = errBodyCut
-	}
-	return n, err
+	return t.download(w, archive, "application/x-tar")
 }
 
 func (a *api) writeFile(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
+	ctx, t := newTransfer(r.Context(), treeLimit)
+	defer t.end()
 	// The SDKs make a directory by writing a file into it, whatever they send as mkdirParents.
-	written, err := g.WriteFile(r.Context(), wire.Write{Path: q.path, Mode: q.mode, MkdirParents: true}, upload{r.Body})
+	written, err := g.WriteFile(ctx, wire.Write{Path: q.path, Mode: q.mode, MkdirParents: true}, t.upload(r.Body))
 	if err != nil {
 		return err
 	}
@@ -169,7 +151,9 @@ func (a *api) writeFile(w http.ResponseWriter, r request, g *guest.Client, q fil
 }
 
 func (a *api) writeTar(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
-	if err := g.WriteTar(r.Context(), q.path, upload{r.Body}); err != nil {
+	ctx, t := newTransfer(r.Context(), treeLimit)
+	defer t.end()
+	if err := g.WriteTar(ctx, q.path, t.upload(r.Body)); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
