@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -34,6 +35,11 @@ func (g *Group) Start(cmd *exec.Cmd, netns string) error {
 		return cmd.Start()
 	})
 }
+
+// Rejoin moves a process into the group that it is already in. The first move in a
+// while waits some 10 ms for the kernel and the next ones do not, so this spares a
+// program that is about to move itself the wait.
+func (g *Group) Rejoin(pid int) error { return g.write("pids", "cgroup.procs", strconv.Itoa(pid)) }
 
 func (g *Group) moveThread(netns string) error {
 	if netns != "" {

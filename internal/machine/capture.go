@@ -52,7 +52,7 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 		}
 		return c, clone()
 	}
-	if err := m.flush(ctx, syncTimeout); m.run.starved.Load() {
+	if err := m.readyForCapture(ctx, withMemory); m.run.starved.Load() {
 		return c, errStarved(m.ref)
 	} else if err != nil {
 		m.log.Error("the guest did not sync", "error", err)
@@ -75,7 +75,24 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 	if err := m.run.save(ctx, c.memory.snapshot); err != nil {
 		return c, err
 	}
-	return c, m.run.overlay.Frozen(clone)
+	// With the guest paused, a sync does what a freeze would, and much sooner.
+	if err := m.run.overlay.Sync(); err != nil {
+		return c, err
+	}
+	return c, clone()
+}
+
+// readyForCapture gets every write to the host. Under gVisor each is there at once,
+// and a sync in the guest would only fsync thousands of cached files one by one.
+// There, a save needs just an agent that has got over the last one.
+func (m *machine) readyForCapture(ctx context.Context, withMemory bool) error {
+	switch {
+	case m.run.boundary.Virtual:
+		return m.flush(ctx, syncTimeout)
+	case withMemory && m.state() == Running:
+		return m.run.ask(ctx, syncTimeout, m.link.agent.SetClock)
+	}
+	return nil
 }
 
 // save writes a paused run's memory as a new snapshot.

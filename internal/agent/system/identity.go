@@ -1,12 +1,14 @@
 package system
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -44,18 +46,29 @@ func (s *System) Become(p wire.Prepare) (env []string, err error) {
 	if err := s.setBootID(p.BootID); err != nil {
 		log.Printf("set the boot id: %v", err)
 	}
-	s.record(p)
-	return trustEnv("/", p.Authorities), nil
+	// A copy has its source's disk, and with it the authorities.
+	newTrust := !s.trusted || !bytes.Equal(p.Authorities, s.authorities)
+	if newTrust {
+		s.trusted, s.authorities, s.trustEnv = true, p.Authorities, trustEnv("/", p.Authorities)
+	}
+	s.record(p, newTrust)
+	return slices.Clone(s.trustEnv), nil
 }
 
 // record writes the identity to the disk, after any earlier one.
-func (s *System) record(p wire.Prepare) {
+func (s *System) record(p wire.Prepare, newTrust bool) {
 	earlier, recorded := s.recorded, make(chan struct{})
 	s.recorded = recorded
 	go func() {
 		defer close(recorded)
 		<-earlier
-		if err := errors.Join(writeIdentity("/", p), trust("/", p.Authorities)); err != nil {
+		trusted := make(chan error, 1)
+		if newTrust {
+			go func() { trusted <- trust("/", p.Authorities) }()
+		} else {
+			close(trusted)
+		}
+		if err := errors.Join(writeIdentity("/", p), <-trusted); err != nil {
 			log.Printf("record the identity: %v", err)
 		}
 	}()

@@ -43,6 +43,10 @@ type System struct {
 	processes   int
 	networkUp   bool
 	bootIDBound bool
+	// trusted says that authorities have been installed; trustEnv goes with them.
+	trusted     bool
+	authorities []byte
+	trustEnv    []string
 	// recorded is closed when the last identity's files have been written.
 	recorded chan struct{}
 }

@@ -96,6 +96,7 @@ func launch(ctx context.Context, spec driver.Spec, snapshot string) error {
 		return driver.NotStarted(err)
 	}
 	recorded := process.Record(f.launcher(), cmd.Process.Pid)
+	_ = spec.Cgroup.Rejoin(cmd.Process.Pid) // only saves time
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 	for len(exited) == 0 && !exists(f.pid()) {
