@@ -109,6 +109,26 @@ func TestCopiesDiverge(t *testing.T) {
 	})
 }
 
+// The writer keeps its files open, and syncs nothing.
+func TestACheckpointHoldsEveryKindOfWrite(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		b := s.create("m")
+		b.sh("for f in mapped read-first write-only; do echo old >$f; done")
+		follow(t, b.Command(b.ctx(), "python3", "-uSc", `
+import mmap, os, time
+mmap.mmap(os.open("mapped", os.O_RDWR), 3).write(b"new")
+kept = mmap.mmap(os.open("mapped", os.O_RDWR), 3)
+kept[:1] = b"N"
+os.read(os.open("read-first", os.O_RDONLY), 3)
+for name in "read-first", "write-only":
+    os.write(os.open(name, os.O_WRONLY), b"new")
+print("written")
+time.sleep(300)`))
+		b.restore(b.checkpoint(client.CheckpointOptions{}))
+		b.want("cat mapped read-first write-only", "New\nnew\nnew")
+	})
+}
+
 func TestCheckpointsRewind(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		b := s.create("m")

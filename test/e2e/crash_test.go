@@ -25,7 +25,7 @@ func TestMachinesOutliveTheServer(t *testing.T) {
 		s.box("hibernated").hibernate()
 		s.box("stopped").stop()
 
-		s.Server.Kill()
+		s.Kill()
 		if !s.vm { // as a server that dies in the middle of a checkpoint leaves them
 			disks, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*", "disk"))
 			if len(disks) != 2 {
@@ -98,7 +98,7 @@ func killMidway(t *testing.T, s *site, rounds int) {
 				span = time.Since(start)
 			} else {
 				time.Sleep(time.Duration(random.Float64() * float64(span)))
-				s.Server.Kill()
+				s.Kill()
 				t.Logf("killed %v into %s: %v", time.Since(start).Round(time.Millisecond), op.name, <-done)
 				s.Restart()
 			}

@@ -118,7 +118,7 @@ func TestDescendants(t *testing.T) {
 		const family = "sleep %[1]d & (setsid sleep %[1]d &); sudo sleep %[1]d & trap '' TERM; sleep %[1]d"
 		id := b.detach(fmt.Sprintf(family, 301))
 		await(t, "four descendants", func() bool { return sleepers(301) == 4 })
-		result, err := b.Machine.Kill(b.ctx(), id, client.KillOptions{Grace: 200 * time.Millisecond})
+		result, err := b.Kill(b.ctx(), id, client.KillOptions{Grace: 200 * time.Millisecond})
 		if err != nil || !result.Forced || sleepers(301) != 0 {
 			t.Errorf("after a kill: %+v, %v, and %d descendants", result, err, sleepers(301))
 		}
@@ -195,7 +195,7 @@ func TestAnAttachedCommandLosesNoLine(t *testing.T) {
 			func() { b.checkpoint(client.CheckpointOptions{Memory: true}) },
 			func() { b.fork("copy") },
 			s.Restart,
-			func() { must(t, s.Server.Stop()); s.Restart() },
+			func() { must(t, s.Stop()); s.Restart() },
 			func() { _, err := b.Hibernate(b.ctx()); must(t, err) }, // the input wakes it
 		} {
 			disturb()
@@ -229,7 +229,7 @@ func TestFastOutputWaitsForTheServer(t *testing.T) {
 				t.Fatalf("line %d is %q: %v", n, line, err)
 			}
 			if n == 1000 {
-				s.Server.Kill()
+				s.Kill()
 				time.Sleep(2 * time.Second)
 				s.Restart()
 			}

@@ -100,7 +100,7 @@ func (s *site) wantNoLeaks() {
 	must(s.t, s.CheckLeaks(s.ctx()))
 }
 
-func (b box) shell(script string) *client.Cmd { return b.Machine.Command(b.ctx(), "sh", "-c", script) }
+func (b box) shell(script string) *client.Cmd { return b.Command(b.ctx(), "sh", "-c", script) }
 
 // sh runs a script that must succeed, and returns its trimmed output.
 func (b box) sh(script string) string {
@@ -155,8 +155,8 @@ func (b box) do(operation func(context.Context) (client.MachineInfo, error), sta
 
 func (b box) pause()     { b.t.Helper(); b.do(b.Pause, client.Paused) }
 func (b box) hibernate() { b.t.Helper(); b.do(b.Hibernate, client.Hibernated) }
-func (b box) stop()      { b.t.Helper(); b.do(b.Machine.Stop, client.Stopped) }
-func (b box) restart()   { b.t.Helper(); b.do(b.Machine.Restart, client.Running) }
+func (b box) stop()      { b.t.Helper(); b.do(b.Stop, client.Stopped) }
+func (b box) restart()   { b.t.Helper(); b.do(b.Restart, client.Running) }
 
 func (b box) checkpoint(options client.CheckpointOptions) string {
 	b.t.Helper()

@@ -129,8 +129,8 @@ func TestAGuestCannotStandInTheWay(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		done := make(chan error)
 		operations := map[string]func(box) error{
-			"stop":    func(b box) error { _, err := b.Machine.Stop(b.ctx()); return err },
-			"restart": func(b box) error { _, err := b.Machine.Restart(b.ctx()); return err },
+			"stop":    func(b box) error { _, err := b.Stop(b.ctx()); return err },
+			"restart": func(b box) error { _, err := b.Restart(b.ctx()); return err },
 			"restore": func(b box) error { _, err := b.Restore(b.ctx(), "v1"); return err },
 			"destroy": func(b box) error { return b.Destroy(b.ctx()) },
 		}

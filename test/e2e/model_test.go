@@ -88,7 +88,7 @@ var operations = []operation{
 		if id := w.pickCheckpoint(m); id != "" {
 			m.checkpoints[m.restore(id)] = contents{disk: m.disk}
 			m.contents, m.state = m.checkpoints[id], client.Running
-			m.want(showContents, m.contents.String())
+			m.want(showContents, m.String())
 		}
 	}},
 	{"delete a checkpoint", 1, func(w *model, m *modelled) {
@@ -99,7 +99,7 @@ var operations = []operation{
 	}},
 	{"fork", 2, func(w *model, m *modelled) {
 		child := m.fork(w.next())
-		child.want(showContents, m.contents.String())
+		child.want(showContents, m.String())
 		w.add(child, m.contents)
 		if len(w.machines) > machinesPerModel {
 			i := w.random.IntN(len(w.machines))
@@ -111,7 +111,7 @@ var operations = []operation{
 }
 
 func (m *modelled) write(line string) {
-	m.want(fmt.Sprintf("%s; echo %s | tee -a log >>/dev/shm/log", showContents, line), m.contents.String())
+	m.want(fmt.Sprintf("%s; echo %s | tee -a log >>/dev/shm/log", showContents, line), m.String())
 	m.disk, m.memory, m.state = m.disk+line+"\n", m.memory+line+"\n", client.Running
 }
 
@@ -187,7 +187,7 @@ func runModel(t *testing.T, s *site, seed uint64, steps int) {
 					w.step()
 				}
 				for _, m := range w.machines {
-					m.want(showContents, m.contents.String())
+					m.want(showContents, m.String())
 				}
 			})
 		})

@@ -91,7 +91,7 @@ func TestOldMemoryNeverMeetsANewerDisk(t *testing.T) {
 			b.sh(fmt.Sprintf("echo %v >note; sync note .", serverAway))
 			pids := b.hostProcesses()
 			if serverAway {
-				s.Server.Kill()
+				s.Kill()
 			}
 			signalRuntime(t, pids, syscall.SIGKILL)
 			if serverAway {
@@ -201,7 +201,7 @@ func TestAFaultOfTheHostCostsNoMemory(t *testing.T) {
 		b.want(askWitness, "kept 1")
 
 		// A server that cannot take the machine over leaves it to one that can.
-		s.Server.Kill()
+		s.Kill()
 		namespaces, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*", "gateway*"))
 		if len(namespaces) != 1 {
 			t.Fatalf("the gateway namespaces are %v, want one", namespaces)

@@ -113,7 +113,9 @@ func (b *bench) installSite() (*client.Machine, error) {
 		return nil, err
 	}
 	source, pack := io.Pipe()
-	go func() { pack.CloseWithError(tartree.Pack(pack, filepath.Join(b.parts.Checkout, "examples", "astro-site"))) }()
+	go func() {
+		pack.CloseWithError(tartree.Pack(pack, filepath.Join(b.parts.Checkout, "examples", "astro-site")))
+	}()
 	if err := errors.Join(m.Files().WriteTar(b.ctx, "site", source), b.inMachine(m, "cd site && npm install")); err != nil {
 		return nil, err
 	}

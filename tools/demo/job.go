@@ -99,7 +99,9 @@ func freeAddress() (string, error) {
 	return l.Addr().String(), l.Close()
 }
 
-func (j *job) inSite(line string) string { return j.show("exec", "web", "--dir", "site", "--shell", line) }
+func (j *job) inSite(line string) string {
+	return j.show("exec", "web", "--dir", "site", "--shell", line)
+}
 
 func (j *job) buildPages() {
 	j.inSite("rm -rf dist && " + j.build)
