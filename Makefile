@@ -13,7 +13,7 @@ tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
 up: programs
 	@$(SUDO) bin/roost setup --check
-	@$(MAKE) --no-print-directory bin/runsc
+	@$(MAKE) --silent bin/runsc
 	@$(SUDO) bin/roost up
 
 down: programs
