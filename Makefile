@@ -37,6 +37,7 @@ $(foreach package,$(RUNSC) $(LINT) $(SQLC),$(eval $(call install,$(package))))
 
 # Host packages, the base image and the guest kernel, kept for tests, demo and bench.
 parts: build
+	@go mod download
 	@$(SUDO) go run ./tools/prepare
 
 test: parts

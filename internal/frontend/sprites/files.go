@@ -14,7 +14,8 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
-// treeLimit bounds the time that a guest may take to list or delete a tree.
+// treeLimit bounds the time that a guest may take to list or delete a tree, or
+// to go on with a transfer.
 const treeLimit = 10 * time.Minute
 
 // fileQuery holds the parameters of all the file routes.
