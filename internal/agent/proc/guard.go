@@ -118,6 +118,8 @@ func (g *Guard) checkProcesses() {
 	if limit == 0 || g.cgroups.count() <= limit+reserveOf(limit) {
 		return
 	}
+	g.spawner.purging.Lock()
+	defer g.spawner.purging.Unlock()
 	// Behind a fork bomb, each of our system calls waits its turn among hundreds of
 	// processes. So the first one stops them all, parents together with children.
 	_ = syscall.Kill(-1, syscall.SIGSTOP) // fails only if there is nobody

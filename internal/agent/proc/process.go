@@ -20,6 +20,10 @@ type Spawner struct {
 	reaper  *Reaper
 	cgroups Cgroups
 
+	// purging is held while the guard kills a command, whose end is reported only
+	// when its places are free again.
+	purging sync.RWMutex
+
 	mu      sync.Mutex
 	running map[*Process]struct{}
 }
@@ -102,6 +106,8 @@ type Result struct {
 // Wait returns when the process itself has ended. Call it once.
 func (p *Process) Wait() Result {
 	status := <-p.exited
+	p.spawner.purging.RLock()
+	defer p.spawner.purging.RUnlock()
 	result := Result{Code: status.ExitStatus()}
 	if status.Signaled() {
 		result.Code = 128 + int(status.Signal())
@@ -184,6 +190,9 @@ func (p *Process) Terminate(signal syscall.Signal, grace time.Duration) (forced 
 // such as one that writes to a frozen filesystem.
 const killPatience = 20 * time.Second
 
+// reapPatience bounds the wait for the dead to be reaped.
+const reapPatience = 2 * time.Second
+
 // Kill ends the process and every descendant, and waits until they are gone.
 func (p *Process) Kill() {
 	p.mu.Lock()
@@ -195,11 +204,18 @@ func (p *Process) Kill() {
 func killAll(list func() []int) {
 	// Stopping first would let gVisor end the command with the SIGHUP that an
 	// orphaned process group with stopped members gets.
-	killGroups(list())
+	killed := list()
+	killGroups(killed)
 	Poll(killPatience, func() bool {
 		members := stopAll(list)
 		signalAll(members, syscall.SIGKILL)
+		killed = append(killed, members...)
 		return len(members) == 0
+	})
+	// Until it is reaped, a process still counts against the limit.
+	Poll(reapPatience, func() bool {
+		killed = slices.DeleteFunc(killed, func(pid int) bool { return syscall.Kill(pid, 0) != nil })
+		return len(killed) == 0
 	})
 }
 
