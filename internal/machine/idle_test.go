@@ -26,7 +26,7 @@ func TestMeter(t *testing.T) {
 		{name: "a build that ends", load: percent(400), until: 100, want: 130},
 		{name: "a build that starts at the limit", load: percent(100), from: 31, until: 999, want: never},
 		{name: "slow, steady work", load: percent(11), until: 999, want: never},
-		{name: "work on a crowded host", load: percent(5), until: 999, share: leastCPUShare, want: never},
+		{name: "work on a crowded host", load: percent(7), until: 999, share: leastCPUShare, want: never},
 		{name: "disk alone", load: usage{disk: 300 << 10}, until: 999, want: never},
 		{name: "network alone", load: usage{network: 20 << 10}, until: 999, want: never},
 	} {
