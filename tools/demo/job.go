@@ -19,9 +19,10 @@ import (
 )
 
 // counter counts in a variable, shows the count in a file in memory, and adds any
-// number that is written to a pipe.
-const counter = `mkfifo /dev/shm/add; exec 3<>/dev/shm/add; ` +
-	`while :; do read -r -t 0.2 -u 3 more || more=1; n=$((n + more)); echo $n 1<>/dev/shm/count; done`
+// number that is put in another. It sleeps on an empty pipe, since starting a
+// program five times a second would keep the machine awake.
+const counter = `cd /dev/shm; mkfifo tick; while :; do read -t 0.2 <>tick; more=1; ` +
+	`[[ -s add ]] && read more <add && : >add; echo $((n += more)) 1<>count; done`
 
 // workload installs into node_modules and builds eight pages from that.
 type workload struct{ install, build string }
