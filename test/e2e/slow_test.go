@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/roostvm/roost/client"
@@ -75,6 +76,28 @@ func TestSlowTheCgroupPackageWorksOnV2(t *testing.T) {
 	}
 }
 
+// Twenty attempts of their own would take far longer than the test waits.
+func TestSlowRequestsShareAFailedWake(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		b := s.create("m")
+		pids := b.hostProcesses()
+		s.Kill()
+		signalRuntime(t, pids, syscall.SIGSTOP)
+		s.Restart()
+		results := make(chan error)
+		for range 20 {
+			cmd := b.shell("true")
+			go func() { results <- cmd.Run() }()
+		}
+		for range 20 {
+			if err := <-results; !errors.Is(err, client.ErrUnavailable) {
+				t.Errorf("a command for a machine that hangs: %v", err)
+			}
+		}
+		must(t, b.Destroy(b.ctx()))
+	})
+}
+
 // smallHost returns a directory on a filesystem of its own, and a file there
 // whose removal frees 2 GiB.
 func smallHost(t *testing.T) (dir, ballast string) {
@@ -103,8 +126,17 @@ func TestSlowAFullHostPausesTheWriterAndLosesNothing(t *testing.T) {
 			reader, writer := s.create("reader"), s.create("writer")
 			const mebibytes = 4200 // more than the pool holds until it grows
 			id := writer.detach(fmt.Sprintf("dd if=/dev/zero of=big bs=4M count=%d oflag=direct conv=fsync status=none", mebibytes/4))
-			writer.awaitState(client.Paused)
-			await(t, "the event", func() bool { return writer.hasEvent("out_of_space") })
+			// Unwritten data counts as used, so the writer may pause early and go on once
+			// that is written. It stays paused when the pool itself is short.
+			await(t, "the writer to be paused for good", func() bool {
+				var pool syscall.Statfs_t
+				must(t, syscall.Statfs(s.Data.Pool(), &pool))
+				marks, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*", "starved"))
+				return int64(pool.Bavail)*pool.Bsize < 3<<29 && len(marks) > 0 && writer.info().State == client.Paused
+			})
+			if !writer.hasEvent("out_of_space") {
+				t.Error("no event tells why the writer is paused")
+			}
 
 			_, createErr := s.Client.CreateMachine(s.ctx(), "more", client.MachineOptions{})
 			_, checkpointErr := reader.CreateCheckpoint(s.ctx(), client.CheckpointOptions{})
@@ -114,6 +146,7 @@ func TestSlowAFullHostPausesTheWriterAndLosesNothing(t *testing.T) {
 				}
 			}
 
+			s.Restart() // the next server still knows why the writer is paused
 			must(t, os.Remove(ballast))
 			writer.awaitState(client.Running)
 			if out, err := writer.Attach(writer.ctx(), id).CombinedOutput(); err != nil {
