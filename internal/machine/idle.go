@@ -84,10 +84,10 @@ func (mg *Manager) observe() (live []observed, running int) {
 		m.mu.Lock()
 		if m.run != nil {
 			live = append(live, observed{
-				machine: m, run: m.run, state: m.stateLocked(), inUse: m.leases > 0 || len(m.turn) > 0,
+				machine: m, run: m.run, state: m.state(), inUse: m.leases > 0 || len(m.turn) > 0,
 				lastUsed: m.lastUsed, pausedAt: timeOf(m.row.LastPausedAt),
 			})
-			if m.stateLocked() == Running {
+			if m.state() == Running {
 				running++
 			}
 		}
@@ -166,7 +166,7 @@ func (o observed) ifStillUnused(what string, sleep func(context.Context) error) 
 	m := o.machine
 	m.inBackground(what, func(ctx context.Context) error {
 		m.mu.Lock()
-		unused := m.run == o.run && m.stateLocked() == o.state && m.leases == 0 && m.lastUsed.Equal(o.lastUsed)
+		unused := m.run == o.run && m.state() == o.state && m.leases == 0 && m.lastUsed.Equal(o.lastUsed)
 		m.admitting = m.admitting && !unused
 		m.mu.Unlock()
 		if !unused {

@@ -84,7 +84,7 @@ func (m *machine) inBackground(what string, f func(context.Context) error) {
 
 func (m *machine) endTurn() {
 	m.mu.Lock()
-	m.admitting = !m.gone && m.stateLocked() == Running && m.run != nil && m.run.ready
+	m.admitting = !m.gone && m.state() == Running && m.run != nil && m.run.ready
 	m.mu.Unlock()
 	<-m.turn
 }
@@ -96,10 +96,8 @@ func (m *machine) stopAdmitting() {
 	m.admitting = false
 }
 
-func (m *machine) stateLocked() State { return State(m.row.State) }
-
-// state is for the holder of the turn.
-func (m *machine) state() State { return m.stateLocked() }
+// state needs the turn or mu.
+func (m *machine) state() State { return State(m.row.State) }
 
 // touch restarts the idle time.
 func (m *machine) touch() {
