@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/overlay"
 )
 
 const (
@@ -63,15 +65,11 @@ func (p *Pool) MakeRoom(ctx context.Context, want int64) (int64, error) {
 
 // fillFile grows the filesystem to the end of its file.
 func (p *Pool) fillFile(ctx context.Context) error {
-	var st unix.Stat_t
-	if err := unix.Stat(p.dir, &st); err != nil {
-		return err
-	}
-	device, err := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(st.Dev), unix.Minor(st.Dev)))
+	device, err := overlay.DeviceOf(p.dir)
 	if err != nil {
 		return err
 	}
-	loop, err := os.Open("/dev/" + filepath.Base(device))
+	loop, err := os.Open("/dev/" + device)
 	if err != nil {
 		return err
 	}

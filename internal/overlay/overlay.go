@@ -36,6 +36,16 @@ func Mount(lower, disk, target string, flags uintptr) error {
 	return nil
 }
 
+// DeviceOf names the block device that path is on, such as "loop3" or "vdb".
+func DeviceOf(path string) (string, error) {
+	var st unix.Stat_t
+	if err := unix.Stat(path, &st); err != nil {
+		return "", err
+	}
+	device, err := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(st.Dev), unix.Minor(st.Dev)))
+	return filepath.Base(device), err
+}
+
 // lendRoom frees a little of the disk until the returned function is called.
 // Mounting an overlay makes files, and on a full disk it fails or ends up
 // read-only, so that nobody could delete anything. The blocks are those that
@@ -43,10 +53,8 @@ func Mount(lower, disk, target string, flags uintptr) error {
 //
 // Every step may fail without harm to a disk that has room.
 func lendRoom(disk string) (takeBack func()) {
-	var st unix.Stat_t
-	_ = unix.Stat(disk, &st)
-	device, _ := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(st.Dev), unix.Minor(st.Dev)))
-	setting := "/sys/fs/ext4/" + filepath.Base(device) + "/reserved_clusters"
+	device, _ := DeviceOf(disk)
+	setting := "/sys/fs/ext4/" + device + "/reserved_clusters"
 	reserved, _ := os.ReadFile(setting)
 	_ = os.WriteFile(setting, []byte("0"), 0)
 	spareInodes := []string{disk + "/spare0", disk + "/spare1", disk + "/spare2", disk + "/spare3"}
