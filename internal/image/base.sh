@@ -14,8 +14,12 @@ sprite ALL=(ALL:ALL) NOPASSWD: ALL
 END
 chmod 0440 /etc/sudoers.d/sprite
 
+# Every entry in a crontab wakes the machine, so the image comes with none.
+sed -i '/^[0-9]/d' /etc/crontab
+rm -f /etc/cron.d/*
+
 # Mount points, which must exist even when a machine's disk is full.
-mkdir -p /.roost/link /.sprite/bin
+mkdir -p /.roost/link /.sprite/bin /.sprite/checkpoints
 touch /.roost/agent
 
 # The build host's names must not end up in the image; the agent writes these.
