@@ -48,6 +48,35 @@ type MachineInfo struct {
 	Created         time.Time         `json:"created_at"`
 	Updated         time.Time         `json:"updated_at"`
 	LastRunning     time.Time         `json:"last_running_at,omitzero"`
+
+	URL             string      `json:"url"`
+	URLSettings     URLSettings `json:"url_settings"`
+	SelfForks       int         `json:"self_forks"` // see [Allowance]
+	SelfCheckpoints int         `json:"self_checkpoints"`
+	NextWake        time.Time   `json:"next_wake_at,omitzero"` // when a cron entry is next due
+}
+
+// URLAuth says who may use a machine's URL.
+type URLAuth string
+
+// A URL is private unless its owner says otherwise.
+const (
+	URLPrivate URLAuth = "sprite"
+	URLPublic  URLAuth = "public"
+)
+
+// URLSettings are those of a machine's URL.
+type URLSettings struct {
+	Auth URLAuth `json:"auth,omitempty"`
+}
+
+// Allowance is what a machine may do to itself. A nil field is left as it is, or
+// to the server's default.
+type Allowance struct {
+	// SelfForks bounds the copies that the machine and those copies may make.
+	SelfForks *int `json:"self_forks,omitempty"`
+	// SelfCheckpoints bounds the checkpoints that it may keep of itself.
+	SelfCheckpoints *int `json:"self_checkpoints,omitempty"`
 }
 
 // MachineOptions describes a new machine. A zero field takes the server's
@@ -61,6 +90,8 @@ type MachineOptions struct {
 	Processes   int               `json:"processes,omitempty"`
 	Env         map[string]string `json:"environment,omitempty"` // given to every command
 	Labels      []string          `json:"labels,omitempty"`
+	URLSettings URLSettings       `json:"url_settings,omitzero"`
+	Allowance
 }
 
 // CreateMachine makes a machine and returns once it takes commands.
@@ -124,6 +155,11 @@ func (m *Machine) SetLabels(ctx context.Context, labels []string) (MachineInfo, 
 		Labels []string `json:"labels"`
 	}{append([]string{}, labels...)}
 	return fetch[MachineInfo](ctx, m.client, request{method: http.MethodPut, path: m.path(""), json: body})
+}
+
+// SetAllowance changes what the machine may do to itself.
+func (m *Machine) SetAllowance(ctx context.Context, allowance Allowance) (MachineInfo, error) {
+	return fetch[MachineInfo](ctx, m.client, request{method: http.MethodPut, path: m.path(""), json: allowance})
 }
 
 // Destroy deletes the machine with its disk and checkpoints.

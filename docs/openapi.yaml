@@ -113,7 +113,7 @@ paths:
     put:
       operationId: updateMachine
       tags: [machines]
-      summary: Replace a machine's labels
+      summary: Change a machine's settings; what is left out stays as it is
       requestBody:
         content:
           application/json:
@@ -125,6 +125,9 @@ paths:
                   items: {type: string}
                   description: Left out, the labels stay as they are.
                 clear_labels: {type: boolean, description: The same as an empty list.}
+                url_settings: {$ref: "#/components/schemas/URLSettings"}
+                self_forks: {$ref: "#/components/schemas/SelfForks"}
+                self_checkpoints: {$ref: "#/components/schemas/SelfCheckpoints"}
       responses:
         "200": {$ref: "#/components/responses/Machine"}
         default: {$ref: "#/components/responses/Error"}
@@ -737,6 +740,15 @@ components:
       type: object
       description: Variables that every command gets.
       additionalProperties: {type: string}
+    URLSettings:
+      type: object
+      properties:
+        auth: {type: string, enum: [sprite, public], description: "`sprite`, the default, needs a credential."}
+        private_access: {type: string, enum: [admins, org_users], description: Kept and returned. Every token is an admin's.}
+    SelfForks:
+      {type: integer, x-roost: true, minimum: 0, description: How many copies the machine and those copies may make from inside. The default is 4.}
+    SelfCheckpoints:
+      {type: integer, x-roost: true, minimum: 0, description: How many checkpoints made from inside it may keep. The default is 100.}
     Config:
       type: object
       properties:
@@ -778,6 +790,9 @@ components:
         memory_bytes: {type: integer, x-roost: true, format: int64, minimum: 0}
         disk_bytes: {type: integer, x-roost: true, format: int64, minimum: 0}
         processes: {type: integer, x-roost: true, minimum: 0, description: The limit on processes and threads.}
+        url_settings: {$ref: "#/components/schemas/URLSettings"}
+        self_forks: {$ref: "#/components/schemas/SelfForks"}
+        self_checkpoints: {$ref: "#/components/schemas/SelfCheckpoints"}
 
     Machine:
       type: object
@@ -807,6 +822,11 @@ components:
         disk_bytes: {type: integer, x-roost: true, format: int64}
         processes: {type: integer, x-roost: true}
         parent: {type: string, x-roost: true, description: The machine that this one was forked from.}
+        url: {type: string}
+        url_settings: {$ref: "#/components/schemas/URLSettings"}
+        self_forks: {$ref: "#/components/schemas/SelfForks"}
+        self_checkpoints: {$ref: "#/components/schemas/SelfCheckpoints"}
+        next_wake_at: {type: string, format: date-time, x-roost: true, description: When a cron entry is next due.}
 
     Counts:
       type: object

@@ -44,6 +44,8 @@ type Config struct {
 	// ReturnGrace is how long a vanished client's place is kept. Zero means
 	// session.DefaultReturnGrace.
 	ReturnGrace time.Duration
+	// Root is put before the paths of the agent's own files. In a guest it is empty.
+	Root string
 }
 
 // Server is the agent. Its commands outlive connections and links.
@@ -51,6 +53,7 @@ type Server struct {
 	config   Config
 	link     *link.Agent
 	sessions *session.Table
+	parts    []part
 
 	mu        sync.Mutex // held through a prepare
 	bootID    string
@@ -64,6 +67,7 @@ func NewServer(config Config) *Server {
 	s.sessions = session.NewTable(session.Config{
 		Spawner: config.Spawner, User: config.User, Linked: s.link.Linked, ReturnGrace: config.ReturnGrace,
 	})
+	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.servicesPart(), s.cronPart()}
 	return s
 }
 
@@ -102,6 +106,11 @@ func (s *Server) dispatch(c *call, req wire.Request) error {
 		s.config.System.Sync()
 		return c.done(nil)
 	case wire.OpShutdown:
+		for _, p := range slices.Backward(s.parts) {
+			if p.stopping != nil {
+				p.stopping()
+			}
+		}
 		s.config.System.Shutdown()
 		return c.done(nil)
 	case wire.OpStart:
@@ -131,6 +140,11 @@ func (s *Server) dispatch(c *call, req wire.Request) error {
 	case wire.OpDelete:
 		return s.onPath(req.Delete.Path, func(path string) error { return c.delete(path, req.Delete) })
 	}
+	for _, p := range s.parts {
+		if handle := p.handlers[req.Op]; handle != nil {
+			return handle(c, req)
+		}
+	}
 	return errno.New(unix.ENOSYS, "this machine's agent is too old for %q; restart the machine", req.Op)
 }
 
@@ -140,7 +154,11 @@ func (s *Server) prepare(p wire.Prepare) (wire.Hello, error) {
 	if err := s.config.System.SetClock(p.Time); err != nil {
 		return wire.Hello{}, err
 	}
+	how := woken
 	if p.BootID != s.bootID {
+		if how = copied; s.bootID == "" {
+			how = booted
+		}
 		s.sessions.Disown()
 		env, err := s.config.System.Become(p)
 		if err != nil {
@@ -154,5 +172,10 @@ func (s *Server) prepare(p wire.Prepare) (wire.Hello, error) {
 		log.Printf("set limits: %v", err)
 	}
 	s.sessions.SetEnv(slices.Concat(s.systemEnv, p.Env))
+	for _, part := range s.parts {
+		if part.prepared != nil {
+			part.prepared(p, how)
+		}
+	}
 	return wire.Hello{Capabilities: wire.Capabilities()}, nil
 }

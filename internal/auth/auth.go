@@ -22,6 +22,8 @@ const adminName = "admin"
 // Principal is the holder of a valid token.
 type Principal struct {
 	Org string
+	// Name is the token's.
+	Name string
 }
 
 // Tokens issues and checks bearer tokens. Only their hashes are stored.
@@ -39,7 +41,7 @@ func (t *Tokens) Check(ctx context.Context, token string) (Principal, error) {
 		return Principal{}, fault.New(fault.Unauthorized,
 			"the token is missing or not valid; the admin token is in admin.token in the server's data directory")
 	}
-	return Principal{Org: row.Org}, err
+	return Principal{Org: row.Org, Name: row.Name}, err
 }
 
 // EnsureAdmin makes sure that the file at path holds a valid admin token. If it

@@ -19,6 +19,7 @@ func checkpointCommand() *cobra.Command {
 	}
 	asGroup(cmd)
 	cmd.AddCommand(checkpointCreateCommand(), checkpointListCommand(), checkpointDeleteCommand())
+	cmd.AddCommand(checkpointDiffCommands()...)
 	return cmd
 }
 

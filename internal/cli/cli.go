@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,8 +62,10 @@ func newRoot(options Options) *cobra.Command {
 	config.AddClientFlags(root.PersistentFlags())
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 
-	addGroup(root, "Machines", createCommand(), listCommand(), infoCommand(), eventsCommand(), destroyCommand())
+	addGroup(root, "Machines", slices.Concat([]*cobra.Command{createCommand(), listCommand(), infoCommand(), eventsCommand()},
+		useCommands(), settingCommands(), []*cobra.Command{destroyCommand()})...)
 	addGroup(root, "Work in a machine", execCommand(), consoleCommand(), sessionsCommand(), attachCommand(), killCommand(), cpCommand())
+	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand())
 	addGroup(root, "This host", options.Host...)

@@ -43,6 +43,21 @@ func (c *countFlag) Set(text string) error {
 func (c *countFlag) String() string { return strconv.Itoa(int(*c)) }
 func (c *countFlag) Type() string   { return "number" }
 
+// limitFlag may be 0, and is nil until it is set.
+type limitFlag struct{ limit **int }
+
+func (l limitFlag) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 {
+		return errors.New("it must be a whole number, 0 or more")
+	}
+	*l.limit = &n
+	return nil
+}
+
+func (l limitFlag) String() string { return "" }
+func (l limitFlag) Type() string   { return "number" }
+
 // durationFlag is above 0 once it is set. A bare number counts seconds.
 type durationFlag time.Duration
 

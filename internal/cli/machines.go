@@ -54,7 +54,13 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 	flags.StringVar((*string)(&options.Isolation), "isolation", "", "its `boundary`: vm or gvisor (default the server's)")
 	flags.VarP(&env, "env", "e", "a variable for every command; may be repeated")
 	flags.StringArrayVar(&options.Labels, "label", nil, "a `label`; may be repeated")
+	addAllowanceFlags(cmd, &options.Allowance)
 	return withJSON(cmd)
+}
+
+func addAllowanceFlags(cmd *cobra.Command, a *client.Allowance) {
+	cmd.Flags().Var(limitFlag{&a.SelfForks}, "self-forks", "how many copies it may make of itself")
+	cmd.Flags().Var(limitFlag{&a.SelfCheckpoints}, "self-checkpoints", "how many checkpoints it may keep of itself")
 }
 
 func listCommand() *cobra.Command {
@@ -106,6 +112,7 @@ func infoRows(info client.MachineInfo) [][]string {
 	rows := [][]string{
 		{"Name:", info.Name},
 		{"State:", string(info.State)},
+		{"URL:", info.URL},
 		{"Isolation:", fmt.Sprintf("%s (%s)", info.Isolation, info.IsolationReason)},
 		{"Image:", info.Image},
 		{"CPUs:", strconv.Itoa(info.CPUs)},

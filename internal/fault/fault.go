@@ -22,6 +22,7 @@ const (
 	Gone         Kind = "gone"
 	TooLarge     Kind = "too_large"
 	NoSpace      Kind = "no_space"
+	OverLimit    Kind = "limit_exceeded"
 	Unavailable  Kind = "unavailable"
 	Internal     Kind = "internal"
 )

@@ -143,3 +143,30 @@ func collect[T any](ctx context.Context, c *Client, req wire.Request) ([]T, erro
 		}
 	})
 }
+
+// askWith is ask for an op that has a type of its own.
+func askWith[T any](ctx context.Context, c *Client, op wire.Op, args any) (zero T, _ error) {
+	req, err := wire.NewRequest(op, args)
+	if err != nil {
+		return zero, err
+	}
+	return ask[T](ctx, c, req)
+}
+
+// collectWith is collect for such an op.
+func collectWith[T any](ctx context.Context, c *Client, op wire.Op, args any) ([]T, error) {
+	req, err := wire.NewRequest(op, args)
+	if err != nil {
+		return nil, err
+	}
+	return collect[T](ctx, c, req)
+}
+
+// openWith is open for such an op.
+func (c *Client) openWith(ctx context.Context, op wire.Op, args any) (*call, error) {
+	req, err := wire.NewRequest(op, args)
+	if err != nil {
+		return nil, err
+	}
+	return c.open(ctx, req)
+}

@@ -81,7 +81,7 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		row.BootID = newBootID()
 	}
 	if l.link == nil {
-		l.link = newLink()
+		l.link = m.mg.newLink()
 	}
 	l.row = row
 	defer func() {
@@ -136,7 +136,7 @@ func (m *machine) abandon(ctx context.Context, l launched) error {
 	if l.link == m.link {
 		l.link.plug(nil)
 	} else {
-		l.link.agent.Close()
+		l.link.close()
 	}
 	return l.run.end(ctx)
 }
@@ -189,8 +189,13 @@ func (r *run) ask(ctx context.Context, limit time.Duration, f func(context.Conte
 // take makes a launched run the machine's own, and watches for its end.
 func (m *machine) take(l launched) {
 	m.mu.Lock()
+	fresh := m.link != l.link
 	m.run, m.link, m.lastUsed = l.run, l.link, time.Now()
 	m.mu.Unlock()
+	if fresh {
+		m.mg.spawn(func() { m.serveInside(l.link) })
+		m.mg.spawn(func() { m.followAlarms(l.link) })
+	}
 	m.mg.spawn(func() {
 		select {
 		case <-l.run.instance.Done():
@@ -225,6 +230,7 @@ func (m *machine) start(ctx context.Context) error {
 		return m.failed(ctx, "start", err)
 	}
 	m.take(l)
+	m.showCheckpoints(ctx)
 	return nil
 }
 

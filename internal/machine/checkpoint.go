@@ -17,6 +17,8 @@ type Checkpoint struct {
 	// ID is v1, v2 and so on, or auto-1 and so on for an automatic one.
 	ID, Comment  string
 	Auto, Memory bool
+	// FromInside says that the machine made it of itself.
+	FromInside bool
 	// Source is the checkpoint that the disk descended from, if any.
 	Source  string
 	Created time.Time
@@ -27,12 +29,14 @@ type CheckpointOptions struct {
 	Comment string
 	// Memory keeps the processes too.
 	Memory bool
+	// FromInside says that the machine itself asks, within its allowance.
+	FromInside bool
 }
 
 func checkpointOf(row store.Checkpoint) Checkpoint {
 	return Checkpoint{
 		ID: row.ID, Comment: row.Comment, Auto: row.Automatic, Memory: row.Snapshot != "",
-		Source: row.Source, Created: timeOf(row.CreatedAt),
+		FromInside: row.FromInside, Source: row.Source, Created: timeOf(row.CreatedAt),
 	}
 }
 
@@ -51,6 +55,7 @@ func nextCheckpoint(row *store.Machine, c capture, comment string, automatic boo
 		Machine: row.ID, ID: fmt.Sprintf(format, *counter), Position: row.Checkpoints + row.AutoCheckpoints,
 		Comment: comment, Automatic: automatic, Source: row.Source, CreatedAt: time.Now().UnixMilli(),
 		Disk: c.disk, Snapshot: c.memory.snapshot, Agent: c.memory.agent, Runtime: c.memory.runtime,
+		CPUs: row.CPUs, MemoryBytes: row.MemoryBytes, DiskBytes: row.DiskBytes,
 	}
 }
 
@@ -73,6 +78,11 @@ func (mg *Manager) CreateCheckpoint(ctx context.Context, ref Ref, opts Checkpoin
 
 func (m *machine) checkpoint(ctx context.Context, opts CheckpointOptions) (store.Checkpoint, error) {
 	defer m.touch()
+	if opts.FromInside {
+		if err := m.admitCheckpoint(ctx); err != nil {
+			return store.Checkpoint{}, err
+		}
+	}
 	var memoryBytes int64
 	if opts.Memory {
 		if m.state() == Stopped {
@@ -91,13 +101,14 @@ func (m *machine) checkpoint(ctx context.Context, opts CheckpointOptions) (store
 	}
 	row := m.row
 	made := nextCheckpoint(&row, c, opts.Comment, false)
-	row.Source = made.ID
+	row.Source, made.FromInside = made.ID, opts.FromInside
 	if err = c.sync(m.mg.cfg.Pool); err == nil {
 		err = m.commit(ctx, row, insertCheckpoint(ctx, made))
 	}
 	if err != nil {
 		return store.Checkpoint{}, errors.Join(err, c.remove(m.mg.cfg.Pool))
 	}
+	m.showCheckpoints(ctx)
 	return made, nil
 }
 
@@ -146,6 +157,7 @@ func (mg *Manager) DeleteCheckpoint(ctx context.Context, ref Ref, id string) err
 			return q.DeleteCheckpoint(ctx, store.DeleteCheckpointParams{Machine: row.Machine, ID: row.ID})
 		})
 		if err == nil {
+			m.showCheckpoints(ctx)
 			m.tidy(captureOf(row).remove(mg.cfg.Pool))
 		}
 		return err

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -65,6 +66,7 @@ func (mg *Manager) bear(ctx context.Context, model store.Machine, names []string
 	infos := make([]Info, len(born))
 	for i, m := range born {
 		infos[i] = m.info()
+		mg.watchers.tell(Change{After: infos[i], Created: true})
 	}
 	return infos, nil
 }
@@ -83,12 +85,15 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 	}
 	born := make([]*machine, len(names))
 	for i, name := range names {
-		now := time.Now().UnixMilli()
+		id, now := uuid.NewString(), time.Now().UnixMilli()
 		born[i] = mg.newMachine(store.Machine{
-			ID: uuid.NewString(), Org: model.Org, Node: store.LocalNode, Name: name, UID: mg.unusedUIDLocked(),
+			ID: id, Org: model.Org, Node: store.LocalNode, Name: name, UID: mg.unusedUIDLocked(),
 			Parent: model.Name, ParentID: model.ID, Isolation: model.Isolation, IsolationReason: model.IsolationReason,
 			Image: model.Image, ImageDigest: model.ImageDigest, Environment: model.Environment, Labels: model.Labels,
 			CPUs: model.CPUs, MemoryBytes: model.MemoryBytes, DiskBytes: model.DiskBytes, Processes: model.Processes,
+			NextCPUs: model.NextCPUs, NextMemoryBytes: model.NextMemoryBytes, NextDiskBytes: model.NextDiskBytes,
+			Creator: model.Creator, Family: cmp.Or(model.Family, id), SelfForks: model.SelfForks, SelfCheckpoints: model.SelfCheckpoints,
+			URLAuth: model.URLAuth, URLPrivateAccess: model.URLPrivateAccess, Privileges: model.Privileges, Resources: model.Resources,
 			State: string(Stopped), Intent: intentCreate, Disk: newID(), CreatedAt: now, UpdatedAt: now,
 		})
 		born[i].turn <- struct{}{}
@@ -180,6 +185,7 @@ func (mg *Manager) Destroy(ctx context.Context, ref Ref) error {
 			m.halt(ctx)
 			return err
 		}
+		mg.watchers.tell(Change{Before: m.info(), Destroyed: true}) // while the name is still this machine's
 		m.forget()
 		return nil
 	})

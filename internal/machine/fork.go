@@ -18,6 +18,8 @@ type ForkOptions struct {
 	Names []string
 	// DiskOnly boots the copies from the source's disk, without its processes.
 	DiskOnly bool
+	// FromInside says that the machine itself asks, within its allowance.
+	FromInside bool
 }
 
 // Fork makes running copies of a machine as it is at one instant, all of them or
@@ -37,7 +39,14 @@ func (mg *Manager) Fork(ctx context.Context, ref Ref, opts ForkOptions) ([]Info,
 	var copies []Info
 	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) (err error) {
 		defer m.touch()
-		copies, err = mg.bear(ctx, m.row, opts.Names, func(ctx context.Context, born []*machine) error {
+		model := m.row
+		model.URLAuth = URLPrivate // nobody has chosen to show the copies
+		if !opts.FromInside {
+			model.Family = ""
+		} else if err := m.admitCopies(ctx, len(opts.Names)); err != nil {
+			return err
+		}
+		copies, err = mg.bear(ctx, model, opts.Names, func(ctx context.Context, born []*machine) error {
 			return m.copyInto(ctx, born, !opts.DiskOnly)
 		})
 		return err

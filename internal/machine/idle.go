@@ -133,7 +133,7 @@ func (mg *Manager) watchIdleness() {
 				s = &sleeper{}
 			}
 			kept[o.run] = s
-			if !o.inUse {
+			if !o.inUse && !o.heldAwake() {
 				mg.considerSleep(o, s, cpuThreshold(running))
 			}
 		}
@@ -165,6 +165,9 @@ func (mg *Manager) considerSleep(o observed, s *sleeper, cpuShare float64) {
 func (o observed) ifStillUnused(what string, sleep func(context.Context) error) {
 	m := o.machine
 	m.inBackground(what, func(ctx context.Context) error {
+		if m.heldAwake() {
+			return nil
+		}
 		m.mu.Lock()
 		unused := m.run == o.run && m.state() == o.state && m.leases == 0 && m.lastUsed.Equal(o.lastUsed)
 		m.admitting = m.admitting && !unused

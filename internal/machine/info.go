@@ -28,6 +28,14 @@ type Info struct {
 	Labels                     []string
 	// Parent is the name that a fork's source had.
 	Parent string
+	// Creator names the token that made the machine, or the one that it was forked from.
+	Creator                    string
+	SelfForks, SelfCheckpoints int
+	URL                        URLSettings
+	// BootID changes when the machine's processes are lost or replaced, but not in a sleep.
+	BootID string
+	// NextWake is when a cron entry is next due, or zero.
+	NextWake time.Time
 
 	// The last two are zero until the machine has been in that state.
 	Created, Updated, LastRunning, LastPaused time.Time
@@ -45,6 +53,8 @@ func infoOf(row store.Machine) Info {
 		Isolation: row.Isolation, IsolationReason: row.IsolationReason, Image: row.Image,
 		CPUs: int(row.CPUs), MemoryBytes: row.MemoryBytes, DiskBytes: row.DiskBytes, Processes: int(row.Processes),
 		Env: decode[map[string]string](row.Environment), Labels: decode[[]string](row.Labels), Parent: row.Parent,
+		Creator: row.Creator, SelfForks: int(row.SelfForks), SelfCheckpoints: int(row.SelfCheckpoints),
+		URL: URLSettings{Auth: row.URLAuth, PrivateAccess: row.URLPrivateAccess}, BootID: row.BootID, NextWake: timeOf(row.WakeAt),
 		Created: timeOf(row.CreatedAt), Updated: timeOf(row.UpdatedAt),
 		LastRunning: timeOf(row.LastRunningAt), LastPaused: timeOf(row.LastPausedAt),
 	}
@@ -80,18 +90,6 @@ func (mg *Manager) Get(_ context.Context, ref Ref) (Info, error) {
 		return Info{}, err
 	}
 	return m.info(), nil
-}
-
-// SetLabels replaces a machine's labels.
-func (mg *Manager) SetLabels(ctx context.Context, ref Ref, labels []string) (Info, error) {
-	if err := checkLabels(labels); err != nil {
-		return Info{}, err
-	}
-	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
-		row := m.row
-		row.Labels = encode(labels)
-		return m.commit(ctx, row)
-	})
 }
 
 // ListOptions selects a page of machines.

@@ -65,6 +65,9 @@ func (m *machine) wake(ctx context.Context) error {
 	}
 	if err == nil && !m.run.ready {
 		err = m.prepare(ctx, launched{row: m.row, run: m.run, link: m.link}, runtimeTimeout)
+		if err == nil {
+			m.showCheckpoints(ctx)
+		}
 	}
 	if err == nil {
 		return nil
@@ -148,6 +151,7 @@ func (m *machine) pause(ctx context.Context) error {
 		return nil
 	}
 	m.stopAdmitting()
+	m.beforeSleep(ctx)
 	flushErr := m.flush(ctx, syncTimeout)
 	if flushErr != nil && !m.run.ended() {
 		m.event(ctx, eventSyncFailed, flushErr, "the guest did not sync before it slept, so its latest writes are only in its memory")
@@ -227,11 +231,15 @@ func (m *machine) commitHibernation(ctx context.Context) error {
 }
 
 func (m *machine) stop(ctx context.Context) error {
+	row := m.row
+	m.stoppedOnRequest(&row)
 	if m.state() == Stopped {
-		return nil
+		if row == m.row {
+			return nil
+		}
+		return m.commit(ctx, row)
 	}
 	m.stopAdmitting()
-	row := m.row
 	row.Intent = intentStop
 	m.follow(ctx, row)
 	if m.run != nil {

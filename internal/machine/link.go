@@ -14,16 +14,25 @@ import (
 // hibernation.
 type link struct {
 	agent *guest.Client
+	// closed ends with the link, or when the manager starts to close.
+	closed context.Context
+	cancel context.CancelFunc
 
 	mu       sync.Mutex
 	instance driver.Instance // nil while there is no runtime
 	changed  chan struct{}   // closed when instance is replaced
 }
 
-func newLink() *link {
+func (mg *Manager) newLink() *link {
 	l := &link{changed: make(chan struct{})}
+	l.closed, l.cancel = context.WithCancel(mg.closing)
 	l.agent = guest.New(l.dial)
 	return l
+}
+
+func (l *link) close() {
+	l.cancel()
+	l.agent.Close()
 }
 
 // plug points the link at a runtime, or with nil at none.
@@ -57,6 +66,6 @@ func (m *machine) dropLink() {
 	m.link = nil
 	m.mu.Unlock()
 	if l != nil {
-		l.agent.Close()
+		l.close()
 	}
 }

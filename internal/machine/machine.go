@@ -163,8 +163,12 @@ func (m *machine) follow(ctx context.Context, row store.Machine) {
 
 func (m *machine) publish(row store.Machine) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	before := m.row
 	m.row = row
+	m.mu.Unlock()
+	if before.Intent != intentCreate {
+		m.mg.watchers.tell(Change{Before: infoOf(before), After: infoOf(row)})
+	}
 }
 
 // tidy logs the failure of a clean-up that follows a commit. The operation has

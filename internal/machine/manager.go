@@ -77,6 +77,7 @@ type Manager struct {
 	cfg       Config
 	bases     *disk.Bases
 	templates templates
+	watchers  watchers
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64
 
@@ -99,6 +100,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	}
 	mg.spawn(mg.watchIdleness)
 	mg.spawn(mg.watchSpace)
+	mg.spawn(mg.watchAlarms)
 	return mg, nil
 }
 

@@ -23,6 +23,9 @@ const (
 	DefaultMemory    = 2 << 30
 	DefaultDisk      = 100 << 30
 	DefaultProcesses = 4096
+
+	DefaultSelfForks       = 4
+	DefaultSelfCheckpoints = 100
 )
 
 const (
@@ -34,6 +37,7 @@ const (
 	maxDisk        = 4 << 40
 	minProcesses   = 16
 	maxProcesses   = 32768
+	maxAllowance   = 10000
 	maxEnvBytes    = 64 << 10
 	maxLabels      = 64
 	maxLabelBytes  = 128
@@ -49,6 +53,10 @@ type Options struct {
 	Processes              int
 	Env                    map[string]string
 	Labels                 []string
+	URL                    URLSettings
+	// Creator names the token that asks.
+	Creator string
+	Allowance
 }
 
 func checkName(name string) error {
@@ -113,7 +121,9 @@ func (mg *Manager) describe(o Options) (store.Machine, error) {
 		Processes:   int64(cmp.Or(o.Processes, DefaultProcesses)),
 		Environment: encode(o.Env),
 		Labels:      encode(o.Labels),
+		Creator:     o.Creator, SelfForks: DefaultSelfForks, SelfCheckpoints: DefaultSelfCheckpoints,
 	}
+	o.URL.applyTo(&row)
 	if err := cmp.Or(
 		checkRange("cpus", row.CPUs, 1, int64(max(runtime.NumCPU(), spritesCPUs)), showCount),
 		checkRange("memory", row.MemoryBytes, minMemory, hostMemory(), showBytes),
@@ -121,6 +131,8 @@ func (mg *Manager) describe(o Options) (store.Machine, error) {
 		checkRange("processes", row.Processes, minProcesses, maxProcesses, showCount),
 		checkEnv(o.Env),
 		checkLabels(o.Labels),
+		o.URL.check(),
+		o.applyTo(&row),
 	); err != nil {
 		return row, err
 	}

@@ -107,7 +107,7 @@ func (m *machine) adopt(ctx context.Context) error {
 	}
 	_, noMark := os.Stat(r.starvedMark())
 	r.starved.Store(noMark == nil)
-	l := launched{run: r, link: newLink()}
+	l := launched{run: r, link: m.mg.newLink()}
 	l.link.plug(r.instance)
 	m.take(l)
 	var err error

@@ -12,13 +12,26 @@ import (
 // Restore puts a machine back to a checkpoint and leaves it running. It returns
 // an automatic checkpoint of the disk that was replaced.
 func (mg *Manager) Restore(ctx context.Context, ref Ref, id string) (Checkpoint, error) {
+	return mg.restore(ctx, ref, id, false)
+}
+
+// RestoreFromInside is Restore at the machine's own request. The automatic
+// checkpoint counts against its allowance.
+func (mg *Manager) RestoreFromInside(ctx context.Context, ref Ref, id string) (Checkpoint, error) {
+	return mg.restore(ctx, ref, id, true)
+}
+
+func (mg *Manager) restore(ctx context.Context, ref Ref, id string, fromInside bool) (Checkpoint, error) {
 	var replaced store.Checkpoint
 	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
 		target, err := m.findCheckpoint(ctx, id)
+		if err == nil && fromInside {
+			err = m.admitCheckpoint(ctx)
+		}
 		if err != nil {
 			return err
 		}
-		replaced, err = m.restore(ctx, target)
+		replaced, err = m.restore(ctx, target, fromInside)
 		return m.failed(ctx, "restore", err)
 	})
 	return checkpointOf(replaced), err
@@ -27,7 +40,7 @@ func (mg *Manager) Restore(ctx context.Context, ref Ref, id string) (Checkpoint,
 // restore starts the checkpoint beside the machine as it is, and swaps the two in
 // one commit. Until then a failure or a crash leaves the machine untouched, its
 // processes included. The old disk itself becomes the automatic checkpoint.
-func (m *machine) restore(ctx context.Context, target store.Checkpoint) (_ store.Checkpoint, err error) {
+func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInside bool) (_ store.Checkpoint, err error) {
 	pool := m.mg.cfg.Pool
 	if err := m.mg.needSpace(ctx, "restore", restoreSpace); err != nil {
 		return store.Checkpoint{}, err
@@ -38,6 +51,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint) (_ store
 	old := m.row
 	row := old
 	replaced := nextCheckpoint(&row, capture{disk: old.Disk}, "before restoring "+target.ID, true)
+	replaced.FromInside = fromInside
 	row.Disk, row.Source = newID(), target.ID
 	if err := pool.CloneDisk(target.Disk, row.Disk); err != nil {
 		return replaced, err
@@ -65,6 +79,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint) (_ store
 	m.endRun(ctx)
 	m.tidy(pool.Remove(disk.Snapshots, old.Snapshot))
 	m.take(l)
+	m.showCheckpoints(ctx)
 	return replaced, nil
 }
 

@@ -50,8 +50,20 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 		return err
 	}
 
+	apiConfig := sprites.Config{Machines: n.machines, Tokens: tokens, Version: version, Log: log}
+	stopPorts, err := servePorts(ctx, &apiConfig)
+	if err != nil {
+		return err
+	}
+	defer stopPorts()
+	stopInside, err := serveInside(ctx, &apiConfig)
+	if err != nil {
+		return err
+	}
+	defer stopInside()
+
 	api := &http.Server{
-		Handler:           sprites.New(sprites.Config{Machines: n.machines, Tokens: tokens, Version: version, Log: log}),
+		Handler:           sprites.New(apiConfig),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),

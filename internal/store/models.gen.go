@@ -5,17 +5,22 @@
 package store
 
 type Checkpoint struct {
-	Machine   string
-	ID        string
-	Position  int64
-	Comment   string
-	Automatic bool
-	Source    string
-	Disk      string
-	Snapshot  string
-	Agent     string
-	Runtime   string
-	CreatedAt int64
+	Machine     string
+	ID          string
+	Position    int64
+	Comment     string
+	Automatic   bool
+	Source      string
+	Disk        string
+	Snapshot    string
+	Agent       string
+	Runtime     string
+	CreatedAt   int64
+	OnSleep     bool
+	FromInside  bool
+	CPUs        int64
+	MemoryBytes int64
+	DiskBytes   int64
 }
 
 type Event struct {
@@ -27,38 +32,51 @@ type Event struct {
 }
 
 type Machine struct {
-	ID              string
-	Org             string
-	Node            string
-	Name            string
-	Parent          string
-	ParentID        string
-	Isolation       string
-	IsolationReason string
-	Image           string
-	ImageDigest     string
-	CPUs            int64
-	MemoryBytes     int64
-	DiskBytes       int64
-	Processes       int64
-	UID             int64
-	Environment     string
-	Labels          string
-	State           string
-	Intent          string
-	Disk            string
-	Snapshot        string
-	Run             string
-	Agent           string
-	Runtime         string
-	BootID          string
-	Source          string
-	Checkpoints     int64
-	AutoCheckpoints int64
-	CreatedAt       int64
-	UpdatedAt       int64
-	LastRunningAt   int64
-	LastPausedAt    int64
+	ID               string
+	Org              string
+	Node             string
+	Name             string
+	Parent           string
+	ParentID         string
+	Isolation        string
+	IsolationReason  string
+	Image            string
+	ImageDigest      string
+	CPUs             int64
+	MemoryBytes      int64
+	DiskBytes        int64
+	Processes        int64
+	UID              int64
+	Environment      string
+	Labels           string
+	State            string
+	Intent           string
+	Disk             string
+	Snapshot         string
+	Run              string
+	Agent            string
+	Runtime          string
+	BootID           string
+	Source           string
+	Checkpoints      int64
+	AutoCheckpoints  int64
+	CreatedAt        int64
+	UpdatedAt        int64
+	LastRunningAt    int64
+	LastPausedAt     int64
+	Creator          string
+	URLAuth          string
+	URLPrivateAccess string
+	Family           string
+	SelfForks        int64
+	SelfCheckpoints  int64
+	Privileges       string
+	Resources        string
+	NextCPUs         int64
+	NextMemoryBytes  int64
+	NextDiskBytes    int64
+	WakeAt           int64
+	SavedStamp       int64
 }
 
 type Node struct {

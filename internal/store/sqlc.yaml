@@ -1,9 +1,9 @@
-# "make generate" turns queries.sql into Go. SQLite takes PostgreSQL's $1 too.
+# "make generate" turns the queries into Go. SQLite takes PostgreSQL's $1 too.
 version: "2"
 sql:
   - engine: postgresql
     schema: migrations
-    queries: queries.sql
+    queries: queries
     gen:
       go:
         package: store
@@ -11,6 +11,7 @@ sql:
         output_db_file_name: db.gen.go
         output_models_file_name: models.gen.go
         output_files_suffix: .gen
-        initialisms: [id, uid]
+        initialisms: [id, uid, url]
         rename:
           cpus: CPUs
+          next_cpus: NextCPUs

@@ -123,5 +123,9 @@ func (q *Queries) SaveMachine(ctx context.Context, m Machine) error {
 		Run: m.Run, Agent: m.Agent, Runtime: m.Runtime, BootID: m.BootID, Source: m.Source,
 		Checkpoints: m.Checkpoints, AutoCheckpoints: m.AutoCheckpoints,
 		UpdatedAt: m.UpdatedAt, LastRunningAt: m.LastRunningAt, LastPausedAt: m.LastPausedAt,
+		URLAuth: m.URLAuth, URLPrivateAccess: m.URLPrivateAccess, SelfForks: m.SelfForks, SelfCheckpoints: m.SelfCheckpoints,
+		Privileges: m.Privileges, Resources: m.Resources, CPUs: m.CPUs, MemoryBytes: m.MemoryBytes, DiskBytes: m.DiskBytes,
+		NextCPUs: m.NextCPUs, NextMemoryBytes: m.NextMemoryBytes, NextDiskBytes: m.NextDiskBytes,
+		WakeAt: m.WakeAt, SavedStamp: m.SavedStamp,
 	})
 }

@@ -58,6 +58,14 @@ func TestFormat1Opens(t *testing.T) {
 	if err != nil || len(c) != 3 || c[0].Comment != "build passes" || c[1].Snapshot == "" || !c[2].Automatic {
 		t.Errorf("the checkpoints are %+v, %v", c, err)
 	}
+	if m.Family != web || m.URLAuth != "sprite" || m.Creator != "admin" || m.Privileges != "" {
+		t.Errorf("web has the settings %+v", m)
+	}
+	for _, c := range c {
+		if c.OnSleep || c.CPUs != m.CPUs || c.MemoryBytes != m.MemoryBytes || c.DiskBytes != m.DiskBytes {
+			t.Errorf("%s could be pruned, or lacks its machine's size: %+v", c.ID, c)
+		}
+	}
 	if events, err := s.Read.ListEvents(ctx, web); err != nil || len(events) != 1 || events[0].Type != "snapshot_unusable" {
 		t.Errorf("the events are %+v, %v", events, err)
 	}

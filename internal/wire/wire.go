@@ -9,6 +9,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"net/netip"
 	"time"
 )
@@ -51,6 +52,14 @@ type Request struct {
 	Write   Write         `json:"write,omitzero"`
 	List    List          `json:"list,omitzero"`
 	Delete  Delete        `json:"delete,omitzero"`
+	// Args is for the ops that have a type of their own.
+	Args json.RawMessage `json:"args,omitzero"`
+}
+
+// NewRequest returns a request whose Args are args.
+func NewRequest(op Op, args any) (Request, error) {
+	encoded, err := json.Marshal(args)
+	return Request{Op: op, Args: encoded}, err
 }
 
 // Capabilities that either end may announce.

@@ -32,6 +32,7 @@ var statusByKind = map[fault.Kind]int{
 	fault.TooLarge:     http.StatusRequestEntityTooLarge,
 	fault.NoSpace:      http.StatusInsufficientStorage,
 	fault.Unavailable:  http.StatusServiceUnavailable,
+	fault.OverLimit:    http.StatusTooManyRequests,
 	forbidden:          http.StatusForbidden,
 	methodNotAllowed:   http.StatusMethodNotAllowed,
 	guestTimeout:       http.StatusGatewayTimeout,
@@ -46,6 +47,7 @@ var kindByErrno = map[string]fault.Kind{
 	"ETXTBSY":      fault.Conflict,
 	"EAGAIN":       fault.Conflict, // the machine is at its limit of processes
 	"ENOMEM":       fault.Conflict,
+	"ENOSYS":       fault.Conflict, // the machine holds an older agent
 	"EACCES":       forbidden,
 	"EPERM":        forbidden,
 	"EROFS":        forbidden,

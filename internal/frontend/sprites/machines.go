@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"math"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -33,6 +34,8 @@ type sprite struct {
 	Name          string            `json:"name"`
 	Organization  string            `json:"organization"`
 	Status        string            `json:"status"`
+	URL           string            `json:"url"`
+	URLSettings   urlSettings       `json:"url_settings"`
 	Config        spriteConfig      `json:"config"`
 	Environment   map[string]string `json:"environment,omitempty"`
 	Labels        []string          `json:"labels"`
@@ -50,6 +53,19 @@ type sprite struct {
 	DiskBytes       int64         `json:"disk_bytes"`
 	Processes       int           `json:"processes"`
 	Parent          string        `json:"parent,omitempty"`
+	SelfForks       int           `json:"self_forks"`
+	SelfCheckpoints int           `json:"self_checkpoints"`
+	NextWakeAt      time.Time     `json:"next_wake_at,omitzero"`
+}
+
+type urlSettings struct {
+	Auth          string `json:"auth"`
+	PrivateAccess string `json:"private_access,omitempty"`
+}
+
+type allowance struct {
+	SelfForks       *int `json:"self_forks"`
+	SelfCheckpoints *int `json:"self_checkpoints"`
 }
 
 type spriteConfig struct {
@@ -58,12 +74,14 @@ type spriteConfig struct {
 	StorageGB int64 `json:"storage_gb"`
 }
 
-func toSprite(m machine.Info) sprite {
+func (a *api) toSprite(m machine.Info) sprite {
 	return sprite{
 		ID:            m.ID,
 		Name:          m.Name,
 		Organization:  m.Org,
 		Status:        statusByState[m.State],
+		URL:           a.urlOf(m),
+		URLSettings:   urlSettings(m.URL),
 		Config:        spriteConfig{CPUs: m.CPUs, RAMMB: m.MemoryBytes / mebibyte, StorageGB: m.DiskBytes / gibibyte},
 		Environment:   m.Env,
 		Labels:        orEmpty(m.Labels),
@@ -81,6 +99,9 @@ func toSprite(m machine.Info) sprite {
 		DiskBytes:       m.DiskBytes,
 		Processes:       m.Processes,
 		Parent:          m.Parent,
+		SelfForks:       m.SelfForks,
+		SelfCheckpoints: m.SelfCheckpoints,
+		NextWakeAt:      m.NextWake,
 	}
 }
 
@@ -97,6 +118,7 @@ type createRequest struct {
 	Environment map[string]string `json:"environment"`
 	Labels      []string          `json:"labels"`
 	Runtime     string            `json:"runtime"`
+	URLSettings urlSettings       `json:"url_settings"`
 
 	Image       string `json:"image"`
 	Isolation   string `json:"isolation"`
@@ -104,6 +126,7 @@ type createRequest struct {
 	MemoryBytes int64  `json:"memory_bytes"`
 	DiskBytes   int64  `json:"disk_bytes"`
 	Processes   int    `json:"processes"`
+	allowance
 }
 
 // options merges the two ways to give a size. The manager judges the result.
@@ -138,6 +161,8 @@ func (c createRequest) options() (machine.Options, error) {
 		Processes:   c.Processes,
 		Env:         c.Environment,
 		Labels:      c.Labels,
+		URL:         machine.URLSettings(c.URLSettings),
+		Allowance:   machine.Allowance(c.allowance),
 	}, nil
 }
 
@@ -150,11 +175,12 @@ func (a *api) createMachine(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
+	options.Creator = r.principal.Name
 	info, err := a.Machines.Create(r.Context(), machine.Ref{Org: r.principal.Org, Name: body.Name}, options)
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, toSprite(info))
+	writeJSON(w, http.StatusCreated, a.toSprite(info))
 	return nil
 }
 
@@ -184,6 +210,9 @@ func parseList(p *params) (machine.ListOptions, error) {
 }
 
 func (a *api) listMachines(w http.ResponseWriter, r request) error {
+	if strings.Contains(r.Header.Get("Accept"), ndjson) {
+		return a.watchMachines(w, r)
+	}
 	options, err := parseList(parseParams(r.URL.RawQuery))
 	if err != nil {
 		return err
@@ -198,7 +227,7 @@ func (a *api) listMachines(w http.ResponseWriter, r request) error {
 		Warm:    page.Counts[machine.Paused],
 		Cold:    page.Counts[machine.Hibernated] + page.Counts[machine.Stopped],
 	}
-	answer := spritePage{Sprites: convert(page.Machines, toSprite), counts: total, Org: total}
+	answer := spritePage{Sprites: convert(page.Machines, a.toSprite), counts: total, Org: total}
 	if n := len(page.Machines); page.More && n > 0 {
 		answer.HasMore, answer.Next = true, base64.RawURLEncoding.EncodeToString([]byte(page.Machines[n-1].Name))
 	}
@@ -207,30 +236,34 @@ func (a *api) listMachines(w http.ResponseWriter, r request) error {
 }
 
 // answerMachine makes a handler of an operation that takes only a machine.
-func answerMachine(operation func(context.Context, machine.Ref) (machine.Info, error)) handler {
+func (a *api) answerMachine(operation func(context.Context, machine.Ref) (machine.Info, error)) handler {
 	return func(w http.ResponseWriter, r request) error {
 		info, err := operation(r.Context(), r.ref())
 		if err != nil {
 			return err
 		}
-		writeJSON(w, http.StatusOK, toSprite(info))
+		writeJSON(w, http.StatusOK, a.toSprite(info))
 		return nil
 	}
 }
 
 func (a *api) updateMachine(w http.ResponseWriter, r request) error {
 	var body struct {
-		Labels      []string `json:"labels"`
-		ClearLabels bool     `json:"clear_labels"` // the Go SDK cannot send an empty list
+		Labels      []string    `json:"labels"`
+		ClearLabels bool        `json:"clear_labels"` // the Go SDK cannot send an empty list
+		URLSettings urlSettings `json:"url_settings"`
+		allowance
 	}
 	if err := readJSON(r, &body); err != nil {
 		return err
 	}
-	return answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
-		if body.Labels == nil && !body.ClearLabels {
-			return a.Machines.Get(ctx, ref)
-		}
-		return a.Machines.SetLabels(ctx, ref, body.Labels)
+	if body.ClearLabels {
+		body.Labels = orEmpty(body.Labels)
+	}
+	return a.answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
+		return a.Machines.Update(ctx, ref, machine.Update{
+			Labels: body.Labels, URL: machine.URLSettings(body.URLSettings), Allowance: machine.Allowance(body.allowance),
+		})
 	})(w, r)
 }
 
@@ -252,7 +285,7 @@ func (a *api) restartMachine(w http.ResponseWriter, r request) error {
 		SpriteName string `json:"sprite_name"`
 		MachineID  string `json:"machine_id"`
 		Message    string `json:"message"`
-	}{toSprite(info), info.Name, info.ID, "restarted"})
+	}{a.toSprite(info), info.Name, info.ID, "restarted"})
 	return nil
 }
 
@@ -270,7 +303,7 @@ func (a *api) forkMachine(w http.ResponseWriter, r request) error {
 	}
 	writeJSON(w, http.StatusCreated, struct {
 		Sprites []sprite `json:"sprites"`
-	}{convert(copies, toSprite)})
+	}{convert(copies, a.toSprite)})
 	return nil
 }
 

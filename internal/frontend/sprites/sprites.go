@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/roostvm/roost/internal/auth"
@@ -26,6 +27,8 @@ const protocolVersion = "v1.0.0"
 type Config struct {
 	Machines *machine.Manager
 	Tokens   *auth.Tokens
+	URLs     URLConfig
+	Ports    PortConfig
 	Version  string       // of roost
 	Log      *slog.Logger // nil means slog.Default
 }
@@ -49,6 +52,9 @@ func (r request) ref() machine.Ref {
 // handler returns an error only if it has not begun its response.
 type handler func(w http.ResponseWriter, r request) error
 
+// one is the path of a machine.
+const one = "/v1/sprites/{name}"
+
 type route struct {
 	method, path string
 	handle       handler
@@ -62,19 +68,23 @@ func (a *api) publicRoutes() []route {
 }
 
 func (a *api) privateRoutes() []route {
-	const one = "/v1/sprites/{name}"
+	return slices.Concat(a.coreRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(),
+		a.serviceRoutes(), a.urlRoutes(), a.portRoutes(), a.insideRoutes())
+}
+
+func (a *api) coreRoutes() []route {
 	return []route{
 		{http.MethodGet, "/v1/server", a.serverInfo},
 
 		{http.MethodPost, "/v1/sprites", a.createMachine},
 		{http.MethodGet, "/v1/sprites", a.listMachines},
-		{http.MethodGet, one, answerMachine(a.Machines.Get)},
+		{http.MethodGet, one, a.answerMachine(a.Machines.Get)},
 		{http.MethodPut, one, a.updateMachine},
 		{http.MethodDelete, one, a.destroyMachine},
-		{http.MethodPost, one + "/pause", answerMachine(a.Machines.Pause)},
-		{http.MethodPost, one + "/hibernate", answerMachine(a.Machines.Hibernate)},
-		{http.MethodPost, one + "/wake", answerMachine(a.Machines.Wake)},
-		{http.MethodPost, one + "/stop", answerMachine(a.Machines.Stop)},
+		{http.MethodPost, one + "/pause", a.answerMachine(a.Machines.Pause)},
+		{http.MethodPost, one + "/hibernate", a.answerMachine(a.Machines.Hibernate)},
+		{http.MethodPost, one + "/wake", a.answerMachine(a.Machines.Wake)},
+		{http.MethodPost, one + "/stop", a.answerMachine(a.Machines.Stop)},
 		{http.MethodPost, one + "/restart", a.restartMachine},
 		{http.MethodPost, one + "/fork", a.forkMachine},
 		{http.MethodGet, one + "/events", a.listEvents},

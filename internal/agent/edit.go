@@ -1,0 +1,3 @@
+package agent
+
+func (s *Server) editPart() part { return part{} }

@@ -1,0 +1,3 @@
+package agent
+
+func (s *Server) insidePart() part { return part{} }

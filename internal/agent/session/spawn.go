@@ -1,0 +1,31 @@
+package session
+
+import (
+	"errors"
+
+	"github.com/roostvm/roost/internal/agent/account"
+	"github.com/roostvm/roost/internal/agent/proc"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+// Spawn starts a program as a command would start, but with no session. The files
+// become its standard streams and stay the caller's. The caller must Wait for the
+// process and then Release it.
+func (t *Table) Spawn(cmd wire.Command, user account.User, files [3]int) (*proc.Process, error) {
+	t.mu.Lock()
+	env := t.env
+	t.mu.Unlock()
+	l, err := newLaunch(cmd, user, env)
+	if err != nil {
+		return nil, err
+	}
+	process, err := l.start(t.config.Spawner, &stdio{child: files})
+	if err == nil {
+		return process, nil
+	}
+	text, _, err := l.explain(err)
+	if err == nil {
+		err = errors.New(text)
+	}
+	return nil, err
+}

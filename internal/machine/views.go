@@ -1,0 +1,5 @@
+package machine
+
+import "context"
+
+func (m *machine) showCheckpoints(context.Context) {}

@@ -1,0 +1,9 @@
+package server
+
+import (
+	"context"
+
+	"github.com/roostvm/roost/internal/frontend/sprites"
+)
+
+func servePorts(context.Context, *sprites.Config) (stop func(), err error) { return func() {}, nil }
