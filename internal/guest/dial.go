@@ -2,18 +2,21 @@ package guest
 
 import (
 	"context"
+	"net"
 
 	"github.com/roostvm/roost/internal/wire"
 )
 
-// Conn is a connection to something in a guest.
-type Conn struct {
-	*wire.Pipe
+// Conn is a connection to something in a guest. Closing it never waits for the guest.
+type Conn struct{ *wire.Pipe }
+
+// callConn is a call's stream, which gives the call's slot back when it is closed.
+type callConn struct {
+	net.Conn
 	call *call
 }
 
-// Close ends both directions, without waiting for the guest.
-func (c *Conn) Close() error {
+func (c callConn) Close() error {
 	c.call.close()
 	return nil
 }
@@ -29,5 +32,5 @@ func (c *Client) Dial(ctx context.Context, host string, port int) (*Conn, error)
 		call.close()
 		return nil, err
 	}
-	return &Conn{Pipe: wire.NewPipe(call.conn), call: call}, nil
+	return &Conn{wire.NewPipe(callConn{call.conn, call})}, nil
 }

@@ -2,72 +2,91 @@ package wire
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"sync"
+	"time"
 )
 
-// Pipe is a connection made of the Data messages of a call. End closes one
-// direction, so an end of the call without it is an error and not an end of file.
+// pipeChunk is the most data in one of a Pipe's messages.
+const pipeChunk = 64 << 10
+
+var pipeBuffers = sync.Pool{New: func() any { return new([headerSize + pipeChunk]byte) }}
+
+// Pipe carries a byte stream each way over a call, as Data messages. End closes
+// one direction, so a call that is cut is never taken for the end of the data.
 type Pipe struct {
 	net.Conn
+	closing sync.Once
 
-	// A read that passes its deadline goes on from where it stopped.
 	reading sync.Mutex
+	// The message being read. A deadline may pass at any point of it.
 	header  [headerSize]byte
-	have    int    // bytes of header
-	rest    uint32 // bytes left of the current message
-	readErr error
+	have    int   // bytes of header
+	left    int   // bytes of payload
+	readErr error // io.EOF after End
 
 	writing  sync.Mutex
-	writeErr error
+	writeErr error // set after End, and after a message that was cut
 }
 
-// NewPipe takes over a call, between two messages.
-func NewPipe(call net.Conn) *Pipe { return &Pipe{Conn: call} }
+// NewPipe takes over a call's stream, on which no message may be half read.
+func NewPipe(conn net.Conn) *Pipe { return &Pipe{Conn: conn} }
 
+// Read returns io.EOF only if the other end has closed in good order.
 func (p *Pipe) Read(b []byte) (int, error) {
 	p.reading.Lock()
 	defer p.reading.Unlock()
-	for p.rest == 0 && p.readErr == nil {
-		n, err := io.ReadFull(p.Conn, p.header[p.have:])
-		if p.have += n; err != nil {
+	for p.left == 0 && p.readErr == nil {
+		n, err := p.Conn.Read(p.header[p.have:])
+		if p.have += n; p.have == headerSize {
+			p.have, p.readErr = 0, p.beginMessage()
+		} else if err != nil {
 			return 0, cutShort(err)
-		}
-		p.have, p.rest = 0, binary.BigEndian.Uint32(p.header[1:])
-		if kind := Kind(p.header[0]); kind == KindEnd {
-			p.readErr = io.EOF
-		} else if kind != KindData || p.rest == 0 {
-			p.readErr = fmt.Errorf("%w: kind %d in place of data", ErrMalformed, kind)
 		}
 	}
 	if p.readErr != nil {
 		return 0, p.readErr
 	}
-	n, err := p.Conn.Read(b[:min(uint64(len(b)), uint64(p.rest))])
-	p.rest -= uint32(n)
+	n, err := p.Conn.Read(b[:min(len(b), p.left)])
+	p.left -= n
 	return n, cutShort(err)
 }
 
+func (p *Pipe) beginMessage() error {
+	switch kind, size := Kind(p.header[0]), binary.BigEndian.Uint32(p.header[1:]); {
+	case kind == KindEnd && size == 0:
+		return io.EOF
+	case kind == KindData && size > 0 && size <= MaxData:
+		p.left = int(size)
+		return nil
+	default:
+		return fmt.Errorf("%w: %d bytes of kind %d in place of data", ErrMalformed, size, kind)
+	}
+}
+
 func cutShort(err error) error {
-	if errors.Is(err, io.EOF) {
+	if err == io.EOF {
 		return io.ErrUnexpectedEOF
 	}
 	return err
 }
 
-var buffers = sync.Pool{New: func() any { return new([headerSize + MaxData]byte) }}
+// AwaitHangUp returns once either end has closed the pipe. Call it only after
+// Read has returned io.EOF.
+func (p *Pipe) AwaitHangUp() {
+	_, _ = p.Conn.Read(make([]byte, 1)) // nothing may follow End
+}
 
-// Write fails for good after any failure, which may have cut a message.
-func (p *Pipe) Write(b []byte) (written int, _ error) {
-	buf := buffers.Get().(*[headerSize + MaxData]byte)
-	defer buffers.Put(buf)
+// Write fails for good once a deadline has passed in the middle of it.
+func (p *Pipe) Write(b []byte) (written int, err error) {
+	buf := pipeBuffers.Get().(*[headerSize + pipeChunk]byte)
+	defer pipeBuffers.Put(buf)
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	for written < len(b) && p.writeErr == nil {
-		chunk := b[written:min(len(b), written+MaxData)]
+		chunk := b[written:min(len(b), written+pipeChunk)]
 		if _, p.writeErr = p.Conn.Write(Message{Kind: KindData, Payload: chunk}.Append(buf[:0])); p.writeErr == nil {
 			written += len(chunk)
 		}
@@ -75,7 +94,7 @@ func (p *Pipe) Write(b []byte) (written int, _ error) {
 	return written, p.writeErr
 }
 
-// CloseWrite makes the other end read an end of file.
+// CloseWrite ends the data in this direction, and leaves the other open.
 func (p *Pipe) CloseWrite() error {
 	p.writing.Lock()
 	defer p.writing.Unlock()
@@ -87,25 +106,24 @@ func (p *Pipe) CloseWrite() error {
 	return err
 }
 
-// Duplex is a connection whose directions end separately.
-type Duplex interface {
-	io.ReadWriteCloser
-	CloseWrite() error
-}
+// Close ends both directions, in good order if the other end has room for that.
+// Like Abort it never waits, since a stream to a sleeping guest blocks.
+func (p *Pipe) Close() error { return p.end(true) }
 
-// Splice copies both ways until both directions have ended or one fails, and
-// closes the connections.
-func Splice(a, b Duplex) {
-	var once sync.Once
-	closeBoth := func() { once.Do(func() { a.Close(); b.Close() }) }
-	defer closeBoth()
-	pass := func(to, from Duplex) {
-		if _, err := io.Copy(to, from); err != nil || to.CloseWrite() != nil {
-			closeBoth()
-		}
-	}
-	var other sync.WaitGroup
-	other.Go(func() { pass(a, b) })
-	pass(b, a)
-	other.Wait()
+// Abort closes the pipe so that the other end reads an error, unless the data had
+// already ended.
+func (p *Pipe) Abort() error { return p.end(false) }
+
+func (p *Pipe) end(orderly bool) error {
+	p.closing.Do(func() {
+		// yamux looks at a deadline only when it has to wait, so End still goes out.
+		_ = p.SetDeadline(time.Unix(1, 0)) // cannot fail
+		go func() {
+			if orderly {
+				_ = p.CloseWrite() // without End, the other end knows that it lacks something
+			}
+			p.Conn.Close()
+		}()
+	})
+	return nil
 }
