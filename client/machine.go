@@ -49,6 +49,7 @@ type MachineInfo struct {
 	Updated         time.Time         `json:"updated_at"`
 	LastRunning     time.Time         `json:"last_running_at,omitzero"`
 
+	Pending         Size        `json:"pending,omitzero"` // what waits for the next boot
 	URL             string      `json:"url"`
 	URLSettings     URLSettings `json:"url_settings"`
 	SelfForks       int         `json:"self_forks"` // see [Allowance]

@@ -243,6 +243,90 @@ paths:
         "409": {$ref: "#/components/responses/NameTaken"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/sprites/{name}/resize:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: resizeMachine
+      x-roost: true
+      tags: [machines]
+      summary: Change a machine's size; what must wait for a boot is in `pending`
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Size"}
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/policy/privileges:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getPrivileges
+      tags: [machines]
+      summary: Read the privileges policy
+      responses:
+        "200":
+          description: The policy, which is empty if there is none.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Privileges"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: setPrivileges
+      tags: [machines]
+      summary: Replace the privileges policy
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Privileges"}
+      responses:
+        "204": {description: It is in force.}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deletePrivileges
+      tags: [machines]
+      summary: Lift the privileges policy
+      responses:
+        "204": {description: It is lifted.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/policy/resources:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getResources
+      tags: [machines]
+      summary: Read the resources policy
+      responses:
+        "200":
+          description: The policy, which is empty if there is none.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Resources"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: setResources
+      tags: [machines]
+      summary: Replace the resources policy
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Resources"}
+      responses:
+        "204": {description: It is in force.}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteResources
+      tags: [machines]
+      summary: Lift the resources policy
+      responses:
+        "204": {description: It is lifted.}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/sprites/{name}/events:
     parameters:
       - $ref: "#/components/parameters/name"
@@ -749,6 +833,31 @@ components:
       {type: integer, x-roost: true, minimum: 0, description: How many copies the machine and those copies may make from inside. The default is 4.}
     SelfCheckpoints:
       {type: integer, x-roost: true, minimum: 0, description: How many checkpoints made from inside it may keep. The default is 100.}
+    Size:
+      type: object
+      x-roost: true
+      description: Sizes to change to. In a machine, those that wait for its next boot.
+      properties:
+        cpus: {type: integer, minimum: 0}
+        memory_bytes: {type: integer, format: int64, minimum: 0}
+        disk_bytes: {type: integer, format: int64, minimum: 0}
+    Privileges:
+      type: object
+      additionalProperties: false
+      properties:
+        profile: {type: string, enum: ["", minimal, standard, privileged]}
+        devices: {type: array, items: {type: string}, description: "Those allowed beside the basic ones, as in `/dev/fuse`."}
+        noNewPrivileges: {type: boolean}
+    Resources:
+      type: object
+      additionalProperties: false
+      properties:
+        memory:
+          type: object
+          required: [limit_mb]
+          properties:
+            limit_mb: {type: integer, minimum: 32, description: In MiB. A limit above the machine's memory resizes it.}
+            autoscale: {type: boolean, description: Kept and returned. Every machine takes memory as it needs it.}
     Config:
       type: object
       properties:
@@ -822,6 +931,7 @@ components:
         disk_bytes: {type: integer, x-roost: true, format: int64}
         processes: {type: integer, x-roost: true}
         parent: {type: string, x-roost: true, description: The machine that this one was forked from.}
+        pending: {$ref: "#/components/schemas/Size"}
         url: {type: string}
         url_settings: {$ref: "#/components/schemas/URLSettings"}
         self_forks: {$ref: "#/components/schemas/SelfForks"}

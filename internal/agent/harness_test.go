@@ -33,10 +33,12 @@ var spawner = proc.NewSpawner(proc.NewReaper(), nil)
 // system stands in for the guest, so that the host's own is left alone.
 type system struct{ identities atomic.Int32 }
 
-func (*system) SetClock(time.Time) error { return nil }
-func (*system) Limit(int64, int) error   { return nil }
-func (*system) Sync()                    {}
-func (*system) Shutdown()                {}
+func (*system) SetClock(time.Time) error       { return nil }
+func (*system) Limit(int64, int) error         { return nil }
+func (*system) Confine(wire.Confinement) error { return nil }
+func (*system) GrowDisk(int64) error           { return nil }
+func (*system) Sync()                          {}
+func (*system) Shutdown()                      {}
 
 func (s *system) Become(wire.Prepare) ([]string, error) {
 	s.identities.Add(1)

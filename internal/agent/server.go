@@ -26,6 +26,10 @@ type System interface {
 	SetClock(time.Time) error
 	// Limit bounds the memory and the processes of all commands.
 	Limit(memoryBytes int64, processes int) error
+	// Confine restricts commands. It does nothing if c is what it last took.
+	Confine(c wire.Confinement) error
+	// GrowDisk extends the filesystem to fill a device of the given size.
+	GrowDisk(size int64) error
 	// Become takes a new identity. It returns the environment that commands need
 	// with it, and may be repeated after a failure.
 	Become(wire.Prepare) (env []string, err error)
@@ -105,6 +109,8 @@ func (s *Server) dispatch(c *call, req wire.Request) error {
 	case wire.OpSync:
 		s.config.System.Sync()
 		return c.done(nil)
+	case wire.OpGrowDisk:
+		return withArgs(func(c *call, size int64) error { return c.done(s.config.System.GrowDisk(size)) })(c, req)
 	case wire.OpShutdown:
 		for _, p := range slices.Backward(s.parts) {
 			if p.stopping != nil {
@@ -152,6 +158,9 @@ func (s *Server) prepare(p wire.Prepare) (wire.Hello, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.config.System.SetClock(p.Time); err != nil {
+		return wire.Hello{}, err
+	}
+	if err := s.config.System.Confine(p.Confinement); err != nil {
 		return wire.Hello{}, err
 	}
 	how := woken

@@ -115,9 +115,9 @@ func infoRows(info client.MachineInfo) [][]string {
 		{"URL:", info.URL},
 		{"Isolation:", fmt.Sprintf("%s (%s)", info.Isolation, info.IsolationReason)},
 		{"Image:", info.Image},
-		{"CPUs:", strconv.Itoa(info.CPUs)},
-		{"Memory:", formatSize(info.MemoryBytes)},
-		{"Disk:", formatSize(info.DiskBytes)},
+		{"CPUs:", withPending(int64(info.CPUs), int64(info.Pending.CPUs), formatCount)},
+		{"Memory:", withPending(info.MemoryBytes, info.Pending.MemoryBytes, formatSize)},
+		{"Disk:", withPending(info.DiskBytes, info.Pending.DiskBytes, formatSize)},
 		{"Process limit:", strconv.Itoa(info.Processes)},
 		{"Variables:", strings.Join(slices.Sorted(maps.Keys(info.Env)), ", ")}, // the values may be secrets
 		{"Labels:", strings.Join(info.Labels, ", ")},

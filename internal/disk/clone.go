@@ -51,13 +51,13 @@ func (p *Pool) blankLocked(ctx context.Context, size int64) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// A clone costs time per extent, so the metadata is packed together, with no
-	// backup superblocks. The journal and inode tables are holes, which read as
-	// the zeros that they need.
+	// A clone costs time per extent, so the metadata is packed together. The
+	// journal and inode tables are holes, which read as the zeros that they need.
+	// sparse_super2 would save a few more, but the kernel cannot grow such a disk.
 	journalMiB := min(64, size>>20/16)
 	err = run(ctx, "mkfs.ext4", "-q", "-T", "default", "-b", strconv.Itoa(blockSize), "-m", "0",
-		"-O", "sparse_super2,^resize_inode", "-J", fmt.Sprintf("size=%d", journalMiB),
-		"-E", "num_backup_sb=0,packed_meta_blocks=1,lazy_itable_init=1,lazy_journal_init=1",
+		"-O", "^resize_inode", "-J", fmt.Sprintf("size=%d", journalMiB),
+		"-E", "packed_meta_blocks=1,lazy_itable_init=1,lazy_journal_init=1",
 		"-d", tree, image)
 	if err != nil {
 		return "", err
@@ -70,6 +70,15 @@ func (p *Pool) blankLocked(ctx context.Context, size int64) (string, error) {
 // after a power cut.
 func (p *Pool) CloneDisk(from, to string) error {
 	return reflink(p.Path(Disks, from), p.Path(Disks, to))
+}
+
+// Stamp returns a number that changes when a disk is written, or 0 for none.
+func (p *Pool) Stamp(id string) int64 {
+	info, err := os.Stat(p.Path(Disks, id))
+	if err != nil {
+		return 0
+	}
+	return info.ModTime().UnixNano()
 }
 
 // LinkSnapshot makes a second name for a snapshot, whose files never change.

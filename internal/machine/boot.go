@@ -48,7 +48,7 @@ type plan struct {
 	// waking keeps the boot id, and the machine's link if it has one.
 	waking bool
 	// beforeGuest runs last before the guest does.
-	beforeGuest func(store.Machine) error
+	beforeGuest func(*store.Machine) error
 }
 
 func newBootID() string { return uuid.NewString() }
@@ -72,6 +72,7 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		if err != nil {
 			return launched{}, err
 		}
+		row = m.sizedForBoot(ctx, row)
 		snapshot, row.Agent, row.Runtime = "", string(m.mg.cfg.Agent), string(runtime)
 	}
 	l := launched{run: m.mg.runFor(row)}
@@ -94,7 +95,7 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		return l, err
 	}
 	if p.beforeGuest != nil {
-		if err := p.beforeGuest(row); err != nil {
+		if err := p.beforeGuest(&l.row); err != nil {
 			return l, err
 		}
 	}
@@ -105,6 +106,9 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 	if err == nil {
 		l.link.plug(l.run.instance)
 		err = m.prepare(ctx, l, agentTimeout)
+	}
+	if err == nil && !p.waking {
+		l.row = m.growMounted(ctx, l)
 	}
 	if err != nil && !errors.Is(err, driver.ErrNotStarted) {
 		err = fmt.Errorf("%w: %w", errGuest, err)
@@ -151,11 +155,15 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 		env = append(env, key+"="+values[key])
 	}
 	err := l.run.ask(ctx, limit, func(ctx context.Context) error {
-		_, err := l.link.agent.Prepare(ctx, wire.Prepare{
+		hello, err := l.link.agent.Prepare(ctx, wire.Prepare{
 			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID,
-			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: row.MemoryBytes, Processes: int(row.Processes),
-			Network: wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU},
+			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: memoryLimit(row), Processes: int(row.Processes),
+			Confinement: decode[Privileges](row.Privileges).confinement(),
+			Network:     wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU},
 		})
+		if err == nil && !enforces(hello, row) {
+			return errNoPolicies
+		}
 		return err
 	})
 	if err != nil {
@@ -214,7 +222,10 @@ func (m *machine) start(ctx context.Context) error {
 	}
 	// From this commit on, the snapshot is an orphan: old memory must never meet a
 	// disk that the guest has written since.
-	p.beforeGuest = func(row store.Machine) error { return m.commit(ctx, row) }
+	p.beforeGuest = func(row *store.Machine) error {
+		m.restamp(row)
+		return m.commit(ctx, *row)
+	}
 	l, err := m.launchOrBoot(ctx, p)
 	if p.waking && errors.Is(err, driver.ErrNotStarted) && !errors.Is(err, errGuest) {
 		m.publish(p.row) // no guest ran, so the snapshot still fits the disk
@@ -228,6 +239,9 @@ func (m *machine) start(ctx context.Context) error {
 	}
 	if err != nil {
 		return m.failed(ctx, "start", err)
+	}
+	if l.row.DiskBytes != m.row.DiskBytes {
+		m.follow(ctx, l.row)
 	}
 	m.take(l)
 	m.showCheckpoints(ctx)

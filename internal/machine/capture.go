@@ -14,6 +14,8 @@ import (
 type capture struct {
 	disk   string
 	memory memory
+	// stamp is that of the machine's own disk at that instant.
+	stamp int64
 }
 
 func (c capture) sync(pool *disk.Pool) error {
@@ -50,6 +52,7 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 				return c, err
 			}
 		}
+		c.stamp = stampDetached
 		return c, clone()
 	}
 	if err := m.readyForCapture(ctx, withMemory); m.run.starved.Load() {
@@ -60,7 +63,9 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 			"%q did not sync its disk in time, so a copy would miss writes; try again, or first run: roost stop %[1]s", m.ref.Name)
 	}
 	if c.memory.snapshot == "" {
-		return c, m.run.overlay.Frozen(clone)
+		err = m.run.overlay.Frozen(clone)
+		c.stamp = m.stamp() // after the thaw, which writes
+		return c, err
 	}
 	if m.state() == Running {
 		// Most of the writing back happens here, while the guest still runs.
@@ -79,6 +84,7 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 	if err := m.run.overlay.Sync(); err != nil {
 		return c, err
 	}
+	c.stamp = m.stamp()
 	return c, clone()
 }
 

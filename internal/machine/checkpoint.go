@@ -95,20 +95,32 @@ func (m *machine) checkpoint(ctx context.Context, opts CheckpointOptions) (store
 		return store.Checkpoint{}, err
 	}
 	defer release()
-	c, err := m.capture(ctx, newID(), opts.Memory)
+	made, err := m.keep(ctx, opts.Memory, func(row *store.Machine, c capture) store.Checkpoint {
+		made := nextCheckpoint(row, c, opts.Comment, false)
+		row.Source, made.FromInside = made.ID, opts.FromInside
+		return made
+	})
+	if err == nil {
+		m.showCheckpoints(ctx)
+	}
+	return made, err
+}
+
+// keep captures the machine, and commits the checkpoint that describe makes of it.
+func (m *machine) keep(ctx context.Context, withMemory bool, describe func(*store.Machine, capture) store.Checkpoint) (store.Checkpoint, error) {
+	c, err := m.capture(ctx, newID(), withMemory)
 	if err != nil {
 		return store.Checkpoint{}, err
 	}
 	row := m.row
-	made := nextCheckpoint(&row, c, opts.Comment, false)
-	row.Source, made.FromInside = made.ID, opts.FromInside
+	row.SavedStamp = c.stamp
+	made := describe(&row, c)
 	if err = c.sync(m.mg.cfg.Pool); err == nil {
 		err = m.commit(ctx, row, insertCheckpoint(ctx, made))
 	}
 	if err != nil {
 		return store.Checkpoint{}, errors.Join(err, c.remove(m.mg.cfg.Pool))
 	}
-	m.showCheckpoints(ctx)
 	return made, nil
 }
 
@@ -153,14 +165,21 @@ func (mg *Manager) DeleteCheckpoint(ctx context.Context, ref Ref, id string) err
 		if err != nil {
 			return err
 		}
-		err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
-			return q.DeleteCheckpoint(ctx, store.DeleteCheckpointParams{Machine: row.Machine, ID: row.ID})
-		})
-		if err == nil {
-			m.showCheckpoints(ctx)
-			m.tidy(captureOf(row).remove(mg.cfg.Pool))
-		}
-		return err
+		return m.deleteCheckpoint(ctx, row)
 	})
 	return err
+}
+
+func (m *machine) deleteCheckpoint(ctx context.Context, row store.Checkpoint) error {
+	err := m.mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		return q.DeleteCheckpoint(ctx, store.DeleteCheckpointParams{Machine: row.Machine, ID: row.ID})
+	})
+	if err != nil {
+		return err
+	}
+	if !row.Automatic {
+		m.showCheckpoints(ctx)
+	}
+	m.tidy(captureOf(row).remove(m.mg.cfg.Pool))
+	return nil
 }

@@ -17,6 +17,8 @@ const (
 	eventSnapshotUnusable = "snapshot_unusable"
 	eventSyncFailed       = "sync_failed"
 	eventOutOfSpace       = "out_of_space"
+	eventAutosaveFailed   = "checkpoint_failed"
+	eventResizeFailed     = "resize_failed"
 	eventFailed           = "operation_failed"
 )
 

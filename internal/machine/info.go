@@ -23,15 +23,19 @@ type Info struct {
 	Image                      string
 	CPUs                       int
 	MemoryBytes, DiskBytes     int64
-	Processes                  int
-	Env                        map[string]string
-	Labels                     []string
+	// Pending is the size that waits for the next boot. Its other fields are zero.
+	Pending   Size
+	Processes int
+	Env       map[string]string
+	Labels    []string
 	// Parent is the name that a fork's source had.
 	Parent string
 	// Creator names the token that made the machine, or the one that it was forked from.
 	Creator                    string
 	SelfForks, SelfCheckpoints int
 	URL                        URLSettings
+	Privileges                 Privileges
+	Resources                  Resources
 	// BootID changes when the machine's processes are lost or replaced, but not in a sleep.
 	BootID string
 	// NextWake is when a cron entry is next due, or zero.
@@ -53,6 +57,7 @@ func infoOf(row store.Machine) Info {
 		Isolation: row.Isolation, IsolationReason: row.IsolationReason, Image: row.Image,
 		CPUs: int(row.CPUs), MemoryBytes: row.MemoryBytes, DiskBytes: row.DiskBytes, Processes: int(row.Processes),
 		Env: decode[map[string]string](row.Environment), Labels: decode[[]string](row.Labels), Parent: row.Parent,
+		Pending: pendingOf(row), Privileges: decode[Privileges](row.Privileges), Resources: decode[Resources](row.Resources),
 		Creator: row.Creator, SelfForks: int(row.SelfForks), SelfCheckpoints: int(row.SelfCheckpoints),
 		URL: URLSettings{Auth: row.URLAuth, PrivateAccess: row.URLPrivateAccess}, BootID: row.BootID, NextWake: timeOf(row.WakeAt),
 		Created: timeOf(row.CreatedAt), Updated: timeOf(row.UpdatedAt),
@@ -60,10 +65,10 @@ func infoOf(row store.Machine) Info {
 	}
 }
 
-// column is what the JSON columns hold. Encoding either cannot fail, and only
+// column is what the JSON columns hold. Encoding one cannot fail, and only
 // encode writes them.
 type column interface {
-	map[string]string | []string
+	map[string]string | []string | Privileges | Resources
 }
 
 func encode[T column](value T) string {

@@ -162,7 +162,13 @@ func (m *machine) pause(ctx context.Context) error {
 		}
 	}
 	m.run.synced = flushErr == nil
-	return m.failed(ctx, "sync", m.persist())
+	if err := m.persist(); err != nil {
+		return m.failed(ctx, "sync", err)
+	}
+	if m.run.synced {
+		m.autosave(ctx)
+	}
+	return nil
 }
 
 // freeze pauses the runtime without a word to the guest.
@@ -222,6 +228,9 @@ func (m *machine) commitHibernation(ctx context.Context) error {
 		err = errors.Join(pool.Sync(disk.Snapshots, row.Snapshot), m.persist())
 	}
 	if err == nil {
+		if m.unchanged() {
+			row.SavedStamp = stampDetached
+		}
 		err = m.commit(ctx, row)
 	}
 	if err != nil {

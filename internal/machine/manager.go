@@ -80,6 +80,8 @@ type Manager struct {
 	watchers  watchers
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64
+	// shedding is set while checkpoints are deleted to make room.
+	shedding atomic.Bool
 
 	closing    context.Context
 	startClose context.CancelFunc

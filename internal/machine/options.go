@@ -101,6 +101,17 @@ func checkRange(what string, value, low, high int64, show func(int64) string) er
 	return nil
 }
 
+func (s Size) check() error {
+	return cmp.Or(
+		checkRange("cpus", int64(s.CPUs), 1, int64(max(runtime.NumCPU(), spritesCPUs)), showCount),
+		checkRange("memory", s.MemoryBytes, minMemory, hostMemory(), showBytes),
+		checkRange("disk", s.DiskBytes, minDisk, maxDisk, showBytes),
+	)
+}
+
+// wholeMiB rounds down, since runtimes count in MiB.
+func wholeMiB(bytes int64) int64 { return bytes >> 20 << 20 }
+
 func showCount(n int64) string { return fmt.Sprint(n) }
 
 func showBytes(n int64) string { return units.BytesSize(float64(n)) }
@@ -125,9 +136,7 @@ func (mg *Manager) describe(o Options) (store.Machine, error) {
 	}
 	o.URL.applyTo(&row)
 	if err := cmp.Or(
-		checkRange("cpus", row.CPUs, 1, int64(max(runtime.NumCPU(), spritesCPUs)), showCount),
-		checkRange("memory", row.MemoryBytes, minMemory, hostMemory(), showBytes),
-		checkRange("disk", row.DiskBytes, minDisk, maxDisk, showBytes),
+		sizeOf(row).check(),
 		checkRange("processes", row.Processes, minProcesses, maxProcesses, showCount),
 		checkEnv(o.Env),
 		checkLabels(o.Labels),
@@ -136,7 +145,7 @@ func (mg *Manager) describe(o Options) (store.Machine, error) {
 	); err != nil {
 		return row, err
 	}
-	row.MemoryBytes = row.MemoryBytes >> 20 << 20 // runtimes count in MiB
+	row.MemoryBytes = wholeMiB(row.MemoryBytes)
 
 	row.ImageDigest = string(mg.cfg.Images[row.Image])
 	if row.ImageDigest == "" {

@@ -53,6 +53,15 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	replaced := nextCheckpoint(&row, capture{disk: old.Disk}, "before restoring "+target.ID, true)
 	replaced.FromInside = fromInside
 	row.Disk, row.Source = newID(), target.ID
+	row.SavedStamp = 0
+	saved := Size{int(target.CPUs), target.MemoryBytes, target.DiskBytes}
+	want := wantedOf(row)
+	want.DiskBytes = max(want.DiskBytes, saved.DiskBytes)
+	row = sized(row, m.mg.cfg.Boundaries[row.Isolation].around(saved, want, saved.MemoryBytes), want)
+	from := captureOf(target).memory
+	if fromInside && row.Privileges != "" {
+		from = memory{} // its processes may have privileges that have been taken away since
+	}
 	if err := pool.CloneDisk(target.Disk, row.Disk); err != nil {
 		return replaced, err
 	}
@@ -61,7 +70,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	m.stopAdmitting()
 	settled := make(chan error, 1)
 	go func() { settled <- errors.Join(m.settle(ctx), pool.Sync(disk.Disks, row.Disk)) }()
-	l, err := m.launchOrBoot(ctx, plan{row: row, from: captureOf(target).memory})
+	l, err := m.launchOrBoot(ctx, plan{row: row, from: from})
 	if err == nil {
 		u.Push(func() error { return m.abandon(ctx, l) })
 	}

@@ -29,6 +29,7 @@ const makeSpace = "destroy machines, delete checkpoints or free space on the hos
 func (mg *Manager) needSpace(ctx context.Context, verb string, want int64) error {
 	free, err := mg.cfg.Pool.MakeRoom(ctx, want)
 	if err == nil && free < want {
+		mg.shed()
 		err = fault.New(fault.NoSpace, "the server needs %s free to %s and has %s; %s", showBytes(want), verb, showBytes(max(free, 0)), makeSpace)
 	}
 	return err
@@ -67,6 +68,9 @@ func (mg *Manager) watchSpace() {
 			mg.cfg.Log.Error("cannot make room in the pool", "error", err)
 		}
 		failing = err != nil
+		if !failing && free < lowSpace {
+			mg.shed()
+		}
 		if free >= criticalSpace {
 			clear(written)
 		}

@@ -67,11 +67,13 @@ const (
 	CapabilityExec  = "exec"
 	CapabilityFiles = "files"
 	CapabilityTar   = "tar"
+	// CapabilityPolicy says that an agent enforces all of a Prepare's limits.
+	CapabilityPolicy = "policy"
 )
 
 // Capabilities lists what this version can do.
 func Capabilities() []string {
-	return []string{CapabilityExec, CapabilityFiles, CapabilityTar}
+	return []string{CapabilityExec, CapabilityFiles, CapabilityTar, CapabilityPolicy}
 }
 
 // Prepare makes a guest fit to admit users. The host sends it after every
@@ -91,9 +93,10 @@ type Prepare struct {
 	// Authorities is the PEM of extra certificate authorities to trust.
 	Authorities []byte `json:"authorities,omitzero"`
 	// MemoryBytes and Processes limit all commands together; zero is no limit.
-	MemoryBytes int64   `json:"memory_bytes,omitzero"`
-	Processes   int     `json:"processes,omitzero"`
-	Network     Network `json:"network,omitzero"`
+	MemoryBytes int64       `json:"memory_bytes,omitzero"`
+	Processes   int         `json:"processes,omitzero"`
+	Network     Network     `json:"network,omitzero"`
+	Confinement Confinement `json:"confinement,omitzero"`
 }
 
 // Network is the guest's side of its one interface. The gateway is also its

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,8 +18,9 @@ type Spawner struct {
 	// the first Start.
 	SilentResize bool
 
-	reaper  *Reaper
-	cgroups Cgroups
+	reaper   *Reaper
+	cgroups  Cgroups
+	restrict atomic.Pointer[func() error]
 
 	// purging is held while the guard kills a command, whose end is reported only
 	// when its places are free again.
@@ -53,9 +55,16 @@ type Process struct {
 func (s *Spawner) Start(path string, args []string, attr *syscall.ProcAttr) (*Process, error) {
 	p := &Process{spawner: s, tty: attr.Sys.Setctty}
 	attr.Sys.Setsid = true
-	fork := func() (int, error) { return syscall.ForkExec(path, args, attr) }
-	var err error
-	p.PID, p.exited, err = s.reaper.watch(func() (pid int, err error) {
+	restrict := s.restrict.Load()
+	fork := func() (int, error) {
+		if restrict != nil {
+			if err := (*restrict)(); err != nil {
+				return 0, err
+			}
+		}
+		return syscall.ForkExec(path, args, attr)
+	}
+	start := func() (pid int, err error) {
 		if s.cgroups == nil {
 			return fork()
 		}
@@ -65,7 +74,12 @@ func (s *Spawner) Start(path string, args []string, attr *syscall.ProcAttr) (*Pr
 			return fork()
 		}
 		return pid, err
-	})
+	}
+	if restrict != nil {
+		start = onSpareThread(start)
+	}
+	var err error
+	p.PID, p.exited, err = s.reaper.watch(start)
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,10 @@
 package system
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -29,8 +31,9 @@ func (s *System) setUpUnified() error {
 	}
 	cgroups, err := proc.NewUnifiedCgroups(cgroupRoot)
 	s.Spawner = proc.NewSpawner(s.reaper, cgroups)
-	s.limit = func(_ int64, processes int) error {
-		return errors.Join(cgroups.LimitProcesses(processes), cgroups.LimitMemory(commandMemory()), allowThreads(processes))
+	s.limit = func(memoryBytes int64, processes int) error {
+		memoryBytes = min(cmp.Or(memoryBytes, math.MaxInt64), commandMemory())
+		return errors.Join(cgroups.LimitProcesses(processes), cgroups.LimitMemory(memoryBytes), allowThreads(processes))
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/agent/proc"
+	"github.com/roostvm/roost/internal/agent/vminit"
 )
 
 // shutdownGrace is how long processes have between SIGTERM and SIGKILL.
@@ -29,8 +30,8 @@ const (
 	VM     Boundary = "vm"
 )
 
-// System is the running guest. SetClock, Sync and Shutdown are safe at any time;
-// the caller makes the other calls one at a time.
+// System is the running guest. SetClock, GrowDisk, Sync and Shutdown are safe at any
+// time; the caller makes the other calls one at a time.
 type System struct {
 	// Spawner starts commands under the guest's limits.
 	Spawner *proc.Spawner
@@ -39,6 +40,7 @@ type System struct {
 	reaper   *proc.Reaper
 	limit    func(memoryBytes int64, processes int) error
 
+	confinement confinement
 	memoryBytes int64
 	processes   int
 	networkUp   bool
@@ -139,6 +141,9 @@ func allowThreads(processes int) error {
 		os.WriteFile("/proc/sys/kernel/pid_max", limit, 0),
 	)
 }
+
+// GrowDisk extends a VM's filesystem to fill a device of the given size.
+func (*System) GrowDisk(size int64) error { return vminit.GrowDisk(size) }
 
 // Sync writes all that is cached to the disk.
 func (s *System) Sync() { unix.Sync() }

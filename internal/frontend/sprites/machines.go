@@ -53,9 +53,16 @@ type sprite struct {
 	DiskBytes       int64         `json:"disk_bytes"`
 	Processes       int           `json:"processes"`
 	Parent          string        `json:"parent,omitempty"`
+	Pending         size          `json:"pending,omitzero"`
 	SelfForks       int           `json:"self_forks"`
 	SelfCheckpoints int           `json:"self_checkpoints"`
 	NextWakeAt      time.Time     `json:"next_wake_at,omitzero"`
+}
+
+type size struct {
+	CPUs        int   `json:"cpus,omitzero"`
+	MemoryBytes int64 `json:"memory_bytes,omitzero"`
+	DiskBytes   int64 `json:"disk_bytes,omitzero"`
 }
 
 type urlSettings struct {
@@ -99,6 +106,7 @@ func (a *api) toSprite(m machine.Info) sprite {
 		DiskBytes:       m.DiskBytes,
 		Processes:       m.Processes,
 		Parent:          m.Parent,
+		Pending:         size(m.Pending),
 		SelfForks:       m.SelfForks,
 		SelfCheckpoints: m.SelfCheckpoints,
 		NextWakeAt:      m.NextWake,
@@ -264,6 +272,16 @@ func (a *api) updateMachine(w http.ResponseWriter, r request) error {
 		return a.Machines.Update(ctx, ref, machine.Update{
 			Labels: body.Labels, URL: machine.URLSettings(body.URLSettings), Allowance: machine.Allowance(body.allowance),
 		})
+	})(w, r)
+}
+
+func (a *api) resizeMachine(w http.ResponseWriter, r request) error {
+	var to size
+	if err := readJSON(r, &to); err != nil {
+		return err
+	}
+	return a.answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
+		return a.Machines.Resize(ctx, ref, machine.Size(to))
 	})(w, r)
 }
 

@@ -68,7 +68,7 @@ func (a *api) publicRoutes() []route {
 }
 
 func (a *api) privateRoutes() []route {
-	return slices.Concat(a.coreRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(),
+	return slices.Concat(a.coreRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(), a.policyRoutes(),
 		a.serviceRoutes(), a.urlRoutes(), a.portRoutes(), a.insideRoutes())
 }
 
@@ -86,6 +86,7 @@ func (a *api) coreRoutes() []route {
 		{http.MethodPost, one + "/wake", a.answerMachine(a.Machines.Wake)},
 		{http.MethodPost, one + "/stop", a.answerMachine(a.Machines.Stop)},
 		{http.MethodPost, one + "/restart", a.restartMachine},
+		{http.MethodPost, one + "/resize", a.resizeMachine},
 		{http.MethodPost, one + "/fork", a.forkMachine},
 		{http.MethodGet, one + "/events", a.listEvents},
 

@@ -1,0 +1,115 @@
+package sprites
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"net/http"
+	"strings"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+func (a *api) policyRoutes() []route {
+	const privileges, resources = one + "/policy/privileges", one + "/policy/resources"
+	return []route{
+		{http.MethodGet, privileges, a.getPrivileges},
+		{http.MethodPost, privileges, a.setPrivileges},
+		{http.MethodDelete, privileges, a.setPrivileges},
+		{http.MethodGet, resources, a.getResources},
+		{http.MethodPost, resources, a.setResources},
+		{http.MethodDelete, resources, a.setResources},
+	}
+}
+
+type privilegesPolicy struct {
+	Profile         string   `json:"profile,omitempty"`
+	Devices         []string `json:"devices,omitempty"`
+	NoNewPrivileges bool     `json:"noNewPrivileges,omitempty"`
+}
+
+type resourcesPolicy struct {
+	Memory *memoryPolicy `json:"memory,omitempty"`
+}
+
+type memoryPolicy struct {
+	LimitMB   int64 `json:"limit_mb"`
+	Autoscale bool  `json:"autoscale"`
+}
+
+// readPolicy leaves the policy empty for a DELETE. It refuses a field that it does
+// not know, since a misspelt restriction would otherwise pass for one in force.
+func readPolicy(r request, policy any) error {
+	if r.Method == http.MethodDelete {
+		return nil
+	}
+	var body json.RawMessage
+	if err := readJSON(r, &body); err != nil {
+		return err
+	} else if len(body) == 0 {
+		return fault.New(fault.Invalid, "the body must be the policy, as a JSON object; to lift a policy, use DELETE")
+	}
+	if err := decodeJSON(body, policy); err != nil {
+		return err
+	}
+	strict := json.NewDecoder(bytes.NewReader(body))
+	strict.DisallowUnknownFields()
+	if err := strict.Decode(policy); err != nil {
+		return fault.New(fault.Invalid, "the policy has an %.100s; docs/policies.md lists the fields", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return nil
+}
+
+func (a *api) getPrivileges(w http.ResponseWriter, r request) error {
+	info, err := a.Machines.Get(r.Context(), r.ref())
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, privilegesPolicy(info.Privileges))
+	return nil
+}
+
+func (a *api) setPrivileges(w http.ResponseWriter, r request) error {
+	var policy privilegesPolicy
+	if err := readPolicy(r, &policy); err != nil {
+		return err
+	}
+	if _, err := a.Machines.SetPrivileges(r.Context(), r.ref(), machine.Privileges(policy)); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (a *api) getResources(w http.ResponseWriter, r request) error {
+	info, err := a.Machines.Get(r.Context(), r.ref())
+	if err != nil {
+		return err
+	}
+	var policy resourcesPolicy
+	if limit := info.Resources; limit.MemoryBytes > 0 {
+		policy.Memory = &memoryPolicy{LimitMB: limit.MemoryBytes / mebibyte, Autoscale: limit.Autoscale}
+	}
+	writeJSON(w, http.StatusOK, policy)
+	return nil
+}
+
+func (a *api) setResources(w http.ResponseWriter, r request) error {
+	var policy resourcesPolicy
+	if err := readPolicy(r, &policy); err != nil {
+		return err
+	}
+	var resources machine.Resources
+	if memory := policy.Memory; memory != nil {
+		if memory.LimitMB <= 0 || memory.LimitMB > math.MaxInt64/mebibyte {
+			return fault.New(fault.Invalid, "memory.limit_mb cannot be %d; give a number of MiB, or lift the policy with DELETE", memory.LimitMB)
+		}
+		resources = machine.Resources{MemoryBytes: memory.LimitMB * mebibyte, Autoscale: memory.Autoscale}
+	}
+	if _, err := a.Machines.SetResources(r.Context(), r.ref(), resources); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}

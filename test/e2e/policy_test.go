@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/roostvm/roost/client"
+)
+
+// abilities prints a word for each thing that a command can do.
+const abilities = `
+	exec 2>/dev/null
+	sudo touch /etc/by-root && echo sudo
+	sudo sh -c 'mount -t tmpfs none /mnt && umount /mnt' && echo mount
+	(: <>/dev/fuse) && echo fuse
+	echo >/dev/null && head -c1 /dev/urandom >/dev/null && script -qc true /dev/null </dev/null && echo basics`
+
+func TestPrivilegesPolicy(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		b := s.create("web")
+		set := func(policy client.Privileges) {
+			t.Helper()
+			must(t, b.SetPrivileges(b.ctx(), policy))
+		}
+		const all = "sudo\nmount\nfuse\nbasics"
+		b.want(abilities, all)
+		for _, bad := range []client.Privileges{{Profile: "strict"}, {Devices: []string{"../etc/passwd"}}, {Devices: []string{""}}} {
+			wantStatus(t, b.SetPrivileges(b.ctx(), bad), http.StatusBadRequest)
+		}
+
+		set(client.Privileges{NoNewPrivileges: true})
+		b.want(abilities, "fuse\nbasics")
+		set(client.Privileges{Profile: client.Standard, Devices: []string{"fuse", "/dev/null", "/dev/absent"}})
+		b.want(abilities, "sudo\nfuse\nbasics")
+		b.pause()
+		set(client.Privileges{Profile: client.Standard})
+		b.want(abilities, "sudo\nbasics")
+		if s.vm {
+			b.want(`sudo sh -c 'exec 2>/dev/null
+				echo core >/proc/sys/kernel/core_pattern && echo sysctl
+				echo max >/sys/fs/cgroup/roost/memory.max && echo cgroup
+				head -c1 /dev/vda >/dev/null && echo disk
+				ls /proc/1/root/ >/dev/null && echo agent
+				echo "[$(cat /proc/sys/kernel/modprobe)]"'`, "[]")
+		}
+
+		before := b.checkpoint(client.CheckpointOptions{Memory: true})
+		set(client.Privileges{Profile: client.Minimal})
+		b.want(abilities, "basics")
+		b.hibernate()
+		b.want(abilities, "basics")
+		b.fork("copy").want(abilities, "basics")
+		b.restore(before)
+		b.want(abilities, "basics")
+		b.restart()
+		b.want(abilities, "basics")
+		if got, err := b.Privileges(b.ctx()); err != nil || got.Profile != client.Minimal {
+			t.Fatalf("the policy is %+v, %v", got, err)
+		}
+
+		set(client.Privileges{})
+		b.want(abilities, all)
+	})
+}
+
+func TestResourcesPolicy(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		b := s.create("web")
+		limit := func(mib int64) error {
+			return b.SetResources(b.ctx(), client.Resources{Memory: client.MemoryLimit{LimitMB: mib}})
+		}
+		// dd fills a buffer of that size, and holds it while the pipe is full.
+		const hog = "bash -o pipefail -c 'dd if=/dev/zero bs=150M count=1 status=none | { sleep 3; cat >/dev/null; }'"
+		wantKilled := func() {
+			t.Helper()
+			if err := b.shell(hog).Run(); status(err) != 137 {
+				t.Fatalf("over the limit, got %v", err)
+			}
+		}
+		wantStatus(t, limit(-1), http.StatusBadRequest)
+		wantStatus(t, limit(1<<30), http.StatusBadRequest)
+		must(t, limit(64))
+		wantKilled()
+		b.restart()
+		wantKilled()
+		must(t, limit(0))
+		b.sh(hog)
+
+		must(t, limit(1024))
+		if info := b.info(); max(info.MemoryBytes, info.Pending.MemoryBytes) != 1<<30 {
+			t.Fatalf("a limit above its memory left %+v", info)
+		}
+	})
+}
