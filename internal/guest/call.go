@@ -53,6 +53,11 @@ func await[T any](ctx context.Context, f func() (T, error)) (T, error) {
 
 // open starts a call. It does not wait for the agent.
 func (c *Client) open(ctx context.Context, req wire.Request) (*call, error) {
+	return c.openAmong(ctx, c.slots, req)
+}
+
+// openAmong is open for a call that takes one of the given slots.
+func (c *Client) openAmong(ctx context.Context, slots chan struct{}, req wire.Request) (*call, error) {
 	request, err := wire.JSON(wire.KindRequest, req)
 	if err != nil {
 		return nil, err
@@ -64,7 +69,7 @@ func (c *Client) open(ctx context.Context, req wire.Request) (*call, error) {
 		return nil, err
 	}
 	select {
-	case c.slots <- struct{}{}:
+	case slots <- struct{}{}:
 	case <-c.closed.Done():
 		return nil, ErrLost
 	case <-ctx.Done():
@@ -74,7 +79,7 @@ func (c *Client) open(ctx context.Context, req wire.Request) (*call, error) {
 	opened := make(chan *call)
 	failed := make(chan error, 1)
 	go func() {
-		call, err := c.begin(ctx, request)
+		call, err := c.begin(ctx, slots, request)
 		if err != nil {
 			failed <- err
 			return
@@ -96,8 +101,8 @@ func (c *Client) open(ctx context.Context, req wire.Request) (*call, error) {
 }
 
 // begin turns a slot into a call, or gives the slot back.
-func (c *Client) begin(ctx context.Context, request wire.Message) (*call, error) {
-	release := func() { <-c.slots }
+func (c *Client) begin(ctx context.Context, slots chan struct{}, request wire.Message) (*call, error) {
+	release := func() { <-slots }
 	session, err := c.host.Session(ctx)
 	if err != nil {
 		release()

@@ -19,6 +19,9 @@ const (
 	// maxCalls bounds the open calls, and with them the memory that one guest can
 	// make the host hold. Further calls wait.
 	maxCalls = 1024
+	// Connections and watches of ports last as long as their clients like. They are
+	// counted apart, so that they cannot keep a command or a sync waiting.
+	maxConnections, maxPortWatches = 1024, 256
 	// staleClock is the round trip beyond which the time in a Prepare counts as
 	// old by the time that the agent had it.
 	staleClock   = 300 * time.Millisecond
@@ -36,12 +39,15 @@ type Client struct {
 	slots  chan struct{}
 	closed context.Context
 	close  context.CancelFunc
+
+	connections, portWatches chan struct{} // slots
 }
 
 // New dials in the background, and again after every break. Calls in progress
 // stall during a break and then go on. dial may block until its context ends.
 func New(dial func(context.Context) (net.Conn, error)) *Client {
 	c := &Client{host: link.NewHost(dial), slots: make(chan struct{}, maxCalls)}
+	c.connections, c.portWatches = make(chan struct{}, maxConnections), make(chan struct{}, maxPortWatches)
 	c.closed, c.close = context.WithCancel(context.Background())
 	return c
 }
