@@ -69,6 +69,7 @@ func newMachineWithGrace(t *testing.T, grace time.Duration) *machine {
 	user := account.User{Name: "tester", Home: home, Shell: "/bin/sh", UID: testUID, GID: testUID, Groups: []uint32{testUID, 61002}}
 	m.server = agent.NewServer(agent.Config{
 		System: &m.system, Spawner: spawner, ReturnGrace: grace, User: func() account.User { return user },
+		Root: t.TempDir(),
 	})
 	m.connect()
 	t.Cleanup(func() {

@@ -13,3 +13,7 @@ func (m *machine) beforeSleep(context.Context) {}
 func (m *machine) stoppedOnRequest(*store.Machine) {}
 
 func (mg *Manager) watchAlarms() {}
+
+type alarm struct{}
+
+func (m *machine) heldForCron() bool { return false }

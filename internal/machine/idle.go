@@ -133,7 +133,7 @@ func (mg *Manager) watchIdleness() {
 				s = &sleeper{}
 			}
 			kept[o.run] = s
-			if !o.inUse && !o.heldAwake() {
+			if !o.inUse && !o.heldAwake() && !o.heldForCron() {
 				mg.considerSleep(o, s, cpuThreshold(running))
 			}
 		}
@@ -165,7 +165,7 @@ func (mg *Manager) considerSleep(o observed, s *sleeper, cpuShare float64) {
 func (o observed) ifStillUnused(what string, sleep func(context.Context) error) {
 	m := o.machine
 	m.inBackground(what, func(ctx context.Context) error {
-		if m.heldAwake() {
+		if m.heldAwake() || m.heldForCron() {
 			return nil
 		}
 		m.mu.Lock()

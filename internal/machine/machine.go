@@ -40,6 +40,7 @@ type machine struct {
 	leases    int
 	attached  int // those of the leases that a sleep may freeze
 	lastUsed  time.Time
+	alarm     alarm
 }
 
 func (mg *Manager) newMachine(row store.Machine) *machine {

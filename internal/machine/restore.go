@@ -52,12 +52,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	row := old
 	replaced := nextCheckpoint(&row, capture{disk: old.Disk}, "before restoring "+target.ID, true)
 	replaced.FromInside = fromInside
-	row.Disk, row.Source = newID(), target.ID
-	row.SavedStamp = 0
-	saved := Size{int(target.CPUs), target.MemoryBytes, target.DiskBytes}
-	want := wantedOf(row)
-	want.DiskBytes = max(want.DiskBytes, saved.DiskBytes)
-	row = sized(row, m.mg.cfg.Boundaries[row.Isolation].around(saved, want, saved.MemoryBytes), want)
+	row = m.mg.rewound(row, target)
 	from := captureOf(target).memory
 	if fromInside && row.Privileges != "" {
 		from = memory{} // its processes may have privileges that have been taken away since
@@ -90,6 +85,16 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	m.take(l)
 	m.showCheckpoints(ctx)
 	return replaced, nil
+}
+
+// rewound returns row with a new disk that descends from target. The size that was
+// last asked for stays, and waits where target does not fit it.
+func (mg *Manager) rewound(row store.Machine, target store.Checkpoint) store.Machine {
+	row.Disk, row.Source = newID(), target.ID
+	row.SavedStamp, row.WakeAt = 0, 0 // both were the old disk's
+	saved, want := Size{int(target.CPUs), target.MemoryBytes, target.DiskBytes}, wantedOf(row)
+	want.DiskBytes = max(want.DiskBytes, saved.DiskBytes)
+	return sized(row, mg.cfg.Boundaries[row.Isolation].around(saved, want, saved.MemoryBytes), want)
 }
 
 // settle gets all that it can of the guest's writes onto the disk, and pauses it.
