@@ -18,6 +18,8 @@ type Checkpoint struct {
 	Memory bool `json:"memory"`
 	// Source is the checkpoint that this one's disk descended from, if any.
 	Source string `json:"source_id,omitempty"`
+	// FromInside is set if the machine made the checkpoint itself, and so may delete it.
+	FromInside bool `json:"from_inside,omitempty"`
 }
 
 // CheckpointOptions describes a new checkpoint.

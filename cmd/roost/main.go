@@ -3,16 +3,12 @@ package main
 
 import (
 	"os"
-	"runtime/debug"
 
 	"github.com/roostvm/roost/internal/cli"
 	"github.com/roostvm/roost/internal/hostcli"
+	"github.com/roostvm/roost/internal/version"
 )
 
 func main() {
-	version := "v0.1.0-dev"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Sum != "" {
-		version = info.Main.Version
-	}
-	os.Exit(cli.Main(cli.Options{Version: version, Host: hostcli.Commands(version)}))
+	os.Exit(cli.Main(cli.Options{Version: version.String(), Host: hostcli.Commands(version.String())}))
 }

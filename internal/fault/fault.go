@@ -17,6 +17,7 @@ type Kind string
 const (
 	Invalid      Kind = "invalid_request"
 	Unauthorized Kind = "unauthorized"
+	Forbidden    Kind = "forbidden"
 	NotFound     Kind = "not_found"
 	Conflict     Kind = "conflict"
 	Gone         Kind = "gone"
@@ -31,6 +32,15 @@ const (
 type Error struct {
 	Kind    Kind
 	Message string
+	// Count is set if there are too many of something.
+	Count *Count
+}
+
+// Count tells a program which limit it has met.
+type Count struct {
+	// Code, if set, is a more exact error code than the kind.
+	Code           string
+	Limit, Current int
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -38,6 +48,11 @@ func (e *Error) Error() string { return e.Message }
 // New returns an *Error with a formatted message.
 func New(kind Kind, format string, args ...any) error {
 	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+// Over returns an *Error of the kind OverLimit.
+func Over(count Count, format string, args ...any) error {
+	return &Error{Kind: OverLimit, Message: fmt.Sprintf(format, args...), Count: &count}
 }
 
 // KindOf returns the kind of the first *Error in err's chain, or Internal.

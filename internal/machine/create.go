@@ -78,6 +78,11 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 	if mg.closing.Err() != nil {
 		return nil, errClosing
 	}
+	if model.Family != "" { // a fork from inside
+		if err := mg.admitCopiesLocked(model, len(names)); err != nil {
+			return nil, err
+		}
+	}
 	for _, name := range names {
 		if mg.machines[Ref{Org: model.Org, Name: name}] != nil {
 			return nil, fault.New(fault.Conflict, "machine %q already exists; choose another name, or run: roost destroy %[1]s", name)

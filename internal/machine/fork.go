@@ -43,8 +43,6 @@ func (mg *Manager) Fork(ctx context.Context, ref Ref, opts ForkOptions) ([]Info,
 		model.URLAuth = URLPrivate // nobody has chosen to show the copies
 		if !opts.FromInside {
 			model.Family = ""
-		} else if err := m.admitCopies(ctx, len(opts.Names)); err != nil {
-			return err
 		}
 		copies, err = mg.bear(ctx, model, opts.Names, func(ctx context.Context, born []*machine) error {
 			return m.copyInto(ctx, born, !opts.DiskOnly)

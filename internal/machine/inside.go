@@ -1,11 +1,20 @@
 package machine
 
-import "context"
+import (
+	"context"
+
+	"github.com/roostvm/roost/internal/store"
+)
+
+// Caller is a connection from a machine's API socket.
+type Caller struct{}
+
+type taskList struct{}
 
 func (m *machine) serveInside(*link) {}
 
 func (m *machine) heldAwake() bool { return false }
 
-func (m *machine) admitCopies(context.Context, int) error { return nil }
+func (mg *Manager) admitCopiesLocked(store.Machine, int) error { return nil }
 
 func (m *machine) admitCheckpoint(context.Context) error { return nil }

@@ -28,6 +28,7 @@ type machine struct {
 	wakeFailedAt time.Time
 	// rousing is set while a wake for inbound data waits for the turn.
 	rousing atomic.Bool
+	tasks   taskList
 
 	mu sync.Mutex
 	// These change only with both the turn and mu, so either is enough to read.
@@ -63,6 +64,9 @@ func (m *machine) inTurn(ctx context.Context, f func(context.Context) error) err
 	defer m.endTurn()
 	if m.gone {
 		return notFound(m.ref)
+	}
+	if err := ctx.Err(); err != nil {
+		return err // or a request from a guest that has just been stopped would boot it
 	}
 	ctx = context.WithoutCancel(ctx)
 	if m.run != nil && m.run.ended() {

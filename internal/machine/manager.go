@@ -78,6 +78,7 @@ type Manager struct {
 	bases     *disk.Bases
 	templates templates
 	watchers  watchers
+	callers   chan *Caller
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64
 	// shedding is set while checkpoints are deleted to make room.
@@ -96,6 +97,7 @@ type Manager struct {
 // idle ones to sleep.
 func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg := &Manager{cfg: cfg, bases: disk.NewBases(filepath.Join(cfg.RunDir, "images")), machines: map[Ref]*machine{}}
+	mg.callers = make(chan *Caller)
 	mg.closing, mg.startClose = context.WithCancel(context.Background())
 	if err := mg.recover(ctx); err != nil {
 		return nil, errors.Join(err, mg.Close())

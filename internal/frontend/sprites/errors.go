@@ -1,6 +1,7 @@
 package sprites
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -14,7 +15,7 @@ import (
 
 // Kinds of fault that only this front end has.
 const (
-	forbidden        fault.Kind = "forbidden"
+	forbidden                   = fault.Forbidden
 	methodNotAllowed fault.Kind = "method_not_allowed"
 	guestTimeout     fault.Kind = "timeout"
 )
@@ -71,6 +72,14 @@ type failure struct {
 	Message string `json:"message"`
 	Code    string `json:"code,omitempty"`
 	Path    string `json:"path,omitempty"`
+	*limitMet
+}
+
+// limitMet is what a 429 adds.
+type limitMet struct {
+	Limit            int  `json:"limit"`
+	CurrentCount     int  `json:"current_count"`
+	UpgradeAvailable bool `json:"upgrade_available"`
 }
 
 // fileError marks an error of a file route.
@@ -90,7 +99,11 @@ func newFailure(kind fault.Kind, message string) failure {
 // It logs those whose own words may hold details of the host.
 func (a *api) explain(r *http.Request, err error) failure {
 	if e, ok := errors.AsType[*fault.Error](err); ok {
-		return newFailure(e.Kind, e.Message)
+		f := newFailure(e.Kind, e.Message)
+		if e.Count != nil {
+			f.Error, f.limitMet = cmp.Or(e.Count.Code, f.Error), &limitMet{Limit: e.Count.Limit, CurrentCount: e.Count.Current}
+		}
+		return f
 	}
 	if e, ok := errors.AsType[*wire.Error](err); ok {
 		if _, onFile := errors.AsType[fileError](err); onFile {
