@@ -142,7 +142,7 @@ func TestFrontEndsGoThroughMachine(t *testing.T) {
 
 func TestAgentHasNothingOfTheServer(t *testing.T) {
 	all := load(t)
-	shared := []string{"internal/agent", "internal/link", "internal/overlay", "internal/tartree", "internal/treediff", "internal/version", "internal/wire"}
+	shared := []string{"internal/agent", "internal/atomicfile", "internal/link", "internal/overlay", "internal/tartree", "internal/treediff", "internal/version", "internal/wire"}
 	for _, agent := range under(t, all, "cmd/roost-agent") {
 		for _, path := range append(agent.Deps, agent.ImportPath) {
 			switch dep := all[path]; {

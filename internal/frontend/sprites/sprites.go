@@ -124,11 +124,14 @@ func New(config Config) http.Handler {
 		a.mux.Handle(r.method+" "+r.path, a.serve(a.authenticated(r.handle)))
 		allowed[r.path] = append(allowed[r.path], r.method)
 	}
+	// In one mux, /services/signal for any method would conflict with GET /services/{service}.
+	refusals := http.NewServeMux()
 	for path, methods := range allowed {
-		a.mux.Handle(path, a.serve(a.authenticated(wrongMethod(methods))))
+		refusals.Handle(path, a.serve(a.authenticated(wrongMethod(methods))))
 	}
 	// This answers /control too, which sends every SDK to the routes above.
-	a.mux.Handle("/", a.serve(a.authenticated(noRoute)))
+	refusals.Handle("/", a.serve(a.authenticated(noRoute)))
+	a.mux.Handle("/", refusals)
 	return a
 }
 
