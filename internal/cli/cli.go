@@ -68,8 +68,22 @@ func newRoot(options Options) *cobra.Command {
 	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand())
+	followOperands(root)
 	addGroup(root, "This host", options.Host...)
 	return root
+}
+
+// followOperands gives the commands below parent what their usage lines call for.
+func followOperands(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		if takesSelection(cmd) {
+			allowSelection(cmd)
+		}
+		if cmd.ValidArgsFunction == nil {
+			cmd.ValidArgsFunction = complete
+		}
+		followOperands(cmd)
+	}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

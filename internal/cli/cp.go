@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -25,7 +26,8 @@ func cpCommand() *cobra.Command {
 		Use:   "cp [flags] SRC... DST",
 		Short: "Copy files to, from or between machines",
 		Long: `Copy files to, from or between machines. NAME:PATH is a path in a machine, relative
-to its home directory. Write a local name that has a colon as ./NAME.
+to its home directory. Write a local name that has a colon as ./NAME. Where no
+argument names a machine, :PATH is in the one that roost use has selected.
 
 As with cp, a source goes inside DST if that is a directory, and DIR/. stands for
 what DIR holds. Modes are kept. Each file is replaced whole or not at all.`,
@@ -37,6 +39,9 @@ what DIR holds. Modes are kept. Each file is replaced whole or not at all.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := connect(cmd)
 			if err != nil {
+				return err
+			}
+			if args, err = nameSelection(args); err != nil {
 				return err
 			}
 			places := make([]place, len(args))
@@ -62,12 +67,36 @@ what DIR holds. Modes are kept. Each file is replaced whole or not at all.`,
 
 var machinePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9-]*):`)
 
-// parsePlace reads NAME:PATH or a local path. On Windows, C:\x is local.
+// inMachine reports whether arg is NAME:PATH. On Windows, C:\x is local.
+func inMachine(arg string) bool {
+	return machinePrefix.MatchString(arg) && filepath.VolumeName(arg) == ""
+}
+
+// nameSelection puts the selected machine before each :PATH. Beside a NAME:PATH,
+// that is a local name.
+func nameSelection(args []string) ([]string, error) {
+	if slices.ContainsFunc(args, inMachine) {
+		return args, nil
+	}
+	named := slices.Clone(args)
+	for i, arg := range args {
+		if strings.HasPrefix(arg, ":") {
+			s, err := findSelection()
+			if err != nil {
+				return nil, err
+			}
+			named[i] = s.Machine + arg
+		}
+	}
+	return named, nil
+}
+
+// parsePlace reads NAME:PATH or a local path.
 func parsePlace(c *client.Client, arg string, asRoot bool) place {
-	match := machinePrefix.FindStringSubmatch(arg)
-	if match == nil || filepath.VolumeName(arg) != "" {
+	if !inMachine(arg) {
 		return localPlace(arg)
 	}
+	match := machinePrefix.FindStringSubmatch(arg)
 	files := c.Machine(match[1]).Files()
 	if asRoot {
 		files = files.AsRoot()

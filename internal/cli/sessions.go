@@ -50,11 +50,15 @@ func sessionRow(s client.Session) []string {
 	if s.TTY {
 		tty = "yes"
 	}
+	return []string{s.ID, state, tty, formatAge(s.Created), shortCommand(s)}
+}
+
+func shortCommand(s client.Session) string {
 	line := []rune(strings.Join(s.Args, " "))
 	if len(line) > commandWidth {
 		line = append(line[:commandWidth-1], '…')
 	}
-	return []string{s.ID, state, tty, formatAge(s.Created), string(line)}
+	return string(line)
 }
 
 func attachCommand() *cobra.Command {
