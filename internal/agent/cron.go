@@ -1,3 +1,27 @@
 package agent
 
-func (s *Server) cronPart() part { return part{} }
+import (
+	"context"
+	"io"
+
+	"github.com/roostvm/roost/internal/agent/cron"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+func (s *Server) cronPart() part {
+	scheduler := cron.New(cron.Config{Root: s.config.Root, Spawn: s.sessions.Spawn, Reader: s.config.User})
+	return part{
+		handlers: map[wire.Op]handler{wire.OpCron: withArgs(func(c *call, query wire.CronQuery) error {
+			ctx, cancel := context.WithCancel(context.Background())
+			go func() {
+				defer cancel()
+				_, _ = io.Copy(io.Discard, c.conn) // until either side ends the call
+			}()
+			return c.reply(scheduler.State(ctx, query))
+		})},
+		prepared: func(p wire.Prepare, how arrival) {
+			scheduler.Arrive(p.Env, how != woken)
+		},
+		stopping: scheduler.Stop,
+	}
+}
