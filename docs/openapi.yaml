@@ -706,6 +706,206 @@ paths:
         "200": {$ref: "#/components/responses/Progress"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/sprites/{name}/check:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: checkMachine
+      tags: [machines]
+      summary: Ask whether a machine answers, without waking it
+      responses:
+        "200":
+          description: A running machine has 10 s to answer. One that sleeps is healthy, unless the host is out of space.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sprite_name, sprite_id, status, checked_at, elapsed, state]
+                properties:
+                  sprite_name: {type: string}
+                  sprite_id: {type: string}
+                  status: {type: string, enum: [healthy, unhealthy]}
+                  reason: {type: string, description: Absent if the machine runs and answers.}
+                  checked_at: {$ref: "#/components/schemas/Time"}
+                  elapsed: {type: integer, description: Milliseconds.}
+                  state: {type: string, x-roost: true, enum: [running, paused, hibernated, stopped]}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/upgrade:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: upgradeMachine
+      tags: [machines]
+      summary: Move a machine to the server's agent and runtime
+      description: |
+        A machine that holds older ones is restarted, which ends its processes. Any other
+        is left alone. The disk and the image stay as they are.
+      responses:
+        "200":
+          description: The machine.
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Machine"
+                  - type: object
+                    required: [restarted]
+                    properties:
+                      restarted: {type: boolean, x-roost: true}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/rename:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: renameFile
+      tags: [files]
+      summary: Rename a file or a tree, across filesystems too
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/FileContext"
+                - $ref: "#/components/schemas/SourceAndDest"
+      responses:
+        "200":
+          description: Both names, as absolute paths.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SourceAndDest"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/copy:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: copyFile
+      tags: [files]
+      summary: Copy a file or a tree within the machine
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/FileContext"
+                - $ref: "#/components/schemas/SourceAndDest"
+                - type: object
+                  properties:
+                    recursive: {type: boolean, default: false}
+                    preserveAttrs: {type: boolean, default: false, description: "Keep modes, times, hard links and, where allowed, owners and extended attributes."}
+      responses:
+        "200":
+          description: The files and links that were copied. A very long list is cut short, and the totals are not.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [copied, count, totalBytes]
+                properties:
+                  copied: {type: array, items: {$ref: "#/components/schemas/SourceAndDest"}}
+                  count: {type: integer}
+                  totalBytes: {type: integer, format: int64}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/chmod:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: chmodFile
+      tags: [files]
+      summary: Set the permission bits of a file or a tree
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/FileContext"
+                - type: object
+                  required: [path, mode]
+                  properties:
+                    path: {type: string}
+                    mode:
+                      description: Octal text such as "0755", or the bits as a number, such as 493.
+                      oneOf: [{type: string}, {type: integer}]
+                    recursive: {type: boolean, default: false}
+      responses:
+        "200":
+          description: What was changed. A very long list is cut short, and the count is not.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [affected, count]
+                properties:
+                  affected:
+                    type: array
+                    items:
+                      type: object
+                      required: [path, mode]
+                      properties:
+                        path: {type: string}
+                        mode: {type: string, pattern: "^[0-7]{4}$"}
+                  count: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/chown:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: chownFile
+      tags: [files]
+      summary: Set the owner or the group of a file or a tree
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/FileContext"
+                - type: object
+                  required: [path]
+                  properties:
+                    path: {type: string}
+                    uid: {description: A name or an id. This or `gid` is required., oneOf: [{type: string}, {type: integer}]}
+                    gid: {description: A name or an id., oneOf: [{type: string}, {type: integer}]}
+                    recursive: {type: boolean, default: false}
+      responses:
+        "200":
+          description: What was changed. A very long list is cut short, and the count is not.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [affected, count]
+                properties:
+                  affected:
+                    type: array
+                    items:
+                      type: object
+                      required: [path, uid, gid]
+                      properties:
+                        path: {type: string}
+                        uid: {type: integer, format: int64}
+                        gid: {type: integer, format: int64}
+                  count: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/fs/watch:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: watchFiles
+      tags: [files]
+      summary: Follow changes to files over a WebSocket
+      responses:
+        "101":
+          description: The connection is now a WebSocket. docs/files.md has its messages.
+        default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
@@ -1032,3 +1232,30 @@ components:
         time: {$ref: "#/components/schemas/Time"}
         checkpoint: {$ref: "#/components/schemas/Checkpoint"}
         undo: {$ref: "#/components/schemas/Checkpoint"}
+    FileContext:
+      type: object
+      properties:
+        workingDir: {type: string, description: Where relative paths start. The default is the home directory.}
+        asRoot: {type: boolean, default: false, description: Act as root in place of the user sprite.}
+
+    SourceAndDest:
+      type: object
+      required: [source, dest]
+      properties:
+        source: {type: string}
+        dest: {type: string, description: "The new name itself, never a directory to put the source in."}
+
+    StateLine:
+      type: object
+      description: A machine's state, or with `type` a heartbeat.
+      required: [timestamp, org]
+      properties:
+        type: {type: string, enum: [heartbeat]}
+        name: {type: string}
+        status: {type: string, enum: [running, warm, cold, destroyed]}
+        last_running_at: {$ref: "#/components/schemas/Time"}
+        last_warming_at: {$ref: "#/components/schemas/Time"}
+        timestamp: {$ref: "#/components/schemas/Time"}
+        org: {$ref: "#/components/schemas/Counts"}
+        id: {type: string, x-roost: true}
+        state: {type: string, x-roost: true, enum: [running, paused, hibernated, stopped]}

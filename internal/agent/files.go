@@ -13,17 +13,28 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
+// maxReportBytes is well under what the host takes, so that a long report never
+// fails the work that it is about.
+const maxReportBytes = 8 << 20
+
 // onPath runs op on the absolute path, as the user that p asks for.
 func (s *Server) onPath(p wire.Path, op func(path string) error) error {
-	user := s.config.User()
-	path, err := files.Resolve(p, user.Home)
+	path, err := s.resolve(p.WorkingDir, p.Path)
 	if err != nil {
 		return err
 	}
-	if p.AsRoot {
-		user = account.User{}
+	return errno.At(path, s.actor(p.AsRoot).Do(func() error { return op(path) }))
+}
+
+func (s *Server) resolve(workingDir, path string) (string, error) {
+	return files.Resolve(wire.Path{Path: path, WorkingDir: workingDir}, s.config.User().Home)
+}
+
+func (s *Server) actor(asRoot bool) account.User {
+	if asRoot {
+		return account.User{}
 	}
-	return errno.At(path, user.Do(func() error { return op(path) }))
+	return s.config.User()
 }
 
 func (c *call) stat(path string) error { return c.reply(files.Stat(path)) }
@@ -48,8 +59,6 @@ func (c *call) list(path string, l wire.List) error {
 
 func (c *call) delete(path string, d wire.Delete) error {
 	c.watchForHangUp()
-	// Well under what the host takes, so that a long report never fails a delete.
-	const maxReportBytes = 8 << 20
 	count, size := 0, 0
 	return c.end(files.Delete(path, d, func(removed string) error {
 		if count, size = count+1, size+len(removed); count > wire.MaxItems || size > maxReportBytes {

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -12,14 +13,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/roostvm/roost/internal/agent/errno"
 	"github.com/roostvm/roost/internal/wire"
 )
 
 // Write replaces the file at path with all of r, or leaves it as it was.
 func Write(path string, w wire.Write, r io.Reader) (wire.Entry, error) {
 	if w.Mode != nil && *w.Mode > 0o7777 {
-		return wire.Entry{}, errno.New(unix.EINVAL, "mode %o is not a set of permission bits such as 644", *w.Mode)
+		return wire.Entry{}, badMode(*w.Mode)
 	}
 	target, old, err := follow(path)
 	if err != nil {
@@ -36,20 +36,62 @@ func Write(path string, w wire.Write, r io.Reader) (wire.Entry, error) {
 			return wire.Entry{}, err
 		}
 	}
-	temp, err := os.OpenFile(dir+".roost-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	var info fs.FileInfo
+	err = replace(target, func(temp *os.File) (err error) {
+		info, err = fill(temp, r, old, w.Mode)
+		return err
+	})
 	if err != nil {
-		return wire.Entry{}, err
-	}
-	info, err := fill(temp, r, old, w.Mode)
-	if err = errors.Join(err, temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), target)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name()) // the first failure says more
 		return wire.Entry{}, err
 	}
 	syncDir(dir)
 	return entry(path, info), nil
+}
+
+// tempPrefix starts the name of a file that is not yet in its place.
+const tempPrefix = ".roost-"
+
+func isTemp(name string) bool {
+	const randomLength = 26 // of rand.Text
+	return strings.HasPrefix(name, tempPrefix) && len(name) == len(tempPrefix)+randomLength
+}
+
+// place has build make a file under a temporary name, and renames that to path.
+// After a failure path is as it was.
+func place(path string, build func(temp string) error) error {
+	dir, _ := filepath.Split(path)
+	temp := dir + tempPrefix + rand.Text()
+	err := build(temp)
+	if err == nil {
+		err = unix.Rename(temp, path) // os.Rename refuses to replace an empty directory
+	}
+	if err != nil {
+		discard(temp)
+	}
+	return err
+}
+
+// discard removes what it can of a temporary file or tree, which may hold
+// directories that are read-only.
+func discard(temp string) {
+	_ = filepath.WalkDir(temp, func(path string, d fs.DirEntry, err error) error {
+		if err == nil && d.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(temp)
+}
+
+// replace is place for a regular file.
+func replace(path string, write func(*os.File) error) error {
+	return place(path, func(temp string) error {
+		f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(write(f), f.Close())
+	})
 }
 
 // follow resolves the links at the end of path, to a file that need not exist.
@@ -83,11 +125,7 @@ func fill(f *os.File, r io.Reader, old fs.FileInfo, wanted *uint32) (fs.FileInfo
 	}
 	mode := uint32(0o644)
 	if old != nil {
-		stat := old.Sys().(*syscall.Stat_t)
-		// Only root can keep another's ownership, and set-id bits go with it.
-		if mode = stat.Mode & 0o7777; f.Chown(int(stat.Uid), int(stat.Gid)) != nil {
-			mode &= 0o777
-		}
+		mode = takeOwner(f.Name(), old)
 	}
 	if wanted != nil {
 		mode = *wanted
@@ -99,6 +137,16 @@ func fill(f *os.File, r io.Reader, old fs.FileInfo, wanted *uint32) (fs.FileInfo
 		return nil, err
 	}
 	return f.Stat()
+}
+
+// takeOwner gives path the owner of model, and returns the mode that goes with
+// that. Only root can keep another's ownership, and set-id bits go with it.
+func takeOwner(path string, model fs.FileInfo) (mode uint32) {
+	stat := model.Sys().(*syscall.Stat_t)
+	if os.Lchown(path, int(stat.Uid), int(stat.Gid)) != nil {
+		return stat.Mode & (0o777 | unix.S_ISVTX)
+	}
+	return stat.Mode & 0o7777
 }
 
 // syncDir makes a rename durable. The file is in place either way, and a

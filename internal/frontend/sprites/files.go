@@ -1,6 +1,7 @@
 package sprites
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -14,7 +15,7 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
-// treeLimit bounds the time that a guest may take to list or delete a tree, or
+// treeLimit bounds the time that a guest may take to list or change a tree, or
 // to go on with a transfer.
 const treeLimit = 10 * time.Minute
 
@@ -42,14 +43,21 @@ func parseFileQuery(p *params) (fileQuery, error) {
 		p.fail("pattern must be a glob such as *.go, not %.50q", q.pattern)
 	}
 	if text := p.Get("mode"); text != "" {
-		bits, err := strconv.ParseUint(strings.TrimPrefix(text, "0o"), 8, 12)
-		if err != nil {
-			p.fail("mode must be octal, from 0000 to 7777, not %.50q", text)
-		}
-		q.mode = new(uint32(bits))
+		bits, err := parseMode(text)
+		q.mode, p.err = &bits, cmp.Or(p.err, err)
 	}
 	return q, p.err
 }
+
+func parseMode(text string) (uint32, error) {
+	bits, err := strconv.ParseUint(strings.TrimPrefix(text, "0o"), 8, 12)
+	if err != nil {
+		return 0, fault.New(fault.Invalid, "mode must be octal, from 0000 to 7777, not %.50q", text)
+	}
+	return uint32(bits), nil
+}
+
+func formatMode(bits uint32) string { return fmt.Sprintf("%04o", bits&0o7777) }
 
 type fileHandler func(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error
 
@@ -102,7 +110,7 @@ func toEntry(e wire.Entry) entry {
 		Path:    e.Path,
 		Type:    e.Type,
 		Size:    e.Size,
-		Mode:    fmt.Sprintf("%04o", e.Mode&0o7777),
+		Mode:    formatMode(e.Mode),
 		ModTime: guestTime(e.ModTime),
 		IsDir:   e.Type == wire.TypeDirectory,
 	}

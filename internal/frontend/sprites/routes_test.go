@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -32,13 +33,20 @@ func TestRoutes(t *testing.T) {
 	h.run("Lifecycle", testLifecycle)
 	h.run("Checkpoints", testCheckpoints)
 	h.run("Files", testFiles)
+	h.run("RenameCopyChmodChown", testEdits)
+	h.run("BadEdits", testBadEdits)
+	h.run("FileWatch", testFileWatch)
+	h.run("MachineWatch", testMachineWatch)
+	h.run("CheckAndUpgrade", testCheckAndUpgrade)
 	h.run("Tar", testTar)
 	h.run("InterruptedUpload", testInterruptedUpload)
 	h.run("CutDownload", testCutDownload)
 }
 
+var wildcard = regexp.MustCompile(`\{\w+\}`)
+
 func fill(r route, machine string) string {
-	return r.method + " " + strings.NewReplacer("{name}", machine, "{id}", "1").Replace(r.path)
+	return r.method + " " + wildcard.ReplaceAllString(strings.ReplaceAll(r.path, "{name}", machine), "1")
 }
 
 func testTokens(h harness) {
@@ -55,13 +63,16 @@ func testTokens(h harness) {
 	h.call("GET /v1/server", "", http.StatusOK).has(`"isolation":"gvisor"`)
 }
 
+// soundBody satisfies every route that judges its body before it looks for the machine.
+const soundBody = `{"names":["copy"],"source":"a","dest":"b","path":"a","mode":"0644","uid":0,"cmd":"true","name":"a","signal":"HUP","port":80}`
+
 func testUnknownMachine(h harness) {
 	for _, r := range (&api{}).privateRoutes() {
 		if !strings.Contains(r.path, "{name}") {
 			continue
 		}
-		req := h.request(fill(r, "absent")+"?path=x", strings.NewReader(`{"names":["copy"]}`))
-		if r.method == http.MethodGet && strings.HasSuffix(r.path, "/exec/{id}") {
+		req := h.request(fill(r, "absent")+"?path=x", strings.NewReader(soundBody))
+		if r.method == http.MethodGet && slices.ContainsFunc([]string{"/exec/{id}", "/watch", "/proxy"}, func(end string) bool { return strings.HasSuffix(r.path, end) }) {
 			req = h.upgrade(req.URL.Path)
 		}
 		h.send(req, http.StatusNotFound).has(`"error":"not_found"`, "absent")

@@ -1,7 +1,139 @@
 package sprites
 
-import "net/http"
+import (
+	"context"
+	"math"
+	"net/http"
+	"strings"
+	"time"
 
-func (a *api) watchMachines(w http.ResponseWriter, r request) error { return noRoute(w, r) }
+	"github.com/roostvm/roost/internal/machine"
+)
 
-func (a *api) watchRoutes() []route { return nil }
+// maxUnsentChanges is how far the reader of a watch may fall behind.
+const maxUnsentChanges = 4096
+
+func (a *api) watchRoutes() []route {
+	return []route{
+		{http.MethodGet, one + "/fs/watch", a.watchFiles},
+		{http.MethodGet, one + "/check", a.checkMachine},
+		{http.MethodPost, one + "/upgrade", a.upgradeMachine},
+	}
+}
+
+// stateLine is a line of the stream that follows machines. A heartbeat has a Type
+// and no machine.
+type stateLine struct {
+	Type          string        `json:"type,omitempty"`
+	Name          string        `json:"name,omitempty"`
+	Status        string        `json:"status,omitempty"`
+	LastRunningAt time.Time     `json:"last_running_at,omitzero"`
+	LastWarmingAt time.Time     `json:"last_warming_at,omitzero"`
+	Timestamp     time.Time     `json:"timestamp"`
+	Org           counts        `json:"org"`
+	ID            string        `json:"id,omitempty"`
+	State         machine.State `json:"state,omitempty"`
+}
+
+func toStateLine(m machine.Info) stateLine {
+	return stateLine{
+		Name: m.Name, Status: statusByState[m.State], LastRunningAt: m.LastRunning.UTC(), LastWarmingAt: m.LastPaused.UTC(),
+		Timestamp: time.Now().UTC(), ID: m.ID, State: m.State,
+	}
+}
+
+func heartbeat() stateLine { return stateLine{Type: "heartbeat", Timestamp: time.Now().UTC()} }
+
+// watchMachines sends each machine as it is, a heartbeat, and then every change of
+// state. It wakes nothing.
+func (a *api) watchMachines(w http.ResponseWriter, r request) error {
+	p := parseParams(r.URL.RawQuery)
+	org, prefix, limit := r.principal.Org, p.Get("prefix"), int(p.count("max_results", math.MaxInt32))
+	if p.err != nil {
+		return p.err
+	}
+	ctx, fellBehind := context.WithCancel(r.Context())
+	defer fellBehind()
+	changes := make(chan stateLine, maxUnsentChanges)
+	// The watch comes before the list, so a change in between is told twice and not never.
+	defer a.Machines.Watch(func(c machine.Change) {
+		info, line := c.After, toStateLine(c.After)
+		if c.Destroyed {
+			info = c.Before
+			line.Name, line.ID, line.Status = info.Name, info.ID, "destroyed"
+		}
+		if info.Org != org || !strings.HasPrefix(info.Name, prefix) || c.Before.State == c.After.State {
+			return
+		}
+		select {
+		case changes <- line:
+		default:
+			fellBehind()
+		}
+	})()
+	lines, err := a.presentStates(ctx, org, prefix, limit)
+	if err != nil {
+		return err
+	}
+
+	control := http.NewResponseController(w)
+	defer context.AfterFunc(ctx, func() { _ = control.SetWriteDeadline(time.Now()) })() // for a reader that has stopped
+	ticker := time.NewTicker(keepalivePeriod)
+	defer ticker.Stop()
+	for lines = append(lines, heartbeat()); a.sendStates(ctx, w, org, lines) == nil; {
+		select {
+		case line := <-changes:
+			lines = []stateLine{line}
+			for range len(changes) {
+				lines = append(lines, <-changes)
+			}
+		case <-ticker.C:
+			lines = []stateLine{heartbeat()}
+		case <-ctx.Done():
+			lines = nil
+		}
+	}
+	// The stream has no end, so a client must not take its break for one.
+	panic(http.ErrAbortHandler)
+}
+
+// presentStates lists at most limit machines, or with 0 all of them.
+func (a *api) presentStates(ctx context.Context, org, prefix string, limit int) (lines []stateLine, err error) {
+	for options := (machine.ListOptions{Prefix: prefix}); ; options.After = lines[len(lines)-1].Name {
+		page, err := a.Machines.List(ctx, org, options)
+		if err != nil {
+			return nil, err
+		}
+		lines = append(lines, convert(page.Machines, toStateLine)...)
+		if limit > 0 && len(lines) >= limit {
+			return lines[:limit], nil
+		}
+		if !page.More {
+			return lines, nil
+		}
+	}
+}
+
+func (a *api) sendStates(ctx context.Context, w http.ResponseWriter, org string, lines []stateLine) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	page, err := a.Machines.List(ctx, org, machine.ListOptions{Limit: 1})
+	if err != nil {
+		return err
+	}
+	for i := range lines {
+		lines[i].Org = toCounts(org, page)
+	}
+	writeLines(w, lines...)
+	return http.NewResponseController(w).Flush()
+}
+
+func toCounts(org string, page machine.Page) counts {
+	return counts{
+		Name:    org,
+		Running: page.Counts[machine.Running],
+		Warm:    page.Counts[machine.Paused],
+		Cold:    page.Counts[machine.Hibernated] + page.Counts[machine.Stopped],
+	}
+}

@@ -1,0 +1,42 @@
+package sprites
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/roostvm/roost/internal/machine"
+)
+
+func (a *api) checkMachine(w http.ResponseWriter, r request) error {
+	began := time.Now()
+	health, err := a.Machines.Check(r.Context(), r.ref())
+	if err != nil {
+		return err
+	}
+	status := "healthy"
+	if !health.Healthy {
+		status = "unhealthy"
+	}
+	writeJSON(w, http.StatusOK, struct {
+		SpriteName string        `json:"sprite_name"`
+		SpriteID   string        `json:"sprite_id"`
+		Status     string        `json:"status"`
+		Reason     string        `json:"reason,omitempty"`
+		CheckedAt  time.Time     `json:"checked_at"`
+		Elapsed    int64         `json:"elapsed"`
+		State      machine.State `json:"state"`
+	}{health.Name, health.ID, status, health.Reason, began.UTC(), time.Since(began).Milliseconds(), health.State})
+	return nil
+}
+
+func (a *api) upgradeMachine(w http.ResponseWriter, r request) error {
+	info, restarted, err := a.Machines.Upgrade(r.Context(), r.ref())
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, struct {
+		sprite
+		Restarted bool `json:"restarted"`
+	}{a.toSprite(info), restarted})
+	return nil
+}
