@@ -48,10 +48,18 @@ func (l *logFile) append(lines []wire.ServiceEvent) {
 	for _, line := range lines {
 		text = appendLine(text, line)
 	}
-	if err := l.write(text); err != nil {
-		l.lost, l.cause = l.lost+len(lines), err
-	} else {
-		l.lost, l.cause = 0, nil
+	noted := l.lost > 0
+	for len(text) > 0 {
+		n, err := l.write(text)
+		if err != nil {
+			if l.lost, l.cause = l.lost+bytes.Count(text, []byte("\n")), cause(err); noted {
+				l.lost--
+			}
+			return
+		}
+		if text = text[n:]; n > 0 {
+			l.lost, noted = 0, false
+		}
 	}
 }
 
@@ -59,27 +67,29 @@ func appendLine(text []byte, line wire.ServiceEvent) []byte {
 	return fmt.Appendf(line.Time.UTC().AppendFormat(text, timeLayout), " [%s] %s", line.Type, line.Data)
 }
 
-func (l *logFile) write(text []byte) error {
+// write writes the lines that fit in the file, or rotates it if none does.
+func (l *logFile) write(text []byte) (int, error) {
 	f, size, err := l.openToAppend()
-	if err == nil && size > 0 && size+int64(len(text)) > l.limit {
-		f.Close()
-		if err = os.Rename(l.path, l.path+olderSuffix); err == nil {
-			f, size, err = l.openToAppend()
-		}
-	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer f.Close()
+	if room := max(0, l.limit-size); room < int64(len(text)) {
+		text = text[:bytes.LastIndexByte(text[:room], '\n')+1]
+	}
+	if len(text) == 0 {
+		return 0, os.Rename(l.path, l.path+olderSuffix)
+	}
+	n := len(text)
 	if size > 0 && size != l.size && !endsLine(f, size) { // as after a crash
 		text = append([]byte("\n"), text...)
 	}
 	if _, err := f.Write(text); err != nil {
 		_ = f.Truncate(size) // or else the next write ends the broken line
-		return err
+		return 0, err
 	}
 	l.size = size + int64(len(text))
-	return nil
+	return n, nil
 }
 
 func (l *logFile) openToAppend() (*os.File, int64, error) {

@@ -2,7 +2,7 @@ package service
 
 import (
 	"bytes"
-	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -42,8 +42,10 @@ func (s *Supervisor) Put(name string, d wire.ServiceDefinition, follow time.Dura
 	if err != nil {
 		return nil, err
 	}
-	// A crash may have left the mark of an earlier service of this name.
-	if err := errors.Join(s.store.write(name, d), s.store.unmarkStopped(name)); err != nil {
+	if err = s.store.write(name, d); err == nil {
+		err = s.store.unmarkStopped(name) // which may be left from an earlier service of this name
+	}
+	if err != nil {
 		return nil, errDisk("save", name, err)
 	}
 	s.mu.Lock()
@@ -243,9 +245,6 @@ func errNotRunning(name string) error {
 	return errno.New(unix.EBUSY, "service %q is not running", name)
 }
 
-// errDisk keeps only the errno, since the file may be a temporary one.
 func errDisk(action, name string, err error) error {
-	code := unix.EIO
-	errors.As(err, &code)
-	return errno.New(code, "cannot %s service %q in %s: %v", action, name, definitionDir, code)
+	return errno.Wire(fmt.Errorf("cannot %s service %q in %s: %w", action, name, definitionDir, cause(err)))
 }

@@ -124,13 +124,22 @@ func (dir store) remove(name string) error {
 }
 
 func (dir store) unlink(name, suffix string) error {
-	err := os.Remove(dir.path(name, suffix))
-	if errors.Is(err, fs.ErrNotExist) {
+	path := dir.path(name, suffix)
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err := os.RemoveAll(path); err != nil {
 		return err
 	}
 	return atomicfile.Sync(string(dir))
+}
+
+// cause drops the file that an error names, which may be a temporary one.
+func cause(err error) error {
+	if code, ok := errors.AsType[unix.Errno](err); ok {
+		return code
+	}
+	return err
 }
 
 var errIrregular = errors.New("not a regular file")

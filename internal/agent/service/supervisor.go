@@ -34,7 +34,7 @@ type Config struct {
 	User func() account.User
 	// Spawn starts a program with the given standard streams.
 	Spawn func(wire.Command, account.User, [3]int) (*proc.Process, error)
-	// Backoff and LogSize have defaults.
+	// Backoff and LogSize have defaults. The longest line must fit in LogSize.
 	Backoff time.Duration
 	LogSize int64
 }
