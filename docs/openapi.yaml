@@ -906,6 +906,144 @@ paths:
         "101":
           description: The connection is now a WebSocket. docs/files.md has its messages.
         default: {$ref: "#/components/responses/Error"}
+  /v1/sprites/{name}/services:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: listServices
+      tags: [services]
+      summary: List the services, in order of name
+      responses:
+        "200":
+          description: The services.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Service"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/services/signal:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: signalService
+      tags: [services]
+      summary: Signal a service's own process
+      description: A service that is not running gives 409.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, signal]
+              properties:
+                name: {type: string, description: The service.}
+                signal: {type: string, description: "A name, with or without `SIG`, or a number."}
+      responses:
+        "204": {description: The signal was sent.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/services/{service}:
+    parameters: &service
+      - $ref: "#/components/parameters/name"
+      - {name: service, in: path, required: true, schema: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"}}
+    get:
+      operationId: getService
+      tags: [services]
+      summary: Describe a service
+      responses:
+        "200":
+          description: The service.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Service"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: putService
+      tags: [services]
+      summary: Define a service and start it
+      description: |
+        A running service is restarted only if its definition changes. A cycle or a missing
+        service in `needs` gives 400, and a second service with `http_port` gives 409.
+      parameters: &serviceDuration
+        - name: duration
+          in: query
+          description: How long the stream follows the program once it has started. A failure ends it sooner.
+          schema: {type: string, default: 5s}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ServiceDefinition"}
+      responses: &serviceLines
+        "200":
+          description: Lines of JSON, of which the last has the type `complete` unless the stream was cut short.
+          content:
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/ServiceLine"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteService
+      tags: [services]
+      summary: Stop a service and forget it
+      description: Its log stays. A service that another needs gives 409.
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/services/{service}/start:
+    parameters: *service
+    post:
+      operationId: startService
+      tags: [services]
+      summary: Start a service, after those that it needs, unless it is running
+      parameters: *serviceDuration
+      responses: *serviceLines
+
+  /v1/sprites/{name}/services/{service}/restart:
+    parameters: *service
+    post:
+      operationId: restartService
+      tags: [services]
+      summary: Stop a service if it is running, and start it
+      parameters: *serviceDuration
+      responses: *serviceLines
+
+  /v1/sprites/{name}/services/{service}/stop:
+    parameters: *service
+    post:
+      operationId: stopService
+      tags: [services]
+      summary: Stop a service and its descendants, across boots too
+      description: A service that is already stopped gives 409.
+      parameters:
+        - name: timeout
+          in: query
+          description: The time between SIGTERM and SIGKILL, at most `1h`.
+          schema: {type: string, default: 10s}
+      responses: *serviceLines
+
+  /v1/sprites/{name}/services/{service}/logs:
+    parameters: *service
+    get:
+      operationId: getServiceLogs
+      tags: [services]
+      summary: Read a service's log, also after the service is deleted
+      parameters:
+        - name: lines
+          in: query
+          description: How many of the last lines to send. The default is all.
+          schema: {type: integer, minimum: 0}
+        - name: duration
+          in: query
+          description: How long to go on with new events.
+          schema: {type: string, default: 0s}
+        - name: follow
+          in: query
+          x-roost: true
+          description: Go on until the service is deleted.
+          schema: {type: boolean, default: false}
+      responses: *serviceLines
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
@@ -1259,3 +1397,48 @@ components:
         org: {$ref: "#/components/schemas/Counts"}
         id: {type: string, x-roost: true}
         state: {type: string, x-roost: true, enum: [running, paused, hibernated, stopped]}
+    ServiceDefinition:
+      type: object
+      required: [cmd]
+      properties:
+        cmd: {type: string, description: "The program alone, looked up in PATH."}
+        args: {type: array, items: {type: string}}
+        env: {type: object, additionalProperties: {type: string}, description: Added to the machine's environment.}
+        dir: {type: string, description: "Relative to the home directory, which is the default."}
+        needs: {type: array, items: {type: string}, description: The services that start before this one.}
+        http_port: {type: integer, minimum: 1, maximum: 65535, description: Where the machine's URL leads.}
+    Service:
+      allOf:
+        - $ref: "#/components/schemas/ServiceDefinition"
+        - type: object
+          required: [name, args, needs, state]
+          properties:
+            name: {type: string}
+            state:
+              type: object
+              required: [name, status, restart_count]
+              properties:
+                name: {type: string}
+                status: {type: string, enum: [stopped, starting, running, stopping, failed]}
+                pid: {type: integer}
+                started_at: {type: string, format: date-time}
+                error: {type: string, description: Why a failed service is not running.}
+                restart_count: {type: integer, description: Restarts after a failure since the last start on request or at boot.}
+                next_restart_at: {type: string, format: date-time}
+    ServiceLine:
+      type: object
+      required: [type, timestamp]
+      properties:
+        type: {type: string, enum: [started, stdout, stderr, error, exit, stopping, stopped, complete]}
+        timestamp: {type: integer, format: int64, description: Milliseconds since 1970.}
+        data: {type: string, description: "An error's text, or a line with its newline. A line over 8 KiB comes in pieces."}
+        exit_code: {type: integer, description: On `exit` and `stopped`.}
+        log_files:
+          type: object
+          description: On `complete`. All three name the same file.
+          properties:
+            stdout: {type: string}
+            stderr: {type: string}
+            combined: {type: string}
+        code: {type: string, x-roost: true, description: "On an `error` that cuts the stream short: the error's code."}
+        status: {type: integer, x-roost: true, description: The HTTP status that goes with `code`.}
