@@ -1,3 +1,55 @@
 package agent
 
-func (s *Server) insidePart() part { return part{} }
+import (
+	"log"
+
+	"github.com/roostvm/roost/internal/agent/apisock"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+// insidePart must come before any part that starts programs, which may use the
+// socket at once.
+func (s *Server) insidePart() part {
+	socket := apisock.New(s.link.Linked, apisock.DefaultPatience)
+	return part{
+		handlers: map[wire.Op]handler{
+			wire.OpAccept: func(c *call, _ wire.Request) error {
+				c.relayCaller(socket)
+				return nil
+			},
+		},
+		prepared: func(_ wire.Prepare, how arrival) {
+			if how == copied {
+				socket.NoteCopy()
+			} else if how == booted {
+				if err := socket.Listen(s.config.Root + apisock.Path); err != nil {
+					log.Printf("listen on the API socket: %v", err)
+				}
+			}
+		},
+	}
+}
+
+// relayCaller gives the call to the socket's next client, unless it ends first.
+func (c *call) relayCaller(socket *apisock.Socket) {
+	// A call outlasts a host that has died, so only its word shows that one is there.
+	taken := make(chan error, 1)
+	go func() {
+		_, err := c.messages.Next()
+		taken <- err
+	}()
+	offer := func(caller wire.Caller) (wire.Duplex, error) {
+		if err := c.reply(caller, nil); err != nil {
+			return nil, err
+		}
+		return wire.NewPipe(c.conn), <-taken
+	}
+	for offered := false; !offered; {
+		select {
+		case client := <-socket.Waiting():
+			offered = client.Relay(offer)
+		case <-taken:
+			return
+		}
+	}
+}
