@@ -6,4 +6,15 @@ import (
 	"github.com/roostvm/roost/internal/frontend/sprites"
 )
 
-func serveInside(context.Context, *sprites.Config) (stop func(), err error) { return func() {}, nil }
+// serveInside answers the requests that machines send to their API sockets.
+func serveInside(_ context.Context, config *sprites.Config) (stop func(), err error) {
+	server, stopped := sprites.NewInside(*config), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		_ = server.Serve(config.Machines.Callers()) // fails only when it is closed
+	}()
+	return func() {
+		server.Close()
+		<-stopped
+	}, nil
+}

@@ -87,6 +87,14 @@ type Organization struct {
 	Name string
 }
 
+type Task struct {
+	Machine   string
+	BootID    string
+	Name      string
+	StartedAt int64
+	ExpiresAt int64
+}
+
 type Token struct {
 	Hash      string
 	Org       string

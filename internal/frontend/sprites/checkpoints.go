@@ -15,10 +15,14 @@ type checkpoint struct {
 	IsAuto     bool      `json:"is_auto"`
 	SourceID   string    `json:"source_id,omitempty"`
 	Memory     bool      `json:"memory"`
+	FromInside bool      `json:"from_inside,omitempty"`
 }
 
 func toCheckpoint(c machine.Checkpoint) checkpoint {
-	return checkpoint{ID: c.ID, CreateTime: c.Created.UTC(), Comment: c.Comment, IsAuto: c.Auto, SourceID: c.Source, Memory: c.Memory}
+	return checkpoint{
+		ID: c.ID, CreateTime: c.Created.UTC(), Comment: c.Comment, IsAuto: c.Auto, SourceID: c.Source, Memory: c.Memory,
+		FromInside: c.FromInside,
+	}
 }
 
 // progress is a line of the stream that answers a checkpoint or a restore.
@@ -28,26 +32,38 @@ type progress struct {
 	Time       time.Time  `json:"time"`
 	Checkpoint checkpoint `json:"checkpoint,omitzero"`
 	Undo       checkpoint `json:"undo,omitzero"`
+	// Restored tells a process that it has come back from the checkpoint that it asked for.
+	Restored bool `json:"restored,omitempty"`
 }
 
-func (a *api) createCheckpoint(w http.ResponseWriter, r request) error {
+func readCheckpointOptions(r request) (machine.CheckpointOptions, error) {
 	var body struct {
 		Comment string `json:"comment"`
 		Memory  bool   `json:"memory"`
 	}
-	if err := readJSON(r, &body); err != nil {
-		return err
-	}
-	c, err := a.Machines.CreateCheckpoint(r.Context(), r.ref(), machine.CheckpointOptions{Comment: body.Comment, Memory: body.Memory})
+	err := readJSON(r, &body)
+	return machine.CheckpointOptions{Comment: body.Comment, Memory: body.Memory}, err
+}
+
+func (a *api) createCheckpoint(w http.ResponseWriter, r request) error {
+	options, err := readCheckpointOptions(r)
 	if err != nil {
 		return err
 	}
+	c, err := a.Machines.CreateCheckpoint(r.Context(), r.ref(), options)
+	if err != nil {
+		return err
+	}
+	writeCreated(w, c)
+	return nil
+}
+
+func writeCreated(w http.ResponseWriter, c machine.Checkpoint) {
 	now := time.Now().UTC()
 	writeLines(w,
 		progress{Type: "info", Data: "  ID: " + c.ID, Time: now}, // flyctl looks for exactly this
 		progress{Type: "complete", Data: "Checkpoint " + c.ID + " created", Time: now, Checkpoint: toCheckpoint(c)},
 	)
-	return nil
 }
 
 func (a *api) listCheckpoints(w http.ResponseWriter, r request) error {

@@ -1,3 +1,141 @@
 package sprites
 
-func (a *api) insideRoutes() []route { return nil }
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+// Bounds on a request from inside a machine.
+const (
+	insideHeaderBytes = 16 << 10
+	insideReadTime    = 20 * time.Second
+	insideTime        = 15 * time.Minute
+)
+
+// insideRoutes are those by which an owner sees what a machine does to itself.
+func (a *api) insideRoutes() []route {
+	return []route{{http.MethodGet, one + "/tasks", a.listTasks}}
+}
+
+// socketRoutes are all that a machine may ask on its API socket. No path has a
+// place for a machine's name.
+func (a *api) socketRoutes() []route {
+	routes := []route{
+		{http.MethodGet, "/info", a.describeSelf},
+		{http.MethodGet, "/v1/info", a.describeSelf},
+		{http.MethodPost, "/v1/fork", a.forkSelf},
+
+		{http.MethodGet, "/v1/tasks", a.listTasks},
+		{http.MethodPost, "/v1/tasks", once(a.setTask)},
+		{http.MethodPut, "/v1/tasks", a.setTask},
+		{http.MethodGet, "/v1/tasks/{task}", a.getTask},
+		{http.MethodPut, "/v1/tasks/{task}", a.setTask},
+		{http.MethodDelete, "/v1/tasks/{task}", once(a.deleteTask)},
+
+		{http.MethodPost, "/v1/checkpoint", a.checkpointSelf},
+		{http.MethodGet, "/v1/checkpoints", a.listCheckpoints},
+		{http.MethodGet, "/v1/checkpoints/{id}", a.getCheckpoint},
+		{http.MethodDelete, "/v1/checkpoints/{id}", once(a.deleteOwnCheckpoint)},
+		{http.MethodPost, "/v1/checkpoints/{id}/restore", once(a.restoreSelf)},
+	}
+	for _, r := range a.serviceRoutes() {
+		if r.path = "/v1" + strings.TrimPrefix(r.path, one); r.method != http.MethodGet {
+			r.handle = once(r.handle)
+		}
+		routes = append(routes, r)
+	}
+	return routes
+}
+
+type callerKey struct{}
+
+// caller is the machine that a request on the socket came from.
+func (r request) caller() *machine.Caller { return r.Context().Value(callerKey{}).(*machine.Caller) }
+
+// NewInside returns the server of the machines' API sockets, for the connections
+// of Manager.Callers.
+func NewInside(config Config) *http.Server {
+	config.Log = cmp.Or(config.Log, slog.Default())
+	a := &api{Config: config, mux: http.NewServeMux()}
+	routes := a.socketRoutes()
+	for _, r := range routes {
+		a.mux.Handle(r.method+" "+r.path, a.serve(asCaller(r.handle)))
+	}
+	unrouted := a.serve(a.noSocketRoute(routes))
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, pattern := a.mux.Handler(r); pattern == "" || r.URL.EscapedPath() != path.Clean(r.URL.EscapedPath()) {
+				unrouted.ServeHTTP(w, r)
+				return
+			}
+			ctx, cancel := context.WithTimeout(r.Context(), insideTime)
+			defer cancel()
+			a.mux.ServeHTTP(w, r.WithContext(ctx))
+		}),
+		ConnContext: func(_ context.Context, conn net.Conn) context.Context {
+			caller := conn.(*machine.Caller)
+			return context.WithValue(caller.Context(), callerKey{}, caller)
+		},
+		MaxHeaderBytes: insideHeaderBytes,
+		ReadTimeout:    insideReadTime,
+		WriteTimeout:   insideTime + insideReadTime,
+		ErrorLog:       slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn),
+	}
+	// A connection then holds nothing between requests, and a copy of the machine
+	// inherits none that is stale.
+	server.SetKeepAlivesEnabled(false)
+	return server
+}
+
+// asCaller points a request at the machine that it came from.
+func asCaller(h handler) handler {
+	return func(w http.ResponseWriter, r request) error {
+		self := r.caller().Info()
+		r.principal = auth.Principal{Org: self.Org, Name: self.Creator}
+		r.SetPathValue("name", self.Name)
+		return h(w, r)
+	}
+}
+
+var errInterrupted = fault.New(fault.Gone, "the request was interrupted, because the machine was copied, restored or hibernated, "+
+	"or its server restarted; look whether it took effect before you send it again")
+
+// once guards a handler that must not run a second time for one request.
+func once(h handler) handler {
+	return func(w http.ResponseWriter, r request) error {
+		if r.caller().Repeated {
+			return errInterrupted
+		}
+		return h(w, r)
+	}
+}
+
+func (a *api) noSocketRoute(routes []route) handler {
+	var methods []string
+	for _, r := range routes {
+		methods = append(methods, r.method)
+	}
+	slices.Sort(methods)
+	methods = slices.Compact(methods)
+	return func(w http.ResponseWriter, r request) error {
+		allowed := slices.DeleteFunc(slices.Clone(methods), func(method string) bool {
+			_, pattern := a.mux.Handler(&http.Request{Method: method, URL: r.URL})
+			return pattern == ""
+		})
+		if len(allowed) > 0 && !slices.Contains(allowed, r.Method) {
+			return wrongMethod(allowed)(w, r)
+		}
+		return fault.New(fault.NotFound, "the socket has no route %.200q; /.sprite/llm.txt says what it has, and all else is done from outside", r.URL.Path)
+	}
+}
