@@ -1,5 +1,6 @@
 // Command roost-agent is the first process of every machine. It runs commands
-// and file operations for the host, and reaps every orphan.
+// and file operations for the host, and reaps every orphan. Under the name
+// sprite-env it is that command instead.
 package main
 
 import (
@@ -7,9 +8,12 @@ import (
 	"io"
 	"log"
 	"os"
+	"path/filepath"
 
 	"github.com/roostvm/roost/internal/agent"
 	"github.com/roostvm/roost/internal/agent/account"
+	"github.com/roostvm/roost/internal/agent/apisock"
+	"github.com/roostvm/roost/internal/agent/spriteenv"
 	"github.com/roostvm/roost/internal/agent/system"
 	"github.com/roostvm/roost/internal/agent/vminit"
 )
@@ -23,6 +27,9 @@ const (
 var errUsage = errors.New("roost starts this program as a machine's first process; it is not for running by hand")
 
 func main() {
+	if filepath.Base(os.Args[0]) == spriteenv.Name {
+		os.Exit(spriteenv.Main(spriteenv.Env{Socket: apisock.Path, Stdout: os.Stdout, Stderr: os.Stderr}, os.Args[1:]))
+	}
 	log.SetFlags(0)
 	log.SetPrefix("roost-agent: ")
 	if err := run(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -46,31 +47,42 @@ func (s *System) Become(p wire.Prepare) (env []string, err error) {
 	if err := s.setBootID(p.BootID); err != nil {
 		log.Printf("set the boot id: %v", err)
 	}
-	// A copy has its source's disk, and with it the authorities.
-	newTrust := !s.trusted || !bytes.Equal(p.Authorities, s.authorities)
+	// A copy has its source's disk, and with it the authorities and the Sprites files.
+	first := !s.trusted
+	newTrust := first || !bytes.Equal(p.Authorities, s.authorities)
 	if newTrust {
 		s.trusted, s.authorities, s.trustEnv = true, p.Authorities, trustEnv("/", p.Authorities)
 	}
-	s.record(p, newTrust)
+	writes := []func() error{func() error { return writeIdentity("/", p) }}
+	if newTrust {
+		writes = append(writes, func() error { return trust("/", p.Authorities) })
+	}
+	if first {
+		writes = append(writes, func() error { return furnish("/") })
+	}
+	if first && s.boundary == VM {
+		writes = append(writes, showOwnProgram)
+	}
+	s.record(writes)
 	return slices.Clone(s.trustEnv), nil
 }
 
-// record writes the identity to the disk, after any earlier one.
-func (s *System) record(p wire.Prepare, newTrust bool) {
+// record makes the writes of an identity all at once, after those of any earlier one.
+func (s *System) record(writes []func() error) {
 	earlier, recorded := s.recorded, make(chan struct{})
 	s.recorded = recorded
 	go func() {
 		defer close(recorded)
 		<-earlier
-		trusted := make(chan error, 1)
-		if newTrust {
-			go func() { trusted <- trust("/", p.Authorities) }()
-		} else {
-			close(trusted)
+		var all sync.WaitGroup
+		for _, write := range writes {
+			all.Go(func() {
+				if err := write(); err != nil {
+					log.Printf("record the identity: %v", err)
+				}
+			})
 		}
-		if err := errors.Join(writeIdentity("/", p), <-trusted); err != nil {
-			log.Printf("record the identity: %v", err)
-		}
+		all.Wait()
 	}()
 	select {
 	case <-recorded:
