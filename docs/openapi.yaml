@@ -906,6 +906,25 @@ paths:
         "101":
           description: The connection is now a WebSocket. docs/files.md has its messages.
         default: {$ref: "#/components/responses/Error"}
+  /v1/sprites/{name}/tasks:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: listTasks
+      tags: [machines]
+      x-roost: true
+      summary: List the tasks that hold a machine awake, without waking it
+      responses:
+        "200":
+          description: The unexpired tasks, in order of name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tasks]
+                properties:
+                  tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/sprites/{name}/services:
     parameters:
       - $ref: "#/components/parameters/name"
@@ -1397,6 +1416,13 @@ components:
         org: {$ref: "#/components/schemas/Counts"}
         id: {type: string, x-roost: true}
         state: {type: string, x-roost: true, enum: [running, paused, hibernated, stopped]}
+    Task:
+      type: object
+      required: [name, started_at, expires_at]
+      properties:
+        name: {type: string}
+        started_at: {type: string, format: date-time, description: When it was made or last renewed.}
+        expires_at: {type: string, format: date-time}
     ServiceDefinition:
       type: object
       required: [cmd]
