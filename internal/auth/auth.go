@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/roostvm/roost/internal/atomicfile"
@@ -18,6 +19,9 @@ import (
 )
 
 const adminName = "admin"
+
+// DefaultOrg is the organization that every server starts with.
+const DefaultOrg = store.DefaultOrg
 
 // Principal is the holder of a valid token.
 type Principal struct {
@@ -29,6 +33,9 @@ type Principal struct {
 // Tokens issues and checks bearer tokens. Only their hashes are stored.
 type Tokens struct {
 	store *store.Store
+	// valid holds a Principal by hash, so that a machine's URL costs no query.
+	// Whatever deletes a token must clear it.
+	valid sync.Map
 }
 
 // NewTokens keeps tokens in s.
@@ -36,12 +43,20 @@ func NewTokens(s *store.Store) *Tokens { return &Tokens{store: s} }
 
 // Check returns the token's holder, or a fault of kind Unauthorized.
 func (t *Tokens) Check(ctx context.Context, token string) (Principal, error) {
-	row, err := t.store.Read.GetToken(ctx, hash(token))
+	key := hash(token)
+	if principal, ok := t.valid.Load(key); ok {
+		return principal.(Principal), nil
+	}
+	row, err := t.store.Read.GetToken(ctx, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return Principal{}, fault.New(fault.Unauthorized,
 			"the token is missing or not valid; the admin token is in admin.token in the server's data directory")
+	} else if err != nil {
+		return Principal{}, err
 	}
-	return Principal{Org: row.Org, Name: row.Name}, err
+	principal := Principal{Org: row.Org, Name: row.Name}
+	t.valid.Store(key, principal)
+	return principal, nil
 }
 
 // EnsureAdmin makes sure that the file at path holds a valid admin token. If it
@@ -66,12 +81,19 @@ func (t *Tokens) EnsureAdmin(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
+	t.valid.Clear()
 	return atomicfile.Write(path, []byte(token+"\n"), 0o600)
 }
 
 // newToken has the four parts that the Sprites CLI expects of a token.
 func newToken(org string) string {
 	return strings.ToLower(strings.Join([]string{org, "roost", rand.Text()[:8], rand.Text()}, "/"))
+}
+
+// IsToken reports whether text has the form of roost's tokens, valid or not.
+func IsToken(text string) bool {
+	_, rest, _ := strings.Cut(text, "/")
+	return strings.HasPrefix(rest, "roost/") && strings.Count(rest, "/") == 2
 }
 
 // hash needs no salt or stretching: a token holds over 128 random bits.

@@ -4,6 +4,10 @@
 
 package store
 
+import (
+	"database/sql"
+)
+
 type Checkpoint struct {
 	Machine     string
 	ID          string
@@ -100,4 +104,17 @@ type Token struct {
 	Org       string
 	Name      string
 	CreatedAt int64
+}
+
+type URLGrant struct {
+	Hash      string
+	ID        string
+	Kind      string
+	Org       string
+	Token     sql.NullString
+	Session   sql.NullString
+	Machine   sql.NullString
+	Port      int64
+	CreatedAt int64
+	ExpiresAt int64
 }

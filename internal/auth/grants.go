@@ -1,0 +1,214 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/store"
+)
+
+// GrantKind tells what a grant is good for.
+type GrantKind string
+
+// The kinds of grant. Their values are stored.
+const (
+	// Session is a browser's sign-in. It opens nothing by itself, and gets passes.
+	Session GrantKind = "session"
+	// Pass opens one URL for as long as its session lasts.
+	Pass GrantKind = "pass"
+	// Share opens one URL to whoever has the link.
+	Share GrantKind = "share"
+)
+
+const (
+	sessionLifetime = 7 * 24 * time.Hour
+	maxShareTime    = 366 * 24 * time.Hour
+	maxShares       = 100 // of one machine
+)
+
+// Scope is one URL. It names the machine by its id, so that it means nothing to
+// a copy, or to a later machine of the same name.
+type Scope struct {
+	Org, MachineID string
+	// Port is 0 for the machine's main URL.
+	Port int
+}
+
+// Grant is a secret's right to a private URL.
+type Grant struct {
+	ID   string
+	Kind GrantKind
+	// A session's scope has only an organization.
+	Scope
+	Created, Expires time.Time
+
+	hash  string
+	valid context.Context
+	end   context.CancelFunc
+}
+
+// Valid returns a context that ends when the grant expires or is revoked.
+func (g *Grant) Valid() context.Context { return g.valid }
+
+// Grants issues and checks grants. It stores only the hashes of their secrets,
+// and a check reads no database.
+type Grants struct {
+	tokens *Tokens
+
+	// changing makes a change to the database and to byHash one step. Lock order:
+	// changing, then mu.
+	changing sync.Mutex
+	mu       sync.RWMutex
+	byHash   map[string]*Grant
+}
+
+// OpenGrants loads the grants. Sessions end with their token, so call it after
+// EnsureAdmin.
+func OpenGrants(ctx context.Context, tokens *Tokens) (*Grants, error) {
+	rows, err := tokens.store.Read.ListURLGrants(ctx, time.Now().UnixMilli())
+	if err != nil {
+		return nil, err
+	}
+	gs := &Grants{tokens: tokens, byHash: map[string]*Grant{}}
+	for _, passes := range []bool{false, true} { // a pass needs its session
+		for _, row := range rows {
+			if row.Session.Valid == passes {
+				gs.add(row)
+			}
+		}
+	}
+	return gs, nil
+}
+
+func (gs *Grants) add(row store.URLGrant) *Grant {
+	g := &Grant{
+		ID: row.ID, Kind: GrantKind(row.Kind), Scope: Scope{Org: row.Org, MachineID: row.Machine.String, Port: int(row.Port)},
+		Created: time.UnixMilli(row.CreatedAt).UTC(), Expires: time.UnixMilli(row.ExpiresAt).UTC(), hash: row.Hash,
+	}
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	within := context.Background()
+	if session := gs.byHash[row.Session.String]; session != nil {
+		within = session.valid
+	}
+	g.valid, g.end = context.WithDeadline(within, g.Expires)
+	gs.byHash[g.hash] = g
+	context.AfterFunc(g.valid, func() {
+		gs.mu.Lock()
+		defer gs.mu.Unlock()
+		delete(gs.byHash, g.hash)
+	})
+	return g
+}
+
+// inForce asks the wall clock too, since timers stand still in a suspended host.
+func (g *Grant) inForce() bool { return g.valid.Err() == nil && time.Now().Before(g.Expires) }
+
+// Find returns the grant that has this secret, or nil.
+func (gs *Grants) Find(secret string) *Grant {
+	key := hash(secret)
+	gs.mu.RLock()
+	defer gs.mu.RUnlock()
+	if g := gs.byHash[key]; g != nil && g.inForce() {
+		return g
+	}
+	return nil
+}
+
+func (gs *Grants) where(match func(*Grant) bool) (found []*Grant) {
+	gs.mu.RLock()
+	defer gs.mu.RUnlock()
+	for _, g := range gs.byHash {
+		if match(g) && g.inForce() {
+			found = append(found, g)
+		}
+	}
+	return found
+}
+
+func orNull(s string) sql.NullString { return sql.NullString{String: s, Valid: s != ""} }
+
+// issueLocked completes and stores row. It needs changing.
+func (gs *Grants) issueLocked(ctx context.Context, row store.URLGrant, scope Scope, expires time.Time) (g *Grant, secret string, err error) {
+	secret = strings.ToLower(rand.Text())
+	row.Hash, row.ID = hash(secret), strings.ToLower(rand.Text()[:8])
+	row.Org, row.Machine, row.Port = scope.Org, orNull(scope.MachineID), int64(scope.Port)
+	row.CreatedAt, row.ExpiresAt = time.Now().UnixMilli(), expires.UnixMilli()
+	err = gs.tokens.store.Write(ctx, func(q *store.Queries) error {
+		if err := q.DeleteExpiredURLGrants(ctx, row.CreatedAt); err != nil {
+			return err
+		}
+		return q.InsertURLGrant(ctx, store.InsertURLGrantParams(row))
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return gs.add(row), secret, nil
+}
+
+// SignIn starts a session for the holder of a token.
+func (gs *Grants) SignIn(ctx context.Context, token string) (session *Grant, secret string, err error) {
+	principal, err := gs.tokens.Check(ctx, token)
+	if err != nil {
+		return nil, "", err
+	}
+	gs.changing.Lock()
+	defer gs.changing.Unlock()
+	row := store.URLGrant{Kind: string(Session), Token: orNull(hash(token))}
+	return gs.issueLocked(ctx, row, Scope{Org: principal.Org}, time.Now().Add(sessionLifetime))
+}
+
+// NewPass gives a session a pass for one of its organization's URLs.
+func (gs *Grants) NewPass(ctx context.Context, session *Grant, scope Scope) (pass *Grant, secret string, err error) {
+	gs.changing.Lock()
+	defer gs.changing.Unlock()
+	if session.Kind != Session || !session.inForce() || session.Org != scope.Org {
+		return nil, "", fault.New(fault.Unauthorized, "the sign-in has ended; sign in again")
+	}
+	return gs.issueLocked(ctx, store.URLGrant{Kind: string(Pass), Session: orNull(session.hash)}, scope, session.Expires)
+}
+
+// NewShare opens a URL, for a time, to whoever has the secret.
+func (gs *Grants) NewShare(ctx context.Context, scope Scope, lifetime time.Duration) (share *Grant, secret string, err error) {
+	if lifetime < time.Second || lifetime > maxShareTime {
+		return nil, "", fault.New(fault.Invalid, "a share link lasts from a second to a year (%dh), not %s", maxShareTime/time.Hour, lifetime)
+	}
+	gs.changing.Lock()
+	defer gs.changing.Unlock()
+	if len(gs.Shares(scope.MachineID)) >= maxShares {
+		return nil, "", fault.New(fault.Conflict, "the machine has %d share links, which is the most; revoke one first", maxShares)
+	}
+	return gs.issueLocked(ctx, store.URLGrant{Kind: string(Share)}, scope, time.Now().Add(lifetime))
+}
+
+// Shares returns a machine's shares that are in force, oldest first.
+func (gs *Grants) Shares(machineID string) []*Grant {
+	shares := gs.where(func(g *Grant) bool { return g.Kind == Share && g.MachineID == machineID })
+	slices.SortFunc(shares, func(a, b *Grant) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	return shares
+}
+
+// Revoke ends a grant, and with a session its passes.
+func (gs *Grants) Revoke(ctx context.Context, g *Grant) error {
+	gs.changing.Lock()
+	defer gs.changing.Unlock()
+	err := gs.tokens.store.Write(ctx, func(q *store.Queries) error { return q.DeleteURLGrant(ctx, g.hash) })
+	if err == nil {
+		g.end()
+	}
+	return err
+}
+
+// Forget ends the grants of a destroyed machine, whose rows went with its own.
+func (gs *Grants) Forget(machineID string) {
+	for _, g := range gs.where(func(g *Grant) bool { return g.MachineID == machineID }) {
+		g.end()
+	}
+}

@@ -1,0 +1,105 @@
+package auth
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/store"
+)
+
+var web = Scope{Org: DefaultOrg, MachineID: "web-id"}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func openGrants(t *testing.T, tokens *Tokens) *Grants {
+	t.Helper()
+	grants, err := OpenGrants(t.Context(), tokens)
+	check(t, err)
+	return grants
+}
+
+func withMachine(t *testing.T) (*Tokens, string) {
+	t.Helper()
+	tokens, path := newTokens(t)
+	check(t, tokens.store.Write(t.Context(), func(q *store.Queries) error {
+		return q.InsertMachine(t.Context(), store.InsertMachineParams{ID: web.MachineID, Org: web.Org, Node: store.LocalNode, Name: "web"})
+	}))
+	return tokens, path
+}
+
+func TestPassesEndWithTheirSessionAndSessionsWithTheirToken(t *testing.T) {
+	tokens, path := withMachine(t)
+	token, grants := ensureAdmin(t, tokens, path), openGrants(t, tokens)
+	signIn := func() (session, pass string) {
+		g, session, err := grants.SignIn(t.Context(), token)
+		check(t, err)
+		_, pass, err = grants.NewPass(t.Context(), g, web)
+		check(t, err)
+		if _, _, err := grants.NewPass(t.Context(), g, Scope{Org: "acme", MachineID: web.MachineID}); fault.KindOf(err) != fault.Unauthorized {
+			t.Errorf("a pass for another organization: %v", err)
+		}
+		return session, pass
+	}
+	session, pass := signIn()
+	laterSession, laterPass := signIn()
+	_, share, err := grants.NewShare(t.Context(), web, time.Hour)
+	check(t, err)
+	inForce := func(want bool, secrets ...string) {
+		t.Helper()
+		for i, secret := range secrets {
+			if now, next := grants.Find(secret) != nil, openGrants(t, tokens).Find(secret) != nil; now != want || next != want {
+				t.Errorf("secret %d is in force: %v, and for the next server: %v; want %v", i, now, next, want)
+			}
+		}
+	}
+
+	files, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "roost.db*"))
+	var stored []byte
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		check(t, err)
+		stored = append(stored, data...)
+	}
+	for _, secret := range []string{session, pass, share} {
+		if bytes.Contains(stored, []byte(secret)) || !bytes.Contains(stored, []byte(hash(secret))) {
+			t.Error("the database must hold a secret's hash, and not the secret")
+		}
+	}
+
+	grants = openGrants(t, tokens)
+	check(t, grants.Revoke(t.Context(), grants.Find(session)))
+	inForce(false, session, pass)
+	inForce(true, laterSession, laterPass, share)
+
+	check(t, os.Remove(path))
+	ensureAdmin(t, tokens, path)
+	grants = openGrants(t, tokens)
+	inForce(false, laterSession, laterPass)
+	inForce(true, share)
+}
+
+func TestSharesAreBounded(t *testing.T) {
+	tokens, _ := withMachine(t)
+	grants := openGrants(t, tokens)
+	for _, lifetime := range []time.Duration{-time.Hour, 0, maxShareTime + 1} {
+		if _, _, err := grants.NewShare(t.Context(), web, lifetime); fault.KindOf(err) != fault.Invalid {
+			t.Errorf("a share of %s: %v", lifetime, err)
+		}
+	}
+	for range maxShares {
+		_, _, err := grants.NewShare(t.Context(), web, time.Hour)
+		check(t, err)
+	}
+	if _, _, err := grants.NewShare(t.Context(), web, time.Hour); fault.KindOf(err) != fault.Conflict {
+		t.Errorf("one share too many: %v", err)
+	}
+}
