@@ -1063,6 +1063,57 @@ paths:
           description: Go on until the service is deleted.
           schema: {type: boolean, default: false}
       responses: *serviceLines
+  /v1/sprites/{name}/shares:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: createShare
+      tags: [machines]
+      summary: Make a link that opens one of the machine's URLs for a time
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [duration]
+              properties:
+                duration: {type: string, example: 1h, description: From 1s to 8784h.}
+                port: {type: integer, minimum: 1, maximum: 65535, description: Left out for the main URL.}
+      responses:
+        "201":
+          description: The share, with its link.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Share"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listShares
+      tags: [machines]
+      summary: List the shares in force, oldest first
+      responses:
+        "200":
+          description: The shares, without their links.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [shares]
+                properties:
+                  shares: {type: array, items: {$ref: "#/components/schemas/Share"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/shares/{id}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - {name: id, in: path, required: true, description: The share., schema: {type: string}}
+    delete:
+      operationId: revokeShare
+      tags: [machines]
+      summary: End a share, and the connections that are open by it
+      responses:
+        "204": {description: It has ended.}
+        default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
@@ -1468,3 +1519,13 @@ components:
             combined: {type: string}
         code: {type: string, x-roost: true, description: "On an `error` that cuts the stream short: the error's code."}
         status: {type: integer, x-roost: true, description: The HTTP status that goes with `code`.}
+    Share:
+      type: object
+      required: [id, url, created_at, expires_at]
+      properties:
+        id: {type: string}
+        url: {type: string, description: The URL that it opens.}
+        port: {type: integer, description: Absent for the main URL.}
+        link: {type: string, description: The URL with the secret. Only the answer that made the share has it.}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time}

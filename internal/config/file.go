@@ -84,7 +84,7 @@ func apply(setting *pflag.Flag, value *unstable.Node) error {
 	if err := setting.Value.Set(text); err != nil {
 		return err
 	}
-	if setting.Value.Type() == pathKind && !filepath.IsAbs(text) {
+	if setting.Value.Type() == pathKind && text != "" && !filepath.IsAbs(text) {
 		return fmt.Errorf("%q would depend on where roost is run; write the whole path", text)
 	}
 	return nil

@@ -26,6 +26,7 @@ type Settings struct {
 	// Zero means never.
 	Idle, HibernateAfter time.Duration
 	AllowPrivate         []netip.Prefix
+	Domain               Domain
 
 	// Flags gives another process these settings, whatever its environment.
 	Flags []string
@@ -39,6 +40,7 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	flags.Var(newValue("duration", "30s", parseDuration), "idle", "idle time before a machine pauses; 0 for never")
 	flags.Var(newValue("duration", "10m", parseDuration), "hibernate-after", "paused time before a machine hibernates; 0 for never")
 	flags.Var(newValue("ranges", "", parsePrefixes), "allow-private", "private addresses and ranges that machines may reach, with commas between")
+	addDomainFlags(flags)
 }
 
 // Server resolves the server's settings. flags are the command's.
@@ -55,13 +57,22 @@ func Server(flags *pflag.FlagSet) (Settings, error) {
 		HibernateAfter: parsed[time.Duration](all, "hibernate-after"),
 		AllowPrivate:   parsed[[]netip.Prefix](all, "allow-private"),
 	}
+	if s.Domain, err = domainOf(all); err != nil {
+		return Settings{}, err
+	}
 	if s.Data, err = datadir.At(text(all, "data")); err != nil {
 		return Settings{}, err
 	}
 	s.Flags = []string{"--data=" + string(s.Data)}
 	own := pflag.NewFlagSet("server", pflag.ContinueOnError)
 	AddServerFlags(own)
-	own.VisitAll(func(f *pflag.Flag) { s.Flags = append(s.Flags, "--"+f.Name+"="+text(all, f.Name)) })
+	own.VisitAll(func(f *pflag.Flag) {
+		value := text(all, f.Name)
+		if f.Value.Type() == pathKind {
+			value = parsed[string](all, f.Name) // the other process has another directory
+		}
+		s.Flags = append(s.Flags, "--"+f.Name+"="+value)
+	})
 	return s, nil
 }
 

@@ -66,6 +66,9 @@ func (d Dir) PoolFile() string { return d.join("pool.xfs") }
 // Scratch holds work in progress that nothing refers to.
 func (d Dir) Scratch() string { return d.join("scratch") }
 
+// Certificates holds what was obtained for --domain, with the private keys.
+func (d Dir) Certificates() string { return d.join("certificates") }
+
 // KVMProbe remembers whether KVM worked in this boot of the host.
 func (d Dir) KVMProbe() string { return d.join("kvm.json") }
 

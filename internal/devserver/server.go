@@ -27,6 +27,8 @@ type Options struct {
 	Isolation string
 	// Args are more flags for "roost serve". Machines sleep only if these say so.
 	Args []string
+	// Env is added to the server's environment.
+	Env []string
 	// Data is an empty directory to use, in place of a temporary one.
 	Data string
 	// Namespace is a network namespace to run in, and HTTP a client that reaches
@@ -94,7 +96,7 @@ func (s *Server) start(listen string) error {
 	}
 	defer log.Close()
 	cmd := exec.Command(args[0], append(args[1:], s.options.Args...)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = Environ(), log, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(Environ(), s.options.Env...), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	started, exited := make(chan error), make(chan struct{})
 	go func() {

@@ -20,6 +20,8 @@ func listen(address string) (*listener, error) {
 	return &listener{TCPListener: l.(*net.TCPListener)}, nil
 }
 
+func (l *listener) address() *net.TCPAddr { return l.Addr().(*net.TCPAddr) }
+
 func (l *listener) Accept() (net.Conn, error) {
 	tcp, err := l.AcceptTCP()
 	if err != nil {

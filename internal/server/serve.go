@@ -14,6 +14,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/frontend/sprites"
+	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/process"
 )
 
@@ -42,15 +43,13 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	// Cut before the machines are let go, so that attached clients see a broken
 	// connection, which they resume, and not a lost machine.
 	defer listener.cut()
-	url := localURL(listener.Addr().(*net.TCPAddr))
-	if err := atomicfile.Write(s.Data.URLFile(), []byte(url+"\n"), 0o644); err != nil {
-		return err
-	}
-	if err := process.Record(s.Data.PIDFile(), os.Getpid()); err != nil {
-		return err
-	}
 
 	apiConfig := sprites.Config{Machines: n.machines, Tokens: tokens, Version: version, Log: log}
+	urls, err := openURLs(ctx, s, listener, &apiConfig)
+	if err != nil {
+		return err
+	}
+	defer urls.close()
 	stopPorts, err := servePorts(ctx, &apiConfig)
 	if err != nil {
 		return err
@@ -62,16 +61,30 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 	defer stopInside()
 
+	// Whoever started the server waits for these files, so nothing may fail after them.
+	url := localURL(listener.address())
+	if err := atomicfile.Write(s.Data.URLFile(), []byte(url+"\n"), 0o644); err != nil {
+		return err
+	}
+	if err := process.Record(s.Data.PIDFile(), os.Getpid()); err != nil {
+		return err
+	}
+
 	api := &http.Server{
-		Handler:           sprites.New(apiConfig),
+		Handler:           urls.Before(sprites.New(apiConfig)),
+		TLSConfig:         urls.tls,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	host := n.machines.Host()
-	log.Info("listening on "+url, "isolation", host.Isolation, "reason", host.IsolationReason, "data", s.Data, "version", version)
-	failed := make(chan error, 1)
+	log.Info("listening on "+url, "isolation", host.Isolation, "reason", host.IsolationReason, "data", s.Data,
+		"urls", urls.Site.URL(machine.Ref{Org: auth.DefaultOrg, Name: "NAME"}, 0), "version", version)
+	failed := make(chan error, 2)
 	go func() { failed <- api.Serve(listener) }()
+	if urls.https != nil {
+		go func() { failed <- api.ServeTLS(urls.https, "", "") }()
+	}
 	select {
 	case err := <-failed:
 		return err

@@ -1,0 +1,107 @@
+package ingress
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+var (
+	// errPrivate is also the answer for a machine that does not exist, to all but
+	// those who could list the machines.
+	errPrivate = fault.New(fault.Unauthorized, "This URL is private. Open it in a browser to sign in, "+
+		"or send a token as the header Authorization: Bearer TOKEN.")
+	errBadLink = fault.New(fault.Unauthorized, "This share link has expired or was revoked. Ask for a new one.")
+	errRevoked = fault.New(fault.Unauthorized, "Access to this URL has ended.")
+)
+
+// admission is what let a request in.
+type admission struct {
+	// owner is set for the machine's own organization, which may learn why a
+	// request failed.
+	owner bool
+	// grant is nil for a token, and for the public.
+	grant    *auth.Grant
+	asPublic bool
+}
+
+// admit prefers a credential to the URL's being public, since a visit ends with
+// what let it in.
+func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door machine.Door) (admission, error) {
+	for _, token := range shown.tokens {
+		principal, err := in.Tokens.Check(ctx, token)
+		switch {
+		case err != nil && fault.KindOf(err) != fault.Unauthorized:
+			return admission{}, err
+		case err != nil || principal.Org != t.Org:
+		case door.ID == "":
+			return admission{}, in.errNoMachine(t)
+		default:
+			return admission{owner: true}, nil
+		}
+	}
+	if door.ID != "" {
+		scope := auth.Scope{Org: t.Org, MachineID: door.ID, Port: t.port}
+		var share *auth.Grant
+		for _, secret := range shown.secrets {
+			switch g := in.Grants.Find(secret); {
+			case g == nil || g.Scope != scope:
+			case g.Kind == auth.Pass:
+				return admission{owner: true, grant: g}, nil
+			case share == nil:
+				share = g
+			}
+		}
+		if share != nil {
+			return admission{grant: share}, nil
+		}
+		if door.Public && t.port == 0 {
+			return admission{asPublic: true}, nil
+		}
+	}
+	if shown.link != "" {
+		return admission{}, errBadLink
+	}
+	return admission{}, errPrivate
+}
+
+func (in *Ingress) errNoMachine(t target) error {
+	return fault.New(fault.NotFound, "There is no machine %.80q; run: roost list. The API itself is at %s.", t.Name, in.Site.OwnURL())
+}
+
+// refuse sends a browser to the sign-in, and tells anyone else how to get in.
+func (in *Ingress) refuse(w http.ResponseWriter, r *http.Request, t target, shown credentials, err error) {
+	query := url.Values{"to": {t.label()}, "path": {localPath(r.URL.RequestURI())}}
+	signIn := in.Site.originBeside(r.Host, in.Site.Domain) + auth.SignInPath + "?" + query.Encode()
+	switch {
+	case fault.KindOf(err) != fault.Unauthorized:
+		in.showError(w, r, err)
+	case errors.Is(err, errPrivate) && shown.navigation && len(shown.tokens) == 0:
+		redirect(w, signIn, http.StatusSeeOther)
+	default:
+		p := in.explain(r, err)
+		if shown.navigation {
+			p.Links = []link{{Text: "Sign in", URL: signIn}}
+		}
+		p.show(w, r)
+	}
+}
+
+// keepLink moves a share link's secret into a cookie. It sends a browser on to
+// the address without the secret, where the machine's scripts cannot read it,
+// and then reports that the request is answered.
+func (in *Ingress) keepLink(w http.ResponseWriter, r *http.Request, secret string, admitted admission) (answered bool) {
+	if g := admitted.grant; g != nil && g.Kind == auth.Share && g == in.Grants.Find(secret) {
+		in.setCookie(w, shareCookie, secret, g.Expires)
+	}
+	if !isNavigation(r) {
+		return false
+	}
+	redirect(w, localPath(r.URL.RequestURI()), http.StatusSeeOther)
+	return true
+}

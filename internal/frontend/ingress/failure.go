@@ -1,0 +1,79 @@
+package ingress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+const maxListedPorts = 50
+
+var errCrowded = fault.New(fault.Unavailable, "The machine has %d requests and WebSockets open, which is the most. Try again in a moment.", maxVisits)
+
+// showFailure answers a request that was let in and got no answer from the machine.
+// Only the machine's owners are told why.
+func (in *Ingress) showFailure(w http.ResponseWriter, r *http.Request, v *visit, err error) {
+	if cause := context.Cause(v.ctx); errors.Is(cause, errRevoked) {
+		in.showError(w, r, cause)
+		return
+	}
+	p := page{status: http.StatusBadGateway, Title: "The machine does not answer"}
+	switch {
+	case r.Context().Err() != nil:
+		panic(http.ErrAbortHandler) // a plain return would be a 200 to a client that only closed its sending side
+	case v.lease == nil || errors.Is(err, errCrowded):
+		p = in.explain(r, err)
+	case isClosedPort(err):
+		if v.owner {
+			p = in.closedPort(r, v)
+		}
+	case hasCode(err, "ENOSYS"):
+		p = in.explain(r, fault.New(fault.Conflict, "It has been running since before roost had URLs. A restart keeps its disk."))
+		p.Command = "roost restart " + v.Name
+	case errors.Is(err, guest.ErrLost) || v.lease.Connected().Err() != nil:
+		p.Message = "It was stopped or restored during this request, or it crashed. Try again."
+	case errors.Is(err, context.DeadlineExceeded) || hasCode(err, "ETIMEDOUT"):
+		p.status, p.Message = http.StatusGatewayTimeout, "It did not accept the connection in time. It may be overloaded."
+	default:
+		p.Message = fmt.Sprintf("What listens on port %d closed the connection without an answer, or does not speak HTTP.", v.guestPort)
+	}
+	if !v.owner {
+		p = page{status: p.status, Title: "This site does not answer", Message: "Try again later, or tell its owner."}
+	}
+	p.show(w, r)
+}
+
+func (in *Ingress) closedPort(r *http.Request, v *visit) page {
+	p := page{status: http.StatusBadGateway, Title: fmt.Sprintf("Port %d is closed", v.guestPort)}
+	p.Message = fmt.Sprintf("Nothing listens on port %d in %s.", v.guestPort, v.Name)
+	switch {
+	case v.service != "":
+		p.Message += fmt.Sprintf(" The service %.64q should, and has not within %.0f seconds.", v.service, httpServiceWait.Seconds())
+		p.Command = "roost service list " + v.Name
+	case v.port == 0:
+		p.Message += " This URL leads there unless a service has an HTTP port."
+		p.Command = "roost service create " + v.Name + " web --http-port PORT -- COMMAND"
+	}
+	ports, err := ask(v, v.lease.Guest().Ports)
+	if err != nil {
+		return p
+	}
+	p.Caption = "No port is open."
+	ports = slices.CompactFunc(ports, func(a, b wire.Port) bool { return a.Port == b.Port })
+	for _, open := range ports[:min(len(ports), maxListedPorts)] {
+		p.Caption = "These ports are open:"
+		host := in.Site.hostOf(target{v.Ref, open.Port})
+		p.Links = append(p.Links, link{Text: strconv.Itoa(open.Port), URL: in.Site.originBeside(r.Host, host), Note: host})
+	}
+	if len(ports) > maxListedPorts {
+		p.Caption = fmt.Sprintf("%d ports are open. These are the first:", len(ports))
+	}
+	return p
+}

@@ -1,0 +1,161 @@
+// Package ingress serves the machines' URLs: it tells who may enter, wakes the
+// machine, and passes HTTP to it. docs/urls.md describes it.
+package ingress
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"sync"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+// Config is what an Ingress serves.
+type Config struct {
+	Site     Site
+	Machines *machine.Manager
+	Tokens   *auth.Tokens
+	Grants   *auth.Grants
+	// BehindProxy says that a proxy in front ends TLS, so that requests for an
+	// HTTPS site arrive in the clear.
+	BehindProxy bool
+	Log         *slog.Logger // nil means slog.Default
+}
+
+// Ingress stands in front of the API, and takes the requests for machines' hosts.
+type Ingress struct {
+	Config
+	proxy    *httputil.ReverseProxy
+	backends backends
+	codes    codes
+	rations  rations
+	unwatch  func()
+
+	mu     sync.Mutex
+	visits map[*visit]struct{}
+}
+
+// New returns an Ingress. Call Close.
+func New(config Config) *Ingress {
+	config.Log = cmp.Or(config.Log, slog.Default())
+	in := &Ingress{Config: config, visits: map[*visit]struct{}{}}
+	in.proxy = in.newProxy()
+	in.unwatch = config.Machines.Watch(in.machineChanged)
+	return in
+}
+
+// Close stops following the machines.
+func (in *Ingress) Close() { in.unwatch() }
+
+// Before returns the handler of a listener. api gets all that is neither for a
+// machine's host nor part of the sign-in.
+func (in *Ingress) Before(api http.Handler) http.Handler {
+	sameOrigin := http.NewCrossOriginProtection()
+	signIn := map[string]http.Handler{
+		auth.OpenSignInForm: http.HandlerFunc(in.showSignIn),
+		auth.OpenSignIn:     sameOrigin.Handler(http.HandlerFunc(in.signIn)),
+		auth.OpenSignOut:    sameOrigin.Handler(http.HandlerFunc(in.signOut)),
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t, forMachine := in.Site.target(r.Host)
+		var page http.Handler
+		if !forMachine && in.Site.isOwn(r.Host) {
+			page = signIn[r.Method+" "+r.URL.Path]
+		}
+		switch {
+		case !forMachine && page == nil:
+			api.ServeHTTP(w, r)
+		case in.Site.HTTPS && r.TLS == nil && !in.BehindProxy:
+			name, _ := splitHost(r.Host)
+			redirect(w, in.Site.origin(name)+localPath(r.URL.RequestURI()), http.StatusTemporaryRedirect)
+		case page != nil:
+			page.ServeHTTP(w, r)
+		case r.URL.Path == auth.EnterPath && r.Method+" "+r.URL.Path == auth.OpenEnter:
+			in.enter(w, r, t)
+		default:
+			in.serveMachine(w, r, t)
+		}
+	})
+}
+
+// visit is one request that was let in, until its answer or its WebSocket ends.
+type visit struct {
+	target
+	admission
+	machineID string
+
+	ctx context.Context
+	end context.CancelCauseFunc
+
+	// These are set once the machine is awake.
+	lease     *machine.Lease
+	backend   *backend
+	guestPort int
+	service   string // that has the main URL, if one does
+	answer    answer
+	failure   error // why the proxy gave up
+}
+
+func (in *Ingress) serveMachine(w http.ResponseWriter, r *http.Request, t target) {
+	shown := in.takeCredentials(r, t)
+	door := in.Machines.Door(t.Ref)
+	admitted, err := in.admit(r.Context(), shown, t, door)
+	if err != nil {
+		in.refuse(w, r, t, shown, err)
+		return
+	}
+	if shown.link != "" && in.keepLink(w, r, shown.link, admitted) {
+		return
+	}
+
+	v := &visit{target: t, admission: admitted, machineID: door.ID}
+	v.ctx, v.end = context.WithCancelCause(context.WithValue(r.Context(), visitKey{}, v))
+	defer in.follow(v)()
+	if in.Machines.Door(t.Ref) != door { // it changed before follow could notice
+		in.machineIs(door.ID, in.Machines.Door(t.Ref))
+	}
+	in.pass(w, r, v, shown.fromSibling)
+}
+
+// follow ends the visit as soon as what let it in no longer holds.
+func (in *Ingress) follow(v *visit) (stop func()) {
+	in.mu.Lock()
+	in.visits[v] = struct{}{}
+	in.mu.Unlock()
+	stopGrant := func() bool { return true }
+	if v.grant != nil {
+		stopGrant = context.AfterFunc(v.grant.Valid(), func() { v.end(errRevoked) })
+	}
+	return func() {
+		stopGrant()
+		v.end(nil)
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		delete(in.visits, v)
+	}
+}
+
+func (in *Ingress) machineChanged(c machine.Change) {
+	switch {
+	case c.Destroyed:
+		in.machineIs(c.Before.ID, machine.Door{})
+		in.Grants.Forget(c.Before.ID)
+	case c.Before.URL.Auth == machine.URLPublic && c.After.URL.Auth != machine.URLPublic:
+		in.machineIs(c.Before.ID, machine.Door{ID: c.After.ID})
+	}
+}
+
+// machineIs ends the visits to a machine that its door, as it now is, would refuse.
+func (in *Ingress) machineIs(id string, door machine.Door) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for v := range in.visits {
+		if v.machineID == id && (door.ID != id || v.asPublic && !door.Public) {
+			v.end(errRevoked)
+		}
+	}
+}

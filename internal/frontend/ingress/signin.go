@@ -1,0 +1,166 @@
+package ingress
+
+import (
+	"crypto/rand"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
+)
+
+// A browser signs in on the server's own host, because a machine's pages and
+// service workers can read all that is typed on its origin. A one-time code then
+// takes it to the machine's host, where it gets a cookie for that URL alone.
+
+const (
+	codeLifetime = time.Minute
+	maxFormBytes = 64 << 10
+)
+
+// handover is what a code stands for.
+type handover struct {
+	session   *auth.Grant
+	target    target
+	machineID string
+	path      string
+	expires   time.Time
+}
+
+type codes struct {
+	mu     sync.Mutex
+	issued map[string]handover
+}
+
+func (c *codes) issue(h handover) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.issued == nil {
+		c.issued = map[string]handover{}
+	}
+	now, code := time.Now(), rand.Text()
+	maps.DeleteFunc(c.issued, func(_ string, h handover) bool { return now.After(h.expires) })
+	h.expires = now.Add(codeLifetime)
+	c.issued[code] = h
+	return code
+}
+
+func (c *codes) redeem(code string) (handover, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h, ok := c.issued[code]
+	delete(c.issued, code)
+	return h, ok && time.Now().Before(h.expires)
+}
+
+// localPath returns a path and query that a browser cannot take for another host.
+func localPath(path string) string {
+	if strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' }) {
+		return "/"
+	}
+	return "/" + strings.TrimLeft(path, `/\`)
+}
+
+func (in *Ingress) sessionOf(r *http.Request) *auth.Grant {
+	for _, cookie := range r.CookiesNamed(in.cookieName(sessionCookie)) {
+		if g := in.Grants.Find(cookie.Value); g != nil && g.Kind == auth.Session {
+			return g
+		}
+	}
+	return nil
+}
+
+// destination is the URL that a sign-in is for, if it is for one.
+func (in *Ingress) destination(r *http.Request) (target, bool) {
+	label := r.URL.Query().Get("to")
+	if len(label) > 2*maxLabel || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+		return target{}, false
+	}
+	return parseLabel(label), label != ""
+}
+
+func (in *Ingress) signInForm(r *http.Request) page {
+	p := page{status: http.StatusOK, Title: "Sign in", AskToken: true}
+	if t, ok := in.destination(r); ok {
+		p.Message = in.Site.hostOf(t) + " is private."
+	}
+	return p
+}
+
+func (in *Ingress) showSignIn(w http.ResponseWriter, r *http.Request) {
+	// Only a top page is handed over, so that another page cannot do it unseen.
+	if session := in.sessionOf(r); session != nil && (isNavigation(r) || isFromOwnOrigin(r, sourceOf(r))) {
+		in.handOver(w, r, session)
+		return
+	}
+	in.signInForm(r).showHTML(w)
+}
+
+func (in *Ingress) signIn(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
+	session, secret, err := in.Grants.SignIn(r.Context(), strings.TrimSpace(r.PostFormValue("token")))
+	switch {
+	case err == nil:
+		in.setCookie(w, sessionCookie, secret, session.Expires)
+		redirect(w, localPath(r.URL.RequestURI()), http.StatusSeeOther)
+	case fault.KindOf(err) == fault.Unauthorized:
+		form := in.signInForm(r)
+		form.status, form.Problem = http.StatusUnauthorized, "That token is not valid."
+		form.showHTML(w)
+	default:
+		in.showError(w, r, err)
+	}
+}
+
+func (in *Ingress) handOver(w http.ResponseWriter, r *http.Request, session *auth.Grant) {
+	t, ok := in.destination(r)
+	if !ok {
+		page{
+			status: http.StatusOK, Title: "Signed in", SignOut: auth.SignOutPath,
+			Message: "This browser opens private URLs until " + session.Expires.Format("2 January 2006, 15:04 MST") + ".",
+		}.showHTML(w)
+		return
+	}
+	door := in.Machines.Door(t.Ref)
+	if door.ID == "" || t.Org != session.Org {
+		p := in.explain(r, in.errNoMachine(t))
+		p.SignOut = auth.SignOutPath
+		p.show(w, r)
+		return
+	}
+	code := in.codes.issue(handover{session: session, target: t, machineID: door.ID, path: localPath(r.URL.Query().Get("path"))})
+	enter := in.Site.originBeside(r.Host, in.Site.hostOf(t)) + auth.EnterPath + "?" + url.Values{"code": {code}}.Encode()
+	redirect(w, enter, http.StatusSeeOther)
+}
+
+func (in *Ingress) enter(w http.ResponseWriter, r *http.Request, t target) {
+	h, ok := in.codes.redeem(r.URL.Query().Get("code"))
+	if !ok || h.target != t || h.machineID != in.Machines.Door(t.Ref).ID {
+		p := in.explain(r, fault.New(fault.Unauthorized, "This step of the sign-in was already used, or took too long."))
+		p.Links = []link{{Text: "Try again", URL: in.Site.originBeside(r.Host, in.Site.hostOf(t))}}
+		p.show(w, r)
+		return
+	}
+	pass, secret, err := in.Grants.NewPass(r.Context(), h.session, auth.Scope{Org: t.Org, MachineID: h.machineID, Port: t.port})
+	if err != nil {
+		in.showError(w, r, err)
+		return
+	}
+	in.setCookie(w, passCookie, secret, pass.Expires)
+	redirect(w, h.path, http.StatusSeeOther)
+}
+
+func (in *Ingress) signOut(w http.ResponseWriter, r *http.Request) {
+	if session := in.sessionOf(r); session != nil {
+		if err := in.Grants.Revoke(r.Context(), session); err != nil {
+			in.showError(w, r, err)
+			return
+		}
+	}
+	in.setCookie(w, sessionCookie, "", time.Unix(1, 0))
+	redirect(w, auth.SignInPath, http.StatusSeeOther)
+}
