@@ -72,15 +72,6 @@ func (p *Pool) CloneDisk(from, to string) error {
 	return reflink(p.Path(Disks, from), p.Path(Disks, to))
 }
 
-// Stamp returns a number that changes when a disk is written, or 0 for none.
-func (p *Pool) Stamp(id string) int64 {
-	info, err := os.Stat(p.Path(Disks, id))
-	if err != nil {
-		return 0
-	}
-	return info.ModTime().UnixNano()
-}
-
 // LinkSnapshot makes a second name for a snapshot, whose files never change.
 func (p *Pool) LinkSnapshot(from, to string) error {
 	entries, err := os.ReadDir(p.Path(Snapshots, from))

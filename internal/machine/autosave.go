@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/store"
 )
@@ -20,30 +21,48 @@ const (
 	keptDays   = 7
 )
 
-// stampDetached stands for the stamp of an unchanged disk that has no runtime.
-// Unmounting and mounting write to the file, and change nothing for the guest.
-const stampDetached = -1
+// A stamp is one more than the bytes that a run has written to its disk. The file's
+// time would not do, since discards follow a sync at any distance.
+const (
+	stampUnknown = 0
+	// stampDetached is that of an unchanged disk that has no run.
+	stampDetached = -1
+)
 
-// stamp changes whenever the disk is written.
-func (m *machine) stamp() int64 { return m.mg.cfg.Pool.Stamp(m.row.Disk) }
+func (r *run) stamp(ctx context.Context) int64 {
+	var written int64
+	err := call(ctx, runtimeTimeout, func(ctx context.Context) (err error) {
+		if device, ok := r.instance.(driver.DiskDevice); ok {
+			written, err = device.DiskWritten(ctx)
+		} else if !r.boundary.Virtual {
+			written, err = r.overlay.Written()
+		}
+		return err
+	})
+	if err != nil {
+		return stampUnknown
+	}
+	return written + 1
+}
+
+// firstStamp carries a disk's stamp over to a run whose guest has yet to start.
+// What mounting has written changes nothing for the guest.
+func (r *run) firstStamp(ctx context.Context, last int64) int64 {
+	if last != stampDetached || r.overlay.Sync() != nil {
+		return stampUnknown
+	}
+	return r.stamp(ctx)
+}
 
 // unchanged reports whether a checkpoint holds all that is on the synced disk.
-func (m *machine) unchanged() bool { return m.row.SavedStamp != 0 && m.row.SavedStamp == m.stamp() }
-
-// restamp takes the stamp of an unchanged disk that has been mounted for a guest
-// which has yet to run.
-func (m *machine) restamp(row *store.Machine) {
-	if row.SavedStamp == stampDetached {
-		if row.SavedStamp = 0; m.mg.runFor(*row).overlay.Sync() == nil {
-			row.SavedStamp = m.stamp()
-		}
-	}
+func (m *machine) unchanged(ctx context.Context) bool {
+	return m.row.SavedStamp != stampUnknown && m.row.SavedStamp == m.run.stamp(ctx)
 }
 
 // autosave makes a checkpoint of a machine that has synced and paused, if it has
 // changed. A failure does not keep it from sleeping.
 func (m *machine) autosave(ctx context.Context) {
-	if m.unchanged() {
+	if m.unchanged(ctx) {
 		return
 	}
 	err := m.mg.needSpace(ctx, "make an automatic checkpoint", lowSpace)

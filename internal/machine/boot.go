@@ -48,7 +48,7 @@ type plan struct {
 	// waking keeps the boot id, and the machine's link if it has one.
 	waking bool
 	// beforeGuest runs last before the guest does.
-	beforeGuest func(*store.Machine) error
+	beforeGuest func(store.Machine) error
 }
 
 func newBootID() string { return uuid.NewString() }
@@ -94,8 +94,9 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 	if err := l.run.provision(ctx, m.dataArrived); err != nil {
 		return l, err
 	}
+	l.row.SavedStamp = l.run.firstStamp(ctx, row.SavedStamp)
 	if p.beforeGuest != nil {
-		if err := p.beforeGuest(&l.row); err != nil {
+		if err := p.beforeGuest(l.row); err != nil {
 			return l, err
 		}
 	}
@@ -222,10 +223,7 @@ func (m *machine) start(ctx context.Context) error {
 	}
 	// From this commit on, the snapshot is an orphan: old memory must never meet a
 	// disk that the guest has written since.
-	p.beforeGuest = func(row *store.Machine) error {
-		m.restamp(row)
-		return m.commit(ctx, *row)
-	}
+	p.beforeGuest = func(row store.Machine) error { return m.commit(ctx, row) }
 	l, err := m.launchOrBoot(ctx, p)
 	if p.waking && errors.Is(err, driver.ErrNotStarted) && !errors.Is(err, errGuest) {
 		m.publish(p.row) // no guest ran, so the snapshot still fits the disk

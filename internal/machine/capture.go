@@ -62,9 +62,14 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 		return c, fault.New(fault.Unavailable,
 			"%q did not sync its disk in time, so a copy would miss writes; try again, or first run: roost stop %[1]s", m.ref.Name)
 	}
+	if c.memory.snapshot == "" && m.run.boundary.Virtual {
+		c.stamp = m.run.stamp(ctx)
+		return c, clone()
+	}
 	if c.memory.snapshot == "" {
 		err = m.run.overlay.Frozen(clone)
-		c.stamp = m.stamp() // after the thaw, which writes
+		// The thaw writes. Of a guest's write since, at least the inode is yet to come.
+		c.stamp = m.run.stamp(ctx)
 		return c, err
 	}
 	if m.state() == Running {
@@ -84,7 +89,7 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 	if err := m.run.overlay.Sync(); err != nil {
 		return c, err
 	}
-	c.stamp = m.stamp()
+	c.stamp = m.run.stamp(ctx)
 	return c, clone()
 }
 

@@ -228,7 +228,7 @@ func (m *machine) commitHibernation(ctx context.Context) error {
 		err = errors.Join(pool.Sync(disk.Snapshots, row.Snapshot), m.persist())
 	}
 	if err == nil {
-		if m.unchanged() {
+		if m.unchanged(ctx) {
 			row.SavedStamp = stampDetached
 		}
 		err = m.commit(ctx, row)

@@ -149,11 +149,11 @@ func (m *machine) growMounted(ctx context.Context, l launched) store.Machine {
 		return row
 	}
 	size := row.NextDiskBytes / overlay.BlockSize * overlay.BlockSize
-	grower, virtual := l.run.instance.(driver.DiskGrower)
+	device, virtual := l.run.instance.(driver.DiskDevice)
 	err := pool.Extend(row.Disk, size)
 	if err == nil && virtual {
 		err = l.run.ask(ctx, syncTimeout, func(ctx context.Context) error {
-			if err := grower.GrowDisk(ctx, size); err != nil {
+			if err := device.GrowDisk(ctx, size); err != nil {
 				return err
 			}
 			return errors.Join(l.link.agent.GrowDisk(ctx, size), l.link.agent.Sync(ctx))

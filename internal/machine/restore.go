@@ -91,7 +91,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 // last asked for stays, and waits where target does not fit it.
 func (mg *Manager) rewound(row store.Machine, target store.Checkpoint) store.Machine {
 	row.Disk, row.Source = newID(), target.ID
-	row.SavedStamp, row.WakeAt = 0, 0 // both were the old disk's
+	row.SavedStamp, row.WakeAt = stampUnknown, 0 // both were the old disk's
 	saved, want := Size{int(target.CPUs), target.MemoryBytes, target.DiskBytes}, wantedOf(row)
 	want.DiskBytes = max(want.DiskBytes, saved.DiskBytes)
 	return sized(row, mg.cfg.Boundaries[row.Isolation].around(saved, want, saved.MemoryBytes), want)

@@ -11,7 +11,7 @@ import (
 const abilities = `
 	exec 2>/dev/null
 	sudo touch /etc/by-root && echo sudo
-	sudo sh -c 'mount -t tmpfs none /mnt && umount /mnt' && echo mount
+	sudo hostname "$(hostname)" && echo kernel
 	(: <>/dev/fuse) && echo fuse
 	echo >/dev/null && head -c1 /dev/urandom >/dev/null && script -qc true /dev/null </dev/null && echo basics`
 
@@ -22,7 +22,7 @@ func TestPrivilegesPolicy(t *testing.T) {
 			t.Helper()
 			must(t, b.SetPrivileges(b.ctx(), policy))
 		}
-		const all = "sudo\nmount\nfuse\nbasics"
+		const all = "sudo\nkernel\nfuse\nbasics"
 		b.want(abilities, all)
 		for _, bad := range []client.Privileges{{Profile: "strict"}, {Devices: []string{"../etc/passwd"}}, {Devices: []string{""}}} {
 			wantStatus(t, b.SetPrivileges(b.ctx(), bad), http.StatusBadRequest)

@@ -9,8 +9,10 @@ type Resizer interface {
 	Resize(spec Spec) error
 }
 
-// DiskGrower is an Instance whose guest sees Spec.Disk as a device.
-type DiskGrower interface {
+// DiskDevice is an Instance whose guest sees Spec.Disk as a device.
+type DiskDevice interface {
 	// GrowDisk tells the guest that the file is now size long. It may be repeated.
 	GrowDisk(ctx context.Context, size int64) error
+	// DiskWritten counts the bytes that the guest has written since Start.
+	DiskWritten(ctx context.Context) (int64, error)
 }
