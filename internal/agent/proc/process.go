@@ -17,6 +17,8 @@ type Spawner struct {
 	// SilentResize is for gVisor, whose terminals send no SIGWINCH. Set it before
 	// the first Start.
 	SilentResize bool
+	// BeforeFork, if set, is called with each command's program and directory.
+	BeforeFork func(program, dir string)
 
 	reaper   *Reaper
 	cgroups  Cgroups
@@ -55,6 +57,9 @@ type Process struct {
 func (s *Spawner) Start(path string, args []string, attr *syscall.ProcAttr) (*Process, error) {
 	p := &Process{spawner: s, tty: attr.Sys.Setctty}
 	attr.Sys.Setsid = true
+	if s.BeforeFork != nil {
+		s.BeforeFork(path, attr.Dir)
+	}
 	restrict := s.restrict.Load()
 	fork := func() (int, error) {
 		if restrict != nil {
