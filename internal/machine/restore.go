@@ -54,8 +54,8 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	replaced.FromInside = fromInside
 	row = m.mg.rewound(row, target)
 	from := captureOf(target).memory
-	if fromInside && row.Privileges != "" {
-		from = memory{} // its processes may have privileges that have been taken away since
+	if want := wantedOf(row); fromInside && (row.Privileges != "" || int(row.CPUs) > want.CPUs || row.MemoryBytes > want.MemoryBytes) {
+		from = memory{} // it may have privileges or a size that have been taken away since
 	}
 	if err := pool.CloneDisk(target.Disk, row.Disk); err != nil {
 		return replaced, err
