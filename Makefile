@@ -40,18 +40,25 @@ parts: build
 	@go mod download
 	@$(SUDO) go run ./tools/prepare
 
-test: parts
+SDK := test/sdk/node_modules
+$(SDK): test/sdk/package-lock.json
+	@scripts/need-packages.sh node=nodejs npm
+	@scripts/step.sh "Installing the Sprites SDK" npm ci --prefix test/sdk --ignore-scripts --loglevel=error
+	@touch $@
+
+test: parts $(SDK)
 	$(SUDO) go test -parallel 3 -timeout 20m ./...
 
-test-slow: parts
+test-slow: parts $(SDK)
 	$(SUDO) go test -timeout 40m -tags slow -run '^TestSlow' ./...
 	scripts/fuzz.sh
 
-lint: $(call tool,$(LINT))
+lint: $(call tool,$(LINT)) $(SDK)
 	@scripts/need-packages.sh shellcheck
 	go vet -tags slow ./...
 	$< run
 	go mod tidy -diff
+	npm run --prefix test/sdk --silent lint
 	shellcheck .ci/run scripts/*.sh internal/image/base.sh
 
 generate: $(call tool,$(SQLC))
@@ -65,4 +72,4 @@ bench: parts
 	@$(SUDO) go run ./tools/bench $(ARGS)
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin .tools $(SDK)

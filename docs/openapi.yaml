@@ -85,7 +85,9 @@ paths:
           schema: {type: string}
       responses:
         "200":
-          description: One page. The counts cover all of the organization's machines.
+          description: |
+            One page. The counts cover all of the organization's machines.
+            With `Accept: application/x-ndjson`, an endless stream of states.
           content:
             application/json:
               schema:
@@ -98,6 +100,8 @@ paths:
                       has_more: {type: boolean}
                       next_continuation_token: {type: string}
                       org: {$ref: "#/components/schemas/Counts"}
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/StateLine"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sprites/{name}:

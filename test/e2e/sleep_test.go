@@ -129,7 +129,13 @@ func TestAMachineSleepsThroughAnUpgradeOfTheAgent(t *testing.T) {
 		s.Restart()
 		b.want(askWitness, "intact 1")
 		b.want(agentDigest, old)
-		b.fork("copy").want(askWitness, "intact 2")
+		copied := b.fork("copy")
+		copied.want(askWitness, "intact 2")
+		for _, want := range []bool{true, false} { // the second finds nothing to do
+			if restarted, err := copied.Upgrade(b.ctx()); err != nil || restarted != want || copied.sh(agentDigest) == old {
+				t.Errorf("an upgrade gave %v, %v, or kept the old agent; want %v", restarted, err, want)
+			}
+		}
 		if b.restart(); b.sh(agentDigest) == old {
 			t.Error("a new boot still has the old agent")
 		}

@@ -157,7 +157,8 @@ func (c createRequest) options() (machine.Options, error) {
 			return machine.Options{}, fault.New(fault.Invalid, "%s cannot be %d; leave it out for the default", size.name, size.value)
 		}
 	}
-	if c.Image == "" && c.Runtime != "default" {
+	// The base image stands for both of Sprites' runtimes.
+	if c.Image == "" && c.Runtime != "default" && c.Runtime != "dev" {
 		c.Image = c.Runtime
 	}
 	return machine.Options{
@@ -229,12 +230,7 @@ func (a *api) listMachines(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	total := counts{
-		Name:    r.principal.Org,
-		Running: page.Counts[machine.Running],
-		Warm:    page.Counts[machine.Paused],
-		Cold:    page.Counts[machine.Hibernated] + page.Counts[machine.Stopped],
-	}
+	total := toCounts(r.principal.Org, page)
 	answer := spritePage{Sprites: convert(page.Machines, a.toSprite), counts: total, Org: total}
 	if n := len(page.Machines); page.More && n > 0 {
 		answer.HasMore, answer.Next = true, base64.RawURLEncoding.EncodeToString([]byte(page.Machines[n-1].Name))
