@@ -196,5 +196,5 @@ func (a *api) serviceLogs(w http.ResponseWriter, r request) error {
 	open := func(g *guest.Client, ctx context.Context, name string, follow time.Duration) (*guest.ServiceFeed, error) {
 		return g.ServiceLogs(ctx, name, lines, follow)
 	}
-	return a.streamService(w, r, serviceStream{open: open, span: follow, attached: follow > defaultServiceFollow})
+	return a.streamService(w, r, serviceStream{open: open, span: follow, attached: follow > 0})
 }
