@@ -171,3 +171,61 @@ func TestSweepKeepsOnlyWhatIsNamed(t *testing.T) {
 	wantFile(t, pool.Path(disk.Snapshots, "kept/memory"), []byte("pages"))
 	wantFile(t, pool.Path(disk.Disks, "other"), nil)
 }
+
+func TestDisksOfEveryFormatGrow(t *testing.T) {
+	pool, ctx := roosttest.Pool(t), t.Context()
+	must(t, pool.NewDisk(ctx, "new", 128<<20), pool.NewDisk(ctx, "old", 128<<20))
+	tree := t.TempDir()
+	must(t, os.Mkdir(tree+"/upper", 0o755), os.Mkdir(tree+"/work", 0o700),
+		// As the first release formatted them.
+		exec.Command("mkfs.ext4", "-qF", "-T", "default", "-b", "4096", "-m", "0", "-O", "sparse_super2,^resize_inode", "-J", "size=8",
+			"-E", "num_backup_sb=0,packed_meta_blocks=1,lazy_itable_init=1,lazy_journal_init=1", "-d", tree, pool.Path(disk.Disks, "old")).Run())
+	data := make([]byte, 64<<20)
+	rand.Read(data)
+	for _, id := range []string{"new", "old"} {
+		if grows, err := pool.GrowsMounted(id); err != nil || grows != (id == "new") {
+			t.Errorf("GrowsMounted(%s) = %v, %v", id, grows, err)
+		}
+		// The clone has a journal to replay, as after a power cut.
+		o, cut := mount(t, pool, id), id+"-cut"
+		must(t, put(o, "data", data), o.Sync(), pool.CloneDisk(id, cut), pool.GrowDisk(ctx, cut, 64<<30))
+		grown := mount(t, pool, cut)
+		wantFile(t, filepath.Join(grown.Root(), "data"), data)
+		var st unix.Statfs_t
+		if must(t, unix.Statfs(grown.Root(), &st)); int64(st.Blocks)*st.Bsize < 56<<30 {
+			t.Errorf("%s has grown to %d bytes", id, int64(st.Blocks)*st.Bsize)
+		}
+	}
+}
+
+func TestAFailedGrowthLeavesTheDisk(t *testing.T) {
+	pool, junk := roosttest.Pool(t), bytes.Repeat([]byte("no filesystem"), 1<<16)
+	must(t, os.WriteFile(pool.Path(disk.Disks, "junk"), junk, 0o600))
+	if err := pool.GrowDisk(t.Context(), "junk", 1<<30); err == nil {
+		t.Error("it grew")
+	}
+	wantFile(t, pool.Path(disk.Disks, "junk"), junk)
+	if ids, err := pool.List(disk.Disks); err != nil || len(ids) != 1 {
+		t.Errorf("the pool holds %q, %v", ids, err)
+	}
+}
+
+// Growing needs a capability that the host may withhold. Without it the disk must
+// stay as it was.
+func TestAMountedDiskGrowsWhereTheHostAllows(t *testing.T) {
+	pool := roosttest.Pool(t)
+	must(t, pool.NewDisk(t.Context(), "disk", 128<<20))
+	o := mount(t, pool, "disk")
+	must(t, put(o, "note", []byte("kept")), pool.Extend("disk", 64<<30))
+	var capabilities [2]unix.CapUserData
+	must(t, unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0]))
+	allowed := capabilities[0].Effective&(1<<unix.CAP_SYS_RESOURCE) != 0
+
+	err := o.Grow(64 << 30)
+	var st unix.Statfs_t
+	must(t, unix.Statfs(o.Root(), &st))
+	if grown := int64(st.Blocks)*st.Bsize > 56<<30; grown != allowed || (err == nil) != allowed {
+		t.Errorf("allowed is %v, but grown is %v and the error %v", allowed, grown, err)
+	}
+	wantFile(t, filepath.Join(o.Root(), "note"), []byte("kept"))
+}

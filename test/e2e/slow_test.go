@@ -157,3 +157,21 @@ func TestSlowAFullHostPausesTheWriterAndLosesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestSlowCheckpointsMadeAtSleepGiveWayOnAFullHost(t *testing.T) {
+	dir, _ := smallHost(t)
+	s := newSite(t, roosttest.Options{Isolation: "gvisor", Data: dir})
+	b := s.create("web")
+	named := b.checkpoint(client.CheckpointOptions{})
+	const fill = "dd if=/dev/zero of=big bs=4M count=320 oflag=direct conv=fsync status=none"
+	b.sh(fill)
+	b.pause()
+	b.wantCheckpoints(named, "auto-1")
+	b.sh("rm big; sync; " + fill)
+	await(t, "the checkpoint to go", func() bool { return b.hasEvent("out_of_space") })
+	b.wantCheckpoints(named)
+	await(t, "its room to come back", func() bool {
+		_, err := b.CreateCheckpoint(b.ctx(), client.CheckpointOptions{})
+		return err == nil
+	})
+}
