@@ -18,9 +18,9 @@ const (
 // mountFile mounts a filesystem image through a loop device that goes away with
 // the mount.
 func mountFile(ctx context.Context, path, target, fstype string, flags uintptr, options string) error {
-	mode, loopFlags := os.O_RDWR, uint32(unix.LO_FLAGS_AUTOCLEAR|unix.LO_FLAGS_DIRECT_IO)
+	mode := os.O_RDWR
 	if flags&unix.MS_RDONLY != 0 {
-		mode, loopFlags = os.O_RDONLY, loopFlags|unix.LO_FLAGS_READ_ONLY
+		mode = os.O_RDONLY
 	}
 	file, err := os.OpenFile(path, mode, 0)
 	if err != nil {
@@ -32,7 +32,12 @@ func mountFile(ctx context.Context, path, target, fstype string, flags uintptr, 
 			return err
 		}
 	}
-	loop, err := attachLoop(file, loopFlags)
+	return mountOpenFile(file, target, fstype, flags, options)
+}
+
+// mountOpenFile gives the kernel a device that is writable only if file is.
+func mountOpenFile(file *os.File, target, fstype string, flags uintptr, options string) error {
+	loop, err := attachLoop(file, unix.LO_FLAGS_AUTOCLEAR|unix.LO_FLAGS_DIRECT_IO)
 	if err != nil {
 		return err
 	}
@@ -41,7 +46,7 @@ func mountFile(ctx context.Context, path, target, fstype string, flags uintptr, 
 		return err
 	}
 	if err := unix.Mount(loop.Name(), target, fstype, flags|unix.MS_NODEV|unix.MS_NOSUID|unix.MS_NOATIME, options); err != nil {
-		return fmt.Errorf("mount %s as %s: %w", path, fstype, err)
+		return fmt.Errorf("mount %s as %s: %w", file.Name(), fstype, err)
 	}
 	return nil
 }

@@ -36,6 +36,16 @@ func Mount(lower, disk, target string, flags uintptr) error {
 	return nil
 }
 
+// MountToRead is Mount for a disk that is mounted read-only. The overlay does not
+// need the mounts of its layers to stay in place.
+func MountToRead(lower, disk, target string) error {
+	options := fmt.Sprintf("lowerdir=%s:%s,redirect_dir=follow,index=off,metacopy=off", filepath.Join(disk, UpperDir), lower)
+	if err := unix.Mount("overlay", target, "overlay", unix.MS_RDONLY|unix.MS_NODEV|unix.MS_NOSUID|unix.MS_NOATIME, options); err != nil {
+		return fmt.Errorf("mount the overlay: %w", err)
+	}
+	return nil
+}
+
 // DeviceOf names the block device that path is on, such as "loop3" or "vdb".
 func DeviceOf(path string) (string, error) {
 	var st unix.Stat_t
