@@ -10,9 +10,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/agent/proc"
+	"github.com/roostvm/roost/internal/agent/views"
+	"github.com/roostvm/roost/internal/wire"
 )
 
-const cgroupRoot = "/sys/fs/cgroup"
+const (
+	cgroupRoot = "/sys/fs/cgroup"
+	// hostViews is where the gvisor driver shows the checkpoints, to root alone.
+	hostViews = "/.roost/link/checkpoints"
+)
 
 func mount(fstype, target, options string) error {
 	if err := os.MkdirAll(target, 0o755); err != nil {
@@ -31,6 +37,7 @@ func (s *System) setUpUnified() error {
 	}
 	cgroups, err := proc.NewUnifiedCgroups(cgroupRoot)
 	s.Spawner = proc.NewSpawner(s.reaper, cgroups)
+	s.Spawner.BeforeFork = views.Preload
 	s.limit = func(memoryBytes int64, processes int) error {
 		memoryBytes = min(cmp.Or(memoryBytes, math.MaxInt64), commandMemory())
 		return errors.Join(cgroups.LimitProcesses(processes), cgroups.LimitMemory(memoryBytes), allowThreads(processes))
@@ -76,5 +83,16 @@ func mountScratch(boundary Boundary) error {
 	// runsc puts a tmpfs on /tmp if that is empty, and gives its own no bound.
 	_ = unix.Unmount("/tmp", unix.MNT_DETACH)
 	_ = unix.Unmount("/dev/shm", unix.MNT_DETACH)
-	return errors.Join(err, mount("tmpfs", "/dev/shm", fmt.Sprintf("mode=1777,size=%d", total/2)))
+	return errors.Join(err, mount("tmpfs", "/dev/shm", fmt.Sprintf("mode=1777,size=%d", total/2)), bindViews())
+}
+
+// bindViews is the agent's job and not runsc's, so that a failure costs no boot.
+func bindViews() error {
+	if err := os.MkdirAll(wire.ViewsDir, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(hostViews, wire.ViewsDir, "", unix.MS_BIND, ""); err != nil {
+		return fmt.Errorf("mount %s: %w", wire.ViewsDir, err)
+	}
+	return nil
 }

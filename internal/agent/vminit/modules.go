@@ -31,20 +31,36 @@ func loadBootModules() error {
 		return err
 	}
 	for _, module := range modules {
-		if err := loadModule(filepath.Join(dir, module.Name())); err != nil {
+		if err := loadModule(filepath.Join(dir, module.Name()), 0); err != nil {
 			return fmt.Errorf("load module %s: %w", module.Name(), err)
 		}
 	}
 	return os.RemoveAll(dir) // the initramfs is memory
 }
 
-func loadModule(path string) error {
+// LoadModule loads a module that needs no other, unless the kernel has it. The name
+// is its place in the kernel's source, such as "drivers/block/nbd".
+func LoadModule(name string) error {
+	if _, err := os.Stat("/sys/module/" + filepath.Base(name) + "/initstate"); err == nil {
+		return nil
+	}
+	dir, err := modulesDir()
+	if err == nil {
+		err = loadModule(filepath.Join(dir, "kernel", name+".ko.xz"), unix.MODULE_INIT_COMPRESSED_FILE)
+	}
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		return fmt.Errorf("load module %s: %w", name, err)
+	}
+	return nil
+}
+
+func loadModule(path string, flags int) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return unix.FinitModule(int(file.Fd()), "", 0)
+	return unix.FinitModule(int(file.Fd()), "", flags)
 }
 
 // modulesDir is where programs look for the running kernel's modules.

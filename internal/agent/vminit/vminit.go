@@ -67,6 +67,12 @@ func Boot() (port string, err error) {
 	return awaitPort()
 }
 
+// Device returns the path of the block device with one of the serial numbers.
+func Device(serial string) (string, error) {
+	disks, err := findDisks()
+	return disks[serial], err
+}
+
 // findDisks maps serial numbers to device paths.
 func findDisks() (map[string]string, error) {
 	devices, err := os.ReadDir("/sys/block")

@@ -1,0 +1,86 @@
+package views
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/agent/vminit"
+	"github.com/roostvm/roost/internal/overlay"
+	"github.com/roostvm/roost/internal/treediff"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+// withLayers calls f with the paths at which the image and the disks are mounted.
+// Afterwards each filesystem lasts only for as long as something uses it.
+func (l *Lender) withLayers(disks []wire.Disk, f func(image string, disks []string) error) error {
+	device, err := vminit.Device(vminit.ImageSerial)
+	if err != nil {
+		return err
+	}
+	image, err := mountAside(device, "erofs")
+	if err != nil {
+		return err
+	}
+	defer removeAside(image)
+	paths := make([]string, len(disks))
+	for i, disk := range disks {
+		if paths[i], err = l.mountDisk(disk); err != nil {
+			return err
+		}
+		defer removeAside(paths[i])
+	}
+	return f(image, paths)
+}
+
+func (l *Lender) mountDisk(disk wire.Disk) (string, error) {
+	device, err := attach(newScratchDisk("/", func(p []byte, offset int64) error { return l.readAt(disk.Key, p, offset) }), disk.Size)
+	if err != nil {
+		return "", err
+	}
+	defer device.Close()
+	return mountAside(device.Name(), "ext4")
+}
+
+// mountAside mounts a device read-only in a new directory that only root can reach.
+func mountAside(device, fstype string) (string, error) {
+	private, err := os.MkdirTemp("/dev", ".roost")
+	if err != nil {
+		return "", err
+	}
+	target := filepath.Join(private, "mount")
+	if err = os.Mkdir(target, 0o700); err == nil {
+		err = unix.Mount(device, target, fstype, unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, "")
+	}
+	if err != nil {
+		removeAside(target)
+		return "", fmt.Errorf("mount %s: %w", device, err)
+	}
+	return target, nil
+}
+
+// removeAside undoes as much as mountAside did.
+func removeAside(target string) {
+	_, _, _ = unix.Unmount(target, unix.MNT_DETACH), os.Remove(target), os.Remove(filepath.Dir(target))
+}
+
+// Diff compares two lent disks on the guest's image.
+func (l *Lender) Diff(diff wire.Diff, emit func(treediff.Change) error) error {
+	return l.withLayers([]wire.Disk{diff.From, diff.To}, func(image string, disks []string) error {
+		base, baseErr := os.Open(image)
+		defer base.Close()
+		from, fromErr := os.Open(filepath.Join(disks[0], overlay.UpperDir))
+		defer from.Close()
+		to, toErr := os.Open(filepath.Join(disks[1], overlay.UpperDir))
+		defer to.Close()
+		if err := errors.Join(baseErr, fromErr, toErr); err != nil {
+			return err
+		}
+		options := treediff.Options{Under: string(diff.Under), Settled: diff.Settled}
+		return treediff.Compare(context.Background(), treediff.Layers{Base: base, From: from, To: to}, options, emit)
+	})
+}
