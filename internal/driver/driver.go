@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 
 	"github.com/roostvm/roost/internal/cgroup"
 )
@@ -54,13 +55,20 @@ type Spec struct {
 	// UID is an unprivileged user and group id that no other machine has.
 	UID int
 
-	// RunDir is an empty directory with a short path, for sockets, pid files and
-	// logs. It does not survive a host reboot.
+	// RunDir is a directory with a short path, for sockets, pid files and logs. It
+	// holds only ViewsDir, and does not survive a host reboot.
 	RunDir string
 	// StateDir is an empty directory on the filesystem that holds the snapshots,
 	// so that their files can be linked or reflinked into it.
 	StateDir string
 }
+
+// SharedDir is a directory that a guest whose host mounts its root sees read-only.
+func (s Spec) SharedDir() string { return filepath.Join(s.RunDir, "link") }
+
+// ViewsDir is where the caller may put a shared mount before Start. The guest then
+// sees whatever is mounted in it, at wire.ViewsDir.
+func (s Spec) ViewsDir() string { return filepath.Join(s.SharedDir(), "checkpoints") }
 
 // Driver runs machines behind one kind of boundary. Runtimes outlive the
 // process that started them.

@@ -45,8 +45,6 @@ func (f files) path(name string) string { return filepath.Join(string(f), name) 
 
 func (f files) state() string     { return f.path("runsc") }
 func (f files) control() string   { return f.path("runsc/runsc-" + container + ".sock") }
-func (f files) linkDir() string   { return f.path("link") }
-func (f files) link() string      { return f.path("link/link.sock") }
 func (f files) errorLog() string  { return f.path("error.log") }
 func (f files) panicLog() string  { return f.path("panic.log") }
 func (f files) launcher() string  { return f.path("launcher.process") }
@@ -71,7 +69,7 @@ func writeBundle(spec driver.Spec) error {
 			{Destination: "/proc", Type: "proc", Source: "proc"},
 			{Destination: "/sys", Type: "sysfs", Source: "sysfs"},
 			{Destination: guestAgent, Type: "bind", Source: spec.Agent, Options: []string{"bind", "ro"}},
-			{Destination: guestLink, Type: "bind", Source: files(spec.RunDir).linkDir(), Options: []string{"bind", "ro"}},
+			{Destination: guestLink, Type: "bind", Source: spec.SharedDir(), Options: []string{"rbind", "rslave", "ro", "nosuid"}},
 		},
 		Linux: &specs.Linux{
 			CgroupsPath: spec.Cgroup.Path(),

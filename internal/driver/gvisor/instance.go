@@ -34,14 +34,14 @@ type instance struct {
 
 // newInstance opens the socket that the agent dials.
 func newInstance(spec driver.Spec) (*instance, error) {
-	f := files(spec.RunDir)
-	if err := os.MkdirAll(f.linkDir(), 0o700); err != nil {
+	f, socket := files(spec.RunDir), filepath.Join(spec.SharedDir(), "link.sock")
+	if err := os.MkdirAll(spec.SharedDir(), 0o700); err != nil {
 		return nil, err
 	}
-	if err := os.Remove(f.link()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: f.link()})
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
 	if err != nil {
 		return nil, err
 	}
