@@ -36,8 +36,12 @@ type run struct {
 	boundary Boundary
 	spec     driver.Spec
 	overlay  disk.Overlay
+	views    disk.Views
 	gateway  *network.Gateway
 	instance driver.Instance
+
+	// mounting counts the views that are being mounted beside the start.
+	mounting sync.WaitGroup
 
 	released    chan struct{}
 	releaseOnce sync.Once
@@ -60,13 +64,15 @@ func (mg *Manager) runsDir() string { return filepath.Join(mg.cfg.RunDir, "machi
 // runNamed stands for whatever the host has under that name.
 func (mg *Manager) runNamed(name string) *run {
 	dir := filepath.Join(mg.runsDir(), name)
-	return &run{
+	r := &run{
 		mg: mg, name: name, overlay: disk.Overlay(dir), released: make(chan struct{}), interrupt: make(chan struct{}),
 		spec: driver.Spec{
 			ID: name, Cgroup: mg.cfg.Cgroup.Child(name),
 			RunDir: filepath.Join(dir, "d"), StateDir: mg.cfg.Pool.Path(disk.Runtimes, name),
 		},
 	}
+	r.views = disk.Views{Shared: r.spec.ViewsDir(), Work: filepath.Join(dir, "views"), Links: filepath.Join(r.spec.StateDir, "views")}
+	return r
 }
 
 // runFor describes the run that row names. It touches nothing.
@@ -95,7 +101,7 @@ func (r *run) connect(open func(network.Spec) (*network.Gateway, error), onData 
 
 // provision makes all that the driver needs. Call end after a failure too.
 func (r *run) provision(ctx context.Context, onData func()) error {
-	if err := errors.Join(os.MkdirAll(r.spec.RunDir, 0o700), os.Mkdir(r.spec.StateDir, 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(r.spec.RunDir, 0o700), os.MkdirAll(r.spec.StateDir, 0o700)); err != nil {
 		return err
 	}
 	var steps errgroup.Group
@@ -109,6 +115,9 @@ func (r *run) provision(ctx context.Context, onData func()) error {
 			}
 			return r.overlay.Mount(ctx, base, r.spec.Disk)
 		})
+		if err := r.views.Create(); err != nil {
+			r.mg.cfg.Log.Error("cannot show the checkpoints inside the machine", "run", r.name, "error", err)
+		}
 	}
 	return steps.Wait()
 }
@@ -156,13 +165,14 @@ func (r *run) letGo() (err error) {
 func (r *run) end(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, runtimeTimeout)
 	defer cancel()
+	r.mounting.Wait()
 	errs := []error{r.overlay.Thaw()} // a task that waits on a frozen filesystem cannot be killed
 	if r.instance != nil {
 		errs = append(errs, r.instance.Kill(ctx))
 	}
 	errs = append(errs, r.spec.Cgroup.Kill(ctx), r.letGo(), r.spec.Cgroup.Remove(), r.mg.cfg.Pool.Remove(disk.Runtimes, r.name))
 	// Removing the directory with the disk still mounted in it would empty the disk.
-	unmounted := errors.Join(r.overlay.Unmount(), network.Remove(r.dir()))
+	unmounted := errors.Join(r.views.Unmount(), r.overlay.Unmount(), network.Remove(r.dir()))
 	if unmounted == nil {
 		unmounted = os.RemoveAll(r.dir())
 	}
