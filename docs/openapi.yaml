@@ -1118,6 +1118,25 @@ paths:
       responses:
         "204": {description: It has ended.}
         default: {$ref: "#/components/responses/Error"}
+  /v1/sprites/{name}/checkpoints/{id}/diff:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/checkpoint"
+    get:
+      operationId: diffCheckpoint
+      tags: [checkpoints]
+      summary: List the paths that changed since a checkpoint, without waking the machine
+      parameters:
+        - {name: to, in: query, description: "Another checkpoint. By default `Current`, the machine as it is now.", schema: {type: string}}
+        - {name: path, in: query, description: "An absolute path. Only it and what is below it are compared.", schema: {type: string}}
+        - {name: limit, in: query, description: "The most changes to list; 0 means the maximum.", schema: {type: integer, minimum: 0, maximum: 100000}}
+      responses:
+        "200":
+          description: The changes, with each directory before what is in it.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Diff"}
+        default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
@@ -1533,3 +1552,20 @@ components:
         link: {type: string, description: The URL with the secret. Only the answer that made the share has it.}
         created_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time}
+    Diff:
+      type: object
+      required: [from, to, changes, truncated]
+      properties:
+        from: {type: string}
+        to: {type: string}
+        changes:
+          type: array
+          items:
+            type: object
+            required: [path, change, type]
+            properties:
+              path: {type: string}
+              raw_path: {type: string, format: byte, description: "The exact path, given only if it is not UTF-8."}
+              change: {type: string, enum: [added, modified, deleted]}
+              type: {type: string, enum: [file, directory, symlink, other]}
+        truncated: {type: boolean, description: There are more changes than are listed.}

@@ -1,3 +1,48 @@
 package sprites
 
-func (a *api) viewRoutes() []route { return nil }
+import (
+	"net/http"
+	"unicode/utf8"
+
+	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/treediff"
+)
+
+func (a *api) viewRoutes() []route {
+	return []route{{http.MethodGet, one + "/checkpoints/{id}/diff", a.diffCheckpoint}}
+}
+
+type pathChange struct {
+	Path string `json:"path"`
+	// RawPath is there for a path that a JSON string cannot hold.
+	RawPath []byte        `json:"raw_path,omitempty"`
+	Kind    treediff.Kind `json:"change"`
+	Type    treediff.Type `json:"type"`
+}
+
+func toPathChange(c treediff.Change) pathChange {
+	change := pathChange{Path: c.Path, Kind: c.Kind, Type: c.Type}
+	if !utf8.ValidString(c.Path) {
+		change.RawPath = []byte(c.Path)
+	}
+	return change
+}
+
+func (a *api) diffCheckpoint(w http.ResponseWriter, r request) error {
+	p := parseParams(r.URL.RawQuery)
+	opts := machine.DiffOptions{From: r.PathValue("id"), To: p.Get("to"), Path: p.Get("path"), Limit: int(p.count("limit", machine.MaxChanges))}
+	if p.err != nil {
+		return p.err
+	}
+	diff, err := a.Machines.Diff(r.Context(), r.ref(), opts)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, struct {
+		From      string       `json:"from"`
+		To        string       `json:"to"`
+		Changes   []pathChange `json:"changes"`
+		Truncated bool         `json:"truncated"`
+	}{diff.From, diff.To, convert(diff.Changes, toPathChange), diff.Truncated})
+	return nil
+}
