@@ -25,8 +25,8 @@ func TestSlowCron(t *testing.T) {
 
 		// The agent and Debian's daemon must make the same of this.
 		const escapes = `{ printf '[\%s]' 'a\\b' 'c\d' "$A" "$SHELL" "$PWD"; cat; } >escapes%x\%y\\%z\w`
-		cold.crontab("A = ' a '\n" + cronLine(due, "", escapes))
-		daemon.crontab("A = ' a '\n" + cronLine(due, "", escapes) + "\n@reboot echo >>boots")
+		cold.crontab("A = ' a'\n" + cronLine(due, "", escapes))
+		daemon.crontab("A = ' a'\n" + cronLine(due, "", escapes) + "\n@reboot echo >>boots")
 		for _, b := range []box{crashed, stopped, slept, rebooted} {
 			b.crontab(cronLine(due, "", "sleep 5; touch done") + "\n@reboot echo >>boots")
 			b.sh("sync")

@@ -129,7 +129,7 @@ func cutWords(s string, n int) (words []string, rest string) {
 var (
 	beforePercent  = regexp.MustCompile(`^(\\.|[^%])*`)
 	commandEscapes = strings.NewReplacer(`\\`, `\`, `\%`, "%")
-	inputEscapes   = strings.NewReplacer(`\\`, `\\`, `\%`, "%", "%", "\n")
+	inputEscapes   = strings.NewReplacer(`\%`, "%", "%", "\n")
 )
 
 // splitInput applies cron's rule for "%": the first ends the command, and what

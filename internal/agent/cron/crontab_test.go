@@ -73,6 +73,7 @@ func TestPercentSigns(t *testing.T) {
 		`cat%a%%b\%c\n`:     {"cat", "a\n\nb%c\\n\n"},
 		`cat%a%`:            {"cat", "a\n"},
 		`cat%`:              {"cat", ""},
+		`cat%a\\%b`:         {"cat", "a\\%b\n"},
 		`printf 'a\n' \\%b`: {`printf 'a\n' \`, "b\n"},
 		`echo \`:            {`echo \`, ""},
 	} {
