@@ -63,7 +63,7 @@ func newRoot(options Options) *cobra.Command {
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 
 	addGroup(root, "Machines", slices.Concat([]*cobra.Command{createCommand(), listCommand(), infoCommand(), eventsCommand()},
-		useCommands(), settingCommands(), []*cobra.Command{destroyCommand()})...)
+		useCommands(), settingCommands(), insideCommands(), []*cobra.Command{destroyCommand()})...)
 	addGroup(root, "Work in a machine", execCommand(), consoleCommand(), sessionsCommand(), attachCommand(), killCommand(), cpCommand())
 	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
