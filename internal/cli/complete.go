@@ -91,6 +91,11 @@ func (c completer) within(machine, operand string) (found []string) {
 		for _, checkpoint := range checkpoints {
 			found = append(found, cobra.CompletionWithDesc(checkpoint.ID, strings.TrimSpace(formatAge(checkpoint.Created)+" "+plain(checkpoint.Comment))))
 		}
+	case operand == "SERVICE" && c.hasMemory(m):
+		services, _ := m.Services(c.ctx)
+		for _, s := range services {
+			found = append(found, cobra.CompletionWithDesc(s.Name, plain(string(s.State.Status))))
+		}
 	case operand == "ID" && c.hasMemory(m):
 		sessions, _ := m.Sessions(c.ctx)
 		for _, s := range sessions {

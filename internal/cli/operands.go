@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -108,12 +107,15 @@ func withSelection(cmd *cobra.Command, args []string, refusal error) ([]string, 
 	return append([]string{s.Machine}, args...), nil
 }
 
-var checkpointID = regexp.MustCompile(`^(v|auto-)\d+$`)
+var (
+	portLike     = regexp.MustCompile(`^\d|:`)
+	checkpointID = regexp.MustCompile(`^(v|auto-)\d+$`)
+)
 
 // mayNotBeAName reports whether a first argument looks like what follows NAME: a
 // port, say, or a checkpoint.
 func mayNotBeAName(o operands, arg string) bool {
-	return arg != "" && unicode.IsDigit(rune(arg[0])) || o.at(1) == "CHECKPOINT" && checkpointID.MatchString(arg)
+	return portLike.MatchString(arg) || o.at(1) == "CHECKPOINT" && checkpointID.MatchString(arg)
 }
 
 // mayExist is false only if there is surely no machine of that name.
