@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -48,7 +49,7 @@ func (p *Pool) GrowDisk(ctx context.Context, id string, size int64) (err error) 
 		return err
 	}
 	// The new inode tables are holes, and need no zeros written.
-	if err := run(ctx, "env", "RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1", "resize2fs", p.Path(Disks, clone)); err != nil {
+	if err := run(ctx, "env", "RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1", "resize2fs", p.Path(Disks, clone), strconv.FormatInt(size/blockSize, 10)); err != nil {
 		return err
 	}
 	if err := p.Sync(Disks, clone); err != nil {

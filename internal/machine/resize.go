@@ -152,7 +152,7 @@ func (m *machine) growMounted(ctx context.Context, l launched) store.Machine {
 	device, virtual := l.run.instance.(driver.DiskDevice)
 	err := pool.Extend(row.Disk, size)
 	if err == nil && virtual {
-		err = l.run.ask(ctx, syncTimeout, func(ctx context.Context) error {
+		err = l.run.ask(ctx, memoryTimeout, func(ctx context.Context) error {
 			if err := device.GrowDisk(ctx, size); err != nil {
 				return err
 			}
