@@ -95,6 +95,7 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		return l, err
 	}
 	l.row.SavedStamp = l.run.firstStamp(ctx, row.SavedStamp)
+	m.openViews(ctx, l.run, snapshot)
 	if p.beforeGuest != nil {
 		if err := p.beforeGuest(l.row); err != nil {
 			return l, err
@@ -204,6 +205,7 @@ func (m *machine) take(l launched) {
 	if fresh {
 		m.mg.spawn(func() { m.serveInside(l.link) })
 		m.mg.spawn(func() { m.followAlarms(l.link) })
+		m.mg.spawn(func() { m.lendCheckpoints(l.link) })
 	}
 	m.mg.spawn(func() {
 		select {

@@ -112,7 +112,10 @@ func (r *run) save(ctx context.Context, snapshot string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	return call(ctx, memoryTimeout, func(ctx context.Context) error { return r.instance.Snapshot(ctx, dir) })
+	if err := call(ctx, memoryTimeout, func(ctx context.Context) error { return r.instance.Snapshot(ctx, dir) }); err != nil {
+		return err
+	}
+	return r.keepViews(dir)
 }
 
 // memoryInUse bounds what a snapshot of the run would add to the pool.
