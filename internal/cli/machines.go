@@ -109,6 +109,10 @@ func infoCommand() *cobra.Command {
 }
 
 func infoRows(info client.MachineInfo) [][]string {
+	var nextCron string
+	if !info.NextWake.IsZero() {
+		nextCron = formatTime(info.NextWake)
+	}
 	rows := [][]string{
 		{"Name:", info.Name},
 		{"State:", string(info.State)},
@@ -121,6 +125,7 @@ func infoRows(info client.MachineInfo) [][]string {
 		{"Process limit:", strconv.Itoa(info.Processes)},
 		{"Variables:", strings.Join(slices.Sorted(maps.Keys(info.Env)), ", ")}, // the values may be secrets
 		{"Labels:", strings.Join(info.Labels, ", ")},
+		{"Next cron run:", nextCron},
 		{"Forked from:", info.Parent},
 		{"Created:", formatTime(info.Created)},
 		{"ID:", info.ID},
