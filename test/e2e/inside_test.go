@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -197,7 +196,13 @@ func insideTasks(t *testing.T, b box) {
 	b.wantTasks("a", "b")
 	b.sh("sprite-env tasks delete b")
 
+	// The server has this request in hand when the fork comes, so the copy must not run it too.
+	b.detach(`perl -MIO::Socket::UNIX -e '$| = 1; $s = IO::Socket::UNIX->new("/.sprite/api.sock") or die $!;
+		print $s "POST /v1/tasks HTTP/1.1\r\nHost: sprite\r\nExpect: 100-continue\r\nContent-Length: 99\r\n\r\n";
+		print while <$s>' >/dev/shm/overtaken`)
+	b.want(awaitLine("/dev/shm/overtaken"), "HTTP/1.1 100 Continue")
 	child := b.fork("outside")
+	child.want(`until grep message /dev/shm/overtaken >/dev/null; do sleep 0.1; done; grep -o '410 Gone' /dev/shm/overtaken`, "410 Gone")
 	child.wantTasks()
 	child.sh("sprite-env tasks set own")
 	child.wantTasks("own")
@@ -266,13 +271,13 @@ func insideForks(t *testing.T, b box) {
 	if got := third.sh(awaitLine("/dev/shm/raced")); !strings.Contains(got, `"role":"copy"`) || !strings.Contains(got, `"`+third.Name()+`"`) || !strings.HasSuffix(got, "\n0") {
 		t.Errorf("%s was told %q", third.Name(), got)
 	}
-	third.wantFromSocket(socketCall{"POST", "/v1/fork", `{"names":["c"]}`, http.StatusTooManyRequests, `"error":"concurrent_sprite_limit_exceeded"`})
+	third.wantFromSocket(socketCall{"POST", "/v1/fork", `{"names":["c"]}`, 429, `"error":"concurrent_sprite_limit_exceeded"`})
 
 	// There is room again, until the owner lowers the first machine's limit.
 	must(t, third.Destroy(b.ctx()))
 	_, err := b.SetAllowance(b.ctx(), client.Allowance{SelfForks: new(1)})
 	must(t, err)
-	a.wantFromSocket(socketCall{"POST", "/v1/fork", `{"names":["c"]}`, http.StatusTooManyRequests, `"limit":1,"current_count":1`})
+	a.wantFromSocket(socketCall{"POST", "/v1/fork", `{"names":["c"]}`, 429, `"limit":1,"current_count":1`})
 	must(t, a.Destroy(b.ctx()))
 }
 
