@@ -21,7 +21,8 @@ func (s *Server) insidePart() part {
 		prepared: func(_ wire.Prepare, how arrival) {
 			if how == copied {
 				socket.NoteCopy()
-			} else if how == booted {
+			}
+			if how == booted {
 				if err := socket.Listen(s.config.Root + apisock.Path); err != nil {
 					log.Printf("listen on the API socket: %v", err)
 				}
@@ -33,22 +34,24 @@ func (s *Server) insidePart() part {
 // relayCaller gives the call to the socket's next client, unless it ends first.
 func (c *call) relayCaller(socket *apisock.Socket) {
 	// A call outlasts a host that has died, so only its word shows that one is there.
-	taken := make(chan error, 1)
+	var lost error
+	heard := make(chan struct{})
 	go func() {
-		_, err := c.messages.Next()
-		taken <- err
+		defer close(heard)
+		_, lost = c.messages.Next()
 	}()
 	offer := func(caller wire.Caller) (wire.Duplex, error) {
 		if err := c.reply(caller, nil); err != nil {
 			return nil, err
 		}
-		return wire.NewPipe(c.conn), <-taken
+		<-heard
+		return wire.NewPipe(c.conn), lost
 	}
 	for offered := false; !offered; {
 		select {
 		case client := <-socket.Waiting():
 			offered = client.Relay(offer)
-		case <-taken:
+		case <-heard:
 			return
 		}
 	}
