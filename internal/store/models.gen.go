@@ -91,6 +91,14 @@ type Organization struct {
 	Name string
 }
 
+type PublishedPort struct {
+	Machine     string
+	HostAddress string
+	HostPort    int64
+	Port        int64
+	CreatedAt   int64
+}
+
 type Task struct {
 	Machine   string
 	BootID    string

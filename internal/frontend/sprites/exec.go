@@ -31,6 +31,7 @@ type execQuery struct {
 	attach  wire.Attach
 	stdin   *bool // nil means yes with a terminal and no without
 	detach  bool
+	ports   bool // the client is told of the command's ports
 }
 
 func (q execQuery) wantsStdin(tty bool) bool {
@@ -52,6 +53,8 @@ func parseExecQuery(p *params) (execQuery, error) {
 		attach:  wire.Attach{Client: p.Get("attachment")},
 		detach:  p.flag("detach", false),
 	}
+	// Watching costs the guest a poll, and roost's own client has no use for it.
+	q.ports = p.flag("ports", q.attach.Client == "")
 	if p.Get("stdin") != "" {
 		q.stdin = new(p.flag("stdin", false))
 	}

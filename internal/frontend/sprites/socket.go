@@ -96,7 +96,15 @@ func (a *api) serveSocket(w http.ResponseWriter, r request, cmd *attached, q exe
 
 	in := newInbox(s, q.wantsStdin(s.tty))
 	workers.Go(func() { in.run(connected, stop) })
-	exit, err := s.relay(connected, following, q.session == "")
+	relaying, relayed := context.WithCancel(following)
+	exit, err := guest.Event{}, s.writeJSON(connected, newSessionInfoMessage(cmd.Info(), q.session == ""))
+	if err == nil {
+		if q.ports {
+			workers.Go(func() { s.announcePorts(connected, relaying) })
+		}
+		exit, err = s.relay(connected, following)
+	}
+	relayed()
 	if errors.Is(err, errClientGone) {
 		// A write also fails when the client has taken its leave, which only the
 		// reader can tell, and whose last input may still be on its way.
@@ -124,8 +132,8 @@ func (s *socket) release(cause error) {
 }
 
 // relay sends the command's output and returns its exit.
-func (s *socket) relay(connected, following context.Context, owner bool) (guest.Event, error) {
-	err := s.writeJSON(connected, newSessionInfoMessage(s.cmd.Info(), owner))
+func (s *socket) relay(connected, following context.Context) (guest.Event, error) {
+	var err error
 	for err == nil {
 		quiet, cancel := context.WithDeadline(following, s.lastWrite.Add(keepalivePeriod))
 		var event guest.Event
@@ -207,13 +215,40 @@ func (s *socket) writeJSON(ctx context.Context, v any) error {
 }
 
 func (s *socket) write(ctx context.Context, kind websocket.MessageType, data []byte) error {
-	s.writing <- struct{}{}
+	select {
+	case s.writing <- struct{}{}:
+	case <-ctx.Done():
+		return errClientGone
+	}
 	defer func() { <-s.writing }()
 	if s.conn.Write(ctx, kind, data) != nil {
 		return errClientGone
 	}
 	s.lastWrite = time.Now()
 	return nil
+}
+
+// writeAside writes from beside the relay, and never once that has ended: nothing
+// may follow the exit.
+func (s *socket) writeAside(connected, relaying context.Context, v any) error {
+	select {
+	case s.writing <- struct{}{}:
+		defer func() { <-s.writing }()
+	case <-relaying.Done():
+	}
+	if err := relaying.Err(); err != nil {
+		return err
+	}
+	return writeText(connected, s.conn, v)
+}
+
+// writeText writes a text message.
+func writeText(ctx context.Context, conn *websocket.Conn, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return conn.Write(ctx, websocket.MessageText, data)
 }
 
 // canPong passes over the ping of a client that has stopped reading. A pong could
