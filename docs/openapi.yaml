@@ -929,6 +929,107 @@ paths:
                 properties:
                   tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/sprites/{name}/proxy:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: proxy
+      tags: [ports]
+      summary: Make a TCP connection from inside a machine, over a WebSocket
+      responses:
+        "101":
+          description: A WebSocket. docs/ports.md describes its messages.
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/ports:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: listPorts
+      tags: [ports]
+      x-roost: true
+      summary: List the TCP ports that are listened on
+      description: It wakes a sleeping machine. A stopped one has none, and is not booted.
+      responses:
+        "200":
+          description: The ports in rising order, once for each address that they are bound to.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ports]
+                properties:
+                  ports: {type: array, items: {$ref: "#/components/schemas/OpenPort"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/ports/watch:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: watchPorts
+      tags: [ports]
+      summary: Follow the ports that are listened on, over a WebSocket
+      responses:
+        "101":
+          description: A WebSocket with a `port_list`, and then each `port_opened` and `port_closed`.
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/ports/published:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: listPublishedPorts
+      tags: [ports]
+      x-roost: true
+      summary: List the host's ports that lead into a machine, without waking it
+      responses:
+        "200":
+          description: The published ports, in order of the host's port.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [published]
+                properties:
+                  published: {type: array, items: {$ref: "#/components/schemas/PublishedPort"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: publishPort
+      tags: [ports]
+      x-roost: true
+      summary: Make a TCP port of the host lead into a machine, with no authentication
+      description: A port of the host that is in use gives 409.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [port]
+              properties:
+                port: {type: integer, minimum: 1, maximum: 65535, description: In the machine.}
+                host_address: {type: string, default: 127.0.0.1, description: An IP address of the host.}
+                host_port: {type: integer, minimum: 0, maximum: 65535, default: 0, description: 0 chooses a free one.}
+      responses:
+        "201":
+          description: The published port.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/PublishedPort"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/ports/published/{host_port}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - {name: host_port, in: path, required: true, schema: {type: integer}}
+    delete:
+      operationId: revokePort
+      tags: [ports]
+      x-roost: true
+      summary: Close a published port and reset its open connections
+      responses:
+        "204": {description: It is closed.}
+        default: {$ref: "#/components/responses/Error"}
   /v1/sprites/{name}/services:
     parameters:
       - $ref: "#/components/parameters/name"
@@ -1497,6 +1598,24 @@ components:
         name: {type: string}
         started_at: {type: string, format: date-time, description: When it was made or last renewed.}
         expires_at: {type: string, format: date-time}
+    OpenPort:
+      type: object
+      required: [port, address, pid]
+      properties:
+        port: {type: integer}
+        address: {type: string, description: The address that it is bound to.}
+        pid: {type: integer, description: "A process that holds the socket, or 0 if none was found."}
+
+    PublishedPort:
+      type: object
+      required: [port, host_address, host_port, created_at, listening]
+      properties:
+        port: {type: integer, description: In the machine.}
+        host_address: {type: string}
+        host_port: {type: integer}
+        created_at: {$ref: "#/components/schemas/Time"}
+        listening: {type: boolean, description: False while the server cannot have the host's port.}
+        error: {type: string, description: "Why it is not listening, or why the last connection failed."}
     ServiceDefinition:
       type: object
       required: [cmd]
