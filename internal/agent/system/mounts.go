@@ -88,7 +88,7 @@ func mountScratch(boundary Boundary) error {
 
 // bindViews is the agent's job and not runsc's, so that a failure costs no boot.
 func bindViews() error {
-	if err := os.MkdirAll(wire.ViewsDir, 0o755); err != nil {
+	if err := views.MakeMountPoint(); err != nil {
 		return err
 	}
 	if err := unix.Mount(hostViews, wire.ViewsDir, "", unix.MS_BIND, ""); err != nil {

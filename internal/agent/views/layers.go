@@ -22,7 +22,7 @@ func (l *Lender) withLayers(disks []wire.Disk, f func(image string, disks []stri
 	if err != nil {
 		return err
 	}
-	image, err := mountAside(device, "erofs")
+	image, err := mountAside(device, "erofs", unix.MS_RDONLY, "")
 	if err != nil {
 		return err
 	}
@@ -43,18 +43,18 @@ func (l *Lender) mountDisk(disk wire.Disk) (string, error) {
 		return "", err
 	}
 	defer device.Close()
-	return mountAside(device.Name(), "ext4")
+	return mountAside(device.Name(), "ext4", unix.MS_RDONLY, "")
 }
 
-// mountAside mounts a device read-only in a new directory that only root can reach.
-func mountAside(device, fstype string) (string, error) {
+// mountAside mounts in a new directory that only root can reach.
+func mountAside(device, fstype string, flags uintptr, options string) (string, error) {
 	private, err := os.MkdirTemp("/dev", ".roost")
 	if err != nil {
 		return "", err
 	}
 	target := filepath.Join(private, "mount")
 	if err = os.Mkdir(target, 0o700); err == nil {
-		err = unix.Mount(device, target, fstype, unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, "")
+		err = unix.Mount(device, target, fstype, flags|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, options)
 	}
 	if err != nil {
 		removeAside(target)

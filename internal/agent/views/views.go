@@ -24,8 +24,8 @@ type Shelf struct {
 	lender *Lender
 
 	mu sync.Mutex
-	// Both are the one tmpfs: dir as everyone sees it, read-only, and writable as it
-	// is mounted underneath. They are nil until there is a view.
+	// Both are the one tmpfs: dir as everyone sees it, read-only, and writable by a
+	// mount that has no path. They are nil until there is a view.
 	dir, writable *os.File
 	shown         map[wire.View]*trigger
 }
@@ -64,36 +64,54 @@ func (s *Shelf) Clear() {
 		t.close()
 	}
 	clear(s.shown)
-	for _, mount := range []*os.File{s.dir, s.writable} {
-		_ = unix.Unmount(pathOf(int(mount.Fd())), unix.MNT_DETACH) // root may have done so
-		mount.Close()
-	}
+	_ = unix.Unmount(pathOf(int(s.dir.Fd())), unix.MNT_DETACH) // root may have done so
+	s.dir.Close()
+	s.writable.Close()
 	s.dir, s.writable = nil, nil
 }
 
-func (s *Shelf) mountLocked() (err error) {
-	const inert = unix.MS_NOSUID | unix.MS_NODEV
+// MakeMountPoint makes wire.ViewsDir, which an older image lacks. It refuses a
+// link, since a mount would hide whatever that leads to.
+func MakeMountPoint() error {
 	if err := os.MkdirAll(wire.ViewsDir, 0o755); err != nil {
 		return err
 	}
-	if err := unix.Mount("checkpoints", wire.ViewsDir, "tmpfs", inert, "mode=755,size=4096"); err != nil {
+	info, err := os.Lstat(wire.ViewsDir)
+	if err == nil && !info.IsDir() {
+		err = fmt.Errorf("%s: %w", wire.ViewsDir, unix.ENOTDIR)
+	}
+	return err
+}
+
+// mountLocked puts in place a mount that is read-only already, as a later change
+// would not reach the namespaces of commands.
+func (s *Shelf) mountLocked() error {
+	if err := MakeMountPoint(); err != nil {
 		return err
 	}
-	writable, err := os.Open(wire.ViewsDir)
+	aside, err := mountAside("checkpoints", "tmpfs", 0, "mode=755")
 	if err != nil {
 		return err
 	}
-	err = errors.Join(
-		unix.Mount(wire.ViewsDir, wire.ViewsDir, "", unix.MS_BIND, ""),
-		unix.Mount("", wire.ViewsDir, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|inert, ""))
+	defer removeAside(aside)
+	fd, err := unix.OpenTree(unix.AT_FDCWD, aside, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	dir := os.NewFile(uintptr(fd), wire.ViewsDir)
+	writable, err := os.Open(aside)
 	if err == nil {
-		s.dir, err = os.Open(wire.ViewsDir)
+		err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Propagation: unix.MS_PRIVATE})
+	}
+	if err == nil {
+		err = unix.MoveMount(fd, "", unix.AT_FDCWD, wire.ViewsDir, unix.MOVE_MOUNT_F_EMPTY_PATH)
 	}
 	if err != nil {
+		dir.Close()
 		writable.Close()
 		return err
 	}
-	s.writable = writable
+	s.dir, s.writable = dir, writable
 	return nil
 }
 

@@ -31,12 +31,16 @@ func loadBootModules() error {
 		return err
 	}
 	for _, module := range modules {
-		if err := loadModule(filepath.Join(dir, module.Name()), 0); err != nil {
+		if err := loadModule(filepath.Join(dir, module.Name())); err != nil {
 			return fmt.Errorf("load module %s: %w", module.Name(), err)
 		}
 	}
 	return os.RemoveAll(dir) // the initramfs is memory
 }
+
+// offered holds the kernel's modules from Boot on. By then their path may lead to
+// the files of a root whom a policy keeps out of the kernel.
+var offered *os.Root
 
 // LoadModule loads a module that needs no other, unless the kernel has it. The name
 // is its place in the kernel's source, such as "drivers/block/nbd".
@@ -44,9 +48,13 @@ func LoadModule(name string) error {
 	if _, err := os.Stat("/sys/module/" + filepath.Base(name) + "/initstate"); err == nil {
 		return nil
 	}
-	dir, err := modulesDir()
+	if offered == nil {
+		return fmt.Errorf("load module %s: the modules are not mounted", name)
+	}
+	file, err := offered.Open("kernel/" + name + ".ko.xz")
 	if err == nil {
-		err = loadModule(filepath.Join(dir, "kernel", name+".ko.xz"), unix.MODULE_INIT_COMPRESSED_FILE)
+		defer file.Close()
+		err = unix.FinitModule(int(file.Fd()), "", unix.MODULE_INIT_COMPRESSED_FILE)
 	}
 	if err != nil && !errors.Is(err, unix.EEXIST) {
 		return fmt.Errorf("load module %s: %w", name, err)
@@ -54,13 +62,13 @@ func LoadModule(name string) error {
 	return nil
 }
 
-func loadModule(path string, flags int) error {
+func loadModule(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return unix.FinitModule(int(file.Fd()), "", flags)
+	return unix.FinitModule(int(file.Fd()), "", 0)
 }
 
 // modulesDir is where programs look for the running kernel's modules.
@@ -74,8 +82,11 @@ func modulesDir() (string, error) {
 
 // offerModules lets the kernel load its other modules when it needs them,
 // whether or not the image has a modprobe.
-func offerModules(device, dir string) error {
+func offerModules(device, dir string) (err error) {
 	if err := mountAll([]mount{{device, dir, "erofs", unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV, ""}}); err != nil {
+		return err
+	}
+	if offered, err = os.OpenRoot(dir); err != nil {
 		return err
 	}
 	if err := os.WriteFile("/proc/sys/kernel/modprobe", []byte(filepath.Join(dir, Modprobe)), 0); err != nil {
