@@ -184,8 +184,10 @@ func TestCheckpointsAreReadableInside(t *testing.T) {
 		twin := web.fork("twin")
 		twin.want(askWitness, "7")
 		twin.want("ls /.sprite/checkpoints | grep -v v7 || true", "")
-		twin.sh("echo twin >n")
-		twin.want(read(twin.checkpoint(client.CheckpointOptions{})), "twin")
+
+		// Under a policy, a VM's commands have mount namespaces of their own.
+		must(t, twin.SetPrivileges(twin.ctx(), client.Privileges{Profile: client.Standard}))
+		twin.want("echo twin >n; sprite-env checkpoints create >/dev/null; sudo touch /.sprite/checkpoints/x 2>&1 | grep -c Read-only; "+read("v1"), "1\ntwin")
 		must(t, twin.Destroy(twin.ctx()))
 		web.restore(saved)
 		web.want(askWitness, "7")
@@ -204,9 +206,9 @@ func TestViewsNeverCostABoot(t *testing.T) {
 		if !s.vm {
 			web.sh(libcCall(`umount(b"/.sprite/checkpoints")`))
 		}
-		web.sh("sudo rmdir /.sprite/checkpoints && sudo touch /.sprite/checkpoints")
+		web.sh("sudo rmdir /.sprite/checkpoints && sudo ln -s /usr /.sprite/checkpoints")
 		id := web.checkpoint(client.CheckpointOptions{})
 		web.restore(id)
-		web.want("test -f /.sprite/checkpoints && echo up", "up")
+		web.want("readlink /.sprite/checkpoints", "/usr")
 	})
 }
