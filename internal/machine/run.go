@@ -40,7 +40,7 @@ type run struct {
 	gateway  *network.Gateway
 	instance driver.Instance
 
-	// mounting counts the views that are being mounted beside the start.
+	// mounting counts the views that are being mounted beside another step.
 	mounting sync.WaitGroup
 
 	released    chan struct{}
@@ -172,7 +172,9 @@ func (r *run) end(ctx context.Context) error {
 	}
 	errs = append(errs, r.spec.Cgroup.Kill(ctx), r.letGo(), r.spec.Cgroup.Remove(), r.mg.cfg.Pool.Remove(disk.Runtimes, r.name))
 	// Removing the directory with the disk still mounted in it would empty the disk.
-	unmounted := errors.Join(r.views.Unmount(), r.overlay.Unmount(), network.Remove(r.dir()))
+	var views errgroup.Group
+	views.Go(r.views.Unmount)
+	unmounted := errors.Join(r.overlay.Unmount(), network.Remove(r.dir()), views.Wait())
 	if unmounted == nil {
 		unmounted = os.RemoveAll(r.dir())
 	}

@@ -51,6 +51,19 @@ func (m *machine) openViews(ctx context.Context, r *run, snapshot string) {
 	r.mounting.Go(func() { report(r.addViews(ctx, missing)) })
 }
 
+// startView mounts a new checkpoint while the caller makes it durable, so that the
+// showCheckpoints which must follow has little left to wait for.
+func (m *machine) startView(ctx context.Context, c store.Checkpoint) {
+	r := m.run
+	if r == nil || c.Automatic || !r.views.Exist() {
+		return
+	}
+	r.mounting.Wait()
+	if shown, err := r.views.List(); err == nil && !slices.Contains(shown, c.ID) {
+		r.mounting.Go(func() { _ = r.addViews(ctx, r.missingViews([]store.Checkpoint{c})) }) // showCheckpoints tries again
+	}
+}
+
 // missingViews returns the disk files, by id, of the checkpoints that are not shown.
 func (r *run) missingViews(checkpoints []store.Checkpoint) map[string]string {
 	missing := map[string]string{}
