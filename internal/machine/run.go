@@ -42,6 +42,8 @@ type run struct {
 
 	// mounting counts the views that are being mounted beside another step.
 	mounting sync.WaitGroup
+	// revisit comes back for views that were in use. It changes in a turn.
+	revisit *time.Timer
 
 	released    chan struct{}
 	releaseOnce sync.Once

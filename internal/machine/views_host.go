@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,6 +21,8 @@ import (
 // with one open whose path is gone. So a view stays while a process uses it, and a
 // snapshot holds the disks of those in use, as files with this prefix.
 const snapshotView = "view-"
+
+const revisitAfter = 5 * time.Second
 
 // openViews readies the views of a run whose guest is about to start. It waits
 // only for those that the snapshot needs; the others mount beside the start.
@@ -141,13 +144,31 @@ func (m *machine) removeViews(ctx context.Context, ids []string) (err error) {
 		if err != nil {
 			return err
 		}
-		busy = busy[:min(len(busy), maxViews)]
+		if busy = busy[:min(len(busy), maxViews)]; len(busy) > 0 {
+			m.revisitViews()
+		}
 		unused := slices.DeleteFunc(touched, func(id string) bool { return slices.Contains(busy, id) })
 		for _, id := range unused {
 			err = errors.Join(err, views.Remove(id))
 		}
 		return errors.Join(err, m.link.agent.ForgetViews(ctx, unused))
 	}))
+}
+
+// revisitViews comes back for the views that were in use.
+func (m *machine) revisitViews() {
+	r := m.run
+	if r.revisit != nil {
+		r.revisit.Stop()
+	}
+	r.revisit = time.AfterFunc(revisitAfter, func() {
+		m.inBackground("remove views", func(ctx context.Context) error {
+			if m.run == r {
+				m.showCheckpoints(ctx)
+			}
+			return nil
+		})
+	})
 }
 
 // keepViews adds to a snapshot, just written, the disks of the views that it needs.

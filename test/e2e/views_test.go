@@ -173,7 +173,7 @@ func TestCheckpointsAreReadableInside(t *testing.T) {
 		// A process that works in a view and has a file open there survives all that
 		// a process does, even after its checkpoint has gone.
 		web.sh("mkfifo /dev/shm/ask /dev/shm/answer")
-		web.detach("cd /.sprite/checkpoints/v7/home/sprite; exec 3<n; while read -r _ </dev/shm/ask; do cat n >/dev/shm/answer; done")
+		web.detach("echo $$ >/dev/shm/pid; cd /.sprite/checkpoints/v7/home/sprite; exec 3<n; while read -r _ </dev/shm/ask; do cat n >/dev/shm/answer; done")
 		web.want(askWitness, "7")
 		web.hibernate()
 		web.want(askWitness, "7")
@@ -191,6 +191,9 @@ func TestCheckpointsAreReadableInside(t *testing.T) {
 		must(t, twin.Destroy(twin.ctx()))
 		web.restore(saved)
 		web.want(askWitness, "7")
+
+		web.sh("kill $(cat /dev/shm/pid)")
+		await(t, "the view to go with its last user", func() bool { return web.sh(list) == "v2 v3 v4 v5 v8" })
 
 		web.restart()
 		web.want(read("v2")+"; "+list, "2\nv2 v3 v4 v5 v8")
