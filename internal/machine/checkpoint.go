@@ -98,11 +98,10 @@ func (m *machine) checkpoint(ctx context.Context, opts CheckpointOptions) (store
 	made, err := m.keep(ctx, opts.Memory, func(row *store.Machine, c capture) store.Checkpoint {
 		made := nextCheckpoint(row, c, opts.Comment, false)
 		row.Source, made.FromInside = made.ID, opts.FromInside
+		m.startView(ctx, made)
 		return made
 	})
-	if err == nil {
-		m.showCheckpoints(ctx)
-	}
+	m.showCheckpoints(ctx) // after a failure too, to take the view away
 	return made, err
 }
 
