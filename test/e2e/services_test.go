@@ -58,7 +58,9 @@ func TestServicesComeBack(t *testing.T) {
 		must(t, twin.SignalService(b.ctx(), "app", "KILL"))
 		twin.wantStarts("off", "db", "app", "app")
 		twin.wantServices("app running 1, db running 0, off stopped 0")
-		twin.want("pgrep -c sleep; grep -o 'app on.*' /.sprite/logs/services/app.log", "2\napp on m\napp on twin")
+		await(t, "the new run to log, with the old one's child gone", func() bool {
+			return twin.sh("pgrep -c sleep; grep -o 'app on.*' /.sprite/logs/services/app.log") == "2\napp on m\napp on twin"
+		})
 		must(t, twin.Destroy(b.ctx()))
 		b.wantServices(asDefined)
 

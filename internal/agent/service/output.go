@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,6 +54,9 @@ func spawn(config Config, cmd wire.Command) (*proc.Process, *output, error) {
 	process, err := config.Spawn(cmd, user, theirs)
 	if err != nil {
 		closeAll(ours[1:])
+		if program := cmd.Args[0]; strings.Contains(program, " ") && strings.HasPrefix(err.Error(), program) {
+			err = fmt.Errorf("%w (give the program and its arguments apart)", err)
+		}
 		return nil, nil, err
 	}
 	return process, &output{pipes: map[wire.ServiceEventType]*os.File{wire.ServiceEventStdout: ours[1], wire.ServiceEventStderr: ours[2]}}, nil
@@ -113,21 +117,24 @@ func (o *output) pump(f *os.File, lines *lineBuffer) {
 		switch {
 		case err == nil || o.ended.Load():
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			lines.flush()
+			if !drain(f, buf, lines) { // a sleep of the machine also passes a deadline
+				lines.flush()
+			}
 		default:
 			return
 		}
 	}
 }
 
-// drain reads what a pipe holds, without waiting for more.
-func drain(f *os.File, buf []byte, lines *lineBuffer) {
+// drain reads what a pipe holds, and reports whether that was anything.
+func drain(f *os.File, buf []byte, lines *lineBuffer) bool {
 	raw, err := f.SyscallConn()
 	if err != nil {
-		return
+		return false
 	}
+	left := maxBacklog
 	_ = raw.Control(func(fd uintptr) { // any failure means that there is no more to read
-		for left := maxBacklog; left > 0; {
+		for left > 0 {
 			n, _ := unix.Read(int(fd), buf)
 			if n <= 0 {
 				return
@@ -136,6 +143,7 @@ func drain(f *os.File, buf []byte, lines *lineBuffer) {
 			left -= n
 		}
 	})
+	return left < maxBacklog
 }
 
 // lineBuffer cuts a stream into lines for a journal.

@@ -81,7 +81,7 @@ func (dir store) read(name string) (d wire.ServiceDefinition, err error) {
 	}
 	const byteOrderMark = "\ufeff"
 	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte(byteOrderMark)), &d); err != nil {
-		return d, fmt.Errorf("%.200s", err)
+		return d, fmt.Errorf("%.200w", err)
 	}
 	return d, checkDefinition(d)
 }

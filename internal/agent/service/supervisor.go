@@ -22,8 +22,12 @@ const (
 	// DefaultLogSize is the size at which a log is rotated.
 	DefaultLogSize = 8 << 20
 
+	// bootPatience is how long after a boot a question waits for the services to start.
+	bootPatience = 2 * time.Second
 	// shutdownGrace is what all services together get at a shutdown.
 	shutdownGrace = 5 * time.Second
+	// killPatience is how long a shutdown waits for a killed service.
+	killPatience = time.Second
 )
 
 // Config is what a Supervisor needs.
@@ -44,6 +48,8 @@ type Supervisor struct {
 	config Config
 	store  store
 	booted sync.Once
+	// underway is closed when the boot's services have begun, or after bootPatience.
+	underway chan struct{}
 
 	// changing is held from the check of a change until it is on the disk and in
 	// effect, but never while a process is waited for.
@@ -72,7 +78,10 @@ func (svc *service) kept() bool { return svc.keeper != nil && !svc.keeper.halted
 func New(config Config) *Supervisor {
 	config.Backoff = cmp.Or(config.Backoff, DefaultBackoff)
 	config.LogSize = cmp.Or(config.LogSize, DefaultLogSize)
-	return &Supervisor{config: config, store: store(config.Root + definitionDir), services: map[string]*service{}}
+	return &Supervisor{
+		config: config, store: store(config.Root + definitionDir),
+		underway: make(chan struct{}), services: map[string]*service{},
+	}
 }
 
 // Boot reads the definitions and sets off every service that is not stopped. It
@@ -88,12 +97,34 @@ func (s *Supervisor) Boot() {
 				svc.state = wire.ServiceState{Status: wire.ServiceFailed, Error: found.damage.Error()}
 			}
 		}
+		var first []*run
 		for _, svc := range slices.Concat(s.layersLocked(s.definedLocked()...)...) {
 			if !svc.stopped && svc.damage == nil && !s.closed {
 				s.keepLocked(svc)
+				first = append(first, svc.keeper.run)
 			}
 		}
+		go s.watchBoot(first)
 	})
+}
+
+func (s *Supervisor) watchBoot(first []*run) {
+	defer close(s.underway)
+	late := time.After(bootPatience)
+	for _, r := range first {
+		select {
+		case <-r.begun:
+		case <-late:
+			return
+		}
+	}
+}
+
+// awaitBoot keeps the question that booted a machine from finding every service
+// still starting.
+func (s *Supervisor) awaitBoot() {
+	s.Boot()
+	<-s.underway
 }
 
 // Woke makes the restarts that fell due while the machine slept. A VM's timers
@@ -120,26 +151,38 @@ func (s *Supervisor) Shutdown() {
 	for i, layer := range slices.Backward(layers) {
 		// What one layer leaves unused goes to those below, where the databases are.
 		grace := max(0, time.Until(deadline)) / time.Duration(i+1)
-		var keepers []*keeper
-		s.mu.Lock()
-		for _, svc := range layer {
-			if svc.keeper != nil {
-				svc.keeper.haltLocked(grace)
-				keepers = append(keepers, svc.keeper)
-			}
+		if !s.haltAll(layer, grace, grace) {
+			// Not even SIGKILL ends a process that writes to a frozen disk.
+			s.haltAll(layer, 0, min(killPatience, time.Until(deadline)+killPatience))
 		}
-		s.mu.Unlock()
-		// Not even SIGKILL ends a process that writes to a frozen disk.
-		const killTime = time.Second
-		proc.Poll(min(grace, time.Until(deadline))+killTime, func() bool {
-			return time.Since(deadline) > killTime || !slices.ContainsFunc(keepers, func(k *keeper) bool { return !isClosed(k.done) })
-		})
 	}
+}
+
+// haltAll stops services, and reports whether they were gone within patience.
+func (s *Supervisor) haltAll(services []*service, grace, patience time.Duration) bool {
+	var keepers []*keeper
+	s.mu.Lock()
+	for _, svc := range services {
+		if svc.keeper != nil {
+			svc.keeper.haltLocked(grace)
+			keepers = append(keepers, svc.keeper)
+		}
+	}
+	s.mu.Unlock()
+	late := time.After(patience)
+	for _, k := range keepers {
+		select {
+		case <-k.done:
+		case <-late:
+			return false
+		}
+	}
+	return true
 }
 
 // List describes the services, in order of name.
 func (s *Supervisor) List() []wire.Service {
-	s.Boot()
+	s.awaitBoot()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var list []wire.Service
@@ -151,7 +194,7 @@ func (s *Supervisor) List() []wire.Service {
 
 // Get describes one service.
 func (s *Supervisor) Get(name string) (wire.Service, error) {
-	s.Boot()
+	s.awaitBoot()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	svc := s.lookupLocked(name)

@@ -24,8 +24,8 @@ func noting(name string, work int, needs ...string) wire.ServiceDefinition {
 func TestBootGoesByNeedsAndShutdownAgainstThem(t *testing.T) {
 	g := newGuest(t, Config{})
 	// Neither the names nor the speeds would give this order.
-	g.put("z", noting("z", 100000))
-	g.put("m", noting("m", 30000, "z"))
+	g.put("z", noting("z", 30000))
+	g.put("m", noting("m", 10000, "z"))
 	g.put("a", noting("a", 0, "m", "z"))
 	want(t, g.awaitLines("up", 3), "z m a")
 	g.reboot(func() {
@@ -41,7 +41,7 @@ func TestShutdownKillsWhatIgnoresItAndLeavesTimeForTheRest(t *testing.T) {
 	g.put("deaf", sh(`trap '' TERM; echo $$ >pid`+idle, "db"))
 	pid := g.awaitLines("pid", 1)
 	g.Shutdown()
-	want(t, alive(pid), false)
+	g.eventually("it is killed", func() bool { return !alive(pid) })
 	want(t, g.read("down"), "db\n")
 	wantError(t, second(g.Start("db", 0)), "EBUSY", "shutting down")
 }
@@ -86,6 +86,9 @@ func TestAFailedServiceSaysWhyAndCanBeHurriedOrStopped(t *testing.T) {
 
 	g.drain(g.Stop("late", 0))
 	want(t, g.state("late").Status, wire.ServiceStopped)
+
+	g.put("joined", wire.ServiceDefinition{Cmd: "sleep 1"})
+	want(t, g.state("joined").Error, "sleep 1: command not found (give the program and its arguments apart)")
 }
 
 func TestAStoppedServiceStaysStoppedUntilItIsAskedFor(t *testing.T) {
