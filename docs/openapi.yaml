@@ -21,6 +21,8 @@ tags:
   - name: exec
   - name: files
   - name: checkpoints
+  - name: services
+  - name: ports
 
 paths:
   /healthz:
@@ -372,6 +374,7 @@ paths:
         - $ref: "#/components/parameters/detachable"
         - $ref: "#/components/parameters/attachment"
         - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/portEvents"
         - {name: id, in: query, description: Attach to this session and start nothing., schema: {type: string}}
         - {name: session_id, in: query, description: The same as `id`., schema: {type: string}}
         - name: include_exited
@@ -451,6 +454,7 @@ paths:
         - $ref: "#/components/parameters/stdin"
         - $ref: "#/components/parameters/attachment"
         - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/portEvents"
       responses:
         "101": {$ref: "#/components/responses/Socket"}
         default: {$ref: "#/components/responses/Error"}
@@ -1243,6 +1247,8 @@ components:
     token: {type: http, scheme: bearer}
 
   parameters:
+    portEvents:
+      {name: ports, in: query, x-roost: true, description: Whether to send port events. The default is true without `attachment`., schema: {type: boolean}}
     name: {name: name, in: path, required: true, description: The machine., schema: {type: string}}
     session: {name: id, in: path, required: true, description: The session., schema: {type: string}}
     checkpoint: {name: id, in: path, required: true, description: The checkpoint., schema: {type: string, example: v1}}
@@ -1405,6 +1411,9 @@ components:
         message: {type: string}
         code: {type: string, description: "The errno of a failed file operation, such as `ENOENT`."}
         path: {type: string}
+        limit: {type: integer, description: "With a 429, the limit that was met."}
+        current_count: {type: integer}
+        upgrade_available: {type: boolean}
 
     Server:
       type: object
@@ -1424,7 +1433,7 @@ components:
         config: {$ref: "#/components/schemas/Config"}
         environment: {$ref: "#/components/schemas/Environment"}
         labels: {type: array, items: {type: string}}
-        runtime: {type: string, description: "`default`, or the name of an image."}
+        runtime: {type: string, description: "`default` or `dev` for the base image, or the name of an image."}
         image: {type: string, x-roost: true, default: base}
         isolation: {type: string, x-roost: true, enum: [auto, vm, gvisor]}
         cpus: {type: integer, x-roost: true, minimum: 0}
@@ -1551,6 +1560,7 @@ components:
         is_auto: {type: boolean}
         source_id: {type: string, description: The checkpoint that this one's disk descended from.}
         memory: {type: boolean, x-roost: true, description: It holds the running processes too.}
+        from_inside: {type: boolean, x-roost: true, description: The machine made it of itself.}
 
     ProgressLine:
       type: object

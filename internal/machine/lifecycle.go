@@ -260,6 +260,17 @@ func (m *machine) stop(ctx context.Context) error {
 	return nil
 }
 
+// stopUnasked is a stop after which cron still starts the machine.
+func (m *machine) stopUnasked(ctx context.Context) error {
+	wakeAt := m.row.WakeAt
+	if err := m.stop(ctx); err != nil {
+		return err
+	}
+	row := m.row
+	row.WakeAt = wakeAt
+	return m.commit(ctx, row)
+}
+
 // shutDown lets the guest end its processes and sync, from the reserve if need be.
 func (m *machine) shutDown(ctx context.Context) error {
 	if m.run.starved.Load() {

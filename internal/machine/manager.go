@@ -162,7 +162,7 @@ func (mg *Manager) SleepAll(ctx context.Context, report func(Info)) error {
 		info, err := mg.Hibernate(ctx, m.ref)
 		if err != nil {
 			m.log.Warn("cannot hibernate, so stopping", "error", err)
-			info, err = mg.Stop(ctx, m.ref)
+			info, err = mg.operate(ctx, m.ref, (*machine).stopUnasked)
 		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("stop %s: %w", m.ref.Name, err))
