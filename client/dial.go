@@ -154,7 +154,7 @@ func (c *Conn) send(from net.Conn) {
 // the connection broke before that.
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.in.Read(p)
-	if err == io.EOF && c.broken.Load() {
+	if errors.Is(err, io.EOF) && c.broken.Load() {
 		err = ErrReset
 	}
 	return n, asClosed(err)

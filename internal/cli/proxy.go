@@ -154,6 +154,7 @@ func (f forward) serve(ctx context.Context, cmd *cobra.Command, m *client.Machin
 			time.Sleep(acceptRetry)
 			continue
 		}
+		wire.ResetOnExit(local)
 		go func() {
 			remote, err := m.Dial(ctx, f.Port)
 			if err != nil {

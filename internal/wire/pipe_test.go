@@ -104,6 +104,7 @@ func TestPipeReadGoesOnAfterADeadline(t *testing.T) {
 func tunnel(t *testing.T) (client, server *net.TCPConn, ended chan struct{}) {
 	client, hostSide := tcpPair(t)
 	agentSide, server := tcpPair(t)
+	ResetOnExit(hostSide)
 	near, far := streamPair(t)
 	ended = make(chan struct{}, 2)
 	go func() { Splice(hostSide, NewPipe(near)); ended <- struct{}{} }()

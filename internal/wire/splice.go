@@ -2,6 +2,7 @@ package wire
 
 import (
 	"io"
+	"net"
 	"sync"
 )
 
@@ -24,7 +25,7 @@ func Splice(a, b Duplex) {
 	if last == halfDone {
 		last = <-outcomes
 	}
-	end := io.Closer.Close
+	end := closeInOrder
 	if last == broken {
 		end = Abort
 	}
@@ -34,12 +35,28 @@ func Splice(a, b Duplex) {
 	closing.Wait()
 }
 
+// lingerer is a TCP connection.
+type lingerer interface{ SetLinger(seconds int) error }
+
+// ResetOnExit makes a connection's peer see a failure if this process ends during a
+// Splice. The kernel would otherwise close it as if the data were complete.
+func ResetOnExit(conn *net.TCPConn) {
+	_ = conn.SetLinger(0) // fails if it is closed already
+}
+
+func closeInOrder(conn io.Closer) error {
+	if c, ok := conn.(lingerer); ok {
+		_ = c.SetLinger(-1) // undoes ResetOnExit
+	}
+	return conn.Close()
+}
+
 // Abort closes a connection so that its peer sees a failure, if it can do that.
 func Abort(conn io.Closer) error {
 	switch c := conn.(type) {
 	case interface{ Abort() error }:
 		return c.Abort()
-	case interface{ SetLinger(int) error }:
+	case lingerer:
 		_ = c.SetLinger(0) // fails if it is closed already
 	}
 	return conn.Close()
@@ -69,7 +86,7 @@ func pass(dst, src Duplex, outcomes chan<- outcome) {
 		switch {
 		case err == nil:
 			continue
-		case err != io.EOF:
+		case err != io.EOF: //nolint:errorlint // a wrapped EOF is a broken connection
 			outcomes <- broken
 			return
 		case !deaf:

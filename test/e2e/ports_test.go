@@ -137,7 +137,7 @@ func (c *portConn) wantReset() {
 }
 
 func TestPortsLeadIntoAMachine(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBoth(t, func(_ *testing.T, s *site) {
 		b := s.create("db")
 		published := b.publish(7000, client.PublishOptions{})
 		b.startPortEcho()
@@ -253,7 +253,9 @@ func TestPublishedPortsOnTheHost(t *testing.T) {
 }
 
 func wantPortsBackAfterARestart(b box) {
+	open := b.dialHost("127.0.0.1:7100").echo(10)
 	b.Server.Kill()
+	open.wantReset()
 	squatter := b.net.Listen("127.0.0.1:7100")
 	b.Server.Restart()
 	b.dialHost("127.0.0.1:7101").echo(10).finish()

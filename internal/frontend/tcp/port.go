@@ -169,6 +169,7 @@ func (p *port) dismiss(conn *net.TCPConn) {
 
 func (p *port) relay(conn *net.TCPConn) {
 	defer p.dismiss(conn)
+	wire.ResetOnExit(conn)
 	inner, err := p.connect()
 	if err != nil {
 		p.setProblem(p.explainConnect(err))
