@@ -13,14 +13,13 @@ import (
 )
 
 const (
-	maxWatchers    = 64
-	maxWatchedDirs = 4096
+	maxWatchers = 64
 	// maxUnsentEvents is how far a watch's reader may fall behind.
 	maxUnsentEvents = 8192
 )
 
 func (s *Server) editPart() part {
-	watches := files.NewWatches(maxWatchers, maxWatchedDirs)
+	watches := files.NewWatches(maxWatchers, files.MaxWatchedDirs())
 	return part{handlers: map[wire.Op]handler{
 		wire.OpRename:     withArgs(s.rename),
 		wire.OpCopy:       withArgs(s.copy),

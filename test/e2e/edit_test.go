@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,7 +51,8 @@ func editFiles(t *testing.T, b box) {
 }
 
 func watchFiles(t *testing.T, b box) {
-	b.sh("mkdir w")
+	// The agent takes this file to mean that the kernel bounds watches, as gVisor does not.
+	b.want("mkdir w; test -e /proc/sys/fs/inotify/max_user_watches && echo true || echo false", strconv.FormatBool(b.vm))
 	watch, err := b.Files().Watch(b.ctx(), []string{"w", "/etc/passwd"}, client.WatchOptions{Recursive: true})
 	must(t, err)
 	defer watch.Close()

@@ -15,9 +15,17 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
-// Watches bounds all the watches of a machine together. gVisor sets no limit of
-// its own, though each watched directory holds descriptors on the host, and a
-// sandbox that runs out of those hangs.
+// MaxWatchedDirs is how many directories this kernel can safely watch. Linux
+// enforces a limit of its own. gVisor has none, though each watched directory
+// holds two descriptors on the host, and a sandbox that runs out of those hangs.
+func MaxWatchedDirs() int64 {
+	if _, err := os.Stat("/proc/sys/fs/inotify/max_user_watches"); err != nil {
+		return 2048
+	}
+	return 65536
+}
+
+// Watches bounds all the watches of a machine together.
 type Watches struct {
 	watchers, dirs *semaphore.Weighted
 }
