@@ -2,6 +2,8 @@ module github.com/roostvm/roost
 
 go 1.26.0
 
+ignore node_modules
+
 require (
 	github.com/caddyserver/certmagic v0.25.6
 	github.com/coder/websocket v1.8.16
