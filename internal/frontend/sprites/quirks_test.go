@@ -87,15 +87,15 @@ func testRudeClose(h harness) {
 
 func testMessageSizes(h harness) {
 	const size, limit = 12 << 20, 10 << 20
-	messages, _ := h.dial(shell("box", "dd if=/dev/zero bs=12M count=1 status=none")).rest()
-	total := 0
-	for _, m := range messages[:len(messages)-len(exitedWell)] {
-		if total += len(m) - 1; len(m) > limit {
-			h.Errorf("a message has %d bytes", len(m))
+	p := h.dial(shell("box", "dd if=/dev/zero bs=12M count=1 status=none"))
+	total, longest := 0, 0
+	for m := p.next(); m[0] != frameExit; m = p.next() {
+		if m[0] == frameStdout {
+			total, longest = total+len(m)-1, max(longest, len(m))
 		}
 	}
-	if total != size {
-		h.Errorf("got %d bytes, want %d", total, size)
+	if total != size || longest > limit {
+		h.Errorf("got %d bytes of %d, with %d in one message", total, size, longest)
 	}
 }
 

@@ -7,13 +7,14 @@ import { ProxyManager, type PortNotification, type ProxySession, type SpriteComm
 import { assertHas, client, eventually, patience, putToSleep, spawned, suiteSprite, transcript } from "./harness.js";
 import { sdk } from "./surface.js";
 
-// Answers a line with its own port and that line, and hangs up.
+// Answers a line with its own port and that line, and hangs up. Under gVisor, a
+// pause interrupts accept.
 const echo = `
 use IO::Socket::INET;
 $| = 1;
 $server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:$ARGV[0]", Listen => 8) or die;
 print "listening\\n";
-while ($peer = $server->accept) { print $peer "$ARGV[0] " . <$peer>; close $peer }`;
+for (;;) { $peer = $server->accept or next; print $peer "$ARGV[0] " . <$peer>; close $peer }`;
 
 function ask(proxy: ProxySession, line: string): Promise<string> {
   const socket = connect(Number(proxy.localAddr()?.split(":")[1]), "localhost");
@@ -76,7 +77,8 @@ describe("ports", patience, () => {
     for (const proxy of proxies) {
       manager.addSession(proxy);
       const line = "x".repeat(200_000) + "\n";
-      assert.ok((await ask(proxy, line)) === `${proxy.remotePort} ${line}`);
+      const answer = await ask(proxy, line);
+      assert.ok(answer === `${proxy.remotePort} ${line}`, `got ${answer.length} bytes, starting with "${answer.slice(0, 20)}"`);
     }
     const closed = manager.waitAll();
     manager.closeAll();
