@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/coder/websocket"
@@ -44,14 +43,9 @@ func (f Files) Watch(ctx context.Context, paths []string, options WatchOptions) 
 			return nil, err
 		}
 	}
-	c := f.machine.client
-	dial := &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header()}
-	conn, resp, err := websocket.Dial(ctx, c.address(f.machine.path("/fs/watch"), nil), dial) //nolint:bodyclose // Dial owns the body
+	conn, err := f.machine.client.dialSocket(ctx, f.machine.path("/fs/watch"), nil)
 	if err != nil {
-		if resp != nil && resp.StatusCode != http.StatusSwitchingProtocols {
-			return nil, responseError(resp)
-		}
-		return nil, c.transportError(err)
+		return nil, err
 	}
 	conn.SetReadLimit(maxMessage)
 	w := &FileWatch{conn}

@@ -68,10 +68,9 @@ func (a *api) watchFiles(w http.ResponseWriter, r request) error {
 	}
 	defer lease.Release()
 	lease.Attach()
-	// The origin check protects cookies, and the credential here is a header.
-	conn, err := websocket.Accept(w, r.Request, &websocket.AcceptOptions{InsecureSkipVerify: true})
-	if err != nil {
-		return nil // Accept has answered
+	conn, ok := acceptSocket(w, r)
+	if !ok {
+		return nil
 	}
 	conn.SetReadLimit(maxSubscribeMessage)
 	s := &fileSocket{conn: conn, lease: lease, explain: func(err error) failure { return a.explain(r.Request, fileError{err}) }}
