@@ -71,7 +71,7 @@ func testUnknownMachine(h harness) {
 		if !strings.Contains(r.path, "{name}") {
 			continue
 		}
-		req := h.request(fill(r, "absent")+"?path=x", strings.NewReader(soundBody))
+		req := h.request(fill(r, "absent")+"?path=/x", strings.NewReader(soundBody))
 		if r.method == http.MethodGet && slices.ContainsFunc([]string{"/exec/{id}", "/watch", "/proxy"}, func(end string) bool { return strings.HasSuffix(r.path, end) }) {
 			req = h.upgrade(req.URL.Path)
 		}

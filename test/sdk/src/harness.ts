@@ -61,8 +61,10 @@ export async function find<T>(stream: { next(): Promise<T | null> }, wanted: (it
 }
 
 export async function eventually(happened: () => boolean | Promise<boolean>): Promise<void> {
-  for (const deadline = Date.now() + 90_000; !(await happened()); await sleep(20)) {
+  const deadline = Date.now() + 90_000;
+  while (!(await happened())) {
     assert.ok(Date.now() < deadline, `gave up waiting for ${happened.toString()}`);
+    await sleep(20);
   }
 }
 
