@@ -34,18 +34,21 @@ type bench struct {
 var measures = []struct {
 	name string
 	run  func(*bench) ([]row, error)
+	// baselines says that it needs the base image on the host, or Podman.
+	baselines bool
 }{
-	{"memory", (*bench).memory},
-	{"create", (*bench).create},
-	{"exec", (*bench).execAndResume},
-	{"fork", (*bench).fork},
-	{"vm", (*bench).vmFork},
-	{"astro", (*bench).astro},
+	{"memory", (*bench).memory, false},
+	{"create", (*bench).create, true},
+	{"exec", (*bench).execAndResume, true},
+	{"fork", (*bench).fork, true},
+	{"urls", (*bench).urls, false},
+	{"vm", (*bench).vmFork, false},
+	{"astro", (*bench).astro, true},
 }
 
 func main() {
 	runs := flag.Int("runs", 20, "runs of each quick measure; the long ones get a third as many")
-	only := flag.String("only", "", "a pattern of measures: memory, create, exec, fork, vm, astro")
+	only := flag.String("only", "", "a pattern of measures: memory, create, exec, fork, urls, vm, astro")
 	flag.Parse()
 	log.SetFlags(0)
 	pattern, err := regexp.Compile(*only)
@@ -62,7 +65,7 @@ func main() {
 
 func (b *bench) run(pattern *regexp.Regexp) (err error) {
 	defer func() { err = errors.Join(err, b.cleanUp.Run()) }()
-	log.Print("Setting up the server and the baselines...")
+	log.Print("Setting up the server...")
 	if err := b.setUp(); err != nil {
 		return err
 	}
@@ -70,6 +73,11 @@ func (b *bench) run(pattern *regexp.Regexp) (err error) {
 	for _, m := range measures {
 		if !pattern.MatchString(m.name) {
 			continue
+		}
+		if m.baselines && b.root == "" {
+			if err := b.setUpBaselines(); err != nil {
+				return err
+			}
 		}
 		log.Printf("Measuring %s...", m.name)
 		more, err := m.run(b)
@@ -93,6 +101,11 @@ func (b *bench) setUp() (err error) {
 		return err
 	}
 	b.cleanUp.Push(func() error { return os.RemoveAll(b.dir) })
+	return nil
+}
+
+func (b *bench) setUpBaselines() error {
+	log.Print("Setting up the baselines...")
 	if err := b.mountRoot(); err != nil {
 		return err
 	}

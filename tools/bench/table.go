@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -52,9 +53,11 @@ func only(f func() error) trial {
 }
 
 // percentile is by nearest rank.
-func (s samples) percentile(p float64) time.Duration {
-	return slices.Sorted(slices.Values(s))[int(math.Ceil(p*float64(len(s))))-1]
+func percentile[T cmp.Ordered](values []T, p float64) T {
+	return slices.Sorted(slices.Values(values))[int(math.Ceil(p*float64(len(values))))-1]
 }
+
+func (s samples) percentile(p float64) time.Duration { return percentile(s, p) }
 
 func (s samples) String() string {
 	unit, name := time.Millisecond, "ms"
