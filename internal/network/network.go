@@ -165,6 +165,9 @@ func (n *Network) Adopt(spec Spec) (*Gateway, error) {
 // intercept opens the gateway's sockets in the calling thread's namespace and
 // steers the guest's packets to them.
 func (n *Network) intercept() (*sockets, error) {
+	if err := endHush(); err != nil { // of a server that died in one
+		return nil, err
+	}
 	socks, err := openSockets()
 	if err != nil {
 		return nil, err
