@@ -121,7 +121,7 @@ func (e entrance) get() error {
 // load returns the requests per second that wrk reaches.
 func (e entrance) load() (rate float64, err error) {
 	out, err := exec.Command("wrk", "--threads", "1", "--connections", fmt.Sprint(loadConnections), "--duration", loadTime.String(),
-		"--header", "Host: "+e.host, "--header", "Authorization: Bearer "+e.token, "http://"+e.address).CombinedOutput()
+		"--timeout", "1m", "--header", "Host: "+e.host, "--header", "Authorization: Bearer "+e.token, "http://"+e.address).CombinedOutput()
 	report := string(out)
 	_, figure, _ := strings.Cut(report, "Requests/sec:")
 	if _, unread := fmt.Sscan(figure, &rate); err != nil || unread != nil || strings.Contains(report, "Non-2xx") || strings.Contains(report, "Socket errors") {
