@@ -38,7 +38,8 @@ func (l *Lender) withLayers(disks []wire.Disk, f func(image string, disks []stri
 }
 
 func (l *Lender) mountDisk(disk wire.Disk) (string, error) {
-	device, err := attach(newScratchDisk("/", func(p []byte, offset int64) error { return l.readAt(disk.Key, p, offset) }), disk.Size)
+	lent := &readahead{size: disk.Size, read: func(p []byte, offset int64) error { return l.readAt(disk.Key, p, offset) }}
+	device, err := attach(newScratchDisk("/", lent.readAt), disk.Size)
 	if err != nil {
 		return "", err
 	}
