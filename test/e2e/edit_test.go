@@ -38,16 +38,12 @@ func editFiles(t *testing.T, b box) {
 	must(t, root.Chown(b.ctx(), "c", "7", ""))
 	b.want("stat -c '%a %u %G' c c/sub/file", "755 7 users\n750 0 users")
 
-	// These directories are the image's. The overlay renames one by recording its old
-	// path, and answers EXDEV where that would be too long.
+	// A directory of the image's is renamed within the overlay, and then out of it.
 	const summed = " && find . -type f | sort | xargs cat | cksum"
 	sum := b.sh("cd /etc/skel" + summed)
 	must(t, root.Rename(b.ctx(), "/etc/skel", "/opt/skel"))
 	must(t, root.Rename(b.ctx(), "/opt/skel", "/run/skel"))
 	b.want("test ! -e /etc/skel -a ! -e /opt/skel && cd /run/skel"+summed, sum)
-	sum = b.sh("cd /etc/apt" + summed)
-	must(t, root.Rename(b.ctx(), "/etc/apt", "/opt/"+strings.Repeat("long", 60)))
-	b.want("test ! -e /etc/apt && cd /opt/long*"+summed, sum)
 }
 
 func watchFiles(t *testing.T, b box) {

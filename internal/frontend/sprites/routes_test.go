@@ -71,7 +71,11 @@ func testUnknownMachine(h harness) {
 		if !strings.Contains(r.path, "{name}") {
 			continue
 		}
-		req := h.request(fill(r, "absent")+"?path=/x", strings.NewReader(soundBody))
+		body := soundBody
+		if strings.Contains(r.path, "/policy/") {
+			body = "{}" // a policy refuses unknown fields
+		}
+		req := h.request(fill(r, "absent")+"?path=/x", strings.NewReader(body))
 		if r.method == http.MethodGet && slices.ContainsFunc([]string{"/exec/{id}", "/watch", "/proxy"}, func(end string) bool { return strings.HasSuffix(r.path, end) }) {
 			req = h.upgrade(req.URL.Path)
 		}

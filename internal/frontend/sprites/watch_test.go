@@ -65,7 +65,7 @@ func (h harness) watchStates(query string) func() stateLine {
 	h.Cleanup(cancel)
 	req := h.request("GET /v1/sprites?"+query, nil).WithContext(ctx)
 	req.Header.Set("Accept", ndjson)
-	resp, err := http.DefaultTransport.RoundTrip(req) //nolint:bodyclose // with the test
+	resp, err := http.DefaultTransport.RoundTrip(req)
 	if err != nil || resp.StatusCode != http.StatusOK {
 		h.Fatalf("got %v, %v", resp, err)
 	}
