@@ -68,7 +68,7 @@ demo: parts
 	@$(SUDO) go run ./tools/demo
 
 bench: parts
-	@scripts/need-packages.sh podman runc
+	@scripts/need-packages.sh podman runc nginx=nginx-light wrk
 	@$(SUDO) go run ./tools/bench $(ARGS)
 
 clean:
