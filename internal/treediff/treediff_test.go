@@ -168,7 +168,7 @@ func walk(t *testing.T, root string) map[string]string {
 		if info.Mode().IsRegular() {
 			contents, err = os.ReadFile(path)
 		}
-		tree[strings.TrimPrefix(path, root)] = fmt.Sprint(info.Mode(), contents)
+		tree[strings.TrimPrefix(path, root)] = fmt.Sprintf("%v %q", info.Mode(), contents)
 		return err
 	}))
 	return tree

@@ -2,7 +2,6 @@ package views
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -72,16 +71,16 @@ func removeAside(target string) {
 // Diff compares two lent disks on the guest's image.
 func (l *Lender) Diff(diff wire.Diff, emit func(treediff.Change) error) error {
 	return l.withLayers([]wire.Disk{diff.From, diff.To}, func(image string, disks []string) error {
-		base, baseErr := os.Open(image)
-		defer base.Close()
-		from, fromErr := os.Open(filepath.Join(disks[0], overlay.UpperDir))
-		defer from.Close()
-		to, toErr := os.Open(filepath.Join(disks[1], overlay.UpperDir))
-		defer to.Close()
-		if err := errors.Join(baseErr, fromErr, toErr); err != nil {
-			return err
+		var roots []*os.File
+		for _, path := range []string{image, filepath.Join(disks[0], overlay.UpperDir), filepath.Join(disks[1], overlay.UpperDir)} {
+			root, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			defer root.Close()
+			roots = append(roots, root)
 		}
 		options := treediff.Options{Under: string(diff.Under), Settled: diff.Settled}
-		return treediff.Compare(context.Background(), treediff.Layers{Base: base, From: from, To: to}, options, emit)
+		return treediff.Compare(context.Background(), treediff.Layers{Base: roots[0], From: roots[1], To: roots[2]}, options, emit)
 	})
 }
