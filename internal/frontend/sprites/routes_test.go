@@ -64,7 +64,7 @@ func testTokens(h harness) {
 }
 
 // soundBody satisfies every route that judges its body before it looks for the machine.
-const soundBody = `{"names":["copy"],"source":"a","dest":"b","path":"a","mode":"0644","uid":0,"cmd":"true","name":"a","signal":"HUP","port":80,"cpus":1}`
+const soundBody = `{"names":["copy"],"source":"a","dest":"b","path":"a","mode":"0644","uid":0,"cmd":"true","name":"a","signal":"HUP","port":80,"cpus":1,"duration":"1h"}`
 
 func testUnknownMachine(h harness) {
 	for _, r := range (&api{}).privateRoutes() {
