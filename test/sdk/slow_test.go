@@ -10,5 +10,11 @@ import (
 
 // The machine would pause many times over, were the commands not to hold it.
 func TestSlowASilentCommandSurvivesWithTheJavaScriptSDK(t *testing.T) {
+	t.Parallel()
 	runSuite(t, "silence.js", roosttest.Options{Args: []string{"--idle", "5s"}})
+}
+
+func TestSlowJavaScriptSDKWithVMs(t *testing.T) {
+	t.Parallel()
+	runSuite(t, "all.js", roosttest.Options{Isolation: "vm"})
 }
