@@ -86,13 +86,9 @@ func (s *stream) dial(ctx context.Context, path string, query url.Values) (*webs
 	c := s.cmd.machine.client
 	query.Set("attachment", s.name)
 	query.Set("stdin", strconv.FormatBool(s.cmd.Stdin != nil))
-	options := &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header()}
-	conn, resp, err := websocket.Dial(ctx, c.address(path, query), options) //nolint:bodyclose // Dial owns the body
+	conn, err := c.dialSocket(ctx, path, query)
 	if err != nil {
-		if resp != nil && resp.StatusCode != http.StatusSwitchingProtocols {
-			return nil, message{}, responseError(resp)
-		}
-		return nil, message{}, c.transportError(err)
+		return nil, message{}, err
 	}
 	conn.SetReadLimit(maxMessage)
 	var info message
