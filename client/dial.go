@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,13 +32,9 @@ func (m *Machine) Dial(ctx context.Context, port int) (*Conn, error) {
 // DialHost is [Machine.Dial] for any host that the machine can reach.
 func (m *Machine) DialHost(ctx context.Context, host string, port int) (*Conn, error) {
 	c := m.client
-	options := &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header()}
-	socket, resp, err := websocket.Dial(ctx, c.address(m.path("/proxy"), nil), options) //nolint:bodyclose // Dial owns the body
+	socket, err := c.dialSocket(ctx, m.path("/proxy"), nil)
 	if err != nil {
-		if resp != nil && resp.StatusCode != http.StatusSwitchingProtocols {
-			return nil, responseError(resp)
-		}
-		return nil, c.transportError(err)
+		return nil, err
 	}
 	target, err := askForTarget(ctx, socket, host, port)
 	if err != nil {

@@ -30,19 +30,6 @@ func portScript(port int, rest string) string {
 %s'`, port, rest)
 }
 
-// portSocket opens a socket that does not begin as an exec's does.
-func (h harness) portSocket(path string) *peer {
-	h.Helper()
-	conn, _, err := websocket.Dial(h.Context(), h.server.URL+path, &websocket.DialOptions{ //nolint:bodyclose // Dial owns the body
-		HTTPHeader: http.Header{"Authorization": {"Bearer " + h.server.Token}},
-	})
-	if err != nil {
-		h.Fatal(err)
-	}
-	h.Cleanup(func() { _ = conn.CloseNow() })
-	return &peer{harness: h, conn: conn}
-}
-
 // portOf returns the fields of an event about the port of a portScript.
 func portOf(port int, output string) string {
 	_, pid, _ := strings.Cut(output, "pid ")
@@ -66,11 +53,11 @@ func (p *peer) wantNext(want string) {
 func testPortWatch(h harness) {
 	h.create("watched")
 	const path = "/v1/sprites/watched/ports"
-	first := h.portSocket(path + "/watch")
+	first := h.socketAt(path + "/watch")
 	first.wantNext(`{"type":"port_list","ports":[]}`)
 
 	server, fields := h.startListener("watched", 7100, "input()")
-	second := h.portSocket(path + "/watch")
+	second := h.socketAt(path + "/watch")
 	second.wantNext(`{"type":"port_list","ports":[{"type":"port_opened",` + fields + `]}`)
 	first.wantNext(`{"type":"port_opened",` + fields)
 	h.call("GET "+path, "", http.StatusOK).has(`{"ports":[{` + fields + `]}`)
@@ -122,7 +109,7 @@ while True:
     if said == b"reset\n": c.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     c.close()`)
 	connect := func(request, answer string) *peer {
-		p := h.portSocket("/v1/sprites/box/proxy")
+		p := h.socketAt("/v1/sprites/box/proxy")
 		p.text(request)
 		p.wantNext(answer)
 		return p
@@ -163,7 +150,7 @@ func testProxyRefusals(h harness) {
 		`{"host":"a\nb","port":80}`:        "host must be",
 		`GET / HTTP/1.1`:                   "must be JSON such as",
 	} {
-		p := h.portSocket("/v1/sprites/box/proxy")
+		p := h.socketAt("/v1/sprites/box/proxy")
 		p.text(request)
 		if got, code := p.rest(); len(got) != 1 || !strings.HasPrefix(got[0], `{"status":"error"`) || !strings.Contains(got[0], want) || code != 1011 {
 			h.Errorf("%s: got %q and close code %d, want %s", request, got, code, want)
