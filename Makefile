@@ -47,9 +47,11 @@ $(SDK): test/sdk/package-lock.json
 	@touch $@
 
 test: parts $(SDK)
+	@scripts/need-packages.sh pebble
 	$(SUDO) go test -parallel 3 -timeout 20m ./...
 
 test-slow: parts $(SDK)
+	@scripts/need-packages.sh chromium
 	$(SUDO) go test -timeout 40m -tags slow -run '^TestSlow' ./...
 	scripts/fuzz.sh
 
