@@ -2,6 +2,8 @@ package machine
 
 import (
 	"context"
+	"errors"
+	"net"
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
@@ -49,6 +51,25 @@ func (mg *Manager) PeekPorts(ctx context.Context, ref Ref) ([]wire.Port, error) 
 // lease, but only a lease keeps the machine awake.
 func (l *Lease) Dial(ctx context.Context, port int) (*guest.Conn, error) {
 	return l.Guest().Dial(ctx, "", port)
+}
+
+// DialLink connects to a port at the guest's address, without the agent in between.
+// That is much cheaper than Dial, but a hibernation cuts the connection, the guest's
+// firewall applies, and a server that listens only on loopback refuses.
+//
+// It is not for VMs. One that is loaded from a snapshot would not learn that the
+// connection is gone, and a server in it could wait for ever.
+func (l *Lease) DialLink(ctx context.Context, port uint16) (net.Conn, error) {
+	l.m.mu.Lock()
+	r, current := l.m.run, l.m.link == l.link
+	l.m.mu.Unlock()
+	switch {
+	case r == nil || !current:
+		return nil, guest.ErrLost
+	case r.boundary.Virtual:
+		return nil, errors.ErrUnsupported
+	}
+	return r.gateway.Dial(ctx, port)
 }
 
 // Connected returns a context that ends when the connections made by Dial are lost,

@@ -2,14 +2,15 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,7 +23,7 @@ import (
 func TestURLWakesTheMachineAndWaitsForItsService(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		web := s.create("web")
-		web.createWebService(3000, "3000", "3", "127.0.0.1")
+		web.createWebService(3000, "3000", "3")
 		address, stranger := web.info().URL, s.visitor(t, nil)
 		owner := stranger.withToken(s.Token)
 
@@ -48,13 +49,20 @@ func TestURLWakesTheMachineAndWaitsForItsService(t *testing.T) {
 		socket := owner.openSocket(address + "/ws")
 		wantUnbuffered(owner, address)
 
-		// A copy is made while connections are open, and pooled.
-		events := owner.get(address+"/events", http.StatusOK)
+		// Open connections last through a fork and a hibernation.
+		var held errgroup.Group
+		req := owner.request(http.MethodGet, address+"/held", nil)
+		held.Go(func() error { return owner.decode(req, new(webAppSaw)) })
+		await(t, "the request to arrive", func() bool { return owner.see(address).Held > 0 })
+		events := owner.with("Accept", "text/event-stream").get(address+"/events", http.StatusOK)
 		events.next("data: 0\n\n")
 		if saw := owner.see(web.fork("copy").info().URL); saw.Instance != first.Instance {
 			t.Errorf("the copy answers from %s, not %s", saw.Instance, first.Instance)
 		}
+		web.hibernate()
 		socket.wantEcho()
+		owner.see(address + "/let-go")
+		must(t, held.Wait())
 		owner.see(address + "/step")
 		events.next("data: 1\n\n")
 		must(t, s.box("copy").Destroy(s.ctx()))
@@ -83,18 +91,7 @@ func (b box) wantCrowdServed(v visitor, address string) string {
 	answers := make([]webAppSaw, 100)
 	for i := range answers {
 		req := v.request(http.MethodGet, address, nil)
-		crowd.Go(func() error {
-			resp, err := v.client.Do(req)
-			if err != nil {
-				return err
-			}
-			defer resp.Body.Close()
-			body, err := io.ReadAll(resp.Body)
-			if err != nil || resp.StatusCode != http.StatusOK {
-				return fmt.Errorf("%s: %s: %w", resp.Status, body, err)
-			}
-			return json.Unmarshal(body, &answers[i])
-		})
+		crowd.Go(func() error { return v.decode(req, &answers[i]) })
 	}
 	must(b.t, crowd.Wait())
 	counts := map[int]bool{}
@@ -142,11 +139,12 @@ func TestURLConnectionsAndSleep(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, roosttest.Options{Args: []string{"--idle", "500ms"}})
 	web, idle := s.create("web"), s.create("idle")
-	// It has no HTTP port, and is waited for all the same.
-	web.createWebService(0, "8080", "3")
+	// It has no HTTP port and listens only on loopback, and is waited for all the same.
+	web.createWebService(0, "8080", "3", "127.0.0.1")
 	address, stranger := web.info().URL, s.visitor(t, nil)
 	owner := stranger.withToken(s.Token)
 
+	web.wantCrowdServed(owner, address)
 	socket := owner.openSocket(address + "/ws")
 	for range 2 {
 		idle.sh("true")
@@ -164,6 +162,33 @@ func TestURLConnectionsAndSleep(t *testing.T) {
 	stranger.get(strings.Replace(share.Link, "/?", "/flood?", 1), http.StatusOK)
 	must(t, web.RevokeShare(s.ctx(), share.ID))
 	web.awaitState(client.Paused)
+}
+
+// Packets that reach gVisor while it saves can leave the copy deaf on some sockets.
+func TestURLOfACopyMadeUnderTraffic(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, roosttest.Options{})
+	web := s.create("web")
+	web.runWebApp(8080)
+	address, owner := web.info().URL, s.visitor(t, nil).withToken(s.Token)
+	for i := range 2 {
+		// These hang up one by one while the machine is saved.
+		var leaving sync.WaitGroup
+		ctx, leave := context.WithCancel(s.ctx())
+		const visitors = 40
+		for n := range visitors {
+			own, hangUp := context.WithCancel(t.Context())
+			context.AfterFunc(ctx, func() { time.AfterFunc(time.Duration(n)*10*time.Millisecond, hangUp) })
+			req := owner.request(http.MethodGet, address+"/held", nil).WithContext(own)
+			leaving.Go(func() { _ = owner.decode(req, new(webAppSaw)) })
+		}
+		await(t, "the requests to arrive", func() bool { return owner.see(address).Held >= (i+1)*visitors })
+		leave()
+		copied := web.fork(fmt.Sprint("copy", i))
+		leaving.Wait()
+		copied.want("for i in 1 2 3 4 5 6 7 8; do timeout 20 bash -c ': </dev/tcp/127.0.0.1/8080' || exit; done; echo open", "open")
+		owner.see(copied.info().URL)
+	}
 }
 
 // urlSite has the machines web and other, each with the app on port 8080.
@@ -422,7 +447,7 @@ func testURLCommand(t *testing.T, u urlSite) {
 	roost := func(status int, line string) (stdout, stderr string) {
 		t.Helper()
 		var out, errOut strings.Builder
-		cmd := u.Server.Command(strings.Fields("url " + line)...)
+		cmd := u.Command(strings.Fields("url " + line)...)
 		cmd.Stdout, cmd.Stderr = &out, &errOut
 		must(t, u.net.Do(cmd.Start))
 		if err := cmd.Wait(); cmd.ProcessState.ExitCode() != status {

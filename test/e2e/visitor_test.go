@@ -26,6 +26,7 @@ var webApp string
 type webAppSaw struct {
 	Instance, URI string
 	Count, Port   int
+	Held          int
 	Headers       map[string]string
 }
 
@@ -165,8 +166,24 @@ func (v visitor) redirect(url string) string {
 
 func (v visitor) see(url string) (saw webAppSaw) {
 	v.t.Helper()
-	must(v.t, json.Unmarshal([]byte(v.get(url, http.StatusOK).text()), &saw))
+	must(v.t, v.decode(v.request(http.MethodGet, url, nil), &saw))
 	return saw
+}
+
+// decode may be called from any goroutine.
+func (v visitor) decode(req *http.Request, saw *webAppSaw) error {
+	resp, err := v.client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return err
+	} else if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s with %q: %s: %s", req.URL, v.header, resp.Status, body)
+	}
+	return json.Unmarshal(body, saw)
 }
 
 func (a webAnswer) text() string {

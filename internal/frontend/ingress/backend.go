@@ -3,9 +3,9 @@ package ingress
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,28 +33,16 @@ const (
 	agentTimeout = 30 * time.Second
 )
 
-// How long a request waits for a closed port.
-const (
-	// httpServiceWait is for the port that a service has declared.
-	httpServiceWait = time.Minute
-	// startWait is for any other port of a machine that has services, from the
-	// machine's wake or a service's start.
-	startWait = 15 * time.Second
-	// leastWait covers a development server that restarts.
-	leastWait = 2 * time.Second
-
-	minRetry, maxRetry = 5 * time.Millisecond, 100 * time.Millisecond
-)
-
 // backend is what the visits to a machine share, until its connections are lost.
 type backend struct {
-	machines  *machine.Manager
-	transport *http.Transport
-	visits    atomic.Int64
+	machines        *machine.Manager
+	byAgent, byLink *http.Transport
+	// linkAvoided holds, by port, the time until which byLink is not tried.
+	linkAvoided sync.Map
+	visits      atomic.Int64
 
-	asking  chan struct{} // holds a value while service is read or renewed
-	service wire.HTTPService
-	asked   time.Time
+	asking  chan struct{} // holds a value while service is renewed
+	service atomic.Pointer[knownService]
 
 	mu sync.Mutex
 	// waiting has a channel for each port that visits wait for, which is closed when
@@ -71,29 +59,47 @@ func (bs *backends) of(machines *machine.Manager, lease *machine.Lease) *backend
 		return b.(*backend)
 	}
 	b := &backend{machines: machines, asking: make(chan struct{}, 1), waiting: map[int]chan struct{}{}}
-	b.transport = &http.Transport{
-		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return b.connect(visitOf(ctx)) },
+	b.byAgent, b.byLink = newPool(b.connect), newPool(b.dialLink)
+	if other, lost := bs.LoadOrStore(connected, b); lost {
+		return other.(*backend)
+	}
+	context.AfterFunc(connected, func() {
+		bs.Delete(connected)
+		b.byAgent.CloseIdleConnections()
+		b.byLink.CloseIdleConnections()
+	})
+	return b
+}
+
+func newPool(dial func(*visit) (net.Conn, error)) *http.Transport {
+	return &http.Transport{
+		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(visitOf(ctx)) },
 		MaxIdleConns:           maxIdle,
 		MaxIdleConnsPerHost:    maxIdle,
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     true,
 	}
-	if other, lost := bs.LoadOrStore(connected, b); lost {
-		return other.(*backend)
-	}
-	context.AfterFunc(connected, func() {
-		bs.Delete(connected)
-		b.transport.CloseIdleConnections()
-	})
-	return b
 }
 
 // toBackend sends a request by its visit's backend.
 type toBackend struct{}
 
+// RoundTrip prefers the guest's link, which is cheap but can be cut, for a request
+// that can be sent again. The agent's connections last through a hibernation.
 func (toBackend) RoundTrip(r *http.Request) (*http.Response, error) {
-	return visitOf(r.Context()).backend.transport.RoundTrip(r)
+	v := visitOf(r.Context())
+	if isPlainRead(r) && !v.backend.avoidsLink(v.guestPort) {
+		if resp, err := v.backend.byLink.RoundTrip(r); err == nil || v.ctx.Err() != nil {
+			return resp, err
+		}
+	}
+	return v.backend.byAgent.RoundTrip(r)
+}
+
+func isPlainRead(r *http.Request) bool {
+	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.Body == nil &&
+		r.Header.Get("Upgrade") == "" && !strings.Contains(r.Header.Get("Accept"), "text/event-stream")
 }
 
 // route decides which of the guest's ports a visit goes to.
@@ -101,117 +107,47 @@ func (b *backend) route(v *visit) error {
 	if v.guestPort = v.port; v.port != 0 {
 		return nil
 	}
+	known, err := b.httpService(v)
+	if err == nil {
+		v.service, v.guestPort = known.Name, cmp.Or(known.Port, defaultPort)
+	}
+	return err
+}
+
+// httpService has one visit ask at a time. The others go on meanwhile, if the last
+// answer has only just expired.
+func (b *backend) httpService(v *visit) (*knownService, error) {
+	known := b.service.Load()
+	if known.within(serviceMemory) || known.within(2*serviceMemory) && len(b.asking) > 0 {
+		return known, nil
+	}
 	select {
 	case b.asking <- struct{}{}:
 		defer func() { <-b.asking }()
 	case <-v.ctx.Done():
-		return v.ctx.Err()
+		return nil, v.ctx.Err()
 	}
-	if time.Since(b.asked) > serviceMemory {
-		service, err := ask(v, v.lease.Guest().HTTPService)
-		if err != nil {
-			return err
-		}
-		b.service, b.asked = service, time.Now()
+	if known = b.service.Load(); known.within(serviceMemory) {
+		return known, nil
 	}
-	v.service, v.guestPort = b.service.Name, cmp.Or(b.service.Port, defaultPort)
-	return nil
+	service, err := ask(v, v.lease.Guest().HTTPService)
+	if err != nil {
+		return nil, err
+	}
+	known = &knownService{service, time.Now()}
+	b.service.Store(known)
+	return known, nil
 }
+
+type knownService struct {
+	wire.HTTPService
+	at time.Time
+}
+
+func (k *knownService) within(age time.Duration) bool { return k != nil && time.Since(k.at) < age }
 
 func ask[T any](v *visit, question func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(v.ctx, agentTimeout)
 	defer cancel()
 	return question(ctx)
-}
-
-func hasCode(err error, code string) bool {
-	e, ok := errors.AsType[*wire.Error](err)
-	return ok && e.Code == code
-}
-
-func isClosedPort(err error) bool { return hasCode(err, "ECONNREFUSED") }
-
-func dial(v *visit) (net.Conn, error) {
-	return ask(v, func(ctx context.Context) (net.Conn, error) {
-		conn, err := v.lease.Dial(ctx, v.guestPort)
-		if err != nil {
-			return nil, err
-		}
-		return conn, nil
-	})
-}
-
-// connect waits for a port that is about to open. One visit keeps trying while the
-// others wait for it, so that a crowd does not slow the start that it waits for.
-func (b *backend) connect(v *visit) (net.Conn, error) {
-	arrived := time.Now()
-	for {
-		conn, err := dial(v)
-		// A new server's backlog may be too short for the crowd.
-		if hasCode(err, "ETIMEDOUT") && time.Since(arrived) < httpServiceWait {
-			continue
-		} else if !isClosedPort(err) {
-			return conn, err
-		}
-		b.mu.Lock()
-		done, taken := b.waiting[v.guestPort]
-		if !taken {
-			done = make(chan struct{})
-			b.waiting[v.guestPort] = done
-		}
-		b.mu.Unlock()
-		if !taken {
-			conn, err = keepDialling(v, b.deadline(v, arrived))
-			b.mu.Lock()
-			delete(b.waiting, v.guestPort)
-			b.mu.Unlock()
-			close(done)
-			return conn, err
-		}
-		select {
-		case <-done:
-		case <-v.ctx.Done():
-			return nil, v.ctx.Err()
-		}
-		if time.Since(arrived) > httpServiceWait {
-			return dial(v)
-		}
-	}
-}
-
-func keepDialling(v *visit, deadline time.Time) (net.Conn, error) {
-	for delay := minRetry; ; delay = min(2*delay, maxRetry) {
-		conn, err := dial(v)
-		if !isClosedPort(err) || time.Now().After(deadline) {
-			return conn, err
-		}
-		select {
-		case <-time.After(delay):
-		case <-v.ctx.Done():
-			return nil, v.ctx.Err()
-		}
-	}
-}
-
-// deadline says until when a closed port is worth waiting for.
-func (b *backend) deadline(v *visit, arrived time.Time) time.Time {
-	if v.service != "" {
-		_, _ = ask(v, v.lease.Guest().HTTPService) // starts it, if it was stopped since route asked
-		return arrived.Add(httpServiceWait)
-	}
-	wait := leastWait
-	services, _ := ask(v, v.lease.Guest().Services) // the next dial reports a failure
-	info, _ := b.machines.Get(v.ctx, v.Ref)
-	for _, s := range services {
-		switch status := s.State.Status; {
-		case status == wire.ServiceStopped || status == wire.ServiceStopping:
-		case s.Definition.HTTPPort == v.guestPort:
-			wait = httpServiceWait
-		case status == wire.ServiceStarting:
-			wait = max(wait, startWait)
-		case status == wire.ServiceRunning:
-			wait = max(wait, startWait-max(0, min(arrived.Sub(s.State.Started), arrived.Sub(info.LastRunning))))
-		}
-	}
-	return arrived.Add(wait)
 }

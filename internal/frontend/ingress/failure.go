@@ -41,6 +41,8 @@ func (in *Ingress) showFailure(w http.ResponseWriter, r *http.Request, v *visit,
 		p.Message = "It was stopped or restored during this request, or it crashed. Try again."
 	case errors.Is(err, context.DeadlineExceeded) || hasCode(err, "ETIMEDOUT"):
 		p.status, p.Message = http.StatusGatewayTimeout, "It did not accept the connection in time. It may be overloaded."
+	case v.guestPort == 0:
+		p.Message, p.Command = "The service that has its URL could not be started.", "roost service list "+v.Name
 	default:
 		p.Message = fmt.Sprintf("What listens on port %d closed the connection without an answer, or does not speak HTTP.", v.guestPort)
 	}

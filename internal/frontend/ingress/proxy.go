@@ -103,6 +103,7 @@ func (in *Ingress) rewrite(r *httputil.ProxyRequest) {
 	}
 	r.SetXForwarded()
 	out.Header.Set("X-Forwarded-Proto", in.Site.scheme())
+	out.Header.Del("Expect") // net/http answers it
 	// After this upgrade the client's later requests would pass unread, tokens and all.
 	if strings.Contains(strings.ToLower(out.Header.Get("Upgrade")), "h2c") {
 		out.Header.Del("Upgrade")

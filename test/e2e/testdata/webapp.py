@@ -14,6 +14,8 @@ from urllib.parse import parse_qsl, urlsplit
 INSTANCE = os.urandom(8).hex()
 served = itertools.count(1)
 steps = threading.Semaphore(0)
+held: list[str] = []  # the callers of /held, which answers after /let-go
+let_go = threading.Event()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -44,10 +46,16 @@ class Handler(BaseHTTPRequestHandler):
         else:
             if path == "/step":
                 steps.release()
+            elif path == "/held":
+                held.append(self.client_address[0])
+                let_go.wait()
+            elif path == "/let-go":
+                let_go.set()
             seen = {
                 "instance": INSTANCE,
                 "count": next(served),
                 "port": int(sys.argv[1]),
+                "held": len(held),
                 "uri": self.path,
                 "headers": {name: ", ".join(self.headers.get_all(name, [])) for name in self.headers},
             }
