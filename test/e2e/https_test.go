@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -124,13 +125,20 @@ func startPebble(t *testing.T, network *testnet.Net, file string) {
 	must(t, os.WriteFile(config, fmt.Appendf(nil, `{"pebble": {"listenAddress": "127.0.0.1:14000", "managementListenAddress": "127.0.0.1:15000",
 		"certificate": %q, "privateKey": %[1]q, "httpPort": 80, "tlsPort": 443}}`, file), 0o600))
 	var log bytes.Buffer
-	cmd := exec.Command("pebble", "-config", config, "-dnsserver", "127.0.0.1:8053")
-	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"PEBBLE_VA_NOSLEEP=1", "PEBBLE_WFE_NONCEREJECT=0"}, &log, &log
+	cmd := exec.Command("nsenter", "--net="+network.Namespace(), "pebble", "-config", config, "-dnsserver", "127.0.0.1:8053")
+	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH"), "PEBBLE_VA_NOSLEEP=1", "PEBBLE_WFE_NONCEREJECT=0"}, &log, &log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	must(t, network.Do(cmd.Start))
+	started, exited := make(chan error), make(chan error, 1)
+	go func() {
+		runtime.LockOSThread() // Pebble dies with the thread that started it
+		defer runtime.UnlockOSThread()
+		started <- cmd.Start()
+		exited <- cmd.Wait()
+	}()
+	must(t, <-started)
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
-		_ = cmd.Wait() // it was killed
+		<-exited
 		if t.Failed() {
 			t.Logf("Pebble's log:\n%s", &log)
 		}
