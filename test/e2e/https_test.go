@@ -128,12 +128,13 @@ func startPebble(t *testing.T, network *testnet.Net, file string) {
 	cmd := exec.Command("nsenter", "--net="+network.Namespace(), "pebble", "-config", config, "-dnsserver", "127.0.0.1:8053")
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH"), "PEBBLE_VA_NOSLEEP=1", "PEBBLE_WFE_NONCEREJECT=0"}, &log, &log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	started, exited := make(chan error), make(chan error, 1)
+	started, exited := make(chan error), make(chan struct{})
 	go func() {
+		defer close(exited)
 		runtime.LockOSThread() // Pebble dies with the thread that started it
 		defer runtime.UnlockOSThread()
 		started <- cmd.Start()
-		exited <- cmd.Wait()
+		_ = cmd.Wait() // it is killed
 	}()
 	must(t, <-started)
 	t.Cleanup(func() {

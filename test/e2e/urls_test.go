@@ -214,6 +214,7 @@ func TestURLAccess(t *testing.T) {
 		{"Credentials", testURLCredentials},
 		{"Public", testURLPublic},
 		{"ClosedPort", testURLClosedPort},
+		{"SilentLink", testURLSilentLink},
 		{"Shares", testURLShares},
 		{"SignIn", testURLSignIn},
 		{"Siblings", testURLSiblings},
@@ -338,6 +339,14 @@ func testURLClosedPort(t *testing.T, u urlSite) {
 		t.Errorf("a share's holder is told of other ports: %s", page)
 	}
 	must(t, u.web.RevokeShare(u.ctx(), link.ID))
+}
+
+// A guest without its address is as silent on its link as one behind a firewall.
+func testURLSilentLink(t *testing.T, u urlSite) {
+	u.other.want("sudo ip address del 192.0.0.2/30 dev eth0 && ip address | grep -c 192.0.0.2; true", "0")
+	if saw := u.owner.see(u.at("9000-other")); saw.Port != 9000 {
+		t.Errorf("port %d answered", saw.Port)
+	}
 }
 
 func testURLShares(t *testing.T, u urlSite) {
