@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net"
 
@@ -36,11 +37,17 @@ func (c *call) close() { c.conn.Close() }
 // watchForHangUp makes sending fail once the host has closed the call. yamux
 // takes that for a half-close, and would wait forever for room to send in. The
 // caller must read no more.
-func (c *call) watchForHangUp() {
+func (c *call) watchForHangUp() { c.whileWanted() }
+
+// whileWanted is watchForHangUp for work that may go on long without sending.
+func (c *call) whileWanted() context.Context {
+	ctx, hungUp := context.WithCancel(context.Background())
 	go func() {
+		defer hungUp()
 		_, _ = io.Copy(io.Discard, c.conn) // any end is the end
-		c.conn.Close()
+		c.close()
 	}()
+	return ctx
 }
 
 // queue holds a message back to go with the next ones.

@@ -1,9 +1,6 @@
 package agent
 
 import (
-	"context"
-	"io"
-
 	"github.com/roostvm/roost/internal/agent/cron"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -12,12 +9,7 @@ func (s *Server) cronPart() part {
 	scheduler := cron.New(cron.Config{Root: s.config.Root, Spawn: s.sessions.Spawn, Reader: s.config.User})
 	return part{
 		handlers: map[wire.Op]handler{wire.OpCron: withArgs(func(c *call, query wire.CronQuery) error {
-			ctx, cancel := context.WithCancel(context.Background())
-			go func() {
-				defer cancel()
-				_, _ = io.Copy(io.Discard, c.conn) // until either side ends the call
-			}()
-			return c.reply(scheduler.State(ctx, query))
+			return c.reply(scheduler.State(c.whileWanted(), query))
 		})},
 		prepared: func(p wire.Prepare, how arrival) {
 			scheduler.Arrive(p.Env, how != woken)

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"io"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -80,17 +79,6 @@ func (s *Server) edit(c *call, p wire.Path, op func(context.Context, string, fil
 		err = c.queueJSON(wire.KindItem, rest)
 	}
 	return c.end(err)
-}
-
-// whileWanted is watchForHangUp for work that may go on long without sending.
-func (c *call) whileWanted() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	go func() {
-		defer cancel()
-		_, _ = io.Copy(io.Discard, c.conn) // any end is the end
-		c.conn.Close()
-	}()
-	return ctx
 }
 
 func (s *Server) watchFiles(c *call, watches *files.Watches, w wire.WatchFiles) (err error) {

@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"context"
-	"io"
 	"slices"
 
 	"github.com/roostvm/roost/internal/agent/listening"
@@ -23,15 +21,9 @@ func (s *Server) portsPart() part {
 func (p *portCalls) list(c *call, _ wire.Request) error { return c.reply(p.monitor.List()) }
 
 func (p *portCalls) watch(c *call, args wire.WatchPorts) error {
-	ctx, hungUp := context.WithCancel(context.Background())
-	go func() {
-		defer hungUp()
-		_, _ = io.Copy(io.Discard, c.conn) // any end is the end
-		c.close()
-	}()
 	var sent []wire.Port
 	first := true
-	return p.monitor.Watch(ctx, func(ports []wire.Port) error {
+	return p.monitor.Watch(c.whileWanted(), func(ports []wire.Port) error {
 		if args.Session != "" && len(ports) > 0 {
 			processes := p.sessions.Processes(args.Session)
 			ports = slices.DeleteFunc(slices.Clone(ports), func(port wire.Port) bool { return !slices.Contains(processes, port.PID) })

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"io"
 
@@ -75,12 +74,7 @@ func (c *call) relayFeed(feed *service.Feed, err error) error {
 		return err
 	}
 	defer feed.Close()
-	ctx, hungUp := context.WithCancel(context.Background())
-	go func() {
-		defer hungUp()
-		_, _ = io.Copy(io.Discard, c.conn) // any end is the end
-		c.close()
-	}()
+	ctx := c.whileWanted()
 	for err = c.done(nil); err == nil; {
 		var events []wire.ServiceEvent
 		if events, err = feed.Next(ctx); errors.Is(err, io.EOF) {

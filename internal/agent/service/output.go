@@ -42,9 +42,9 @@ func spawn(config Config, cmd wire.Command) (*proc.Process, *output, error) {
 		ours   [3]*os.File
 		theirs [3]int
 	)
-	for i := range ours {
+	for i, end := range []account.End{account.ReadEnd, account.WriteEnd, account.WriteEnd} {
 		var err error
-		if ours[i], theirs[i], err = pipe(user, min(i, 1)); err != nil {
+		if theirs[i], ours[i], err = user.Pipe(end); err != nil {
 			closeAll(ours[:i])
 			return nil, nil, fmt.Errorf("open the program's streams: %w", err)
 		}
@@ -60,19 +60,6 @@ func spawn(config Config, cmd wire.Command) (*proc.Process, *output, error) {
 		return nil, nil, err
 	}
 	return process, &output{pipes: map[wire.ServiceEventType]*os.File{wire.ServiceEventStdout: ours[1], wire.ServiceEventStderr: ours[2]}}, nil
-}
-
-// pipe makes a pipe that the user owns, so that /dev/stdout can be opened.
-func pipe(user account.User, theirEnd int) (ours *os.File, theirs int, err error) {
-	var ends [2]int
-	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
-		return nil, 0, err
-	}
-	theirs, fd := ends[theirEnd], ends[1-theirEnd]
-	if err := errors.Join(unix.Fchown(theirs, int(user.UID), int(user.GID)), unix.SetNonblock(fd, true)); err != nil {
-		return nil, 0, errors.Join(err, unix.Close(theirs), unix.Close(fd))
-	}
-	return os.NewFile(uintptr(fd), "pipe"), theirs, nil
 }
 
 func closeAll(files []*os.File) {

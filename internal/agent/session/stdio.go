@@ -35,37 +35,23 @@ func openStdio(l launch) (*stdio, error) {
 }
 
 func (s *stdio) openPipes(l launch) (err error) {
-	const readEnd, writeEnd = 0, 1
 	if l.Stdin {
-		s.child[0], s.in, err = pipe(l.user, readEnd)
+		s.child[0], s.in, err = l.user.Pipe(account.ReadEnd)
 	} else if s.child[0], err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
 		// Root may have removed it. A pipe with no writer reads the same.
 		var writer *os.File
-		if s.child[0], writer, err = pipe(l.user, readEnd); err == nil {
+		if s.child[0], writer, err = l.user.Pipe(account.ReadEnd); err == nil {
 			err = writer.Close()
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if s.child[1], s.out, err = pipe(l.user, writeEnd); err != nil {
+	if s.child[1], s.out, err = l.user.Pipe(account.WriteEnd); err != nil {
 		return err
 	}
-	s.child[2], s.errs, err = pipe(l.user, writeEnd)
+	s.child[2], s.errs, err = l.user.Pipe(account.WriteEnd)
 	return err
-}
-
-// pipe makes a pipe that the user owns: opening /dev/stdout checks that.
-func pipe(user account.User, childEnd int) (child int, ours *os.File, err error) {
-	var fds [2]int
-	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
-		return -1, nil, err
-	}
-	child, fd := fds[childEnd], fds[1-childEnd]
-	if err = unix.Fchown(child, int(user.UID), int(user.GID)); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK)
-	}
-	return child, os.NewFile(uintptr(fd), "pipe"), err
 }
 
 func (s *stdio) openTerminal(l launch) error {
