@@ -34,6 +34,9 @@ func (s *Server) rename(c *call, t wire.Transfer) error {
 		return err
 	}
 	return s.onPath(t.Path, func(source string) error {
+		if err := files.CheckSlash(source, t.Dest); err != nil {
+			return err
+		}
 		return c.reply(wire.Affected{Source: source, Path: dest}, files.Rename(c.whileWanted(), source, dest))
 	})
 }
@@ -44,6 +47,9 @@ func (s *Server) copy(c *call, t wire.Transfer) error {
 		return err
 	}
 	return s.edit(c, t.Path, func(ctx context.Context, source string, report files.Report) error {
+		if err := files.CheckSlash(source, t.Dest); err != nil {
+			return err
+		}
 		return files.Copy(ctx, source, dest, t, report)
 	})
 }

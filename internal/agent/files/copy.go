@@ -65,6 +65,16 @@ func Copy(ctx context.Context, source, dest string, t wire.Transfer, report Repo
 	return c.copy(job{from: from, to: to, shown: dest}, info)
 }
 
+// CheckSlash refuses to give a file a name that the caller wrote as a directory's.
+// Files that are sent to "archive/" one by one would each replace the last.
+func CheckSlash(source, dest string) error {
+	if info, err := os.Stat(source); err != nil || info.IsDir() || !strings.HasSuffix(dest, "/") && !strings.HasSuffix(dest, "/.") {
+		return nil
+	}
+	return failAt(source, unix.EISDIR, "%.200s names a directory, and %s is a file; give its whole new name, such as %.200s",
+		dest, source, filepath.Join(dest, filepath.Base(source)))
+}
+
 // refuseNesting fails if dest, which need not exist, is below the source.
 func refuseNesting(source string, info fs.FileInfo, dest string) error {
 	if !info.IsDir() {
