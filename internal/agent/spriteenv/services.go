@@ -3,6 +3,8 @@ package spriteenv
 import (
 	"errors"
 	"flag"
+	"os"
+	"path/filepath"
 	"strings"
 )
 
@@ -79,7 +81,7 @@ func createService(flags *flag.FlagSet) action {
 		return nil
 	})
 	flags.Func("env", "variables to add, as `K=v,L=w`", addPairs(body.Env))
-	flags.StringVar(&body.Dir, "dir", "", "its working `directory`")
+	flags.StringVar(&body.Dir, "dir", "", "its working `directory` (default the home directory)")
 	flags.Func("needs", "the services to start before it, as `a,b`", appendTo(&body.Needs))
 	flags.IntVar(&body.HTTPPort, "http-port", 0, "the `port` to which the machine's URL leads")
 	watched := watchFlags(flags)
@@ -87,8 +89,28 @@ func createService(flags *flag.FlagSet) action {
 		if body.Cmd == "" {
 			return usagef("--cmd is missing, as in: %s services create web --cmd python3 --args -m,http.server,8080 --http-port 8080", Name)
 		}
+		// The server would take a relative path to start at the home directory.
+		var err error
+		switch {
+		case body.Dir != "":
+			body.Dir, err = fromHere(body.Dir)
+		case strings.Contains(body.Cmd, "/") && !strings.Contains(body.Cmd, " "):
+			body.Cmd, err = fromHere(body.Cmd)
+		}
+		if err != nil {
+			return err
+		}
 		return e.call("PUT", watched(servicesPath+escape(name[0])), body)
 	}
+}
+
+// fromHere makes a path absolute. It expands ~, which a shell leaves in --dir=~/app.
+func fromHere(path string) (string, error) {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, path[1:]), err
+	}
+	return filepath.Abs(path)
 }
 
 func startService(route string) func(*flag.FlagSet) action {

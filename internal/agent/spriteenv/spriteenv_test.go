@@ -47,11 +47,16 @@ func answering(status int, contentType, body string) http.HandlerFunc {
 }
 
 func TestRequests(t *testing.T) {
+	t.Chdir("/usr")
+	t.Setenv("HOME", "/home/me")
 	for line, want := range map[string]string{
 		"info": "GET /info",
 		"services create web --cmd python3 --args -m,http.server --arg a,b --env A=1,B=x,y=,C=p,q --dir /d --needs db,cache --http-port 80 --duration 2s": `PUT /v1/services/web?duration=2s ` +
 			`{"cmd":"python3","args":["-m","http.server","a,b"],"env":{"A":"1","B":"x","C":"p,q","y":""},"dir":"/d","needs":["db","cache"],"http_port":80}`,
-		"services create --no-stream --cmd=x web": `PUT /v1/services/web?duration=0s {"cmd":"x"}`,
+		"services create --no-stream --cmd=x web":      `PUT /v1/services/web?duration=0s {"cmd":"x"}`,
+		"services create w --cmd ./run --dir .":        `PUT /v1/services/w {"cmd":"./run","dir":"/usr"}`,
+		"services create w --cmd x --dir=~/app":        `PUT /v1/services/w {"cmd":"x","dir":"/home/me/app"}`,
+		"services create w --cmd bin/run":              `PUT /v1/services/w {"cmd":"/usr/bin/run"}`,
 		"services list":                                "GET /v1/services",
 		"services get ../a?b":                          "GET /v1/services/%2E%2E%2Fa%3Fb",
 		"services start web":                           "POST /v1/services/web/start",
