@@ -76,9 +76,18 @@ func (b editBody) chmod() (wire.Chmod, error) {
 	return wire.Chmod{Path: b.at(b.Path), Mode: mode, Recursive: b.Recursive}, err
 }
 
+// ownerField reads a user or a group. As in the system call, -1 changes nothing.
+func ownerField(name string, raw json.RawMessage) (string, error) {
+	if string(raw) == "-1" {
+		return "", nil
+	}
+	text, _, err := textOrNumber(name, raw)
+	return text, err
+}
+
 func (b editBody) chown() (wire.Chown, error) {
-	user, _, userErr := textOrNumber("uid", b.UID)
-	group, _, groupErr := textOrNumber("gid", b.GID)
+	user, userErr := ownerField("uid", b.UID)
+	group, groupErr := ownerField("gid", b.GID)
 	err := cmp.Or(requireField("path", b.Path), userErr, groupErr, requireField("uid or gid", user+group))
 	return wire.Chown{Path: b.at(b.Path), User: user, Group: group, Recursive: b.Recursive}, err
 }

@@ -18,7 +18,7 @@ func testEdits(h harness) {
 
 	h.call(files+"chown", `{"path":"/tmp/edit/c","uid":0}`, http.StatusForbidden).has(`"code":"EPERM"`, "asRoot")
 	h.call(files+"chown", `{"path":"/tmp/edit/c","uid":null,"gid":"users"}`, http.StatusOK).has(`"uid":1001,"gid":100`)
-	h.call(files+"chown", `{"path":"/tmp/edit/c","uid":0,"recursive":true,"asRoot":true}`, http.StatusOK).
+	h.call(files+"chown", `{"path":"/tmp/edit/c","uid":0,"gid":-1,"recursive":true,"asRoot":true}`, http.StatusOK).
 		has(`{"path":"/tmp/edit/c","uid":0,"gid":100}`, `{"path":"/tmp/edit/c/file","uid":0,"gid":1001}`)
 
 	h.call("DELETE "+box+"/fs/delete?path=/tmp/edit/a/file", "", http.StatusOK)
