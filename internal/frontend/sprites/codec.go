@@ -7,7 +7,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -85,12 +87,24 @@ func decodeJSON(data []byte, v any) error {
 		if e.Field == "" {
 			return fault.New(fault.Invalid, "the body must be a JSON object")
 		}
-		return fault.New(fault.Invalid, "the field %.100q cannot hold the %.50s that was sent", e.Field, e.Value)
+		return fault.New(fault.Invalid, "the field %.100q cannot hold the %.50s that was sent", fieldName(v, e.Field), e.Value)
 	}
 	if err != nil {
 		return fault.New(fault.Invalid, "the body is not valid JSON: %v", err)
 	}
 	return nil
+}
+
+// fieldName leaves an embedded struct of v out of a field's path, since the JSON
+// has no such name.
+func fieldName(v any, path string) string {
+	if t := reflect.TypeOf(v).Elem(); t.Kind() == reflect.Struct {
+		first, rest, _ := strings.Cut(path, ".")
+		if field, ok := t.FieldByName(first); ok && field.Anonymous {
+			return rest
+		}
+	}
+	return path
 }
 
 // params reads a query string. The first bad value is kept in err, so that a

@@ -83,7 +83,8 @@ func TestServices(t *testing.T) {
 		h.call("PUT"+all+"/db", sleeper+`,"http_port":80}`, http.StatusConflict).has(`\"web\" has 3000`)
 		h.call("PUT"+all+"/db", sleeper+`,"needs":["web"]}`, http.StatusBadRequest).has("db -> web -> db")
 		h.call("DELETE"+all+"/db", "", http.StatusConflict)
-		for _, body := range []string{"", "[]", `{"cmd":["a"]}`, sleeper + `,"needs":["none"]}`, sleeper + `,"http_port":-1}`} {
+		h.call("PUT"+all+"/bad", `{"cmd":["a"]}`, http.StatusBadRequest).has(`the field \"cmd\"`)
+		for _, body := range []string{"", "[]", sleeper + `,"needs":["none"]}`, sleeper + `,"http_port":-1}`} {
 			h.call("PUT"+all+"/bad", body, http.StatusBadRequest)
 		}
 		for _, line := range []string{"PUT" + all + "/a%2Fb", "PUT" + all + "/bad?duration=5", "POST" + all + "/db/stop?timeout=2h", "GET" + all + "/db/logs?lines=-1"} {
