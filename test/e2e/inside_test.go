@@ -290,6 +290,14 @@ func insideServices(t *testing.T, b box) {
 	b.want(`sprite-env services get holder | grep -c '"status":"running"'`, "1")
 	b.want(`sprite-env services create broken --cmd sh --args '-c,exit 3' >/dev/null 2>&1; echo $?; sprite-env services delete broken`, "1")
 
+	b.detach("sprite-env services start holder --duration 10m >/dev/shm/following")
+	b.sh(awaitLine("/dev/shm/following"))
+	b.pause()
+	time.Sleep(500 * time.Millisecond)
+	if state := b.info().State; state != client.Paused {
+		t.Errorf("a request from the paused machine left it %s", state)
+	}
+
 	const links = "stat -c '%n %y' /.sprite/api.sock /.sprite/llm.txt /.sprite/version.txt /.sprite/bin /.sprite/bin/sprite-env"
 	before := b.sh(links)
 	b.stop()

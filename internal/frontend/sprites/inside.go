@@ -63,6 +63,14 @@ type callerKey struct{}
 // caller is the machine that a request on the socket came from.
 func (r request) caller() *machine.Caller { return r.Context().Value(callerKey{}).(*machine.Caller) }
 
+// use leases the machine for a route that is also served on the socket.
+func (a *api) use(r request) (*machine.Lease, error) {
+	if c, inside := r.Context().Value(callerKey{}).(*machine.Caller); inside {
+		return c.Use(), nil
+	}
+	return a.Machines.Use(r.Context(), r.ref())
+}
+
 // NewInside returns the server of the machines' API sockets, for the connections
 // of Manager.Callers.
 func NewInside(config Config) *http.Server {

@@ -83,7 +83,7 @@ func serviceError(r request, err error) error {
 
 // askServices wakes the machine for one question.
 func (a *api) askServices(r request, ask func(context.Context, *guest.Client) error) error {
-	lease, err := a.Machines.Use(r.Context(), r.ref())
+	lease, err := a.use(r)
 	if err != nil {
 		return err
 	}

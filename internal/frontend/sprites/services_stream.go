@@ -69,7 +69,7 @@ type serviceStream struct {
 }
 
 func (a *api) streamService(w http.ResponseWriter, r request, stream serviceStream) error {
-	lease, err := a.Machines.Use(r.Context(), r.ref())
+	lease, err := a.use(r)
 	if err != nil {
 		return err
 	}
