@@ -3,12 +3,14 @@ package system
 import (
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"reflect"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/roostvm/roost/internal/agent/vminit"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -23,8 +25,9 @@ type confinement struct {
 	wire.Confinement
 	// partial says that the last change failed somewhere along the way.
 	partial bool
-	hidden  []deviceNode
-	filter  deviceFilter
+
+	hidden, hiddenInDevtmpfs hiddenNodes
+	filter                   deviceFilter
 	// modprobe is the kernel's setting from before it was emptied.
 	modprobe []byte
 }
@@ -44,6 +47,10 @@ func (s *System) Confine(want wire.Confinement) error {
 	}
 	var err error
 	if s.boundary == VM {
+		// A sealed kernel cannot load one at the first open.
+		if err := vminit.LoadDrivers(want.Devices); err != nil {
+			log.Printf("apply the privileges policy: %v", err)
+		}
 		err = errors.Join(c.filter.set(cgroupRoot+"/roost", want), c.sealKernel(sealed))
 	} else {
 		err = c.hideDevices(want)

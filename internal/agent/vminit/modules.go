@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,12 +17,13 @@ const miscMajor = 10
 
 // onDemandDevices are nodes whose first open makes the kernel load their module.
 var onDemandDevices = []struct {
-	path  string
-	minor uint32
-	mode  os.FileMode
+	path   string
+	minor  uint32
+	mode   os.FileMode
+	module string
 }{
-	{"/dev/net/tun", 200, 0o666},
-	{"/dev/loop-control", 237, 0o660},
+	{"/dev/net/tun", 200, 0o666, "drivers/net/tun"},
+	{"/dev/loop-control", 237, 0o660, "drivers/block/loop"},
 }
 
 func loadBootModules() error {
@@ -60,6 +62,16 @@ func LoadModule(name string) error {
 		return fmt.Errorf("load module %s: %w", name, err)
 	}
 	return nil
+}
+
+// LoadDrivers loads the modules that the devices at these paths need.
+func LoadDrivers(paths []string) (err error) {
+	for _, node := range onDemandDevices {
+		if slices.Contains(paths, node.path) {
+			err = errors.Join(err, LoadModule(node.module))
+		}
+	}
+	return err
 }
 
 func loadModule(path string) error {
