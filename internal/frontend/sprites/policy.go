@@ -47,7 +47,7 @@ func readPolicy(r request, policy any) error {
 	var body json.RawMessage
 	if err := readJSON(r, &body); err != nil {
 		return err
-	} else if len(body) == 0 {
+	} else if len(body) == 0 || string(body) == "null" {
 		return fault.New(fault.Invalid, "the body must be the policy, as a JSON object; to lift a policy, use DELETE")
 	}
 	if err := decodeJSON(body, policy); err != nil {

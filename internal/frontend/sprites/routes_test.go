@@ -32,6 +32,7 @@ func TestRoutes(t *testing.T) {
 	h.run("Labels", testLabels)
 	h.run("Lifecycle", testLifecycle)
 	h.run("Checkpoints", testCheckpoints)
+	h.run("BadPolicies", testBadPolicies)
 	h.run("Files", testFiles)
 	h.run("RenameCopyChmodChown", testEdits)
 	h.run("BadEdits", testBadEdits)
