@@ -40,13 +40,14 @@ and the answer says which. A disk can only grow.`,
 	return withJSON(cmd)
 }
 
-// describeResize says, for each size that was asked for, when it takes effect.
+// describeResize says, for each size that was asked for or still waits, when it
+// takes effect.
 func describeResize(info client.MachineInfo, asked client.Size) string {
 	var lines []string
 	say := func(what string, asked, now, next int64, format func(int64) string) {
 		if asked != 0 && next == 0 {
 			lines = append(lines, fmt.Sprintf("%s: %s, in effect now.", what, format(now)))
-		} else if asked != 0 {
+		} else if next != 0 {
 			lines = append(lines, fmt.Sprintf("%s: %s at the next boot, and %s until then.", what, format(next), format(now)))
 		}
 	}
