@@ -15,6 +15,34 @@ const abilities = `
 	(: <>/dev/fuse) && echo fuse
 	echo >/dev/null && head -c1 /dev/urandom >/dev/null && script -qc true /dev/null </dev/null && echo basics`
 
+// devtmpfsDevices lists the devices beyond the basic ones that a user finds by
+// mounting a devtmpfs in a user namespace, which gVisor allows.
+const devtmpfsDevices = `unshare -Urm python3 -c 'import ctypes, os
+assert ctypes.CDLL(None).mount(b"none", b"/mnt", b"devtmpfs", 0, None) == 0
+print(*[name for name in ("fuse", "net/tun") if os.path.exists("/mnt/" + name)])'`
+
+// runAtBoot has a cron job and then a service run the script at each boot. The
+// returned function checks what both printed.
+func (b box) runAtBoot(script string) (want func(output string)) {
+	b.t.Helper()
+	b.sh("cat >at-boot <<'END'\n" + script + "\nEND")
+	b.crontab("@reboot sh at-boot >/dev/shm/job")
+	service := awaitLine("/dev/shm/job") + "; sh at-boot >/dev/shm/service; exec sleep 9999"
+	must(b.t, b.CreateService(b.ctx(), "at-boot", client.ServiceDefinition{Cmd: "sh", Args: []string{"-c", service}}, client.ServiceWatch{}))
+	return func(output string) {
+		b.t.Helper()
+		b.want(awaitLine("/dev/shm/job"), output)
+		b.want(awaitLine("/dev/shm/service"), output)
+	}
+}
+
+func (b box) restoreFromInside(id string) {
+	b.t.Helper()
+	if out, err := b.shell("sprite-env checkpoints restore " + id).CombinedOutput(); status(err) != -1 {
+		b.t.Fatalf("the command that restored ended with %v\n%s", err, out)
+	}
+}
+
 func TestPrivilegesPolicy(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		b := s.create("web")
@@ -30,8 +58,9 @@ func TestPrivilegesPolicy(t *testing.T) {
 
 		set(client.Privileges{NoNewPrivileges: true})
 		b.want(abilities, "fuse\nbasics")
-		set(client.Privileges{Profile: client.Standard, Devices: []string{"fuse", "/dev/null", "/dev/absent"}})
+		set(client.Privileges{Profile: client.Standard, Devices: []string{"fuse", "/dev/null", "/dev/absent", "net/tun"}})
 		b.want(abilities, "sudo\nfuse\nbasics")
+		b.sh(": <>/dev/net/tun") // in a VM, its driver is a module
 		b.pause()
 		set(client.Privileges{Profile: client.Standard})
 		b.want(abilities, "sudo\nbasics")
@@ -42,9 +71,14 @@ func TestPrivilegesPolicy(t *testing.T) {
 				head -c1 /dev/vda >/dev/null && echo disk
 				ls /proc/1/root/ >/dev/null && echo agent
 				echo "[$(cat /proc/sys/kernel/modprobe)]"'`, "[]")
+		} else {
+			b.want(devtmpfsDevices, "")
 		}
 
+		wantAtBoot := b.runAtBoot("grep CapBnd /proc/self/status")
+		b.startWitness("secret")
 		before := b.checkpoint(client.CheckpointOptions{Memory: true})
+		b.want("cat /.sprite/checkpoints/"+before+"/etc/hostname", "web")
 		set(client.Privileges{Profile: client.Minimal})
 		b.want(abilities, "basics")
 		b.hibernate()
@@ -52,6 +86,13 @@ func TestPrivilegesPolicy(t *testing.T) {
 		b.fork("copy").want(abilities, "basics")
 		b.restore(before)
 		b.want(abilities, "basics")
+		b.want(askWitness, "secret 1")
+		// That process has capabilities which the machine must not get back by itself.
+		b.restoreFromInside(before)
+		b.want(askWitness, "gone")
+		b.want(abilities, "basics")
+		wantAtBoot("CapBnd:\t0000000000000000")
+		b.want("cat /.sprite/checkpoints/"+before+"/etc/hostname", "web")
 		b.restart()
 		b.want(abilities, "basics")
 		if got, err := b.Privileges(b.ctx()); err != nil || got.Profile != client.Minimal {
@@ -60,6 +101,9 @@ func TestPrivilegesPolicy(t *testing.T) {
 
 		set(client.Privileges{})
 		b.want(abilities, all)
+		if !s.vm {
+			b.want(devtmpfsDevices, "fuse net/tun")
+		}
 	})
 }
 
@@ -81,7 +125,9 @@ func TestResourcesPolicy(t *testing.T) {
 		wantStatus(t, limit(1<<30), http.StatusBadRequest)
 		must(t, limit(64))
 		wantKilled()
+		wantAtBoot := b.runAtBoot(hog + "; echo $?")
 		b.restart()
+		wantAtBoot("137")
 		wantKilled()
 		must(t, limit(0))
 		b.sh(hog)

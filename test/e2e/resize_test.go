@@ -83,6 +83,16 @@ func TestResize(t *testing.T) {
 		b.restore(undo)
 		wantLarge()
 		b.want("stat -c %s big", "629145600")
+
+		// The machine cannot take back a size that its owner has taken away.
+		b.startWitness("secret")
+		large := b.checkpoint(client.CheckpointOptions{Memory: true})
+		b.resize(client.Size{MemoryBytes: 256 << 20})
+		b.restoreFromInside(large)
+		b.want(askWitness, "gone")
+		if info := b.info(); info.MemoryBytes != 256<<20 || info.Pending != (client.Size{}) {
+			t.Fatalf("a restore from inside left %+v", info)
+		}
 		s.wantNoLeaks()
 	})
 }
