@@ -125,6 +125,13 @@ func TestResourcesPolicy(t *testing.T) {
 		wantStatus(t, limit(1<<30), http.StatusBadRequest)
 		must(t, limit(64))
 		wantKilled()
+		if !s.vm {
+			// No kill frees a file in memory, so one over the limit must leave a way in.
+			_ = b.shell("dd if=/dev/zero of=/dev/shm/big bs=20M; sleep 1").Run() // one or the other is killed
+			b.want("sleep 1; find /dev/shm/big -size +32M", "/dev/shm/big")
+			wantKilled()
+			b.sh("sleep 1; rm /dev/shm/big")
+		}
 		wantAtBoot := b.runAtBoot(hog + "; echo $?")
 		b.restart()
 		wantAtBoot("137")

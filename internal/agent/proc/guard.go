@@ -20,6 +20,9 @@ const (
 	// overshoot is how far use may pass the limit between two looks. The host
 	// allows a sandbox at least twice as much.
 	overshoot = 256 << 20
+	// lastResort is what processes may use when files in memory have taken the whole
+	// limit. It lets a command delete them.
+	lastResort = 16 << 20
 
 	minLook, maxLook = 5 * time.Millisecond, 500 * time.Millisecond
 )
@@ -31,12 +34,14 @@ type Guard struct {
 	cgroups *SandboxCgroups
 	limit   atomic.Int64
 	changed chan struct{}
+	// scratch lists the mount points of the filesystems that live in memory.
+	scratch []string
 }
 
 // NewGuard starts a guard, which runs as long as the process does. It
 // kills nothing until it has a limit.
-func NewGuard(spawner *Spawner, cgroups *SandboxCgroups) *Guard {
-	g := &Guard{spawner: spawner, cgroups: cgroups, changed: make(chan struct{}, 1)}
+func NewGuard(spawner *Spawner, cgroups *SandboxCgroups, scratch ...string) *Guard {
+	g := &Guard{spawner: spawner, cgroups: cgroups, scratch: scratch, changed: make(chan struct{}, 1)}
 	go g.run()
 	return g
 }
@@ -52,14 +57,20 @@ func (g *Guard) LimitMemory(bytes int64) {
 }
 
 func (g *Guard) run() {
+	var lastStored int64 // at the last look, if that was over the limit
 	for {
 		g.spawner.reaper.AwaitChild()
 		g.checkProcesses()
 		wait := maxLook
 		if limit := g.limit.Load(); limit > 0 {
 			used := memoryInUse(limit)
-			if used > limit && g.killLargest() {
+			if used <= limit {
+				lastStored = 0
+			} else if stored := g.stored(); (stored > lastStored || used-stored > lastResort) && g.killLargest() {
+				lastStored = g.stored()
 				continue
+			} else {
+				lastStored = stored
 			}
 			wait = nextLook(limit-used, runtime.NumCPU())
 		}
@@ -68,6 +79,18 @@ func (g *Guard) run() {
 		case <-g.changed:
 		}
 	}
+}
+
+// stored returns the size of the files in memory, which no kill frees. Their
+// filesystems cannot shrink, so they may be larger than a limit set since the boot.
+func (g *Guard) stored() (bytes int64) {
+	for _, dir := range g.scratch {
+		var fs unix.Statfs_t
+		if unix.Statfs(dir, &fs) == nil && fs.Type == unix.TMPFS_MAGIC {
+			bytes += int64(fs.Blocks-fs.Bfree) * fs.Bsize
+		}
+	}
+	return bytes
 }
 
 // nextLook is how long what is left lasts at the fastest growth.

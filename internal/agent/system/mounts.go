@@ -60,7 +60,7 @@ func (s *System) setUpSandbox() error {
 	cgroups, err := proc.NewSandboxCgroups(pids, job)
 	s.Spawner = proc.NewSpawner(s.reaper, cgroups)
 	s.Spawner.SilentResize = true
-	guard := proc.NewGuard(s.Spawner, cgroups)
+	guard := proc.NewGuard(s.Spawner, cgroups, "/run", "/dev/shm")
 	s.limit = func(memoryBytes int64, processes int) error {
 		guard.LimitMemory(memoryBytes)
 		return cgroups.LimitProcesses(processes)
