@@ -48,7 +48,7 @@ func TestCronFiresInAHibernatedMachine(t *testing.T) {
 		t.Fatalf("a new machine is to be woken at %s", next)
 	}
 	due := cronMinute(8 * time.Second)
-	b.crontab(cronLine(due, "", "sleep 3; echo quiet job done"))
+	b.crontab(cronLine(due, "", "sleep 3; echo quiet job done >/dev/stdout"))
 	b.hibernate()
 	b.awaitNextWake(due.AddDate(0, 0, 1))
 	b.awaitState(client.Paused)

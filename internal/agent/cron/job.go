@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/roostvm/roost/internal/agent/account"
 	"github.com/roostvm/roost/internal/agent/proc"
 	"github.com/roostvm/roost/internal/wire"
@@ -63,26 +65,26 @@ func (s *Scheduler) start(e *entry, now time.Time) {
 }
 
 func (s *Scheduler) spawn(e *entry, user account.User) (*proc.Process, *os.File, error) {
-	stdin, input, err := os.Pipe()
+	stdin, input, err := user.Pipe(account.ReadEnd)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer stdin.Close()
+	defer unix.Close(stdin)
 	go func() {
 		defer input.Close()
 		_, _ = input.WriteString(e.input) // the job need not read it
 	}()
-	output, stdout, err := os.Pipe()
+	stdout, output, err := user.Pipe(account.WriteEnd)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer stdout.Close()
+	defer unix.Close(stdout)
 	shell := cmp.Or(lookup(e.env, "SHELL"), "/bin/sh")
 	process, err := s.config.Spawn(wire.Command{
 		Args: []string{shell, "-c", e.command},
 		Dir:  lookup(e.env, "HOME"),
 		Env:  slices.Concat(s.systemEnv(), e.env, []string{"SHELL=" + shell, "LOGNAME=" + user.Name}),
-	}, user, [3]int{int(stdin.Fd()), int(stdout.Fd()), int(stdout.Fd())})
+	}, user, [3]int{stdin, stdout, stdout})
 	if err != nil {
 		output.Close()
 		return nil, nil, err
