@@ -101,6 +101,8 @@ func (s *Server) start(listen string) error {
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
 		runtime.LockOSThread() // the server dies with the thread that started it
+		// Ending the thread would kill the other programs that it once started.
+		defer runtime.UnlockOSThread()
 		defer close(exited)
 		started <- cmd.Start()
 		_ = cmd.Wait() // Stop reads the status

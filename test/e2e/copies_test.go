@@ -162,7 +162,8 @@ func TestCheckpointsRewind(t *testing.T) {
 		for _, c := range checkpoints {
 			ids = append(ids, c.ID)
 		}
-		if want := []string{"v1", "auto-1", "auto-2", "auto-3", "auto-4", "auto-5", "v4"}; !slices.Equal(ids, want) || checkpoints[0].Comment != "first" {
+		// One for each restore, and auto-4 for the hibernation.
+		if want := []string{"v1", "auto-1", "auto-2", "auto-3", "auto-4", "auto-5", "auto-6", "v4"}; !slices.Equal(ids, want) || checkpoints[0].Comment != "first" {
 			t.Errorf("the checkpoints are %+v, want %v", checkpoints, want)
 		}
 		s.wantNoLeaks()
