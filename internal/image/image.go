@@ -24,7 +24,7 @@ const suite = "trixie" // Debian 13
 var packages = []string{
 	"ca-certificates", "curl", "git", "openssh-client", "sudo",
 	"python3", "python3-pip", "python3-venv", "python-is-python3", "nodejs", "npm",
-	"iproute2", "less", "locales", "nano", "netbase", "procps", "unzip", "xz-utils",
+	"iproute2", "less", "locales", "mount", "nano", "netbase", "procps", "unzip", "xz-utils",
 	"cron", "systemd-standalone-sysusers", // for crontab; without the second, the first brings systemd
 }
 
