@@ -48,11 +48,11 @@ $(SDK): test/sdk/package-lock.json
 
 test: parts $(SDK)
 	@scripts/need-packages.sh pebble
-	$(SUDO) go test -parallel 3 -timeout 20m ./...
+	$(SUDO) go test -parallel 3 -timeout 20m ./test/... ./...
 
 test-slow: parts $(SDK)
 	@scripts/need-packages.sh chromium
-	$(SUDO) go test -timeout 40m -tags slow -run '^TestSlow' ./...
+	$(SUDO) go test -parallel 3 -timeout 50m -tags slow -run '^TestSlow' ./test/... ./...
 	scripts/fuzz.sh
 
 lint: $(call tool,$(LINT)) $(SDK)

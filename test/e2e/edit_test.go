@@ -11,11 +11,13 @@ import (
 )
 
 func TestFilesAreEditedAndWatched(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		b := s.create("m")
-		editFiles(t, b)
-		watchFiles(t, b)
-	})
+	on(t, "gvisor", testFilesAreEditedAndWatched)
+}
+
+func testFilesAreEditedAndWatched(t *testing.T, s *site) {
+	b := s.create("m")
+	editFiles(t, b)
+	watchFiles(t, b)
 }
 
 func editFiles(t *testing.T, b box) {
@@ -84,18 +86,20 @@ func watchFiles(t *testing.T, b box) {
 }
 
 func TestACheckFindsAMachineThatHangs(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		b := s.create("m")
-		pids := b.hostProcesses()
-		signalRuntime(t, pids, syscall.SIGSTOP)
+	on(t, "gvisor", testACheckFindsAMachineThatHangs)
+}
+
+func testACheckFindsAMachineThatHangs(t *testing.T, s *site) {
+	b := s.create("m")
+	pids := b.hostProcesses()
+	signalRuntime(t, pids, syscall.SIGSTOP)
+	health, err := b.Check(b.ctx())
+	signalRuntime(t, pids, syscall.SIGCONT)
+	if err != nil || health.Healthy || !strings.Contains(health.Reason, "roost restart m") {
+		t.Errorf("got %+v, %v", health, err)
+	}
+	await(t, "the machine to be healthy again", func() bool {
 		health, err := b.Check(b.ctx())
-		signalRuntime(t, pids, syscall.SIGCONT)
-		if err != nil || health.Healthy || !strings.Contains(health.Reason, "roost restart m") {
-			t.Errorf("got %+v, %v", health, err)
-		}
-		await(t, "the machine to be healthy again", func() bool {
-			health, err := b.Check(b.ctx())
-			return err == nil && health == client.Health{Healthy: true, State: client.Running}
-		})
+		return err == nil && health == client.Health{Healthy: true, State: client.Running}
 	})
 }

@@ -55,6 +55,12 @@ func onBoth(t *testing.T, test func(*testing.T, *site), args ...string) {
 	})
 }
 
+// on is onBoth for one boundary.
+func on(t *testing.T, isolation string, test func(*testing.T, *site), args ...string) {
+	t.Parallel()
+	test(t, newSite(t, roosttest.Options{Isolation: isolation, Args: args}))
+}
+
 func (s *site) ctx() context.Context {
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	s.t.Cleanup(cancel)

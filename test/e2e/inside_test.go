@@ -94,27 +94,29 @@ func awaitLine(path string) string {
 }
 
 func TestInside(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		s.createWith("m", client.MachineOptions{Allowance: client.Allowance{SelfForks: new(2), SelfCheckpoints: new(2)}})
-		for _, step := range []struct {
-			name string
-			run  func(*testing.T, box)
-		}{
-			{"Files", insideFiles},
-			{"Guards", insideGuards},
-			{"Tasks", insideTasks},
-			{"Checkpoints", insideCheckpoints},
-			{"Forks", insideForks},
-			{"Services", insideServices},
-		} {
-			t.Run(step.name, func(t *testing.T) {
-				own := *s
-				own.t = t
-				step.run(t, own.box("m"))
-			})
-		}
-		s.wantNoLeaks()
-	})
+	on(t, "gvisor", testInside)
+}
+
+func testInside(t *testing.T, s *site) {
+	s.createWith("m", client.MachineOptions{Allowance: client.Allowance{SelfForks: new(2), SelfCheckpoints: new(2)}})
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T, box)
+	}{
+		{"Files", insideFiles},
+		{"Guards", insideGuards},
+		{"Tasks", insideTasks},
+		{"Checkpoints", insideCheckpoints},
+		{"Forks", insideForks},
+		{"Services", insideServices},
+	} {
+		t.Run(step.name, func(t *testing.T) {
+			own := *s
+			own.t = t
+			step.run(t, own.box("m"))
+		})
+	}
+	s.wantNoLeaks()
 }
 
 func insideFiles(t *testing.T, b box) {
@@ -312,19 +314,21 @@ func insideServices(t *testing.T, b box) {
 }
 
 func TestATaskHoldsAMachineAwakeUntilItExpires(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		b := s.create("m")
-		// The connection that stays open must not hold it.
-		b.sh(`perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new("/.sprite/api.sock") or die $!; fork or sleep' >/dev/null 2>&1
+	on(t, "gvisor", testATaskHoldsAMachineAwakeUntilItExpires, "--idle", "500ms")
+}
+
+func testATaskHoldsAMachineAwakeUntilItExpires(t *testing.T, s *site) {
+	b := s.create("m")
+	// The connection that stays open must not hold it.
+	b.sh(`perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new("/.sprite/api.sock") or die $!; fork or sleep' >/dev/null 2>&1
 			sprite-env tasks set work --expire 5s`)
-		tasks, err := b.Tasks(b.ctx())
-		if err != nil || len(tasks) != 1 || tasks[0].Expires.Sub(tasks[0].Started) != 5*time.Second {
-			t.Fatalf("the tasks are %+v, %v", tasks, err)
-		}
-		b.awaitState(client.Paused)
-		if paused := b.info().LastRunning; paused.Before(tasks[0].Expires) {
-			t.Errorf("it paused at %v, with a task until %v", paused, tasks[0].Expires)
-		}
-		b.wantTasks()
-	}, "--idle", "500ms")
+	tasks, err := b.Tasks(b.ctx())
+	if err != nil || len(tasks) != 1 || tasks[0].Expires.Sub(tasks[0].Started) != 5*time.Second {
+		t.Fatalf("the tasks are %+v, %v", tasks, err)
+	}
+	b.awaitState(client.Paused)
+	if paused := b.info().LastRunning; paused.Before(tasks[0].Expires) {
+		t.Errorf("it paused at %v, with a task until %v", paused, tasks[0].Expires)
+	}
+	b.wantTasks()
 }

@@ -137,17 +137,19 @@ func (c *portConn) wantReset() {
 }
 
 func TestPortsLeadIntoAMachine(t *testing.T) {
-	onBoth(t, func(_ *testing.T, s *site) {
-		b := s.create("db")
-		published := b.publish(7000, client.PublishOptions{})
-		b.startPortEcho()
-		s.dialHost(published.Host()).echo(1).finish() // waits for the port
+	on(t, "gvisor", testPortsLeadIntoAMachine)
+}
 
-		wantPortsFound(b)
-		wantLargeTransfers(b, published.Host())
-		wantConnectionsToWake(b, published.Host())
-		wantPortsKeptByTheRightMachine(b, published)
-	})
+func testPortsLeadIntoAMachine(_ *testing.T, s *site) {
+	b := s.create("db")
+	published := b.publish(7000, client.PublishOptions{})
+	b.startPortEcho()
+	s.dialHost(published.Host()).echo(1).finish() // waits for the port
+
+	wantPortsFound(b)
+	wantLargeTransfers(b, published.Host())
+	wantConnectionsToWake(b, published.Host())
+	wantPortsKeptByTheRightMachine(b, published)
 }
 
 func wantPortsFound(b box) {

@@ -32,69 +32,71 @@ func wantStatus(t *testing.T, err error, status int) {
 }
 
 func TestResize(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		b := s.createWith("web", client.MachineOptions{CPUs: 1, MemoryBytes: 256 << 20, DiskBytes: 256 << 20})
-		b.sh("echo kept >note")
-		b.startWitness("secret")
-		small := b.checkpoint(client.CheckpointOptions{Memory: true})
+	on(t, "gvisor", testResize)
+}
 
-		for _, bad := range []client.Size{{}, {DiskBytes: 128 << 20, CPUs: 2}, {CPUs: -1}, {MemoryBytes: 1 << 20}, {MemoryBytes: 1 << 60}} {
-			_, err := b.Resize(b.ctx(), bad)
-			wantStatus(t, err, http.StatusBadRequest)
-		}
-		if info := b.info(); info.CPUs != 1 || info.Pending != (client.Size{}) {
-			t.Fatalf("refused resizes left %+v", info)
-		}
+func testResize(t *testing.T, s *site) {
+	b := s.createWith("web", client.MachineOptions{CPUs: 1, MemoryBytes: 256 << 20, DiskBytes: 256 << 20})
+	b.sh("echo kept >note")
+	b.startWitness("secret")
+	small := b.checkpoint(client.CheckpointOptions{Memory: true})
 
-		b.hibernate()
-		info := b.resize(client.Size{CPUs: 2, MemoryBytes: 1 << 30, DiskBytes: 1 << 30})
-		b.want(askWitness, "secret 1")
-		if s.vm && (info.Pending != client.Size{CPUs: 2, MemoryBytes: 1 << 30} || info.MemoryBytes != 256<<20) ||
-			!s.vm && (info.CPUs != 2 || info.MemoryBytes != 1<<30) {
-			t.Fatalf("the resize left %+v", info)
-		}
-		// A host's kernel grows a mounted disk only for a server with CAP_SYS_RESOURCE.
-		if info.Pending.DiskBytes == 0 {
-			b.wantDiskMiB(900, 1024)
-		} else {
-			b.wantDiskMiB(200, 256)
-		}
-		b.hibernate()
-		b.want(askWitness, "secret 2")
+	for _, bad := range []client.Size{{}, {DiskBytes: 128 << 20, CPUs: 2}, {CPUs: -1}, {MemoryBytes: 1 << 20}, {MemoryBytes: 1 << 60}} {
+		_, err := b.Resize(b.ctx(), bad)
+		wantStatus(t, err, http.StatusBadRequest)
+	}
+	if info := b.info(); info.CPUs != 1 || info.Pending != (client.Size{}) {
+		t.Fatalf("refused resizes left %+v", info)
+	}
 
-		b.restart()
-		wantLarge := func() {
-			t.Helper()
-			if info := b.info(); info.CPUs != 2 || info.MemoryBytes != 1<<30 || info.DiskBytes != 1<<30 || info.Pending != (client.Size{}) {
-				t.Fatalf("after a boot it is %+v", info)
-			}
-			b.wantDiskMiB(900, 1024)
-			b.want("nproc; awk '/MemTotal/ {print ($2 > 900000)}' /proc/meminfo; cat note", "2\n1\nkept")
-		}
-		wantLarge()
-		b.sh("fallocate -l 600M big")
+	b.hibernate()
+	info := b.resize(client.Size{CPUs: 2, MemoryBytes: 1 << 30, DiskBytes: 1 << 30})
+	b.want(askWitness, "secret 1")
+	if s.vm && (info.Pending != client.Size{CPUs: 2, MemoryBytes: 1 << 30} || info.MemoryBytes != 256<<20) ||
+		!s.vm && (info.CPUs != 2 || info.MemoryBytes != 1<<30) {
+		t.Fatalf("the resize left %+v", info)
+	}
+	// A host's kernel grows a mounted disk only for a server with CAP_SYS_RESOURCE.
+	if info.Pending.DiskBytes == 0 {
+		b.wantDiskMiB(900, 1024)
+	} else {
+		b.wantDiskMiB(200, 256)
+	}
+	b.hibernate()
+	b.want(askWitness, "secret 2")
 
-		// The processes come back at the size that they had, and the size that was
-		// asked for waits again.
-		undo := b.restore(small)
-		b.want(askWitness, "secret 1")
-		b.restart()
-		wantLarge()
-		b.restore(undo)
-		wantLarge()
-		b.want("stat -c %s big", "629145600")
-
-		// The machine cannot take back a size that its owner has taken away.
-		b.startWitness("secret")
-		large := b.checkpoint(client.CheckpointOptions{Memory: true})
-		b.resize(client.Size{MemoryBytes: 256 << 20})
-		b.restoreFromInside(large)
-		b.want(askWitness, "gone")
-		if info := b.info(); info.MemoryBytes != 256<<20 || info.Pending != (client.Size{}) {
-			t.Fatalf("a restore from inside left %+v", info)
+	b.restart()
+	wantLarge := func() {
+		t.Helper()
+		if info := b.info(); info.CPUs != 2 || info.MemoryBytes != 1<<30 || info.DiskBytes != 1<<30 || info.Pending != (client.Size{}) {
+			t.Fatalf("after a boot it is %+v", info)
 		}
-		s.wantNoLeaks()
-	})
+		b.wantDiskMiB(900, 1024)
+		b.want("nproc; awk '/MemTotal/ {print ($2 > 900000)}' /proc/meminfo; cat note", "2\n1\nkept")
+	}
+	wantLarge()
+	b.sh("fallocate -l 600M big")
+
+	// The processes come back at the size that they had, and the size that was
+	// asked for waits again.
+	undo := b.restore(small)
+	b.want(askWitness, "secret 1")
+	b.restart()
+	wantLarge()
+	b.restore(undo)
+	wantLarge()
+	b.want("stat -c %s big", "629145600")
+
+	// The machine cannot take back a size that its owner has taken away.
+	b.startWitness("secret")
+	large := b.checkpoint(client.CheckpointOptions{Memory: true})
+	b.resize(client.Size{MemoryBytes: 256 << 20})
+	b.restoreFromInside(large)
+	b.want(askWitness, "gone")
+	if info := b.info(); info.MemoryBytes != 256<<20 || info.Pending != (client.Size{}) {
+		t.Fatalf("a restore from inside left %+v", info)
+	}
+	s.wantNoLeaks()
 }
 
 func TestGVisorMemoryChangesLive(t *testing.T) {

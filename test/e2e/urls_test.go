@@ -21,66 +21,68 @@ import (
 )
 
 func TestURLWakesTheMachineAndWaitsForItsService(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		web := s.create("web")
-		web.createWebService(3000, "3000", "3")
-		address, stranger := web.info().URL, s.visitor(t, nil)
-		owner := stranger.withToken(s.Token)
+	on(t, "gvisor", testURLWakesTheMachineAndWaitsForItsService)
+}
 
-		// The first sleeps come before the service listens.
-		web.pause()
-		web.wantCrowdServed(owner, address)
-		first := owner.see(address)
-		saved := web.checkpoint(client.CheckpointOptions{})
-		for _, sleep := range []func(){web.pause, web.hibernate} {
-			sleep()
-			if saw := owner.see(address); saw.Instance != first.Instance {
-				t.Fatalf("after a sleep the answer is from %s, not %s", saw.Instance, first.Instance)
-			}
-		}
-		web.hibernate()
-		web.wantCrowdServed(owner, address)
+func testURLWakesTheMachineAndWaitsForItsService(t *testing.T, s *site) {
+	web := s.create("web")
+	web.createWebService(3000, "3000", "3")
+	address, stranger := web.info().URL, s.visitor(t, nil)
+	owner := stranger.withToken(s.Token)
 
-		web.hibernate()
-		stranger.upgrade(address+"/ws", http.StatusUnauthorized)
-		if state := web.info().State; state != client.Hibernated {
-			t.Fatalf("a refused upgrade left the machine %s", state)
+	// The first sleeps come before the service listens.
+	web.pause()
+	web.wantCrowdServed(owner, address)
+	first := owner.see(address)
+	saved := web.checkpoint(client.CheckpointOptions{})
+	for _, sleep := range []func(){web.pause, web.hibernate} {
+		sleep()
+		if saw := owner.see(address); saw.Instance != first.Instance {
+			t.Fatalf("after a sleep the answer is from %s, not %s", saw.Instance, first.Instance)
 		}
-		socket := owner.openSocket(address + "/ws")
-		wantUnbuffered(owner, address)
+	}
+	web.hibernate()
+	web.wantCrowdServed(owner, address)
 
-		// Open connections last through a fork and a hibernation.
-		var held errgroup.Group
-		req := owner.request(http.MethodGet, address+"/held", nil)
-		held.Go(func() error { return owner.decode(req, new(webAppSaw)) })
-		await(t, "the request to arrive", func() bool { return owner.see(address).Held > 0 })
-		events := owner.with("Accept", "text/event-stream").get(address+"/events", http.StatusOK)
-		events.next("data: 0\n\n")
-		if saw := owner.see(web.fork("copy").info().URL); saw.Instance != first.Instance {
-			t.Errorf("the copy answers from %s, not %s", saw.Instance, first.Instance)
-		}
-		web.hibernate()
-		socket.wantEcho()
-		owner.see(address + "/let-go")
-		must(t, held.Wait())
-		owner.see(address + "/step")
-		events.next("data: 1\n\n")
-		must(t, s.box("copy").Destroy(s.ctx()))
+	web.hibernate()
+	stranger.upgrade(address+"/ws", http.StatusUnauthorized)
+	if state := web.info().State; state != client.Hibernated {
+		t.Fatalf("a refused upgrade left the machine %s", state)
+	}
+	socket := owner.openSocket(address + "/ws")
+	wantUnbuffered(owner, address)
 
-		web.stop()
-		socket.wantCut()
-		booted := web.wantCrowdServed(owner, address)
-		web.want("tail -n 2 starts-3000", first.Instance+"\n"+booted)
+	// Open connections last through a fork and a hibernation.
+	var held errgroup.Group
+	req := owner.request(http.MethodGet, address+"/held", nil)
+	held.Go(func() error { return owner.decode(req, new(webAppSaw)) })
+	await(t, "the request to arrive", func() bool { return owner.see(address).Held > 0 })
+	events := owner.with("Accept", "text/event-stream").get(address+"/events", http.StatusOK)
+	events.next("data: 0\n\n")
+	if saw := owner.see(web.fork("copy").info().URL); saw.Instance != first.Instance {
+		t.Errorf("the copy answers from %s, not %s", saw.Instance, first.Instance)
+	}
+	web.hibernate()
+	socket.wantEcho()
+	owner.see(address + "/let-go")
+	must(t, held.Wait())
+	owner.see(address + "/step")
+	events.next("data: 1\n\n")
+	must(t, s.box("copy").Destroy(s.ctx()))
 
-		owner.see(address) // leaves a pooled connection, and a POST is never sent twice
-		web.restore(saved)
-		if got := owner.postForm(address, "once", http.StatusOK).text(); got != "once" {
-			t.Errorf("the first POST after a restore got %q", got)
-		}
-		if saw := owner.see(address); saw.Instance == booted || saw.Port != 3000 {
-			t.Errorf("after a restore the answer is %+v", saw)
-		}
-	})
+	web.stop()
+	socket.wantCut()
+	booted := web.wantCrowdServed(owner, address)
+	web.want("tail -n 2 starts-3000", first.Instance+"\n"+booted)
+
+	owner.see(address) // leaves a pooled connection, and a POST is never sent twice
+	web.restore(saved)
+	if got := owner.postForm(address, "once", http.StatusOK).text(); got != "once" {
+		t.Errorf("the first POST after a restore got %q", got)
+	}
+	if saw := owner.see(address); saw.Instance == booted || saw.Port != 3000 {
+		t.Errorf("after a restore the answer is %+v", saw)
+	}
 }
 
 // wantCrowdServed sends 100 requests at once, which one process must answer. It

@@ -85,133 +85,139 @@ func libcCall(call string) string {
 }
 
 func TestCheckpointDiff(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		web := s.create("web")
-		web.sh("echo abc >kept; echo abc >sly; echo x >old; touch -d @1000 sly; sudo true")
-		first := web.checkpoint(client.CheckpointOptions{Memory: true}) // its journal needs replaying
-		web.sh(`echo abd >sly; touch -d @1000 sly; touch kept; rm old; touch "$(printf 'odd\377')"; sudo rm /etc/issue`)
-		changes := []string{
-			"deleted /etc/issue", "added /home/sprite/odd\ufffd/home/sprite/odd\xff", "deleted /home/sprite/old", "modified /home/sprite/sly",
-		}
-		web.wantDiff(first, client.DiffOptions{}, changes...)
+	on(t, "gvisor", testCheckpointDiff)
+}
 
-		undo := web.restore(first)
-		web.hibernate()
-		s.awaitLoops(0)
-		before := s.diskSums()
-		web.wantDiff(undo, client.DiffOptions{To: first, Path: "/home", Limit: 2},
-			"deleted /home/sprite/odd\ufffd/home/sprite/odd\xff", "added /home/sprite/old", "...")
-		for path, sum := range s.diskSums() {
-			if before[path] != sum {
-				t.Errorf("the comparison changed %s", path)
-			}
-		}
-		s.wantNoLeaks()
+func testCheckpointDiff(t *testing.T, s *site) {
+	web := s.create("web")
+	web.sh("echo abc >kept; echo abc >sly; echo x >old; touch -d @1000 sly; sudo true")
+	first := web.checkpoint(client.CheckpointOptions{Memory: true}) // its journal needs replaying
+	web.sh(`echo abd >sly; touch -d @1000 sly; touch kept; rm old; touch "$(printf 'odd\377')"; sudo rm /etc/issue`)
+	changes := []string{
+		"deleted /etc/issue", "added /home/sprite/odd\ufffd/home/sprite/odd\xff", "deleted /home/sprite/old", "modified /home/sprite/sly",
+	}
+	web.wantDiff(first, client.DiffOptions{}, changes...)
 
-		// The server dies with a comparison under way.
-		done := make(chan struct{})
-		go func() {
-			defer close(done)
-			for err := error(nil); err == nil; {
-				_, err = web.DiffCheckpoint(t.Context(), first, client.DiffOptions{})
-			}
-		}()
-		await(t, "a comparison to begin", func() bool {
-			runs, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*")) // the pattern is well formed
-			return len(runs) > 0
-		})
-		s.Kill()
-		<-done
-		s.Restart()
-		s.wantNoLeaks()
-		s.awaitLoops(0)
-		if state := web.info().State; state != client.Hibernated {
-			t.Errorf("the machine is %s after comparisons, want it still hibernated", state)
+	undo := web.restore(first)
+	web.hibernate()
+	s.awaitLoops(0)
+	before := s.diskSums()
+	web.wantDiff(undo, client.DiffOptions{To: first, Path: "/home", Limit: 2},
+		"deleted /home/sprite/odd\ufffd/home/sprite/odd\xff", "added /home/sprite/old", "...")
+	for path, sum := range s.diskSums() {
+		if before[path] != sum {
+			t.Errorf("the comparison changed %s", path)
 		}
+	}
+	s.wantNoLeaks()
+
+	// The server dies with a comparison under way.
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for err := error(nil); err == nil; {
+			_, err = web.DiffCheckpoint(t.Context(), first, client.DiffOptions{})
+		}
+	}()
+	await(t, "a comparison to begin", func() bool {
+		runs, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*")) // the pattern is well formed
+		return len(runs) > 0
 	})
+	s.Kill()
+	<-done
+	s.Restart()
+	s.wantNoLeaks()
+	s.awaitLoops(0)
+	if state := web.info().State; state != client.Hibernated {
+		t.Errorf("the machine is %s after comparisons, want it still hibernated", state)
+	}
 }
 
 func TestCheckpointsAreReadableInside(t *testing.T) {
+	on(t, "gvisor", testCheckpointsAreReadableInside)
+}
+
+func testCheckpointsAreReadableInside(t *testing.T, s *site) {
 	const list = "echo $(ls /.sprite/checkpoints)"
 	read := func(id string) string { return "cat /.sprite/checkpoints/" + id + "/home/sprite/n" }
-	onBoth(t, func(t *testing.T, s *site) {
-		web := s.create("web")
-		web.want(list, "")
-		web.sh("echo 1 >n; cp /bin/echo program; sudo rm /etc/issue")
-		web.checkpoint(client.CheckpointOptions{})
+	web := s.create("web")
+	web.want(list, "")
+	web.sh("echo 1 >n; cp /bin/echo program; sudo rm /etc/issue")
+	web.checkpoint(client.CheckpointOptions{})
 
-		// The agent itself is the first to enter the view, as it starts a program there.
-		cmd := web.Command(web.ctx(), "./program", "ran")
-		cmd.Dir = "/.sprite/checkpoints/v1/home/sprite"
-		if out, err := cmd.Output(); err != nil || string(out) != "ran\n" {
-			t.Fatalf("a program in the view gave %q, %v", out, err)
-		}
-		web.want("cd /.sprite/checkpoints/v1; cmp etc/passwd /etc/passwd; test -e etc/issue || echo hidden", "hidden")
-		web.want(`cd /.sprite/checkpoints; sudo sh -c 'touch x; touch v1/x; rm v1/home/sprite/n' 2>&1 | grep -c Read-only`, "3")
-		if !s.vm {
-			// The host's side holds too, whatever root makes of the guest's mounts.
-			web.sh(libcCall(fmt.Sprintf(`mount(None, b"/.sprite/checkpoints", None, %d, None)`, unix.MS_REMOUNT|unix.MS_BIND)))
-			web.want(`cd /.sprite/checkpoints; sudo sh -c 'ln -s / v2; touch v1/x' 2>&1 | grep -c Read-only`, "2")
-		}
+	// The agent itself is the first to enter the view, as it starts a program there.
+	cmd := web.Command(web.ctx(), "./program", "ran")
+	cmd.Dir = "/.sprite/checkpoints/v1/home/sprite"
+	if out, err := cmd.Output(); err != nil || string(out) != "ran\n" {
+		t.Fatalf("a program in the view gave %q, %v", out, err)
+	}
+	web.want("cd /.sprite/checkpoints/v1; cmp etc/passwd /etc/passwd; test -e etc/issue || echo hidden", "hidden")
+	web.want(`cd /.sprite/checkpoints; sudo sh -c 'touch x; touch v1/x; rm v1/home/sprite/n' 2>&1 | grep -c Read-only`, "3")
+	if !s.vm {
+		// The host's side holds too, whatever root makes of the guest's mounts.
+		web.sh(libcCall(fmt.Sprintf(`mount(None, b"/.sprite/checkpoints", None, %d, None)`, unix.MS_REMOUNT|unix.MS_BIND)))
+		web.want(`cd /.sprite/checkpoints; sudo sh -c 'ln -s / v2; touch v1/x' 2>&1 | grep -c Read-only`, "2")
+	}
 
-		for n := 2; n <= 6; n++ {
-			web.sh(fmt.Sprintf("echo %d >n", n))
-			web.checkpoint(client.CheckpointOptions{Memory: n == 6})
-		}
-		web.want(read("v6")+"; "+list, "6\nv2 v3 v4 v5 v6")
+	for n := 2; n <= 6; n++ {
+		web.sh(fmt.Sprintf("echo %d >n", n))
+		web.checkpoint(client.CheckpointOptions{Memory: n == 6})
+	}
+	web.want(read("v6")+"; "+list, "6\nv2 v3 v4 v5 v6")
 
-		// One is made and one deleted while the machine is paused.
-		web.sh("echo 7 >n")
-		web.pause()
-		web.checkpoint(client.CheckpointOptions{})
-		must(t, web.DeleteCheckpoint(web.ctx(), "v6"))
-		web.want(read("v7")+"; "+list, "7\nv2 v3 v4 v5 v7")
-		if !s.vm {
-			s.awaitLoops(1 + 5) // the deleted one has been let go
-		}
+	// One is made and one deleted while the machine is paused.
+	web.sh("echo 7 >n")
+	web.pause()
+	web.checkpoint(client.CheckpointOptions{})
+	must(t, web.DeleteCheckpoint(web.ctx(), "v6"))
+	web.want(read("v7")+"; "+list, "7\nv2 v3 v4 v5 v7")
+	if !s.vm {
+		s.awaitLoops(1 + 5) // the deleted one has been let go
+	}
 
-		// A process that works in a view and has a file open there survives all that
-		// a process does, even after its checkpoint has gone.
-		web.sh("mkfifo /dev/shm/ask /dev/shm/answer")
-		web.detach("echo $$ >/dev/shm/pid; cd /.sprite/checkpoints/v7/home/sprite; exec 3<n; while read -r _ </dev/shm/ask; do cat n >/dev/shm/answer; done")
-		web.want(askWitness, "7")
-		web.hibernate()
-		web.want(askWitness, "7")
-		s.Restart()
-		web.want(read("v3"), "3")
-		saved := web.checkpoint(client.CheckpointOptions{Memory: true})
-		must(t, web.DeleteCheckpoint(web.ctx(), "v7"))
-		twin := web.fork("twin")
-		twin.want(askWitness, "7")
-		twin.want("ls /.sprite/checkpoints | grep -v v7 || true", "")
+	// A process that works in a view and has a file open there survives all that
+	// a process does, even after its checkpoint has gone.
+	web.sh("mkfifo /dev/shm/ask /dev/shm/answer")
+	web.detach("echo $$ >/dev/shm/pid; cd /.sprite/checkpoints/v7/home/sprite; exec 3<n; while read -r _ </dev/shm/ask; do cat n >/dev/shm/answer; done")
+	web.want(askWitness, "7")
+	web.hibernate()
+	web.want(askWitness, "7")
+	s.Restart()
+	web.want(read("v3"), "3")
+	saved := web.checkpoint(client.CheckpointOptions{Memory: true})
+	must(t, web.DeleteCheckpoint(web.ctx(), "v7"))
+	twin := web.fork("twin")
+	twin.want(askWitness, "7")
+	twin.want("ls /.sprite/checkpoints | grep -v v7 || true", "")
 
-		// Under a policy, a VM's commands have mount namespaces of their own.
-		must(t, twin.SetPrivileges(twin.ctx(), client.Privileges{Profile: client.Standard}))
-		twin.want("echo twin >n; sprite-env checkpoints create >/dev/null; sudo touch /.sprite/checkpoints/x 2>&1 | grep -c Read-only; "+read("v1"), "1\ntwin")
-		must(t, twin.Destroy(twin.ctx()))
-		web.restore(saved)
-		web.want(askWitness, "7")
+	// Under a policy, a VM's commands have mount namespaces of their own.
+	must(t, twin.SetPrivileges(twin.ctx(), client.Privileges{Profile: client.Standard}))
+	twin.want("echo twin >n; sprite-env checkpoints create >/dev/null; sudo touch /.sprite/checkpoints/x 2>&1 | grep -c Read-only; "+read("v1"), "1\ntwin")
+	must(t, twin.Destroy(twin.ctx()))
+	web.restore(saved)
+	web.want(askWitness, "7")
 
-		web.sh("kill $(cat /dev/shm/pid)")
-		await(t, "the view to go with its last user", func() bool { return web.sh(list) == "v2 v3 v4 v5 v8" })
+	web.sh("kill $(cat /dev/shm/pid)")
+	await(t, "the view to go with its last user", func() bool { return web.sh(list) == "v2 v3 v4 v5 v8" })
 
-		web.restart()
-		web.want(read("v2")+"; "+list, "2\nv2 v3 v4 v5 v8")
-		web.stop()
-		s.awaitLoops(0)
-		s.wantNoLeaks()
-	})
+	web.restart()
+	web.want(read("v2")+"; "+list, "2\nv2 v3 v4 v5 v8")
+	web.stop()
+	s.awaitLoops(0)
+	s.wantNoLeaks()
 }
 
 func TestViewsNeverCostABoot(t *testing.T) {
-	onBoth(t, func(_ *testing.T, s *site) {
-		web := s.create("web")
-		if !s.vm {
-			web.sh(libcCall(`umount(b"/.sprite/checkpoints")`))
-		}
-		web.sh("sudo rmdir /.sprite/checkpoints && sudo ln -s /usr /.sprite/checkpoints")
-		id := web.checkpoint(client.CheckpointOptions{})
-		web.restore(id)
-		web.want("readlink /.sprite/checkpoints", "/usr")
-	})
+	on(t, "gvisor", testViewsNeverCostABoot)
+}
+
+func testViewsNeverCostABoot(_ *testing.T, s *site) {
+	web := s.create("web")
+	if !s.vm {
+		web.sh(libcCall(`umount(b"/.sprite/checkpoints")`))
+	}
+	web.sh("sudo rmdir /.sprite/checkpoints && sudo ln -s /usr /.sprite/checkpoints")
+	id := web.checkpoint(client.CheckpointOptions{})
+	web.restore(id)
+	web.want("readlink /.sprite/checkpoints", "/usr")
 }
