@@ -6,14 +6,12 @@ import (
 	"crypto/sha256"
 	_ "embed" // for the recipe
 	"encoding/hex"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // Base is the name of the default image.
@@ -49,11 +47,8 @@ func BuildBase(ctx context.Context, dest string, log io.Writer) error {
 	// With namespaces of its own, the build's mounts and processes end with it,
 	// however it ends.
 	bootstrap.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Cloneflags: syscall.CLONE_NEWPID}
-	for _, cmd := range []*exec.Cmd{bootstrap, exec.CommandContext(ctx, "mkfs.erofs", "--quiet", dest, tree)} {
-		cmd.Stdout, cmd.Stderr, cmd.WaitDelay = log, log, 5*time.Second
-		if err := cmd.Run(); err != nil {
-			return fmt.Errorf("%s: %w", cmd.Args[0], err)
-		}
+	if err := run(bootstrap, log); err != nil {
+		return err
 	}
-	return nil
+	return Pack(ctx, tree, dest, log)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/internal/atomicfile"
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/frontend/sprites"
 	"github.com/roostvm/roost/internal/machine"
@@ -44,7 +45,8 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	// connection, which they resume, and not a lost machine.
 	defer listener.cut()
 
-	apiConfig := sprites.Config{Machines: n.machines, Tokens: tokens, Version: version, Log: log}
+	images := &catalog.Catalog{Machines: n.machines, Log: log, MaxBytes: catalog.DefaultMaxBytes}
+	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Version: version, Log: log}
 	urls, err := openURLs(ctx, s, listener, &apiConfig)
 	if err != nil {
 		return err

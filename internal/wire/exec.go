@@ -39,6 +39,8 @@ type Command struct {
 	Timeout time.Duration `json:"timeout,omitzero"`
 	// MaxRunAfterDisconnect does the same once the last attachment has left.
 	MaxRunAfterDisconnect time.Duration `json:"max_run_after_disconnect,omitzero"`
+	// User is "user[:group]", by name or number, in place of the machine's own.
+	User string `json:"user,omitzero"`
 }
 
 type plainCommand Command

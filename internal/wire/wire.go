@@ -97,6 +97,14 @@ type Prepare struct {
 	Processes   int         `json:"processes,omitzero"`
 	Network     Network     `json:"network,omitzero"`
 	Confinement Confinement `json:"confinement,omitzero"`
+	Image       Image       `json:"image,omitzero"`
+}
+
+// Image holds the defaults that a machine's image sets for commands.
+type Image struct {
+	Env     []string `json:"env,omitzero"`
+	User    string   `json:"user,omitzero"`
+	WorkDir string   `json:"workdir,omitzero"`
 }
 
 // Network is the guest's side of its one interface. The gateway is also its

@@ -21,6 +21,7 @@ var layers = [][]string{
 	{"internal/cli", "internal/hostcli"},
 	{"internal/server", "internal/setup", "internal/config", "client"},
 	{"internal/frontend"},
+	{"internal/catalog"},
 	{"internal/machine", "internal/auth"},
 	append([]string{"internal/guest"}, peers...),
 	{"internal/agent"},

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/machine"
 )
@@ -26,6 +27,7 @@ const protocolVersion = "v1.0.0"
 // Config is what the API serves.
 type Config struct {
 	Machines *machine.Manager
+	Catalog  *catalog.Catalog
 	Tokens   *auth.Tokens
 	URLs     URLConfig
 	Ports    PortConfig

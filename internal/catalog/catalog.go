@@ -1,0 +1,20 @@
+// Package catalog makes images: from recipes, registries, archives and
+// Dockerfiles. The machine package keeps them.
+package catalog
+
+import (
+	"log/slog"
+
+	"github.com/roostvm/roost/internal/machine"
+)
+
+// DefaultMaxBytes bounds the files of an image that comes from outside.
+const DefaultMaxBytes = 20 << 30
+
+// Catalog makes images for one node's machines.
+type Catalog struct {
+	Machines *machine.Manager
+	Log      *slog.Logger
+	// MaxBytes bounds the unpacked size of an image.
+	MaxBytes int64
+}
