@@ -9,7 +9,7 @@ SQLC := github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs test test-slow lint generate demo bench parts clean
+.PHONY: up down build programs test test-slow soak lint generate demo bench parts clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -55,9 +55,12 @@ test-slow: parts $(SDK)
 	$(SUDO) go test -parallel 3 -timeout 50m -tags slow -run '^TestSlow' ./test/... ./...
 	scripts/fuzz.sh
 
+soak: parts
+	$(SUDO) go test -parallel 2 -timeout 4h -tags slow,soak -run '^TestSoak' ./test/... ./...
+
 lint: $(call tool,$(LINT)) $(SDK)
 	@scripts/need-packages.sh shellcheck
-	go vet -tags slow ./...
+	go vet -tags slow,soak ./...
 	$< run
 	go mod tidy -diff
 	npm run --prefix test/sdk --silent lint
