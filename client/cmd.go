@@ -34,8 +34,11 @@ type Cmd struct {
 	Args []string
 	// Env holds KEY=VALUE pairs to add to the machine's environment.
 	Env []string
-	// Dir is the working directory. The default is the home directory.
+	// Dir is the working directory. The default is the image's WORKDIR, or else
+	// the home directory.
 	Dir string
+	// User is "user[:group]", by name or number, in place of the machine's own.
+	User string
 
 	// Stdin is read until it ends or the command does. Wait does not wait for a
 	// Read that is blocked. If Stdin is nil, the command's input is empty.
@@ -60,6 +63,7 @@ type Cmd struct {
 
 	ctx      context.Context
 	machine  *Machine
+	shell    bool   // made by Shell
 	existing bool   // made by Attach
 	id       string // of the session to attach to
 	pipes    []*io.PipeWriter
@@ -67,10 +71,17 @@ type Cmd struct {
 	stream   *stream
 }
 
-// Command prepares a program to run in the machine, as the user sprite. If ctx
+// Command prepares a program to run in the machine, as the image's user. If ctx
 // ends first, the command and its descendants are killed.
 func (m *Machine) Command(ctx context.Context, program string, args ...string) *Cmd {
 	return &Cmd{Args: append([]string{program}, args...), ctx: ctx, machine: m}
+}
+
+// Shell is [Machine.Command] for bash, or for sh in a machine that has no bash.
+func (m *Machine) Shell(ctx context.Context, args ...string) *Cmd {
+	c := m.Command(ctx, "bash", args...)
+	c.shell = true
+	return c
 }
 
 // Attach prepares to follow a command that was started earlier, from the oldest
@@ -84,6 +95,12 @@ func (c *Cmd) query() url.Values {
 	query := url.Values{"cmd": c.Args, "env": c.Env}
 	if c.Dir != "" {
 		query.Set("dir", c.Dir)
+	}
+	if c.User != "" {
+		query.Set("user", c.User)
+	}
+	if c.shell {
+		query.Set("shell", "true")
 	}
 	if c.TTY {
 		query.Set("tty", "true")

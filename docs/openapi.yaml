@@ -365,6 +365,8 @@ paths:
         - $ref: "#/components/parameters/program"
         - $ref: "#/components/parameters/env"
         - $ref: "#/components/parameters/dir"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/shell"
         - $ref: "#/components/parameters/stdin"
         - $ref: "#/components/parameters/tty"
         - $ref: "#/components/parameters/rows"
@@ -403,6 +405,8 @@ paths:
         - $ref: "#/components/parameters/program"
         - $ref: "#/components/parameters/env"
         - $ref: "#/components/parameters/dir"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/shell"
         - $ref: "#/components/parameters/stdin"
         - $ref: "#/components/parameters/tty"
         - $ref: "#/components/parameters/rows"
@@ -1271,8 +1275,20 @@ components:
     dir:
       name: dir
       in: query
-      description: The working directory, relative to the home directory, which is the default.
+      description: The working directory, relative to the image's WORKDIR or else the home directory, which is the default.
       schema: {type: string}
+    user:
+      name: user
+      in: query
+      description: >-
+        USER or USER:GROUP, by name or number, in place of the image's user. Refused with 403
+        under a privileges policy that makes sudo fail.
+      schema: {type: string}
+    shell:
+      name: shell
+      in: query
+      description: The program is bash, and sh takes its place in a machine that has none.
+      schema: {type: boolean, default: false}
     stdin:
       name: stdin
       in: query
@@ -1312,9 +1328,9 @@ components:
     workingDir:
       name: workingDir
       in: query
-      description: Where a relative `path` starts. The default is the home directory.
+      description: Where a relative `path` starts. The default is the image's WORKDIR, or else the home directory.
       schema: {type: string}
-    asRoot: {name: asRoot, in: query, description: Act as root in place of the user sprite., schema: {type: boolean, default: false}}
+    asRoot: {name: asRoot, in: query, description: Act as root in place of the image's user., schema: {type: boolean, default: false}}
     recursive: {name: recursive, in: query, schema: {type: boolean, default: false}}
 
   responses:

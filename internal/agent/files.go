@@ -27,14 +27,15 @@ func (s *Server) onPath(p wire.Path, op func(path string) error) error {
 }
 
 func (s *Server) resolve(workingDir, path string) (string, error) {
-	return files.Resolve(wire.Path{Path: path, WorkingDir: workingDir}, s.config.User().Home)
+	user := s.sessions.User()
+	return files.Resolve(wire.Path{Path: path, WorkingDir: workingDir}, s.sessions.Dir(user), user.Home)
 }
 
 func (s *Server) actor(asRoot bool) account.User {
 	if asRoot {
 		return account.User{}
 	}
-	return s.config.User()
+	return s.sessions.User()
 }
 
 func (c *call) stat(path string) error { return c.reply(files.Stat(path)) }

@@ -43,7 +43,7 @@ type System interface {
 type Config struct {
 	System  System
 	Spawner *proc.Spawner
-	// User returns who commands and file operations run as.
+	// User returns who commands and file operations run as, unless the image says.
 	User func() account.User
 	// ReturnGrace is how long a vanished client's place is kept. Zero means
 	// session.DefaultReturnGrace.
@@ -70,6 +70,7 @@ func NewServer(config Config) *Server {
 	s.link = link.NewAgent(s.handle)
 	s.sessions = session.NewTable(session.Config{
 		Spawner: config.Spawner, User: config.User, Linked: s.link.Linked, ReturnGrace: config.ReturnGrace,
+		Accounts: account.NewDatabase(config.Root+"/etc", ""),
 	})
 	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.servicesPart(), s.cronPart()}
 	return s
@@ -180,7 +181,7 @@ func (s *Server) prepare(p wire.Prepare) (wire.Hello, error) {
 	if err := s.config.System.Limit(p.MemoryBytes, p.Processes); err != nil {
 		log.Printf("set limits: %v", err)
 	}
-	s.sessions.SetEnv(slices.Concat(s.systemEnv, p.Env))
+	s.sessions.SetDefaults(session.Defaults{SystemEnv: s.systemEnv, Image: p.Image, Env: p.Env, OneUser: p.Confinement.NoNewPrivileges})
 	for _, part := range s.parts {
 		if part.prepared != nil {
 			part.prepared(p, how)

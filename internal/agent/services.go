@@ -9,7 +9,7 @@ import (
 )
 
 func (s *Server) servicesPart() part {
-	services := service.New(service.Config{Root: s.config.Root, User: s.config.User, Spawn: s.sessions.Spawn})
+	services := service.New(service.Config{Root: s.config.Root, User: s.sessions.User, Spawn: s.sessions.Spawn})
 	return part{
 		handlers: serviceHandlers(services),
 		prepared: func(_ wire.Prepare, how arrival) {

@@ -11,6 +11,7 @@ import (
 // execFlags holds the flags of exec, and those that console shares with it.
 type execFlags struct {
 	dir     string
+	user    string
 	env     envFlag
 	shell   string
 	tty     bool
@@ -19,13 +20,13 @@ type execFlags struct {
 }
 
 func (f *execFlags) addShared(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.dir, "dir", "", "the working `directory` (default the home directory)")
+	cmd.Flags().StringVar(&f.dir, "dir", "", "the working `directory` (default the image's WORKDIR, or the home directory)")
+	cmd.Flags().StringVarP(&f.user, "user", "u", "", "run as this `user[:group]`, by name or number")
 	cmd.Flags().VarP(&f.env, "env", "e", "a variable to set; may be repeated")
 }
 
-func (f *execFlags) command(cmd *cobra.Command, m *client.Machine, argv []string) *client.Cmd {
-	c := m.Command(cmd.Context(), argv[0], argv[1:]...)
-	c.Dir, c.TTY, c.Timeout = f.dir, f.tty, time.Duration(f.timeout)
+func (f *execFlags) apply(c *client.Cmd) *client.Cmd {
+	c.Dir, c.User, c.TTY, c.Timeout = f.dir, f.user, f.tty, time.Duration(f.timeout)
 	if f.tty {
 		c.Env = terminalEnv()
 		c.Rows, c.Cols = terminalSize()
@@ -40,22 +41,25 @@ func execCommand() *cobra.Command {
 		Use:        "exec NAME [flags] -- PROGRAM [ARG...]",
 		SuggestFor: []string{"run"},
 		Short:      "Run a command in a machine",
-		Long: `Run a command in a machine, as the user sprite, waking the machine if need be.
+		Long: `Run a command in a machine, waking the machine if need be. It runs as the image's
+user, which is sprite on base and dev.
 
 Input, Ctrl-C and SIGTERM are passed on. The exit status is the command's own:
 128+n after signal n, and 125 if roost itself failed.`,
 		Example: `  roost exec web -- ls -la
   roost exec web --dir site --env CI=1 --timeout 10m -- npm run build
   roost exec web --shell 'ps aux | grep node'
+  roost exec web --user root -- apk add git
   tar c src | roost exec web -- tar x
   id=$(roost exec web --detach -- python3 -m http.server)`,
 		Annotations: map[string]string{relaysStatus: "true"},
 		Args:        f.check,
 		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, argv []string) error {
-			if len(argv) == 0 {
-				argv = []string{"bash", "-c", f.shell}
+			c := m.Shell(cmd.Context(), "-c", f.shell)
+			if len(argv) > 0 {
+				c = m.Command(cmd.Context(), argv[0], argv[1:]...)
 			}
-			c := f.command(cmd, m, argv)
+			f.apply(c)
 			if !f.detach {
 				return follow(cmd, m, c)
 			}
@@ -68,7 +72,7 @@ Input, Ctrl-C and SIGTERM are passed on. The exit status is the command's own:
 	}
 	f.addShared(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.shell, "shell", "", "a `line` for bash to run, in place of PROGRAM")
+	flags.StringVar(&f.shell, "shell", "", "a `line` for bash (or else sh) to run, in place of PROGRAM")
 	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal")
 	flags.Var(&f.timeout, "timeout", "kill the command and its descendants after this long")
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print the session's id and leave the command running")
@@ -103,7 +107,7 @@ func consoleCommand() *cobra.Command {
 		Use:        "console NAME",
 		SuggestFor: []string{"shell", "ssh"},
 		Short:      "Open a shell in a machine",
-		Long: `Open a login shell in a machine, on a terminal.
+		Long: `Open a login shell in a machine, on a terminal: bash, or else sh.
 
 Ctrl-\ detaches and leaves the shell running; roost attach comes back to it.`,
 		Example: `  roost console web
@@ -111,7 +115,7 @@ Ctrl-\ detaches and leaves the shell running; roost attach comes back to it.`,
 		Annotations: map[string]string{relaysStatus: "true"},
 		Args:        takes("NAME"),
 		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, _ []string) error {
-			return follow(cmd, m, f.command(cmd, m, []string{"bash", "--login"}))
+			return follow(cmd, m, f.apply(m.Shell(cmd.Context(), "--login")))
 		}),
 	}
 	f.addShared(cmd)

@@ -51,7 +51,7 @@ func serviceCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create NAME SERVICE [flags] -- PROGRAM [ARG...]",
 		Short: "Define a service, or define it anew, and start it",
-		Long: `Define a service, or define it anew, and start it. It runs as the user sprite and
+		Long: `Define a service, or define it anew, and start it. It runs as the image's user and
 must stay in the foreground.
 
 Its first output is shown. If it fails meanwhile, so does this command; the service
@@ -63,18 +63,22 @@ stays defined, and is tried again until you stop or delete it.`,
 		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, args []string) error {
 			name, argv := args[0], args[1:]
 			if len(argv) == 0 {
-				argv = []string{"bash", "-c", f.shell}
+				shell, err := findShell(cmd.Context(), m)
+				if err != nil {
+					return err
+				}
+				argv = []string{shell, "-c", f.shell}
 			}
 			d := client.ServiceDefinition{Cmd: argv[0], Args: argv[1:], Env: f.env.asMap(), Dir: f.dir, Needs: f.needs, HTTPPort: int(f.httpPort)}
 			return watchService(cmd, m, name, func(watch client.ServiceWatch) error { return m.CreateService(cmd.Context(), name, d, watch) })
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.dir, "dir", "", "the working `directory` (default the home directory)")
+	flags.StringVar(&f.dir, "dir", "", "the working `directory` (default the image's WORKDIR, or the home directory)")
 	flags.VarP(&f.env, "env", "e", "a variable to set; may be repeated")
 	flags.StringSliceVar(&f.needs, "needs", nil, "`services` that start before this one, with commas between them")
 	flags.Var(&f.httpPort, "http-port", "the `port` that the machine's URL leads to")
-	flags.StringVar(&f.shell, "shell", "", "a `line` for bash to run, in place of PROGRAM")
+	flags.StringVar(&f.shell, "shell", "", "a `line` for bash (or else sh) to run, in place of PROGRAM")
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		return usagef("%w (flags meant for the program go after --)", err)
 	})

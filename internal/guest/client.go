@@ -9,6 +9,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"net"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/roostvm/roost/internal/link"
@@ -41,6 +43,9 @@ type Client struct {
 	close  context.CancelFunc
 
 	connections, portWatches chan struct{} // slots
+
+	// oneUser is set for an agent that would ignore a command's user.
+	oneUser atomic.Bool
 }
 
 // New dials in the background, and again after every break. Calls in progress
@@ -68,6 +73,9 @@ func (c *Client) Prepare(ctx context.Context, p wire.Prepare) (wire.Hello, error
 	}
 	p.Time = time.Now()
 	hello, err := ask[wire.Hello](ctx, c, wire.Request{Op: wire.OpPrepare, Prepare: p})
+	if err == nil {
+		c.oneUser.Store(!slices.Contains(hello.Capabilities, wire.CapabilityUser))
+	}
 	if err == nil && time.Since(p.Time) > staleClock {
 		err = c.SetClock(ctx)
 	}

@@ -8,15 +8,23 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
+var errOneUser = &wire.Error{Code: "ENOSYS", Message: "this machine's agent is too old to run a command as another user; restart the machine"}
+
 // Start runs a command and attaches to it. A program that is missing or cannot
 // be executed is no error here: it gives text on stderr and status 127 or 126.
 // ctx covers only the start.
 func (c *Client) Start(ctx context.Context, cmd wire.Command, attach wire.Attach) (*Session, error) {
+	if cmd.User != "" && c.oneUser.Load() {
+		return nil, errOneUser
+	}
 	return c.attach(ctx, wire.Request{Op: wire.OpStart, Command: cmd, Attach: attach})
 }
 
 // StartDetached runs a command with nobody attached.
 func (c *Client) StartDetached(ctx context.Context, cmd wire.Command) (wire.SessionInfo, error) {
+	if cmd.User != "" && c.oneUser.Load() {
+		return wire.SessionInfo{}, errOneUser
+	}
 	info, err := ask[wire.SessionInfo](ctx, c, wire.Request{Op: wire.OpStartDetached, Command: cmd})
 	if err == nil {
 		err = checkSession(info)

@@ -24,7 +24,8 @@ type Command struct {
 	Args []string `json:"-"`
 	// Env holds KEY=VALUE pairs that are laid over the machine's.
 	Env []string `json:"-"`
-	// Dir is relative to the home directory, which is also the default.
+	// Dir is relative to the image's WorkDir or else the home directory, which is
+	// also the default.
 	Dir string `json:"-"`
 
 	TTY bool `json:"tty,omitzero"`
@@ -41,6 +42,8 @@ type Command struct {
 	MaxRunAfterDisconnect time.Duration `json:"max_run_after_disconnect,omitzero"`
 	// User is "user[:group]", by name or number, in place of the machine's own.
 	User string `json:"user,omitzero"`
+	// Shell says that the program is bash, and that sh will do where there is none.
+	Shell bool `json:"shell,omitzero"`
 }
 
 type plainCommand Command

@@ -69,11 +69,13 @@ const (
 	CapabilityTar   = "tar"
 	// CapabilityPolicy says that an agent enforces all of a Prepare's limits.
 	CapabilityPolicy = "policy"
+	// CapabilityUser says that an agent heeds a Command's User.
+	CapabilityUser = "user"
 )
 
 // Capabilities lists what this version can do.
 func Capabilities() []string {
-	return []string{CapabilityExec, CapabilityFiles, CapabilityTar, CapabilityPolicy}
+	return []string{CapabilityExec, CapabilityFiles, CapabilityTar, CapabilityPolicy, CapabilityUser}
 }
 
 // Prepare makes a guest fit to admit users. The host sends it after every

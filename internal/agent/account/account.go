@@ -4,6 +4,7 @@ package account
 import (
 	"cmp"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,9 +20,15 @@ type User struct {
 	Name, Home, Shell string
 	UID, GID          uint32
 	Groups            []uint32
+
+	unknown error
 }
 
-// Database looks one user up in the guest's own files, which the guest may
+const defaultShell = "/bin/sh"
+
+func plainRoot() User { return User{Name: "root", Home: "/root", Shell: defaultShell} }
+
+// Database looks users up in the guest's own files, which the guest may
 // change at any time.
 type Database struct {
 	name string
@@ -30,7 +37,7 @@ type Database struct {
 	passwd, group table
 }
 
-// NewDatabase finds the named user in the passwd and group files under etc.
+// NewDatabase reads the passwd and group files under etc. name is who User finds.
 func NewDatabase(etc, name string) *Database {
 	return &Database{
 		name:   name,
@@ -44,12 +51,16 @@ func (d *Database) User() User {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	rows := d.passwd.load()
-	user, ok := find(rows, d.name)
+	user, ok := find(rows, func(u User) bool { return u.Name == d.name })
 	if !ok {
-		if user, ok = find(rows, "root"); !ok {
-			user = User{Name: "root", Home: "/root", Shell: "/bin/sh"}
+		if user, ok = find(rows, func(u User) bool { return u.Name == "root" }); !ok {
+			user = plainRoot()
 		}
 	}
+	return d.withGroupsLocked(user)
+}
+
+func (d *Database) withGroupsLocked(user User) User {
 	user.Groups = []uint32{user.GID}
 	for _, row := range d.group.load() {
 		if len(row) < 4 || !slices.Contains(strings.Split(row[3], ","), user.Name) {
@@ -62,15 +73,16 @@ func (d *Database) User() User {
 	return user
 }
 
-func find(rows [][]string, name string) (User, bool) {
+func find(rows [][]string, wanted func(User) bool) (User, bool) {
 	for _, row := range rows {
-		if len(row) < 7 || row[0] != name {
+		if len(row) < 7 {
 			continue
 		}
 		uid, uidOK := parseID(row[2])
 		gid, gidOK := parseID(row[3])
-		if uidOK && gidOK {
-			return User{Name: name, UID: uid, GID: gid, Home: filepath.Join("/", row[5]), Shell: cmp.Or(row[6], "/bin/sh")}, true
+		user := User{Name: row[0], UID: uid, GID: gid, Home: filepath.Join("/", row[5]), Shell: cmp.Or(row[6], defaultShell)}
+		if uidOK && gidOK && wanted(user) {
+			return user, true
 		}
 	}
 	return User{}, false
@@ -78,7 +90,7 @@ func find(rows [][]string, name string) (User, bool) {
 
 func parseID(s string) (uint32, bool) {
 	id, err := strconv.ParseUint(s, 10, 32)
-	return uint32(id), err == nil
+	return uint32(id), err == nil && id != math.MaxUint32 // which means "unchanged" to the kernel
 }
 
 // table is a file of colon-separated rows, read again only when it has changed.

@@ -82,7 +82,7 @@ func (s *Scheduler) spawn(e *entry, user account.User) (*proc.Process, *os.File,
 	shell := cmp.Or(lookup(e.env, "SHELL"), "/bin/sh")
 	process, err := s.config.Spawn(wire.Command{
 		Args: []string{shell, "-c", e.command},
-		Dir:  lookup(e.env, "HOME"),
+		Dir:  cmp.Or(lookup(e.env, "HOME"), "~"),
 		Env:  slices.Concat(s.systemEnv(), e.env, []string{"SHELL=" + shell, "LOGNAME=" + user.Name}),
 	}, user, [3]int{stdin, stdout, stdout})
 	if err != nil {

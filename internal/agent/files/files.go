@@ -18,12 +18,12 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
-// Resolve makes a path absolute. A leading ~ stands for home.
-func Resolve(p wire.Path, home string) (string, error) {
+// Resolve makes a path absolute, from start. A leading ~ stands for home.
+func Resolve(p wire.Path, start, home string) (string, error) {
 	if strings.ContainsRune(p.Path+p.WorkingDir, 0) {
 		return "", errno.New(unix.EINVAL, "a path cannot hold a NUL byte")
 	}
-	path := home
+	path := start
 	for _, step := range []string{p.WorkingDir, p.Path} {
 		switch {
 		case step == "~" || strings.HasPrefix(step, "~/"):

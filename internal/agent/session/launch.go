@@ -26,25 +26,24 @@ type launch struct {
 	user account.User
 }
 
-func newLaunch(cmd wire.Command, user account.User, machineEnv []string) (launch, error) {
-	if err := validate(cmd); err != nil {
+func newLaunch(cmd wire.Command, user account.User, d *Defaults) (launch, error) {
+	if err := cmp.Or(validate(cmd), user.Check()); err != nil {
 		return launch{}, err
 	}
 	if len(cmd.Args) == 0 {
-		cmd.Args = []string{cmp.Or(cmd.Path, "bash")}
+		cmd.Args, cmd.Shell = []string{cmp.Or(cmd.Path, "bash")}, cmd.Path == ""
 	}
 	cmd.Path = cmp.Or(cmd.Path, cmd.Args[0])
 	if cmd.TTY {
 		cmd.Rows, cmd.Cols = cmp.Or(cmd.Rows, 24), cmp.Or(cmd.Cols, 80)
 	}
-	if cmd.Dir == "" && unix.Access(user.Home, unix.F_OK) != nil {
-		cmd.Dir = "/"
+	cmd.Dir = d.resolve(cmd.Dir, user)
+	cmd.Env = mergeEnv(defaultEnv(user, cmd.TTY), d.SystemEnv, d.imageEnv(), d.Env, cmd.Env)
+	l := launch{cmd, user}
+	if cmd.Shell {
+		l.chooseShell(d)
 	}
-	if !filepath.IsAbs(cmd.Dir) {
-		cmd.Dir = filepath.Join(user.Home, cmd.Dir)
-	}
-	cmd.Env = mergeEnv(defaultEnv(user, cmd.TTY), machineEnv, cmd.Env)
-	return launch{cmd, user}, nil
+	return l, nil
 }
 
 func validate(cmd wire.Command) error {
@@ -101,7 +100,7 @@ func (l launch) program() (string, error) {
 	if strings.Contains(l.Path, "/") {
 		return l.Path, nil
 	}
-	i := slices.IndexFunc(l.Env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") })
+	i := slices.IndexFunc(l.Env, setsPath)
 	missing := unix.ENOENT
 	for _, dir := range filepath.SplitList(strings.TrimPrefix(l.Env[i], "PATH=")) {
 		if !filepath.IsAbs(dir) {
@@ -148,6 +147,8 @@ func (l launch) explain(failure error) (text string, code int, err error) {
 		return "", 0, errno.New(unix.EAGAIN, "the machine is at its limit of processes; kill a command or restart the machine")
 	case errors.Is(failure, unix.ENOMEM), errors.Is(failure, unix.EMFILE), errors.Is(failure, unix.ENFILE):
 		return "", 0, fmt.Errorf("start the command: %w", failure)
+	case l.Shell && errors.Is(failure, unix.ENOENT):
+		return noShell, 127, nil
 	case errors.Is(failure, unix.ENOENT), errors.Is(failure, unix.ENOTDIR):
 		return l.Path + ": command not found", 127, nil
 	default:

@@ -12,10 +12,7 @@ import (
 // become its standard streams and stay the caller's. The caller must Wait for the
 // process and then Release it.
 func (t *Table) Spawn(cmd wire.Command, user account.User, files [3]int) (*proc.Process, error) {
-	t.mu.Lock()
-	env := t.env
-	t.mu.Unlock()
-	l, err := newLaunch(cmd, user, env)
+	l, err := newLaunch(cmd, user, t.defaults.Load())
 	if err != nil {
 		return nil, err
 	}

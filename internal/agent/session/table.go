@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/roostvm/roost/internal/agent/account"
@@ -28,8 +29,10 @@ const (
 // Config is what a Table needs.
 type Config struct {
 	Spawner *proc.Spawner
-	// User returns who a command runs as.
+	// User returns who a command runs as, unless it or the image names another.
 	User func() account.User
+	// Accounts is where those others are found.
+	Accounts *account.Database
 	// Linked reports whether a host is connected. No client can come back while
 	// none is, so the limits on its absence do not run.
 	Linked func() bool
@@ -39,10 +42,10 @@ type Config struct {
 
 // Table holds the commands that run or have lately ended.
 type Table struct {
-	config Config
+	config   Config
+	defaults atomic.Pointer[Defaults]
 
 	mu       sync.Mutex
-	env      []string
 	lastID   uint64
 	sessions []*session // oldest first
 	ended    []*session // in order of ending
@@ -59,14 +62,9 @@ type start struct {
 // NewTable returns an empty table.
 func NewTable(config Config) *Table {
 	config.ReturnGrace = cmp.Or(config.ReturnGrace, DefaultReturnGrace)
-	return &Table{config: config, started: map[string]*start{}}
-}
-
-// SetEnv sets the machine's environment for later commands.
-func (t *Table) SetEnv(env []string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.env = env
+	t := &Table{config: config, started: map[string]*start{}}
+	t.SetDefaults(Defaults{})
+	return t
 }
 
 // Disown forgets every client. Commands go on, with no limit after a disconnect.
@@ -132,10 +130,11 @@ func (t *Table) StartDetached(cmd wire.Command) (wire.SessionInfo, error) {
 
 // start calls first before any output is read, so that none can be dropped.
 func (t *Table) start(cmd wire.Command, first func(*session) error) (*session, error) {
-	t.mu.Lock()
-	env := t.env
-	t.mu.Unlock()
-	l, err := newLaunch(cmd, t.config.User(), env)
+	user, err := t.userFor(cmd)
+	if err != nil {
+		return nil, err
+	}
+	l, err := newLaunch(cmd, user, t.defaults.Load())
 	if err != nil {
 		return nil, err
 	}

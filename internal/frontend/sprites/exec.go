@@ -81,6 +81,8 @@ func parseCommand(p *params) wire.Command {
 		Args:    p.Values["cmd"],
 		Env:     p.Values["env"],
 		Dir:     p.Get("dir"),
+		User:    p.Get("user"),
+		Shell:   p.flag("shell", false),
 		TTY:     p.flag("tty", false),
 		Rows:    uint16(p.count("rows", math.MaxUint16)),
 		Cols:    uint16(p.count("cols", math.MaxUint16)),
