@@ -23,6 +23,7 @@ tags:
   - name: checkpoints
   - name: services
   - name: ports
+  - name: images
 
 paths:
   /healthz:
@@ -1246,6 +1247,32 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/Diff"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/images:
+    get:
+      operationId: listImages
+      x-roost: true
+      tags: [images]
+      summary: List the built-in images, and then the others in order of name
+      responses:
+        "200":
+          description: The images.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Image"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/images/{name}:
+    parameters:
+      - $ref: "#/components/parameters/image"
+    get:
+      operationId: getImage
+      x-roost: true
+      tags: [images]
+      summary: Describe an image
+      responses:
+        "200": {$ref: "#/components/responses/Image"}
+        default: {$ref: "#/components/responses/Error"}
+
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
@@ -1254,6 +1281,7 @@ components:
     portEvents:
       {name: ports, in: query, x-roost: true, description: Whether to send port events. The default is true without `attachment`., schema: {type: boolean}}
     name: {name: name, in: path, required: true, description: The machine., schema: {type: string}}
+    image: {name: name, in: path, required: true, description: "The image, with each slash written as %2F.", schema: {type: string}}
     session: {name: id, in: path, required: true, description: The session., schema: {type: string}}
     checkpoint: {name: id, in: path, required: true, description: The checkpoint., schema: {type: string, example: v1}}
 
@@ -1339,6 +1367,26 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}
+    Image:
+      description: The image.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Image"}
+    ImageProgress:
+      description: Lines of the type `info` as the work goes on, and then one of the type `complete` or `error`.
+      content:
+        application/x-ndjson:
+          schema:
+            type: object
+            required: [type, time]
+            properties:
+              type: {type: string, enum: [info, complete, error]}
+              time: {type: string, format: date-time}
+              data: {type: string}
+              image: {$ref: "#/components/schemas/Image"}
+              error: {type: string, description: The cause and the way forward.}
+              code: {type: string}
+              status: {type: integer, description: The status that the error would have had before the first line.}
     NameTaken:
       description: A machine of that name exists.
       content:
@@ -1367,6 +1415,38 @@ components:
           schema: {type: string}
 
   schemas:
+    Image:
+      type: object
+      required: [name, source, built_in, default, bytes, config, machines]
+      properties:
+        name: {type: string}
+        digest: {type: string, description: The SHA-256 of the read-only base. A built-in image has none until it is built.}
+        source: {type: string}
+        built_in: {type: boolean}
+        default: {type: boolean, description: Whether a new machine gets it without asking.}
+        bytes: {type: integer, format: int64, description: The size of the base.}
+        created_at: {type: string, format: date-time}
+        config:
+          type: object
+          properties:
+            env: {type: array, items: {type: string}}
+            user: {type: string}
+            workdir: {type: string}
+            entrypoint: {type: array, items: {type: string}}
+            cmd: {type: array, items: {type: string}}
+        machines: {type: array, items: {type: string}, description: Those that were made from an image of this name.}
+        template:
+          type: object
+          description: Only in an image that was saved from a machine.
+          properties:
+            base: {type: string}
+            isolation: {type: string, enum: [vm, gvisor]}
+            memory: {type: boolean, description: Whether new machines start with the saved processes running.}
+            cpus: {type: integer}
+            memory_bytes: {type: integer, format: int64}
+            disk_bytes: {type: integer, format: int64}
+            processes: {type: integer}
+
     Bytes: {type: string, format: binary}
     Time: {type: string, format: date-time}
     Name:

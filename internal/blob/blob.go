@@ -40,11 +40,10 @@ func (s *Store) Add(path string) (Digest, error) {
 		return "", err
 	}
 	defer src.Close()
-	sum := sha256.New()
-	if _, err := io.Copy(sum, src); err != nil {
+	digest, err := sum(src)
+	if err != nil {
 		return "", err
 	}
-	digest := Digest(hex.EncodeToString(sum.Sum(nil)))
 	if _, err := os.Stat(s.Path(digest)); err == nil {
 		return digest, nil
 	}
@@ -63,6 +62,43 @@ func (s *Store) Add(path string) (Digest, error) {
 		return "", err
 	}
 	return digest, dst.Commit()
+}
+
+func sum(r io.Reader) (Digest, error) {
+	hash := sha256.New()
+	_, err := io.Copy(hash, r)
+	return Digest(hex.EncodeToString(hash.Sum(nil))), err
+}
+
+// WorkDir is for making files that Move takes.
+func (s *Store) WorkDir() string { return filepath.Join(s.dir, "work") }
+
+// Sealed is a file that is ready to become a blob.
+type Sealed struct {
+	Digest Digest
+	path   string
+}
+
+// Seal does the slow part of moving a file from WorkDir into the store.
+func Seal(path string) (Sealed, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Sealed{}, err
+	}
+	defer f.Close()
+	digest, err := sum(f)
+	return Sealed{digest, path}, errors.Join(err, f.Chmod(0o555), f.Sync())
+}
+
+// Move stores a sealed file, unless the store has its contents already.
+func (s *Store) Move(f Sealed) error {
+	if err := os.MkdirAll(s.Path(""), 0o700); err != nil {
+		return err
+	}
+	if err := os.Link(f.path, s.Path(f.Digest)); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return errors.Join(atomicfile.Sync(s.Path("")), os.Remove(f.path))
 }
 
 // Name points name at a stored blob, in place of what it pointed at before.

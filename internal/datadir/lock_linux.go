@@ -33,12 +33,23 @@ func (d Dir) Lock() (io.Closer, error) {
 
 // LockSetup waits until no other process installs into the directory. A server
 // may be running meanwhile.
-func (d Dir) LockSetup() (io.Closer, error) {
+func (d Dir) LockSetup() (io.Closer, error) { return d.lockSetup(unix.LOCK_EX) }
+
+// TryLockSetup is LockSetup without the wait: it returns nil if the lock is taken.
+func (d Dir) TryLockSetup() (io.Closer, error) {
+	lock, err := d.lockSetup(unix.LOCK_EX | unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return nil, nil
+	}
+	return lock, err
+}
+
+func (d Dir) lockSetup(how int) (io.Closer, error) {
 	f, err := os.OpenFile(d.join("setup.lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX); err != nil {
+	if err := unix.Flock(int(f.Fd()), how); err != nil {
 		f.Close()
 		return nil, fmt.Errorf("lock %s: %w", d, err)
 	}

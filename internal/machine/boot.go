@@ -161,6 +161,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID,
 			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: memoryLimit(row), Processes: int(row.Processes),
 			Confinement: decode[Privileges](row.Privileges).confinement(),
+			Image:       defaultsOf(row),
 			Network:     wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU},
 		})
 		if err == nil && !enforces(hello, row) {

@@ -26,7 +26,12 @@ func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, err
 	if err := checkName(ref.Name); err != nil {
 		return Info{}, err
 	}
-	row, err := mg.describe(opts)
+	from, release, err := mg.useImage(ctx, Ref{Org: ref.Org, Name: cmp.Or(opts.Image, mg.DefaultImage())})
+	if err != nil {
+		return Info{}, err
+	}
+	defer release()
+	row, err := mg.describe(opts, from)
 	if err != nil {
 		return Info{}, err
 	}
@@ -94,7 +99,8 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 		born[i] = mg.newMachine(store.Machine{
 			ID: id, Org: model.Org, Node: store.LocalNode, Name: name, UID: mg.unusedUIDLocked(),
 			Parent: model.Name, ParentID: model.ID, Isolation: model.Isolation, IsolationReason: model.IsolationReason,
-			Image: model.Image, ImageDigest: model.ImageDigest, Environment: model.Environment, Labels: model.Labels,
+			Image: model.Image, ImageDigest: model.ImageDigest, ImageConfig: model.ImageConfig,
+			Environment: model.Environment, Labels: model.Labels,
 			CPUs: model.CPUs, MemoryBytes: model.MemoryBytes, DiskBytes: model.DiskBytes, Processes: model.Processes,
 			NextCPUs: model.NextCPUs, NextMemoryBytes: model.NextMemoryBytes, NextDiskBytes: model.NextDiskBytes,
 			Creator: model.Creator, Family: cmp.Or(model.Family, id), SelfForks: model.SelfForks, SelfCheckpoints: model.SelfCheckpoints,

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -68,7 +69,7 @@ func infoOf(row store.Machine) Info {
 // column is what the JSON columns hold. Encoding one cannot fail, and only
 // encode writes them.
 type column interface {
-	map[string]string | []string | Privileges | Resources
+	map[string]string | []string | Privileges | Resources | image.Config
 }
 
 func encode[T column](value T) string {

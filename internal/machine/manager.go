@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"os"
@@ -60,8 +61,12 @@ type Config struct {
 
 	Host       Host
 	Boundaries map[string]Boundary
-	Images     map[string]blob.Digest
 	Agent      blob.Digest
+	// DefaultImage is for a new machine that asks for none. Empty means base.
+	DefaultImage string
+	// HoldParts keeps setup from adding blobs until the result is closed. It
+	// returns nil while setup is at work.
+	HoldParts func() (io.Closer, error)
 	// Authorities are the extra certificate authorities that guests trust, as PEM.
 	Authorities []byte
 
@@ -77,6 +82,7 @@ type Manager struct {
 	cfg       Config
 	bases     *disk.Bases
 	templates templates
+	images    images
 	watchers  watchers
 	callers   chan *Caller
 	// claimed is the space that the saves in progress may yet write.
@@ -87,7 +93,7 @@ type Manager struct {
 	closing    context.Context
 	startClose context.CancelFunc
 
-	// Lock order: a machine's turn, then mu, then the machine's mu.
+	// Lock order: a machine's turn, then images.mu, then mu, then the machine's mu.
 	mu         sync.Mutex
 	machines   map[Ref]*machine
 	background sync.WaitGroup // grows only under mu, and not once closing
@@ -102,6 +108,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	if err := mg.recover(ctx); err != nil {
 		return nil, errors.Join(err, mg.Close())
 	}
+	mg.clearWorkspaces()
 	mg.spawn(mg.watchIdleness)
 	mg.spawn(mg.watchSpace)
 	mg.spawn(mg.watchAlarms)

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/fault"
-	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -122,10 +121,11 @@ func hostMemory() int64 {
 	return int64(info.Totalram) * int64(info.Unit)
 }
 
-// describe checks the options and returns the part of a record that they decide.
-func (mg *Manager) describe(o Options) (store.Machine, error) {
+// describe checks the options and returns the part of a record that they and the
+// image decide.
+func (mg *Manager) describe(o Options, from store.Image) (store.Machine, error) {
 	row := store.Machine{
-		Image:       cmp.Or(o.Image, image.Base),
+		Image: from.Name, ImageDigest: from.Digest, ImageConfig: from.Config,
 		CPUs:        int64(cmp.Or(o.CPUs, min(DefaultCPUs, runtime.NumCPU()))),
 		MemoryBytes: cmp.Or(o.MemoryBytes, min(DefaultMemory, hostMemory())),
 		DiskBytes:   cmp.Or(o.DiskBytes, DefaultDisk),
@@ -146,11 +146,6 @@ func (mg *Manager) describe(o Options) (store.Machine, error) {
 		return row, err
 	}
 	row.MemoryBytes = wholeMiB(row.MemoryBytes)
-
-	row.ImageDigest = string(mg.cfg.Images[row.Image])
-	if row.ImageDigest == "" {
-		return row, fault.New(fault.Invalid, "there is no image %.80q; use one of: %s", row.Image, names(mg.cfg.Images))
-	}
 
 	row.Isolation, row.IsolationReason = mg.cfg.Host.Isolation, mg.cfg.Host.IsolationReason
 	if o.Isolation != "" && o.Isolation != "auto" {

@@ -6,9 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/fault"
-	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/store"
 )
 
 func wantInvalid(t *testing.T, err error, part string) {
@@ -37,18 +36,17 @@ func describer() *Manager {
 	return &Manager{cfg: Config{
 		Host:       Host{Isolation: "gvisor", IsolationReason: "no KVM"},
 		Boundaries: map[string]Boundary{"gvisor": {Runtime: "runsc"}, "vm": {}},
-		Images:     map[string]blob.Digest{image.Base: "digest"},
 	}}
 }
 
 func TestOptionDefaults(t *testing.T) {
-	row, err := describer().describe(Options{Isolation: "auto"})
+	row, err := describer().describe(Options{Isolation: "auto"}, store.Image{Digest: "digest"})
 	if err != nil || row.CPUs != int64(min(2, runtime.NumCPU())) || row.MemoryBytes != min(2<<30, hostMemory()>>20<<20) ||
 		row.DiskBytes != 100<<30 || row.Processes != 4096 || row.ImageDigest != "digest" ||
 		row.Isolation != "gvisor" || row.IsolationReason != "no KVM" {
 		t.Errorf("got %+v, %v", row, err)
 	}
-	if row, err := describer().describe(Options{MemoryBytes: 200<<20 + 5}); err != nil || row.MemoryBytes != 200<<20 {
+	if row, err := describer().describe(Options{MemoryBytes: 200<<20 + 5}, store.Image{}); err != nil || row.MemoryBytes != 200<<20 {
 		t.Errorf("memory is %d, %v; want whole MiB", row.MemoryBytes, err)
 	}
 }
@@ -61,7 +59,7 @@ func TestOptionLimits(t *testing.T) {
 		{Env: map[string]string{"K": strings.Repeat("v", maxEnvBytes-1)}},
 		{Labels: slices.Repeat([]string{strings.Repeat("l", maxLabelBytes)}, maxLabels)},
 	} {
-		if _, err := describer().describe(o); err != nil {
+		if _, err := describer().describe(o, store.Image{}); err != nil {
 			t.Error(err)
 		}
 	}
@@ -74,12 +72,11 @@ func TestOptionLimits(t *testing.T) {
 		"put large values in files":            {{Env: map[string]string{"K": strings.Repeat("v", maxEnvBytes)}}},
 		"not a valid label":                    {{Labels: []string{""}}, {Labels: []string{"a\nb"}}, {Labels: []string{strings.Repeat("l", maxLabelBytes+1)}}},
 		"labels are too many":                  {{Labels: slices.Repeat([]string{"l"}, maxLabels+1)}},
-		"use one of: base":                     {{Image: "alpine"}},
 		"use one of: auto, gvisor, vm":         {{Isolation: "docker"}},
 		"run: roost setup --isolation vm":      {{Isolation: "vm"}},
 	} {
 		for _, o := range refused {
-			_, err := describer().describe(o)
+			_, err := describer().describe(o, store.Image{})
 			wantInvalid(t, err, want)
 		}
 	}

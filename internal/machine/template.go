@@ -14,7 +14,7 @@ const maxTemplates = 8
 // shape is all that a snapshot fixes, apart from the agent and the runtime, which
 // do not change while a server runs.
 type shape struct {
-	isolation, image              string
+	isolation, image, config      string
 	cpus, memory, disk, processes int64
 }
 
@@ -59,7 +59,7 @@ func (m *machine) firstBoot(ctx context.Context) error {
 	row := m.row
 	var t *template
 	if m.mg.cfg.Boundaries[row.Isolation].Virtual {
-		t = m.mg.templates.of(shape{row.Isolation, row.ImageDigest, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes})
+		t = m.mg.templates.of(shape{row.Isolation, row.ImageDigest, row.ImageConfig, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes})
 	}
 	if t == nil {
 		return m.launchBlank(ctx)

@@ -12,8 +12,14 @@ const (
 	Agent  = "agent"
 	Runsc  = "runsc"
 	Kernel = "kernel"
-	Base   = "image-base"
+	Base   = imagePrefix + "base"
+	Dev    = imagePrefix + "dev"
 )
+
+const imagePrefix = "image-"
+
+// Image is the name, in the blob store, of a built-in image.
+func Image(name string) string { return imagePrefix + name }
 
 // Set is the current version of each part. One that is not installed is empty.
 type Set struct {

@@ -17,7 +17,6 @@ import (
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/driver/gvisor"
 	"github.com/roostvm/roost/internal/driver/vm"
-	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/parts"
@@ -107,7 +106,7 @@ func machineConfig(ctx context.Context, s config.Settings) (machine.Config, erro
 			config.GVisor: {Driver: gvisor.New(), Runtime: have.Runsc},
 			config.VM:     {Driver: vm.New(vm.Config{Accel: choice.Accel}), Runtime: have.Kernel, Virtual: true, Remark: choice.VMRemark},
 		},
-		Images: map[string]blob.Digest{image.Base: have.Base}, Agent: have.Agent, Authorities: authorities,
+		Agent: have.Agent, HoldParts: s.Data.TryLockSetup, Authorities: authorities,
 		Idle: s.Idle, HibernateAfter: s.HibernateAfter,
 	}, nil
 }

@@ -236,11 +236,11 @@ INSERT INTO machines (
     state, intent, disk, snapshot, run, agent, runtime, boot_id,
     source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at,
     creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources,
-    next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp
+    next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
     $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32,
-    $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45
+    $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46
 )
 `
 
@@ -290,6 +290,7 @@ type InsertMachineParams struct {
 	NextDiskBytes    int64
 	WakeAt           int64
 	SavedStamp       int64
+	ImageConfig      string
 }
 
 func (q *Queries) InsertMachine(ctx context.Context, arg InsertMachineParams) error {
@@ -339,6 +340,7 @@ func (q *Queries) InsertMachine(ctx context.Context, arg InsertMachineParams) er
 		arg.NextDiskBytes,
 		arg.WakeAt,
 		arg.SavedStamp,
+		arg.ImageConfig,
 	)
 	return err
 }
@@ -421,7 +423,7 @@ func (q *Queries) ListEvents(ctx context.Context, machine string) ([]Event, erro
 }
 
 const listMachines = `-- name: ListMachines :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp FROM machines
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config FROM machines
 WHERE org = $1 AND name > $2 AND name LIKE $3 AND intent NOT IN ('create', 'destroy')
 ORDER BY name LIMIT $4
 `
@@ -493,6 +495,7 @@ func (q *Queries) ListMachines(ctx context.Context, arg ListMachinesParams) ([]M
 			&i.NextDiskBytes,
 			&i.WakeAt,
 			&i.SavedStamp,
+			&i.ImageConfig,
 		); err != nil {
 			return nil, err
 		}
@@ -508,7 +511,7 @@ func (q *Queries) ListMachines(ctx context.Context, arg ListMachinesParams) ([]M
 }
 
 const machinesOnNode = `-- name: MachinesOnNode :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp FROM machines WHERE node = $1
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config FROM machines WHERE node = $1
 `
 
 func (q *Queries) MachinesOnNode(ctx context.Context, node string) ([]Machine, error) {
@@ -566,6 +569,7 @@ func (q *Queries) MachinesOnNode(ctx context.Context, node string) ([]Machine, e
 			&i.NextDiskBytes,
 			&i.WakeAt,
 			&i.SavedStamp,
+			&i.ImageConfig,
 		); err != nil {
 			return nil, err
 		}

@@ -35,6 +35,29 @@ type Event struct {
 	CreatedAt int64
 }
 
+type Image struct {
+	Org         string
+	Name        string
+	Node        string
+	Digest      string
+	Config      string
+	Source      string
+	CreatedAt   int64
+	Disk        string
+	Snapshot    string
+	Agent       string
+	Runtime     string
+	Base        string
+	Isolation   string
+	CPUs        int64
+	MemoryBytes int64
+	DiskBytes   int64
+	Processes   int64
+	Environment string
+	Privileges  string
+	Resources   string
+}
+
 type Machine struct {
 	ID               string
 	Org              string
@@ -81,6 +104,7 @@ type Machine struct {
 	NextDiskBytes    int64
 	WakeAt           int64
 	SavedStamp       int64
+	ImageConfig      string
 }
 
 type Node struct {

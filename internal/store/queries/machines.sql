@@ -5,11 +5,11 @@ INSERT INTO machines (
     state, intent, disk, snapshot, run, agent, runtime, boot_id,
     source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at,
     creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources,
-    next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp
+    next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
     $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32,
-    $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45
+    $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46
 );
 
 -- name: UpdateMachine :exec

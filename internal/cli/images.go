@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/roostvm/roost/client"
+)
+
+func imageCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "image",
+		Aliases: []string{"images"},
+		Short:   "Make, list and delete the images that machines start from",
+		Example: `  roost image list
+  roost create web --image dev`,
+	}
+	asGroup(cmd)
+	cmd.AddCommand(imageListCommand(), imageInfoCommand())
+	return cmd
+}
+
+// progressOf returns where a command shows the lines of the server's progress.
+func progressOf(cmd *cobra.Command) io.Writer { return plainWriter{cmd.ErrOrStderr()} }
+
+type plainWriter struct{ io.Writer }
+
+func (w plainWriter) Write(p []byte) (int, error) {
+	_, err := io.WriteString(w.Writer, plainLines(string(p)))
+	return len(p), err
+}
+
+// imageReady reports an image that a command has made.
+func imageReady(cmd *cobra.Command, img client.Image) error {
+	return done(cmd, img, "Image %s is ready. To use it: roost create NAME --image %[1]s", img.Name)
+}
+
+func imageListCommand() *cobra.Command {
+	return withJSON(&cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List images",
+		Example: `  roost image list`,
+		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := connect(cmd)
+			if err != nil {
+				return err
+			}
+			images, err := c.Images(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return showList(cmd, images, "No images.", []string{"NAME", "SIZE", "CREATED", "MACHINES", "SOURCE"}, func(img client.Image) []string {
+				size, created := "-", "not yet"
+				if img.Digest != "" {
+					size, created = formatSize(img.Bytes), formatAge(img.Created)
+				}
+				return []string{img.Name, size, created, strconv.Itoa(len(img.Machines)), imageSource(img)}
+			})
+		},
+	})
+}
+
+func imageSource(img client.Image) string {
+	source := img.Source
+	if img.Template != nil && img.Template.Memory {
+		source += ", with memory"
+	}
+	if img.Default {
+		source += " (default)"
+	}
+	return source
+}
+
+func imageInfoCommand() *cobra.Command {
+	return withJSON(&cobra.Command{
+		Use:     "info IMAGE",
+		Short:   "Describe an image",
+		Example: `  roost image info base`,
+		Args:    takes("IMAGE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := connect(cmd)
+			if err != nil {
+				return err
+			}
+			img, err := c.Image(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return show(cmd, img, func(w io.Writer) error { return writeTable(w, imageRows(img)) })
+		},
+	})
+}
+
+func imageRows(img client.Image) (rows [][]string) {
+	add := func(label, value string) {
+		if value != "" {
+			rows = append(rows, []string{label, value})
+		}
+	}
+	add("Name", img.Name)
+	add("Source", imageSource(img))
+	add("Digest", cmp.Or(img.Digest, "none; it is built on first use, or by: roost image build "+img.Name))
+	if img.Digest != "" {
+		add("Size", formatSize(img.Bytes))
+		add("Created", formatTime(img.Created))
+	}
+	if t := img.Template; t != nil {
+		add("Base", t.Base)
+		add("Isolation", string(t.Isolation))
+		add("CPUs", strconv.Itoa(t.CPUs))
+		add("Memory", formatSize(t.MemoryBytes))
+		add("Disk", formatSize(t.DiskBytes))
+	}
+	add("User", img.Config.User)
+	add("Directory", img.Config.WorkDir)
+	for _, pair := range img.Config.Env {
+		add("Env", pair)
+	}
+	if len(img.Config.Entrypoint) > 0 {
+		add("Entrypoint", fmt.Sprintf("%q (not run)", img.Config.Entrypoint))
+	}
+	if len(img.Config.Cmd) > 0 {
+		add("Command", fmt.Sprintf("%q (not run)", img.Config.Cmd))
+	}
+	add("Machines", strings.Join(img.Machines, ", "))
+	return rows
+}

@@ -1,0 +1,69 @@
+package sprites
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+// oneImage is the path of an image. A slash in its name is escaped.
+const oneImage = "/v1/images/{name}"
+
+func (a *api) imageRoutes() []route {
+	return []route{
+		{http.MethodGet, "/v1/images", a.listImages},
+		{http.MethodGet, oneImage, a.getImage},
+	}
+}
+
+type imageInfo struct {
+	Name      string        `json:"name"`
+	Digest    string        `json:"digest,omitempty"`
+	Source    string        `json:"source"`
+	BuiltIn   bool          `json:"built_in"`
+	Default   bool          `json:"default"`
+	Bytes     int64         `json:"bytes"`
+	CreatedAt time.Time     `json:"created_at,omitzero"`
+	Config    image.Config  `json:"config"`
+	Machines  []string      `json:"machines"`
+	Template  imageTemplate `json:"template,omitzero"`
+}
+
+type imageTemplate struct {
+	Base      string `json:"base"`
+	Isolation string `json:"isolation"`
+	Memory    bool   `json:"memory"`
+	size
+	Processes int `json:"processes"`
+}
+
+func (a *api) toImage(img machine.Image) imageInfo {
+	info := imageInfo{
+		Name: img.Name, Digest: img.Digest, Source: img.Source, BuiltIn: img.BuiltIn, Default: img.Name == a.Machines.DefaultImage(),
+		Bytes: img.Bytes, CreatedAt: img.Created.UTC(), Config: img.Config, Machines: orEmpty(img.Machines),
+	}
+	if t := img.Template; t != nil {
+		info.Template = imageTemplate{Base: t.Base, Isolation: t.Isolation, Memory: t.Memory, size: size(t.Size), Processes: t.Processes}
+	}
+	return info
+}
+
+func (a *api) listImages(w http.ResponseWriter, r request) error {
+	images, err := a.Machines.Images(r.Context(), r.principal.Org)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, convert(images, a.toImage))
+	return nil
+}
+
+func (a *api) getImage(w http.ResponseWriter, r request) error {
+	img, err := a.Machines.Image(r.Context(), r.ref())
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, a.toImage(img))
+	return nil
+}

@@ -1,0 +1,98 @@
+package sprites
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/roostvm/roost/internal/machine"
+)
+
+// progressPatience is how long a client may leave a line unread. One that takes
+// longer gets no more, so that it cannot hold up work that others wait for.
+const progressPatience = time.Minute
+
+// imageLine is a line of the stream that answers the making of an image.
+type imageLine struct {
+	Type  string    `json:"type"`
+	Data  string    `json:"data,omitempty"`
+	Time  time.Time `json:"time"`
+	Image imageInfo `json:"image,omitzero"`
+	// These are set on an error. Status is what it would have had as a response.
+	Error  string `json:"error,omitempty"`
+	Code   string `json:"code,omitempty"`
+	Status int    `json:"status,omitempty"`
+}
+
+// streamImage answers with each line that work writes to progress, and then with
+// the image or the error. An error before the first line gets a real status.
+// work may go on reading the request's body, and may write from any goroutine.
+func (a *api) streamImage(w http.ResponseWriter, r request, work func(progress io.Writer) (machine.Image, error)) error {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex() // HTTP/2 needs no telling
+	stream := &imageStream{w: w, control: control}
+	img, err := work(stream)
+
+	stream.mu.Lock()
+	defer stream.mu.Unlock()
+	stream.ended = true
+	if err != nil && !stream.begun {
+		return err
+	}
+	stream.sendPartialLocked()
+	if err != nil {
+		f := a.explain(r.Request, err)
+		stream.sendLocked(imageLine{Type: "error", Error: f.Message, Code: f.Error, Status: f.status})
+	} else {
+		stream.sendLocked(imageLine{Type: "complete", Data: "Image " + img.Name + " is ready", Image: a.toImage(img)})
+	}
+	return nil
+}
+
+// imageStream turns text into lines of the type "info". Writing never fails: a
+// client that leaves ends the request's context.
+type imageStream struct {
+	w       http.ResponseWriter
+	control *http.ResponseController
+
+	mu           sync.Mutex
+	partial      []byte
+	begun, ended bool
+}
+
+func (s *imageStream) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for rest := p; len(rest) > 0 && !s.ended; {
+		text, _, whole := bytes.Cut(rest[:min(len(rest), maxEventData-len(s.partial))], []byte("\n"))
+		s.partial, rest = append(s.partial, text...), rest[len(text):]
+		if whole {
+			rest = rest[1:]
+		}
+		if whole || len(s.partial) == maxEventData {
+			s.sendPartialLocked()
+		}
+	}
+	return len(p), nil
+}
+
+func (s *imageStream) sendPartialLocked() {
+	// Of a line that redraws itself, a terminal would be left with the last part.
+	text := strings.TrimRight(string(s.partial), "\r")
+	if text = text[strings.LastIndexByte(text, '\r')+1:]; text != "" {
+		s.sendLocked(imageLine{Type: "info", Data: text})
+	}
+	s.partial = s.partial[:0]
+}
+
+func (s *imageStream) sendLocked(line imageLine) {
+	s.begun, line.Time = true, time.Now().UTC()
+	// These fail only if the client has left.
+	_ = s.control.SetWriteDeadline(time.Now().Add(progressPatience))
+	writeLines(s.w, line)
+	_ = s.control.Flush()
+	_ = s.control.SetWriteDeadline(time.Time{})
+}

@@ -1,0 +1,158 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/roostvm/roost/internal/blob"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/parts"
+	"github.com/roostvm/roost/internal/store"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+const maxImageNameBytes = 255
+
+// builtIns are the images that every organization has, under reserved names.
+var builtIns = []string{image.Base, "dev"}
+
+// imageName admits registries' references, and nothing that a URL's path would
+// take for "." or "..".
+var imageName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._:@-]*(/[a-zA-Z0-9][a-zA-Z0-9._:@-]*)*$`)
+
+// Image is what new machines can start from.
+type Image struct {
+	Name string
+	// Digest is that of the read-only base. It is empty until a built-in is built.
+	Digest string
+	// Source says where the image came from.
+	Source  string
+	Config  image.Config
+	BuiltIn bool
+	// Bytes is the size of the base.
+	Bytes   int64
+	Created time.Time
+	// Machines were made from an image of this name, and keep it from being deleted.
+	Machines []string
+	// Template is nil unless the image was saved from a machine.
+	Template *Template
+}
+
+// Template is what an image that was saved from a machine adds to its base.
+type Template struct {
+	// Base is the name that the base had.
+	Base, Isolation string
+	// Memory says that new machines start with its processes running.
+	Memory    bool
+	Size      Size
+	Processes int
+}
+
+// CheckImageName refuses a name that no organization's image can have.
+func CheckImageName(name string) error {
+	if slices.Contains(builtIns, name) {
+		return fault.New(fault.Invalid, "%q is the name of a built-in image; choose another", name)
+	}
+	if len(name) > maxImageNameBytes || !imageName.MatchString(name) {
+		return fault.New(fault.Invalid, "%.80q is not a valid image name: use 1 to %d letters, digits and . _ - : @ /, "+
+			"with a letter or digit at the start and after each slash", name, maxImageNameBytes)
+	}
+	return nil
+}
+
+// DefaultImage names the image of a new machine that asks for none.
+func (mg *Manager) DefaultImage() string { return cmp.Or(mg.cfg.DefaultImage, image.Base) }
+
+// Image describes an image.
+func (mg *Manager) Image(ctx context.Context, ref Ref) (Image, error) {
+	row, err := mg.findImage(ctx, ref)
+	if err != nil {
+		return Image{}, err
+	}
+	return mg.imageOf(row), nil
+}
+
+// Images returns the built-in images, and then the organization's in order of name.
+func (mg *Manager) Images(ctx context.Context, org string) ([]Image, error) {
+	var all []Image
+	for _, name := range builtIns {
+		builtIn, err := mg.Image(ctx, Ref{Org: org, Name: name})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, builtIn)
+	}
+	rows, err := mg.cfg.Store.Read.ListImages(ctx, org)
+	for _, row := range rows {
+		all = append(all, mg.imageOf(row))
+	}
+	return all, err
+}
+
+// findImage makes up the record of a built-in image.
+func (mg *Manager) findImage(ctx context.Context, ref Ref) (store.Image, error) {
+	if slices.Contains(builtIns, ref.Name) {
+		digest, err := mg.cfg.Blobs.Lookup(parts.Image(ref.Name))
+		return store.Image{Org: ref.Org, Name: ref.Name, Digest: string(digest), Source: "built in"}, err
+	}
+	row, err := mg.cfg.Store.Read.GetImage(ctx, store.GetImageParams(ref))
+	if errors.Is(err, store.ErrNotFound) {
+		err = fault.New(fault.NotFound, "there is no image %.255q; to fetch one from a registry, run: roost image pull REF; to see those here, run: roost image list", ref.Name)
+	}
+	return row, err
+}
+
+func (mg *Manager) imageOf(row store.Image) Image {
+	img := Image{
+		Name: row.Name, Digest: row.Digest, Source: row.Source, Config: decode[image.Config](row.Config),
+		BuiltIn: slices.Contains(builtIns, row.Name), Created: timeOf(row.CreatedAt), Machines: mg.madeFrom(Ref{Org: row.Org, Name: row.Name}),
+	}
+	if file, err := os.Stat(mg.cfg.Blobs.Path(blob.Digest(row.Digest))); err == nil && row.Digest != "" {
+		img.Bytes = file.Size()
+		if img.BuiltIn {
+			img.Created = file.ModTime().UTC()
+		}
+	}
+	if row.Disk != "" {
+		img.Template = &Template{
+			Base: row.Base, Isolation: row.Isolation, Memory: row.Snapshot != "",
+			Size: Size{int(row.CPUs), row.MemoryBytes, row.DiskBytes}, Processes: int(row.Processes),
+		}
+	}
+	return img
+}
+
+// madeFrom names the machines that were made from an image of that name, in order.
+func (mg *Manager) madeFrom(image Ref) (names []string) {
+	for _, row := range mg.rows() {
+		if row.Org == image.Org && row.Image == image.Name {
+			names = append(names, row.Name)
+		}
+	}
+	return names
+}
+
+// rows returns the records of all machines, those being born too, in order of name.
+func (mg *Manager) rows() []store.Machine {
+	var rows []store.Machine
+	for _, m := range mg.all() {
+		m.mu.Lock()
+		rows = append(rows, m.row)
+		m.mu.Unlock()
+	}
+	slices.SortFunc(rows, func(a, b store.Machine) int { return strings.Compare(a.Name, b.Name) })
+	return rows
+}
+
+// defaultsOf returns what the machine's image sets for commands.
+func defaultsOf(row store.Machine) wire.Image {
+	config := decode[image.Config](row.ImageConfig)
+	return wire.Image{Env: config.Env, User: config.User, WorkDir: config.WorkDir}
+}

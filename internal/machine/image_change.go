@@ -1,0 +1,136 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/roostvm/roost/internal/blob"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/parts"
+	"github.com/roostvm/roost/internal/store"
+)
+
+// maxConfigBytes bounds an image's config, which each of its machines records.
+const maxConfigBytes = 256 << 10
+
+// images orders the changes to images with their uses.
+type images struct {
+	// mu is held to change what a name stands for, to begin or end a use, and to collect.
+	mu sync.Mutex
+	// inUse has the images that machines are being made from, as they were when
+	// that began. Their files stay, whatever becomes of their names.
+	inUse map[*store.Image]bool
+}
+
+// NewImage describes an image that has been made.
+type NewImage struct {
+	// File is the EROFS filesystem, in a Workspace. It is moved.
+	File   string
+	Source string
+	Config image.Config
+}
+
+// AddImage gives an organization an image, in place of any that has the name.
+// What was made from that one keeps it.
+func (mg *Manager) AddImage(ctx context.Context, ref Ref, n NewImage) (Image, error) {
+	if err := CheckImageName(ref.Name); err != nil {
+		return Image{}, err
+	}
+	config := encode(n.Config)
+	if len(config) > maxConfigBytes {
+		return Image{}, fault.New(fault.TooLarge, "the image's environment and commands have %s and may have %s; put large values in files",
+			showBytes(int64(len(config))), showBytes(maxConfigBytes))
+	}
+	file, err := blob.Seal(n.File)
+	if err != nil {
+		return Image{}, err
+	}
+	row := store.Image{Org: ref.Org, Name: ref.Name, Digest: string(file.Digest), Config: config, Source: n.Source}
+	err = mg.changeImages(ctx, func() error {
+		if err := mg.cfg.Blobs.Move(file); err != nil {
+			return err
+		}
+		return mg.putImageLocked(ctx, &row)
+	})
+	if err != nil {
+		return Image{}, err
+	}
+	return mg.imageOf(row), nil
+}
+
+// SetBuiltIn makes a file in a Workspace the built-in image of that name, as built
+// from recipe. The file is moved.
+func (mg *Manager) SetBuiltIn(ctx context.Context, name, recipe, file string) (Image, error) {
+	if !slices.Contains(builtIns, name) {
+		return Image{}, fault.New(fault.Invalid, "there is no built-in image %.80q; run: roost image list", name)
+	}
+	sealed, err := blob.Seal(file)
+	if err != nil {
+		return Image{}, err
+	}
+	blobs, part := mg.cfg.Blobs, parts.Image(name)
+	err = mg.changeImages(ctx, func() error {
+		if err := blobs.Move(sealed); err != nil {
+			return err
+		}
+		return errors.Join(blobs.Name(part+"@"+recipe, sealed.Digest), blobs.Name(part, sealed.Digest))
+	})
+	if err != nil {
+		return Image{}, err
+	}
+	return mg.Image(ctx, Ref{Name: name})
+}
+
+// changeImages runs f with images.mu held.
+func (mg *Manager) changeImages(ctx context.Context, f func() error) error {
+	mg.images.mu.Lock()
+	defer mg.images.mu.Unlock()
+	if mg.closing.Err() != nil {
+		return errClosing
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return f()
+}
+
+// putImageLocked records an image, in place of any that has its name.
+func (mg *Manager) putImageLocked(ctx context.Context, row *store.Image) error {
+	ctx = context.WithoutCancel(ctx)
+	row.Node, row.CreatedAt = store.LocalNode, time.Now().UnixMilli()
+	return mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		if err := q.DeleteImage(ctx, store.DeleteImageParams{Org: row.Org, Name: row.Name}); err != nil {
+			return err
+		}
+		return q.InsertImage(ctx, store.InsertImageParams(*row))
+	})
+}
+
+// useImage returns the image that a new machine asks for, and keeps its files
+// until release.
+func (mg *Manager) useImage(ctx context.Context, ref Ref) (_ store.Image, release func(), _ error) {
+	mg.images.mu.Lock()
+	defer mg.images.mu.Unlock()
+	row, err := mg.findImage(ctx, ref)
+	switch {
+	case fault.KindOf(err) == fault.NotFound: // 404 would say that the machine is missing
+		return row, nil, fault.New(fault.Invalid, "%v", err)
+	case err != nil:
+		return row, nil, err
+	case row.Digest == "":
+		return row, nil, fault.New(fault.Conflict, "the image %q has not been built; run: roost image build %[1]s", ref.Name)
+	}
+	if mg.images.inUse == nil {
+		mg.images.inUse = map[*store.Image]bool{}
+	}
+	mg.images.inUse[&row] = true
+	return row, func() {
+		mg.images.mu.Lock()
+		defer mg.images.mu.Unlock()
+		delete(mg.images.inUse, &row)
+	}, nil
+}
