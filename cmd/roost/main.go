@@ -1,14 +1,13 @@
-// Command roost is the server and the command line of roost.
+// Command roost is the server and the command line of roost. Only Linux has the server.
 package main
 
 import (
 	"os"
 
 	"github.com/roostvm/roost/internal/cli"
-	"github.com/roostvm/roost/internal/hostcli"
 	"github.com/roostvm/roost/internal/version"
 )
 
 func main() {
-	os.Exit(cli.Main(cli.Options{Version: version.String(), Host: hostcli.Commands(version.String())}))
+	os.Exit(cli.Main(cli.Options{Version: version.String(), Host: hostCommands(version.String())}))
 }

@@ -1,0 +1,22 @@
+//go:build !linux
+
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+// hostCommands tells whoever follows a server's instructions why they do not work here.
+func hostCommands(string) []*cobra.Command {
+	return []*cobra.Command{{
+		Use:                "up",
+		Aliases:            []string{"down", "setup", "doctor", "serve", "uninstall"},
+		Short:              "Needs Linux, as do down, setup, doctor, serve and uninstall",
+		DisableFlagParsing: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return fmt.Errorf("the server runs on Linux only; run \"roost %s\" there, and set ROOST_URL and ROOST_TOKEN here to use it", cmd.CalledAs())
+		},
+	}}
+}
