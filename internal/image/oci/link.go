@@ -1,0 +1,109 @@
+package oci
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+)
+
+const (
+	dialTimeout = 30 * time.Second
+	// stallTimeout bounds the wait for an answer, and for each next byte of it.
+	stallTimeout = time.Minute
+)
+
+var errStalled = errors.New("the registry stopped sending")
+
+// link carries every request of a pull, so its rules also hold wherever a registry
+// redirects to and gets its tokens from.
+type link struct {
+	*http.Transport
+	plainAnywhere, plainOnLoopback bool
+	stall                          time.Duration
+}
+
+func newLink(registry string, plainHTTP bool) *link {
+	dialer := &net.Dialer{Timeout: dialTimeout, Control: func(_, address string, _ syscall.RawConn) error { return checkAddress(address) }}
+	return &link{
+		Transport: &http.Transport{
+			Proxy:                  http.ProxyFromEnvironment,
+			DialContext:            dialer.DialContext,
+			TLSHandshakeTimeout:    dialTimeout,
+			ResponseHeaderTimeout:  stallTimeout,
+			MaxResponseHeaderBytes: 1 << 20,
+			DisableCompression:     true, // digests are of the bytes as they are stored
+		},
+		plainAnywhere:   plainHTTP,
+		plainOnLoopback: isLoopback(&url.URL{Host: registry}),
+		stall:           stallTimeout,
+	}
+}
+
+func isLoopback(u *url.URL) bool {
+	addr, err := netip.ParseAddr(u.Hostname())
+	return err == nil && addr.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost")
+}
+
+// checkAddress refuses link-local addresses, where clouds hand out the host's credentials.
+func checkAddress(address string) error {
+	to, err := netip.ParseAddrPort(address)
+	if err == nil && to.Addr().Unmap().IsLinkLocalUnicast() {
+		return fault.New(fault.Forbidden, "the server does not pull from the link-local address %s", to.Addr())
+	}
+	return err
+}
+
+func (l *link) checkURL(u *url.URL) error {
+	if u.Scheme == "https" || l.plainAnywhere || l.plainOnLoopback && isLoopback(u) {
+		return nil
+	}
+	return errPlainHTTP(u.Host)
+}
+
+func errPlainHTTP(host string) error {
+	return fault.New(fault.Invalid, "%s speaks plain HTTP, which others on the network can read and alter; to allow that, pull with --plain-http", printable(host))
+}
+
+func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := l.checkURL(request.URL); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancelCause(request.Context())
+	response, err := l.Transport.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	watch := time.AfterFunc(l.stall, func() { cancel(errStalled) })
+	watch.Stop()
+	response.Body = &watchedBody{ReadCloser: response.Body, watch: watch, stall: l.stall, cancel: cancel}
+	return response, nil
+}
+
+// watchedBody fails a read that waits for too long.
+type watchedBody struct {
+	io.ReadCloser
+	watch  *time.Timer
+	stall  time.Duration
+	cancel context.CancelCauseFunc
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.watch.Reset(b.stall)
+	defer b.watch.Stop()
+	return b.ReadCloser.Read(p)
+}
+
+func (b *watchedBody) Close() error {
+	defer b.cancel(nil)
+	return b.ReadCloser.Close()
+}

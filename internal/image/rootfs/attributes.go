@@ -1,0 +1,95 @@
+package rootfs
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	paxAttribute = "SCHILY.xattr."
+	accessACL    = "system.posix_acl_access"
+	defaultACL   = "system.posix_acl_default"
+	capability   = "security.capability"
+
+	// maxAttributes bounds the names and values of one file: what ext4 has room for.
+	maxAttributes = 4096
+)
+
+// kept reports whether an image may set an extended attribute. The others steer
+// the host's overlay or its security modules, or mean nothing to Linux.
+func kept(name string) bool {
+	if rest, ok := strings.CutPrefix(name, "user."); ok {
+		return !strings.HasPrefix(rest, "overlay.")
+	}
+	return name == capability || name == accessACL || name == defaultACL
+}
+
+func checkOwner(h *tar.Header) error {
+	// To chown, -1 means no change, which would leave a setuid file to root.
+	if min(h.Uid, h.Gid) < 0 || int64(max(h.Uid, h.Gid)) >= math.MaxUint32 {
+		return refusal(fmt.Sprintf("has the impossible owner %d:%d", h.Uid, h.Gid))
+	}
+	return nil
+}
+
+// describe gives an open file its owner, mode and attributes. The order matters:
+// chown clears setuid bits and capabilities, and chmod rewrites an ACL.
+func (t *Tree) describe(fd int, h *tar.Header) error {
+	if h.Typeflag == tar.TypeDir || t.inheritsACLs {
+		if err := t.clearAttributes(fd); err != nil {
+			return err
+		}
+	}
+	if err := unix.Fchown(fd, h.Uid, h.Gid); err != nil {
+		return err
+	}
+	if err := unix.Fchmod(fd, uint32(h.Mode&0o7777)); err != nil {
+		return err
+	}
+	size := 0
+	for key, value := range h.PAXRecords {
+		name, ok := strings.CutPrefix(key, paxAttribute)
+		if !ok || !kept(name) || name == defaultACL && h.Typeflag != tar.TypeDir {
+			continue
+		}
+		if size += len(name) + len(value); size > maxAttributes {
+			return refusal(fmt.Sprintf("has over %d bytes of extended attributes", maxAttributes))
+		}
+		if err := unix.Fsetxattr(fd, name, []byte(value), 0); err != nil {
+			return refusal(fmt.Sprintf("has the extended attribute %.100q, which the server's filesystem refuses: %v", name, err))
+		}
+		t.inheritsACLs = t.inheritsACLs || name == defaultACL
+	}
+	return nil
+}
+
+// clearAttributes removes those of an earlier entry, and the ACLs that a new file inherits.
+func (t *Tree) clearAttributes(fd int) error {
+	n, err := unix.Flistxattr(fd, t.buffer)
+	if errors.Is(err, unix.ENOTSUP) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for name := range strings.SplitSeq(string(t.buffer[:n]), "\x00") {
+		if kept(name) {
+			if err := unix.Fremovexattr(fd, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func timeOf(h *tar.Header) unix.Timespec {
+	return unix.Timespec{Sec: h.ModTime.Unix(), Nsec: int64(h.ModTime.Nanosecond())}
+}
+
+func setTime(dirfd int, name string, t unix.Timespec) error {
+	return unix.UtimesNanoAt(dirfd, name, []unix.Timespec{t, t}, unix.AT_SYMLINK_NOFOLLOW)
+}
