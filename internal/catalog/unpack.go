@@ -1,0 +1,83 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/image/rootfs"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+// maxEntries bounds an image's files and directories. mkfs.erofs keeps them all in memory.
+const maxEntries = 1_000_000
+
+// AddTree makes an image of an untrusted tar of a whole root, which it reads to its end.
+func (c *Catalog) AddTree(ctx context.Context, ref machine.Ref, rootTar io.Reader, source string, config image.Config) (machine.Image, error) {
+	if err := machine.CheckImageName(ref.Name); err != nil {
+		return machine.Image{}, err
+	}
+	u, err := c.startUnpacking(ctx, io.Discard)
+	if err != nil {
+		return machine.Image{}, err
+	}
+	defer u.close()
+	return u.finish(ref, machine.NewImage{Source: source, Config: config}, func(tree *rootfs.Tree) error { return tree.AddAll(ctx, rootTar) })
+}
+
+// unpacking is the making of one image from files that come from outside.
+type unpacking struct {
+	*Catalog
+	ctx      context.Context
+	work     *machine.Workspace
+	limits   rootfs.Limits
+	progress io.Writer
+}
+
+func (c *Catalog) startUnpacking(ctx context.Context, progress io.Writer) (*unpacking, error) {
+	work, err := c.Machines.Workspace()
+	if err != nil {
+		return nil, err
+	}
+	if progress == nil {
+		progress = io.Discard
+	}
+	limits := rootfs.Limits{Bytes: cmp.Or(c.MaxBytes, DefaultMaxBytes), Entries: maxEntries, Room: work.Room}
+	return &unpacking{Catalog: c, ctx: ctx, work: work, limits: limits, progress: progress}, nil
+}
+
+func (u *unpacking) close() {
+	if err := u.work.Close(); err != nil {
+		u.Log.Error("cannot clean up", "error", err)
+	}
+}
+
+// finish has fill make the tree, packs it, and records the image.
+func (u *unpacking) finish(ref machine.Ref, n machine.NewImage, fill func(*rootfs.Tree) error) (machine.Image, error) {
+	dir := filepath.Join(u.work.Dir(), "tree")
+	tree, err := rootfs.Create(dir, u.limits)
+	if err != nil {
+		return machine.Image{}, err
+	}
+	defer tree.Close()
+	if err := fill(tree); err != nil {
+		return machine.Image{}, err
+	}
+	if count := tree.Devices(); count > 0 {
+		fmt.Fprintf(u.progress, "Device nodes left out: %d\n", count)
+	}
+	if err := tree.CheckRoomToPack(); err != nil {
+		return machine.Image{}, err
+	}
+	fmt.Fprintln(u.progress, "Packing the image")
+	var log strings.Builder
+	n.File = filepath.Join(u.work.Dir(), "image")
+	if err := image.Pack(u.ctx, dir, n.File, &log); err != nil {
+		return machine.Image{}, fmt.Errorf("%w: %.500q", err, log.String())
+	}
+	return u.Machines.AddImage(u.ctx, ref, n)
+}
