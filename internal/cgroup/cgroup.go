@@ -23,6 +23,18 @@ const (
 	removeTimeout = 10 * time.Second
 )
 
+// On a v1 host, systemd goes by these hierarchies to say which unit a process is in.
+// It kills a unit's processes with the unit, and moves them into the unit's groups
+// of the other hierarchies, so a machine has to leave its server's unit.
+const (
+	systemdV1     = "systemd"
+	systemdHybrid = "unified"
+)
+
+func hasHierarchy(name string) bool {
+	return unix.Access(filepath.Join(root, name, "cgroup.procs"), unix.W_OK) == nil
+}
+
 var (
 	v1Controllers = []string{"cpu", "cpuacct", "memory", "pids"}
 	v2Controllers = []string{"cpu", "memory", "pids"}
@@ -107,6 +119,13 @@ func (g *Group) Create() error {
 		for _, c := range v1Controllers {
 			if err := os.MkdirAll(g.dir(c), 0o755); err != nil {
 				return err
+			}
+		}
+		for _, hierarchy := range []string{systemdV1, systemdHybrid} {
+			if hasHierarchy(hierarchy) {
+				if err := os.MkdirAll(g.dir(hierarchy), 0o755); err != nil {
+					return err
+				}
 			}
 		}
 		return nil

@@ -91,3 +91,18 @@ func TestMemoryLimit(t *testing.T) {
 		t.Errorf("64 MiB fit under a limit of 16: %q", out)
 	}
 }
+
+func TestAProcessLeavesItsParentsUnit(t *testing.T) {
+	g := newGroup(t, cgroup.Limits{CPUs: 1, MemoryBytes: 64 << 20, Processes: 32})
+	out, err := run(t, g, "cat /proc/self/cgroup")
+	if err != nil {
+		t.Fatal(out, err)
+	}
+	for line := range strings.Lines(out) {
+		_, noHybrid := os.Stat("/sys/fs/cgroup/unified")
+		bySystemd := strings.Contains(line, ":name=systemd:") || strings.HasPrefix(line, "0::") && (g.Version() == 2 || noHybrid == nil)
+		if bySystemd && !strings.HasSuffix(line, g.Path()+"\n") {
+			t.Errorf("the process is in %s", line)
+		}
+	}
+}

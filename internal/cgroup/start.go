@@ -19,8 +19,8 @@ func (g *Group) Start(cmd *exec.Cmd, netns string) error {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Setsid = true
-	if g.v2 {
-		dir, err := os.Open(g.dir(""))
+	if g.v2 || hasHierarchy(systemdHybrid) {
+		dir, err := os.Open(g.dir(systemdHybrid)) // under v2 there is only one
 		if err != nil {
 			return err
 		}
@@ -59,6 +59,9 @@ func (g *Group) moveThread(netns string) error {
 		if err := g.write(c, "tasks", "0"); err != nil {
 			return err
 		}
+	}
+	if hasHierarchy(systemdV1) {
+		return g.write(systemdV1, "tasks", "0")
 	}
 	return nil
 }
