@@ -1,0 +1,56 @@
+package sprites
+
+import (
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/roostvm/roost/internal/catalog"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/image/oci"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+func (a *api) pullImage(w http.ResponseWriter, r request) error {
+	var body struct {
+		Reference   string          `json:"reference"`
+		Name        string          `json:"name"`
+		Credentials oci.Credentials `json:"credentials"`
+		PlainHTTP   bool            `json:"plain_http"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	options := catalog.PullOptions{Reference: strings.TrimSpace(body.Reference), Credentials: body.Credentials, PlainHTTP: body.PlainHTTP}
+	switch {
+	case options.Reference == "":
+		return fault.New(fault.Invalid, "the body needs a reference, such as registry.example/team/app:1")
+	case options.Credentials.Password != "" && options.Credentials.Username == "":
+		return fault.New(fault.Invalid, "the credentials have a password and no username")
+	}
+	return a.streamImage(w, r, func(progress io.Writer) (machine.Image, error) {
+		return a.Catalog.Pull(r.Context(), machine.Ref{Org: r.principal.Org, Name: body.Name}, options, progress)
+	})
+}
+
+func (a *api) importImage(w http.ResponseWriter, r request) error {
+	p := parseParams(r.URL.RawQuery)
+	if p.err != nil {
+		return p.err
+	}
+	ref, options := machine.Ref{Org: r.principal.Org, Name: p.Get("name")}, catalog.ImportOptions{Select: p.Get("select")}
+	return a.streamImage(w, r, func(progress io.Writer) (machine.Image, error) {
+		return a.Catalog.Import(r.Context(), ref, archiveBody{r.Body}, options, progress)
+	})
+}
+
+// archiveBody blames the client for an upload that breaks off.
+type archiveBody struct{ io.Reader }
+
+func (b archiveBody) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if err != nil && err != io.EOF {
+		err = errBodyCut
+	}
+	return n, err
+}
