@@ -43,6 +43,8 @@ type Spec struct {
 	// Image (EROFS) and Disk (ext4) are files, for a driver whose guest mounts
 	// them. The overlay's directories on the disk are "upper" and "work".
 	Image, Disk string
+	// Volumes are further disks. A snapshot fixes their number and modes.
+	Volumes []Volume
 
 	// Namespace is the path of the network namespace that the runtime runs in.
 	Namespace string
@@ -61,6 +63,14 @@ type Spec struct {
 	// StateDir is an empty directory on the filesystem that holds the snapshots,
 	// so that their files can be linked or reflinked into it.
 	StateDir string
+}
+
+// Volume is a disk that the agent finds by its place in Spec.Volumes.
+type Volume struct {
+	// Root is its mounted tree, for a driver whose host mounts it. File is its ext4
+	// file, for a driver whose guest does.
+	Root, File string
+	ReadOnly   bool
 }
 
 // SharedDir is a directory that a guest whose host mounts its root sees read-only.

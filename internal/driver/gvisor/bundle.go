@@ -55,7 +55,7 @@ func (f files) pauseMark() string { return f.path("pause") }
 // writeBundle describes the machine to runsc. A snapshot fixes the list of
 // mounts, so a change to it makes hibernated machines boot from their disks.
 func writeBundle(spec driver.Spec) error {
-	config, err := json.Marshal(specs.Spec{
+	bundle := specs.Spec{
 		Version: "1.1.0",
 		Root:    &specs.Root{Path: spec.Root},
 		Process: &specs.Process{
@@ -79,7 +79,11 @@ func writeBundle(spec driver.Spec) error {
 				{Type: specs.NetworkNamespace, Path: spec.Namespace},
 			},
 		},
-	})
+	}
+	if err := addVolumes(&bundle, spec); err != nil {
+		return err
+	}
+	config, err := json.Marshal(bundle)
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (*Driver) Start(ctx context.Context, spec driver.Spec, snapshot string) (_ 
 // launch runs runsc until the sandbox is on its way.
 func launch(ctx context.Context, spec driver.Spec, snapshot string) error {
 	f := files(spec.RunDir)
-	args := slices.Concat(Flags, []string{"--root", f.state(), "--log", f.errorLog(), "--log-format=json", "--panic-log", f.panicLog()})
+	args := slices.Concat(Flags, volumeFlags(spec), []string{"--root", f.state(), "--log", f.errorLog(), "--log-format=json", "--panic-log", f.panicLog()})
 	if snapshot == "" {
 		args = append(args, "run")
 	} else {

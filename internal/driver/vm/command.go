@@ -168,13 +168,19 @@ func (c *command) addNetwork(mac string) {
 	c.add("-device", "virtio-net-device,netdev=net,mac=%s,guest_announce=off", mac)
 }
 
-// addDrives attaches the three block devices. A write that finds the host full
-// stops the guest, and is tried again when it resumes.
+// Options of block devices. A write that finds the host full stops the guest, and
+// is tried again when it resumes.
+const (
+	readOnlyDrive  = "read-only=on"
+	writableDrive  = "discard=unmap"
+	writableDevice = ",werror=enospc,rerror=report,write-cache=on"
+)
+
+// addDrives attaches the three block devices that every machine has.
 func (c *command) addDrives(image, disk *os.File, b bundle) {
-	const readOnly = "read-only=on"
-	c.addDrive(vminit.ImageSerial, image, readOnly, "")
-	c.addDrive(vminit.DiskSerial, disk, "discard=unmap", ",werror=enospc,rerror=report,write-cache=on")
-	c.addDrive(vminit.ModulesSerial, b.file, fmt.Sprintf("%s,offset=%d,size=%d", readOnly, b.Modules.Offset, b.Modules.Size), "")
+	c.addDrive(vminit.ImageSerial, image, readOnlyDrive, "")
+	c.addDrive(vminit.DiskSerial, disk, writableDrive, writableDevice)
+	c.addDrive(vminit.ModulesSerial, b.file, fmt.Sprintf("%s,offset=%d,size=%d", readOnlyDrive, b.Modules.Offset, b.Modules.Size), "")
 }
 
 // addDrive uses a descriptor set, from which QEMU duplicates the open file with

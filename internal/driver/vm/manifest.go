@@ -23,6 +23,7 @@ type platform struct {
 	Processor   string `json:"processor"`
 	CPUs        int    `json:"cpus"`
 	MemoryBytes int64  `json:"memory_bytes"`
+	Volumes     int    `json:"volumes,omitzero"`
 }
 
 // platform leaves out QEMU's version, which only a started QEMU tells.
@@ -37,6 +38,7 @@ func (d *Driver) platform(spec driver.Spec) (platform, error) {
 		Processor:   processor,
 		CPUs:        spec.CPUs,
 		MemoryBytes: spec.MemoryBytes &^ (1<<20 - 1),
+		Volumes:     len(spec.Volumes),
 	}, errors.Join(err, checkArchitecture())
 }
 

@@ -122,22 +122,25 @@ func (c *command) addHardware(ctx context.Context, spec driver.Spec, host platfo
 	if err != nil {
 		return bundle{}, err
 	}
-	if err := lockDisk(ctx, disk); err != nil {
+	if err := lockDisk(ctx, disk, unix.LOCK_EX); err != nil {
 		return bundle{}, err
 	}
 	c.addMachine(host.Accel, host.CPUs, host.MemoryBytes)
 	c.args = append(c.args, "-S")
 	c.addDrives(image, disk, kernel)
 	c.addNetwork(spec.MAC)
-	return kernel, c.addControl(filepath.Join(spec.RunDir, monitorSocket), filepath.Join(spec.RunDir, linkSocket))
+	if err := c.addControl(filepath.Join(spec.RunDir, monitorSocket), filepath.Join(spec.RunDir, linkSocket)); err != nil {
+		return bundle{}, err
+	}
+	return kernel, c.addVolumes(ctx, spec.Volumes)
 }
 
 // lockDisk takes a lock that lasts for as long as any process has this open
 // file, so that no two kernels ever write one disk.
-func lockDisk(ctx context.Context, disk *os.File) error {
+func lockDisk(ctx context.Context, disk *os.File, how int) error {
 	deadline := time.Now().Add(lockTimeout)
 	for {
-		err := unix.Flock(int(disk.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		err := unix.Flock(int(disk.Fd()), how|unix.LOCK_NB)
 		switch {
 		case err == nil:
 			return nil
