@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -93,15 +94,22 @@ type MachineOptions struct {
 	Labels      []string          `json:"labels,omitempty"`
 	URLSettings URLSettings       `json:"url_settings,omitzero"`
 	Allowance
+	// BuildProgress receives the progress of the image's build, if it needs one.
+	BuildProgress io.Writer `json:"-"`
 }
 
-// CreateMachine makes a machine and returns once it takes commands.
+// CreateMachine makes a machine and returns once it takes commands. The first one
+// on the image dev waits some minutes for that to be built.
 func (c *Client) CreateMachine(ctx context.Context, name string, options MachineOptions) (MachineInfo, error) {
 	body := struct {
 		Name string `json:"name"`
 		MachineOptions
 	}{name, options}
-	return fetch[MachineInfo](ctx, c, request{method: http.MethodPost, path: machinesPath, json: body})
+	create := request{method: http.MethodPost, path: machinesPath, json: body}
+	if options.BuildProgress != nil {
+		return c.createWatching(ctx, create, options)
+	}
+	return fetch[MachineInfo](ctx, c, create)
 }
 
 // ListOptions narrows [Client.ListMachines].

@@ -63,6 +63,13 @@ paths:
       operationId: createMachine
       tags: [machines]
       summary: Create a machine and boot it
+      description: The first machine on the image `dev` waits some minutes for that to be built.
+      parameters:
+        - name: build
+          in: query
+          x-roost: true
+          description: With false, an image that has yet to be built gives 409 and `image_not_built`.
+          schema: {type: boolean, default: true}
       requestBody:
         required: true
         content:
@@ -1261,6 +1268,21 @@ paths:
               schema: {type: array, items: {$ref: "#/components/schemas/Image"}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/images/{name}/build:
+    parameters:
+      - $ref: "#/components/parameters/image"
+    post:
+      operationId: buildBuiltInImage
+      x-roost: true
+      tags: [images]
+      summary: Build base or dev from its recipe
+      description: All callers share one build, which goes on when they leave.
+      parameters:
+        - {name: if_missing, in: query, description: Keep an image that has been built., schema: {type: boolean, default: false}}
+      responses:
+        "200": {$ref: "#/components/responses/ImageProgress"}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/images/{name}:
     parameters:
       - $ref: "#/components/parameters/image"
@@ -1529,7 +1551,7 @@ components:
         config: {$ref: "#/components/schemas/Config"}
         environment: {$ref: "#/components/schemas/Environment"}
         labels: {type: array, items: {type: string}}
-        runtime: {type: string, description: "`default` or `dev` for the base image, or the name of an image."}
+        runtime: {type: string, description: "`default` for the server's default image, or the name of an image, such as `dev`."}
         image: {type: string, x-roost: true, default: base}
         isolation: {type: string, x-roost: true, enum: [auto, vm, gvisor]}
         cpus: {type: integer, x-roost: true, minimum: 0}

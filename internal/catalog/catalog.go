@@ -17,4 +17,6 @@ type Catalog struct {
 	Log      *slog.Logger
 	// MaxBytes bounds the unpacked size of an image.
 	MaxBytes int64
+
+	builtIns builtIns
 }

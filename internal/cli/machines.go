@@ -35,7 +35,7 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 			if err != nil {
 				return err
 			}
-			options.Env = env.asMap()
+			options.Env, options.BuildProgress = env.asMap(), overStatus{progressOf(cmd)}
 			info, err := working("Creating "+args[0], func() (client.MachineInfo, error) {
 				return c.CreateMachine(cmd.Context(), args[0], options)
 			})

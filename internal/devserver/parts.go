@@ -113,7 +113,7 @@ func (p Parts) Remove(data datadir.Dir) error {
 	return os.RemoveAll(string(data))
 }
 
-// Seed makes data a data directory that has the parts already.
+// Seed makes data a data directory that has the parts already, but not the dev image.
 func (p Parts) Seed(data datadir.Dir) error {
 	if err := data.Init(); err != nil {
 		return err
@@ -122,15 +122,23 @@ func (p Parts) Seed(data datadir.Dir) error {
 	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
 		to := filepath.Join(data.Blobs(), strings.TrimPrefix(path, from))
 		switch {
-		case err != nil || strings.HasPrefix(entry.Name(), "."):
+		case err != nil || strings.HasPrefix(entry.Name(), ".") || strings.HasPrefix(entry.Name(), parts.Dev):
 			return err
 		case entry.IsDir():
 			return os.Mkdir(to, 0o700)
 		}
-		err = os.Link(path, to)
-		if errors.Is(err, unix.EXDEV) {
-			err = os.Symlink(path, to)
-		}
-		return err
+		return share(path, to)
 	})
+}
+
+// share makes a file of the cache appear at another path, if it is not there yet.
+func share(path, to string) error {
+	err := os.Link(path, to)
+	if errors.Is(err, unix.EXDEV) {
+		err = os.Symlink(path, to)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
 }

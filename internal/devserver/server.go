@@ -25,6 +25,7 @@ const patience = 3 * time.Minute
 type Options struct {
 	// Isolation is "gvisor", the default, or "vm", which is emulated.
 	Isolation string
+	Dev       Dev
 	// Args are more flags for "roost serve". Machines sleep only if these say so.
 	Args []string
 	// Env is added to the server's environment.
@@ -67,6 +68,9 @@ func Start(options Options) (*Server, error) {
 		return nil, err
 	}
 	if err = p.Seed(s.Data); err == nil {
+		err = p.seedDev(s.Data, options.Dev)
+	}
+	if err == nil {
 		err = s.start("127.0.0.1:0")
 	}
 	if err == nil {

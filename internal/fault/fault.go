@@ -20,6 +20,7 @@ const (
 	Forbidden    Kind = "forbidden"
 	NotFound     Kind = "not_found"
 	Conflict     Kind = "conflict"
+	NotBuilt     Kind = "image_not_built"
 	Gone         Kind = "gone"
 	TooLarge     Kind = "too_large"
 	NoSpace      Kind = "no_space"

@@ -122,7 +122,7 @@ func (mg *Manager) useImage(ctx context.Context, ref Ref) (_ store.Image, releas
 	case err != nil:
 		return row, nil, err
 	case row.Digest == "":
-		return row, nil, fault.New(fault.Conflict, "the image %q has not been built; run: roost image build %[1]s", ref.Name)
+		return row, nil, fault.New(fault.NotBuilt, "the image %q has not been built; run: roost image build %[1]s", ref.Name)
 	}
 	if mg.images.inUse == nil {
 		mg.images.inUse = map[*store.Image]bool{}

@@ -46,6 +46,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	defer listener.cut()
 
 	images := &catalog.Catalog{Machines: n.machines, Log: log, MaxBytes: catalog.DefaultMaxBytes}
+	defer images.StopBuilds()
 	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Version: version, Log: log}
 	urls, err := openURLs(ctx, s, listener, &apiConfig)
 	if err != nil {

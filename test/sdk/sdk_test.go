@@ -9,10 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/roostvm/roost/internal/devserver"
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
-func TestJavaScriptSDK(t *testing.T) { runSuite(t, "all.js", roosttest.Options{}) }
+func TestJavaScriptSDK(t *testing.T) { runSuite(t, "all.js", roosttest.Options{Dev: devserver.DevIsBase}) }
 
 // runSuite compiles src and runs one of its programs against a new server.
 func runSuite(t *testing.T, program string, options roosttest.Options) {

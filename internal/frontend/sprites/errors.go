@@ -29,6 +29,7 @@ var statusByKind = map[fault.Kind]int{
 	fault.Unauthorized: http.StatusUnauthorized,
 	fault.NotFound:     http.StatusNotFound,
 	fault.Conflict:     http.StatusConflict,
+	fault.NotBuilt:     http.StatusConflict,
 	fault.Gone:         http.StatusGone,
 	fault.TooLarge:     http.StatusRequestEntityTooLarge,
 	fault.NoSpace:      http.StatusInsufficientStorage,

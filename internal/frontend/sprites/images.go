@@ -15,6 +15,7 @@ func (a *api) imageRoutes() []route {
 	return []route{
 		{http.MethodGet, "/v1/images", a.listImages},
 		{http.MethodGet, oneImage, a.getImage},
+		{http.MethodPost, oneImage + "/build", a.buildBuiltIn},
 	}
 }
 

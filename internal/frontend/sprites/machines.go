@@ -157,8 +157,8 @@ func (c createRequest) options() (machine.Options, error) {
 			return machine.Options{}, fault.New(fault.Invalid, "%s cannot be %d; leave it out for the default", size.name, size.value)
 		}
 	}
-	// The base image stands for both of Sprites' runtimes.
-	if c.Image == "" && c.Runtime != "default" && c.Runtime != "dev" {
+	// Sprites' other runtime, "dev", is the name of an image here.
+	if c.Image == "" && c.Runtime != "default" {
 		c.Image = c.Runtime
 	}
 	return machine.Options{
@@ -185,7 +185,7 @@ func (a *api) createMachine(w http.ResponseWriter, r request) error {
 		return err
 	}
 	options.Creator = r.principal.Name
-	info, err := a.Machines.Create(r.Context(), machine.Ref{Org: r.principal.Org, Name: body.Name}, options)
+	info, err := a.createAndBuild(r, machine.Ref{Org: r.principal.Org, Name: body.Name}, options)
 	if err != nil {
 		return err
 	}

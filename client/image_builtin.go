@@ -1,0 +1,39 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+)
+
+// BuildBuiltIn builds the image base or dev anew from its recipe, and writes
+// lines of progress to progress, which may be nil. The build goes on if ctx ends.
+func (c *Client) BuildBuiltIn(ctx context.Context, name string, progress io.Writer) (Image, error) {
+	return c.streamImage(ctx, request{method: http.MethodPost, path: imagePath(name) + "/build"}, progress)
+}
+
+// createWatching sends the request for a new machine, and shows the build of its
+// image if it needs one.
+func (c *Client) createWatching(ctx context.Context, create request, options MachineOptions) (MachineInfo, error) {
+	attempt := create
+	attempt.query = url.Values{"build": {"false"}}
+	info, err := fetch[MachineInfo](ctx, c, attempt)
+	if e, ok := errors.AsType[*Error](err); !ok || e.Code != "image_not_built" {
+		return info, err
+	}
+	images, err := c.Images(ctx)
+	if err != nil {
+		return info, err
+	}
+	for _, img := range images {
+		if img.Name == options.Image || options.Image == "" && img.Default {
+			build := request{method: http.MethodPost, path: imagePath(img.Name) + "/build", query: url.Values{"if_missing": {"true"}}}
+			if _, err := c.streamImage(ctx, build, options.BuildProgress); err != nil {
+				return info, err
+			}
+		}
+	}
+	return fetch[MachineInfo](ctx, c, create)
+}

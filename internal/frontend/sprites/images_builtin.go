@@ -1,0 +1,46 @@
+package sprites
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+func (a *api) buildBuiltIn(w http.ResponseWriter, r request) error {
+	p := parseParams(r.URL.RawQuery)
+	again := !p.flag("if_missing", false)
+	if p.err != nil {
+		return p.err
+	}
+	return a.streamImage(w, r, func(progress io.Writer) (machine.Image, error) {
+		return a.Catalog.BuildBuiltIn(r.Context(), r.ref().Name, again, progress)
+	})
+}
+
+// createAndBuild creates a machine, after building its image if that is all that
+// stands in the way.
+func (a *api) createAndBuild(r request, ref machine.Ref, options machine.Options) (machine.Info, error) {
+	p := parseParams(r.URL.RawQuery)
+	build := p.flag("build", true)
+	if p.err != nil {
+		return machine.Info{}, p.err
+	}
+	ctx, name := r.Context(), cmp.Or(options.Image, a.Machines.DefaultImage())
+	info, err := a.Machines.Create(ctx, ref, options)
+	if fault.KindOf(err) != fault.NotBuilt {
+		return info, err
+	}
+	if _, err := a.Machines.Get(ctx, ref); err == nil {
+		return info, fault.New(fault.Conflict, "machine %q already exists; choose another name, or run: roost destroy %[1]s", ref.Name)
+	}
+	if !build {
+		return info, err
+	}
+	if err := a.Catalog.Ensure(ctx, name, io.Discard); err != nil {
+		return info, err
+	}
+	return a.Machines.Create(ctx, ref, options)
+}
