@@ -27,6 +27,8 @@ type Cgroups interface {
 	release(group string)
 	// newOOMKill reports whether the kernel has killed for memory since the last call.
 	newOOMKill() bool
+	admitContainers() string
+	containersDir() string
 }
 
 var errNoCgroup = errors.New("no cgroup")

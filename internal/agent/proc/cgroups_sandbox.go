@@ -25,6 +25,7 @@ type SandboxCgroups struct {
 	groups
 	shared, tracking string
 	limit            atomic.Int64
+	hasContainers    atomic.Bool
 }
 
 // NewSandboxCgroups sets up groups in the pids hierarchy and in any other, both
@@ -50,24 +51,32 @@ func limitForks(pid, n int) error {
 	return unix.Prlimit(pid, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: limit, Max: limit}, nil)
 }
 
-// count returns the processes and threads of all commands.
-func (c *SandboxCgroups) count() int {
+// count returns the processes and threads of all commands and containers.
+func (c *SandboxCgroups) count() (total int) {
 	var buf [32]byte
-	text, _ := readSmall(c.shared+"/pids.current", buf[:]) // unreadable counts as none
-	n, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-	return n
+	for _, group := range append(c.containerGroups(), c.shared) {
+		text, _ := readSmall(group+"/pids.current", buf[:]) // unreadable counts as none
+		n, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+		total += n
+	}
+	return total
 }
 
-// fullest returns the group with the most processes and threads, if there is one.
-func (c *SandboxCgroups) fullest() (group string) {
-	paths, _ := filepath.Glob(c.tracking + "/*/tasks") // the pattern is valid
-	most := 0
-	for _, path := range paths {
-		if n := len(readIDs(path)); n > most {
-			most, group = n, filepath.Dir(path)
+// fullest returns the group of the command or container with the most processes
+// and threads, if there is one.
+func (c *SandboxCgroups) fullest() (fullest string) {
+	commands, _ := filepath.Glob(c.tracking + "/[0-9]*") // the pattern is valid
+	counted, most := map[int]bool{}, 0
+	for _, group := range append(c.containerGroups(), commands...) {
+		before := len(counted)
+		for _, id := range readIDs(group + "/tasks") {
+			counted[id] = true
+		}
+		if n := len(counted) - before; n > most {
+			most, fullest = n, group
 		}
 	}
-	return group
+	return fullest
 }
 
 func (*SandboxCgroups) newOOMKill() bool { return false }

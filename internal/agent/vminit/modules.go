@@ -92,6 +92,12 @@ func modulesDir() (string, error) {
 	return "/lib/modules/" + unix.ByteSliceToString(name.Release[:]), nil
 }
 
+// ModprobePath returns the path of the modprobe that comes with the modules.
+func ModprobePath() (string, error) {
+	dir, err := modulesDir()
+	return filepath.Join(dir, Modprobe), err
+}
+
 // offerModules lets the kernel load its other modules when it needs them,
 // whether or not the image has a modprobe.
 func offerModules(device, dir string) (err error) {

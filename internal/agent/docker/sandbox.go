@@ -1,0 +1,102 @@
+package docker
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// uplink is the guest's one interface to the outside.
+const uplink = "eth0"
+
+// bridgeMTU fits the packets that arrive on the uplink, where the host joins up to
+// 64 KiB of segments. gVisor drops what is too large to forward, and downloads crawl.
+const bridgeMTU = 65535
+
+// Sandbox is gVisor, which has little of iptables and no overlay on a disk.
+type Sandbox struct{}
+
+func (Sandbox) showData(setUp) error { return nil }
+
+func (Sandbox) ready(s setUp) (defaults, error) {
+	d := defaults{IPTables: new(false), IP6Tables: new(false), MTU: bridgeMTU}
+	d.NetworkOpts = map[string]map[string]string{"bridge": {"com.docker.network.driver.mtu": strconv.Itoa(bridgeMTU)}}
+	if s.settings.StorageDriver == "" || s.settings.StorageDriver == "vfs" {
+		// The disk takes no extended attributes, and many images have a few. The option's
+		// value is Docker's own wording for leaving them out.
+		d.StorageDriver, d.StorageOpts = "vfs", []string{"vfs.xattrs=i_want_broken_containers"}
+	}
+	bridges, err := forgetDefaultBridge(s.settings.dataDir() + networkStore)
+	if err == nil {
+		err = errors.Join(removeBridges(append(bridges, "docker0")), mountControllers())
+	}
+	if err != nil {
+		return d, err
+	}
+	// gVisor has no nftables. The daemon runs iptables for its name server even so.
+	iptables := s.findProgram("iptables-legacy")
+	if iptables == "" {
+		return d, errors.New("under gVisor it needs iptables-legacy; install the package that has it, as in: sudo apt-get install iptables")
+	}
+	if err := os.Symlink(iptables, s.bin+"/iptables"); err != nil {
+		return d, err
+	}
+	return d, s.masquerade(iptables)
+}
+
+// mountControllers adds the cgroup hierarchies that the daemon looks for.
+func mountControllers() error {
+	for _, name := range []string{"cpu", "cpuacct", "cpuset", "devices", "memory"} {
+		dir := "/sys/fs/cgroup/" + name
+		if _, err := os.Stat(dir + "/tasks"); err == nil {
+			continue
+		}
+		if err := errors.Join(os.MkdirAll(dir, 0o755), unix.Mount("cgroup", dir, "cgroup", unix.MS_NOSUID|unix.MS_NODEV, name)); err != nil {
+			return fmt.Errorf("mount %s: %w", dir, err)
+		}
+	}
+	return nil
+}
+
+// masquerade lets containers out. A load of a snapshot drops its rules.
+func (s setUp) masquerade(iptables string) error {
+	address, err := uplinkAddress()
+	if err != nil {
+		return err
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	// gVisor has SNAT but no MASQUERADE, and wants a protocol with it.
+	for _, protocol := range []string{"tcp", "udp"} {
+		rule := []string{"POSTROUTING", "!", "-s", address, "-o", uplink, "-p", protocol, "-j", "SNAT", "--to-source", address}
+		command := func(verb string) []string { return slices.Concat([]string{iptables, "-w", "-t", "nat", verb}, rule) }
+		if s.run(null, command("-C")...) != nil {
+			if err := s.run(s.output, command("-A")...); err != nil {
+				return err
+			}
+		}
+	}
+	return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0)
+}
+
+func uplinkAddress() (string, error) {
+	link, err := net.InterfaceByName(uplink)
+	if err != nil {
+		return "", err
+	}
+	addresses, err := link.Addrs()
+	for _, address := range addresses {
+		if prefix, ok := address.(*net.IPNet); ok && prefix.IP.To4() != nil {
+			return prefix.IP.String(), nil
+		}
+	}
+	return "", errors.Join(fmt.Errorf("%s has no address", uplink), err)
+}
