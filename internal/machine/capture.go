@@ -77,6 +77,13 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 		if err := m.run.overlay.Sync(); err != nil {
 			return c, err
 		}
+	}
+	if withMemory {
+		if err := m.clearObstacles(ctx); err != nil {
+			return c, m.explainObstacle(err, "cannot be copied with its memory", "copy only the disk: fork with --disk-only, or leave out --memory")
+		}
+	}
+	if m.state() == Running {
 		defer func() { err = errors.Join(err, m.unpause(ctx)) }()
 		if err := m.run.pause(ctx); err != nil {
 			return c, err

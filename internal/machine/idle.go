@@ -155,7 +155,7 @@ func (mg *Manager) considerSleep(o observed, s *sleeper, cpuShare float64) {
 		}
 		if time.Since(o.pausedAt) >= limit && time.Now().After(s.notBefore) {
 			s.notBefore = time.Now().Add(retrySleepAfter)
-			o.ifStillUnused("hibernate", o.hibernate)
+			o.ifStillUnused("hibernate", o.hibernateIdle)
 		}
 	}
 }

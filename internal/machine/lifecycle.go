@@ -33,7 +33,9 @@ func (mg *Manager) Pause(ctx context.Context, ref Ref) (Info, error) {
 // Hibernate saves a machine's memory and ends its runtime. A machine that has no
 // runtime stays as it is.
 func (mg *Manager) Hibernate(ctx context.Context, ref Ref) (Info, error) {
-	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error { return m.sleepOnRequest(ctx, m.hibernate) })
+	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
+		return m.explainObstacle(m.sleepOnRequest(ctx, m.hibernate), "cannot hibernate", "pause or stop the machine")
+	})
 }
 
 // Stop ends a machine's processes and keeps its disk.
@@ -81,7 +83,7 @@ func (m *machine) wake(ctx context.Context) error {
 }
 
 func (m *machine) resume(ctx context.Context) error {
-	if err := m.run.resume(ctx); err != nil {
+	if err := m.resumeRun(ctx); err != nil {
 		return err
 	}
 	m.follow(ctx, moved(m.row, Running))
@@ -157,6 +159,9 @@ func (m *machine) pause(ctx context.Context) error {
 		m.event(ctx, eventSyncFailed, flushErr, "the guest did not sync before it slept, so its latest writes are only in its memory")
 	}
 	if m.state() == Running {
+		if flushErr == nil {
+			m.noteObstacles(ctx)
+		}
 		if err := m.freeze(ctx); err != nil {
 			return m.failed(ctx, "pause", err)
 		}
@@ -183,7 +188,7 @@ func (m *machine) freeze(ctx context.Context) error {
 // unpause ends a pause that the record does not show. If the runtime will not
 // resume, the record takes the pause, so that the next request tries again.
 func (m *machine) unpause(ctx context.Context) error {
-	if err := m.run.resume(ctx); err != nil {
+	if err := m.resumeRun(ctx); err != nil {
 		m.stopAdmitting()
 		m.follow(ctx, moved(m.row, Paused))
 		return err
@@ -200,7 +205,7 @@ func (m *machine) hibernate(ctx context.Context) error {
 		return err
 	}
 	defer release()
-	if err := m.pause(ctx); err != nil {
+	if err := m.pauseForSave(ctx); err != nil {
 		return err
 	}
 	if err := m.commitHibernation(ctx); err != nil {
@@ -215,6 +220,19 @@ func (m *machine) hibernate(ctx context.Context) error {
 	}
 	m.endRun(ctx)
 	return nil
+}
+
+// pauseForSave leaves a machine that has an obstacle in the state that it was in,
+// unless that arose while it was being paused.
+func (m *machine) pauseForSave(ctx context.Context) error {
+	m.stopAdmitting()
+	if err := m.clearObstacles(ctx); err != nil {
+		return err
+	}
+	if err := m.pause(ctx); err != nil || m.run.obstacles.atPause == nil {
+		return err
+	}
+	return m.clearObstacles(ctx)
 }
 
 // commitHibernation saves the paused machine's memory and records it. The machine

@@ -52,6 +52,8 @@ type run struct {
 	ready bool
 	// synced says that the guest has not run since it synced. It changes in a turn.
 	synced bool
+	// obstacles are what stands in the way of a save.
+	obstacles obstacleNotes
 	// starved says that the machine was paused because the pool is full.
 	starved atomic.Bool
 	// interrupt ends a wait for the agent.
