@@ -118,6 +118,8 @@ type request struct {
 	query  url.Values
 	json   any
 	body   io.Reader
+	// contentType is that of body, where the route needs it.
+	contentType string
 }
 
 func (c *Client) address(path string, query url.Values) string {
@@ -149,6 +151,9 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 			pw.CloseWithError(err)
 		}()
 		body = pr
+	}
+	if r.contentType != "" {
+		header.Set("Content-Type", r.contentType)
 	}
 	if r.json != nil {
 		encoded, err := json.Marshal(r.json)

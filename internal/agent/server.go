@@ -72,7 +72,7 @@ func NewServer(config Config) *Server {
 		Spawner: config.Spawner, User: config.User, Linked: s.link.Linked, ReturnGrace: config.ReturnGrace,
 		Accounts: account.NewDatabase(config.Root+"/etc", ""),
 	})
-	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.servicesPart(), s.cronPart()}
+	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.servicesPart(), s.cronPart(), s.buildPart()}
 	return s
 }
 

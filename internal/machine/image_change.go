@@ -124,13 +124,18 @@ func (mg *Manager) useImage(ctx context.Context, ref Ref) (_ store.Image, releas
 	case row.Digest == "":
 		return row, nil, fault.New(fault.NotBuilt, "the image %q has not been built; run: roost image build %[1]s", ref.Name)
 	}
+	return row, mg.holdImageLocked(&row), nil
+}
+
+// holdImageLocked keeps an image's files until release.
+func (mg *Manager) holdImageLocked(row *store.Image) (release func()) {
 	if mg.images.inUse == nil {
 		mg.images.inUse = map[*store.Image]bool{}
 	}
-	mg.images.inUse[&row] = true
-	return row, func() {
+	mg.images.inUse[row] = true
+	return func() {
 		mg.images.mu.Lock()
 		defer mg.images.mu.Unlock()
-		delete(mg.images.inUse, &row)
-	}, nil
+		delete(mg.images.inUse, row)
+	}
 }

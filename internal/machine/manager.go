@@ -192,7 +192,7 @@ func (mg *Manager) all() []*machine {
 func (mg *Manager) find(ref Ref) (*machine, error) {
 	mg.mu.Lock()
 	defer mg.mu.Unlock()
-	if m := mg.machines[ref]; m != nil {
+	if m := mg.machines[ref]; m != nil && !hidden(ref.Name) {
 		return m, nil
 	}
 	return nil, notFound(ref)

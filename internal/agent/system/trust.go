@@ -46,7 +46,10 @@ func trust(root string, authorities []byte) error {
 	if len(before) == 0 && len(now) == 0 {
 		return nil
 	}
-	err := edit(filepath.Join(root, systemBundle), 0o644, func(bundle string) string { return rebundle(bundle, before, now) })
+	err := edit(filepath.Join(root, systemBundle), 0o644, func(bundle string) string {
+		noteNative(root, bundle, before, now)
+		return rebundle(bundle, before, now)
+	})
 	if err != nil || slices.Equal(before, now) {
 		return err
 	}
