@@ -53,7 +53,7 @@ func run() error {
 		return err
 	}
 	users := account.NewDatabase("/etc", userName)
-	agent.NewServer(agent.Config{System: guest, Spawner: guest.Spawner, User: users.User}).Run(connect)
+	agent.NewServer(agent.Config{System: guest, Spawner: guest.Spawner, Sandboxed: boundary == system.GVisor, User: users.User}).Run(connect)
 	return nil
 }
 

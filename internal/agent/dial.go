@@ -18,11 +18,11 @@ import (
 const dialTimeout = 8 * time.Second
 
 func (s *Server) dialPart() part {
-	return part{handlers: map[wire.Op]handler{wire.OpDial: withArgs((*call).dial)}}
+	return part{handlers: map[wire.Op]handler{wire.OpDial: withArgs(s.dial)}}
 }
 
-func (c *call) dial(to wire.Dial) error {
-	conn, err := dialTCP(to)
+func (s *Server) dial(c *call, to wire.Dial) error {
+	conn, err := s.dialAfterContainers(to)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/agent/account"
+	"github.com/roostvm/roost/internal/agent/docker"
 	"github.com/roostvm/roost/internal/agent/errno"
 	"github.com/roostvm/roost/internal/agent/proc"
 	"github.com/roostvm/roost/internal/agent/session"
@@ -50,6 +51,8 @@ type Config struct {
 	ReturnGrace time.Duration
 	// Root is put before the paths of the agent's own files. In a guest it is empty.
 	Root string
+	// Sandboxed says that the kernel is gVisor.
+	Sandboxed bool
 }
 
 // Server is the agent. Its commands outlive connections and links.
@@ -57,6 +60,7 @@ type Server struct {
 	config   Config
 	link     *link.Agent
 	sessions *session.Table
+	docker   *docker.Supervisor
 	parts    []part
 
 	mu        sync.Mutex // held through a prepare
@@ -72,7 +76,8 @@ func NewServer(config Config) *Server {
 		Spawner: config.Spawner, User: config.User, Linked: s.link.Linked, ReturnGrace: config.ReturnGrace,
 		Accounts: account.NewDatabase(config.Root+"/etc", ""),
 	})
-	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.servicesPart(), s.cronPart(), s.buildPart()}
+	s.docker = s.newDocker()
+	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart()}
 	return s
 }
 

@@ -166,11 +166,7 @@ func (mg *Manager) SleepAll(ctx context.Context, report func(Info)) error {
 		if !m.info().State.live() {
 			continue
 		}
-		info, err := mg.Hibernate(ctx, m.ref)
-		if err != nil {
-			m.log.Warn("cannot hibernate, so stopping", "error", err)
-			info, err = mg.operate(ctx, m.ref, (*machine).stopUnasked)
-		}
+		info, err := mg.operate(ctx, m.ref, (*machine).hibernateOrStop)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("stop %s: %w", m.ref.Name, err))
 			continue
