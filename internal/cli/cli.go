@@ -69,6 +69,7 @@ func newRoot(options Options) *cobra.Command {
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand())
 	addGroup(root, "Images and storage", imageCommand())
+	root.AddCommand(versionCommand())
 	followOperands(root)
 	addGroup(root, "This host", options.Host...)
 	return root

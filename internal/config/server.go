@@ -1,6 +1,8 @@
 package config
 
 import (
+	"errors"
+	"io/fs"
 	"net/netip"
 	"time"
 
@@ -49,6 +51,19 @@ func Server(flags *pflag.FlagSet) (Settings, error) {
 	if err != nil {
 		return Settings{}, err
 	}
+	return settingsOf(all)
+}
+
+// FromDefaultFile returns the settings of a server that gets no flag and no variable.
+func FromDefaultFile() (Settings, error) {
+	all := settings()
+	if err := readFile(DefaultFile, all); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Settings{}, err
+	}
+	return settingsOf(all)
+}
+
+func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 	s := Settings{
 		Listen:         parsed[string](all, "listen"),
 		Isolation:      parsed[string](all, "isolation"),

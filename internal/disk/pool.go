@@ -31,6 +31,9 @@ const (
 	blanks    Area = "blanks"    // an empty disk per size, to clone new ones from
 )
 
+// Areas are all that a pool holds.
+var Areas = []Area{Disks, Snapshots, Runtimes, blanks}
+
 // Pool is a directory whose files can share their blocks.
 type Pool struct {
 	dir  string
@@ -61,7 +64,7 @@ func OpenPool(ctx context.Context, dir, file string) (*Pool, error) {
 	if err := errors.Join(os.Chmod(dir, 0o700), os.RemoveAll(p.Path(blanks, ""))); err != nil {
 		return nil, err
 	}
-	for _, area := range []Area{Disks, Snapshots, Runtimes, blanks} {
+	for _, area := range Areas {
 		if err := os.MkdirAll(p.Path(area, ""), 0o700); err != nil {
 			return nil, err
 		}

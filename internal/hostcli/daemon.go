@@ -55,11 +55,9 @@ func ensureServer(ctx context.Context, s config.Settings) error {
 // runs reports whether a process is what cmd would start.
 func runs(pid int, cmd *exec.Cmd, variable string) bool {
 	dir := fmt.Sprintf("/proc/%d/", pid)
-	theirs, theirsErr := os.Stat(dir + "exe")
-	ours, oursErr := os.Stat(cmd.Path)
 	args, argsErr := os.ReadFile(dir + "cmdline")
 	env, envErr := os.ReadFile(dir + "environ")
-	return errors.Join(theirsErr, oursErr, argsErr, envErr) == nil && os.SameFile(theirs, ours) &&
+	return errors.Join(argsErr, envErr) == nil && sameFile(dir+"exe", cmd.Path) &&
 		string(args) == strings.Join(cmd.Args, "\x00")+"\x00" && strings.Contains(string(env), variable+"\x00")
 }
 
@@ -95,6 +93,16 @@ func startServer(ctx context.Context, data datadir.Dir, cmd *exec.Cmd, log io.Wr
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
+}
+
+// serverPID is 0 if the directory has no server.
+func serverPID(data datadir.Dir) int {
+	running, err := process.Open(data.PIDFile())
+	if err != nil {
+		return 0
+	}
+	defer running.Close()
+	return running.PID()
 }
 
 // stopServer ends the directory's server, if it has one. The server finishes the

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"text/tabwriter"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"github.com/roostvm/roost/internal/config"
@@ -20,9 +21,9 @@ import (
 	"github.com/roostvm/roost/internal/setup"
 )
 
-// Commands returns setup, up, down, doctor and serve.
+// Commands returns setup, up, down, doctor, serve and uninstall.
 func Commands(version string) []*cobra.Command {
-	return []*cobra.Command{upCommand(), downCommand(), setupCommand(), doctorCommand(), serveCommand(version)}
+	return []*cobra.Command{upCommand(), downCommand(), setupCommand(), doctorCommand(), serveCommand(version), uninstallCommand()}
 }
 
 // onHost completes a command whose work needs the server's settings.
@@ -64,7 +65,16 @@ func serveCommand(version string) *cobra.Command {
 		if err := setup.ForServer(ctx, s); err != nil {
 			return err
 		}
-		return server.Serve(ctx, s, version, newLog(slog.LevelInfo))
+		status, err := unitStatus(s)
+		if err != nil {
+			return err
+		}
+		log := newLog(slog.LevelInfo)
+		return server.Serve(ctx, s, version, log, func() {
+			if _, err := daemon.SdNotify(true, daemon.SdNotifyReady+"\nSTATUS="+status); err != nil {
+				log.Error("cannot tell systemd that the server is ready", "error", err)
+			}
+		})
 	})
 }
 

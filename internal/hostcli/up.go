@@ -2,7 +2,6 @@ package hostcli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/config"
+	"github.com/roostvm/roost/internal/datadir"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/progress"
 	"github.com/roostvm/roost/internal/server"
@@ -27,6 +27,8 @@ type upReport struct {
 	URL      string   `json:"url"`
 	Data     string   `json:"data"`
 	Machines []string `json:"machines"`
+	// Unit is set if systemd runs the server.
+	Unit string `json:"unit,omitempty"`
 }
 
 func upCommand() *cobra.Command {
@@ -34,7 +36,8 @@ func upCommand() *cobra.Command {
 		Use:   "up",
 		Short: "Set up this host, and start the server in the background with a first machine",
 		Long: "Set up this host, and start the server in the background with a first machine.\n" +
-			"A server that runs another build or other settings is replaced; its machines keep running.",
+			"A server that runs another build or other settings is replaced; its machines keep running.\n" +
+			"Where roost.service is enabled, systemd runs the server, with the settings in the config file.",
 		Example: "  sudo roost up",
 	}
 	asJSON := jsonFlag(cmd)
@@ -54,24 +57,31 @@ func upCommand() *cobra.Command {
 
 func up(ctx context.Context, s config.Settings) (upReport, error) {
 	report := upReport{Data: string(s.Data)}
+	u, err := findUnit(ctx, s.Data)
+	if err != nil {
+		return report, err
+	}
+	ensure := ensureServer
+	if u != nil {
+		if err := u.check(s); err != nil {
+			return report, err
+		}
+		ensure, report.Unit = ensureUnit, unitName
+	}
 	if err := setup.Run(ctx, s); err != nil {
 		return report, err
 	}
-	if err := ensureServer(ctx, s); err != nil {
+	if err := ensure(ctx, s); err != nil {
 		return report, err
 	}
 	if err := shareAdminToken(s); err != nil {
 		return report, err
 	}
-	endpoint, err := config.Local(s.Data)
+	c, url, err := localClient(s.Data)
 	if err != nil {
 		return report, err
 	}
-	c, err := client.New(endpoint.URL, endpoint.Token)
-	if err != nil {
-		return report, err
-	}
-	report.URL = endpoint.URL
+	report.URL = url
 	if report.ServerInfo, err = c.ServerInfo(ctx); err != nil {
 		return report, err
 	}
@@ -87,6 +97,15 @@ func up(ctx context.Context, s config.Settings) (upReport, error) {
 		_, err := c.CreateMachine(ctx, firstMachine, client.MachineOptions{})
 		return err
 	})
+}
+
+func localClient(data datadir.Dir) (_ *client.Client, url string, _ error) {
+	endpoint, err := config.Local(data)
+	if err != nil {
+		return nil, "", err
+	}
+	c, err := client.New(endpoint.URL, endpoint.Token)
+	return c, endpoint.URL, err
 }
 
 // shareAdminToken lets the user who ran "sudo roost up" use the CLI without sudo.
@@ -133,17 +152,28 @@ func downCommand() *cobra.Command {
 }
 
 func down(ctx context.Context, s config.Settings, report func(machine.Info)) error {
-	if !s.Data.Exists() {
-		return fmt.Errorf("roost has not been set up in %s; name the data directory with --data or ROOST_DATA", s.Data)
-	}
-	if os.Geteuid() != 0 {
-		return errors.New("stopping the server needs root; run it with sudo")
+	if err := needSetUp(s.Data, "stopping the server"); err != nil {
+		return err
 	}
 	if err := setup.CheckData(ctx, s.Data); err != nil {
 		return err
 	}
-	if err := stopServer(ctx, s.Data); err != nil {
+	u, err := findUnit(ctx, s.Data)
+	if err != nil {
+		return err
+	}
+	if err := stopAnyServer(ctx, s.Data, u); err != nil {
 		return err
 	}
 	return server.Down(ctx, s, newLog(slog.LevelWarn), report)
+}
+
+func needSetUp(data datadir.Dir, doing string) error {
+	if !data.Exists() {
+		return fmt.Errorf("roost has not been set up in %s; name the data directory with --data or ROOST_DATA", data)
+	}
+	if os.Geteuid() != 0 {
+		return fmt.Errorf("%s needs root; run it with sudo", doing)
+	}
+	return nil
 }

@@ -25,8 +25,9 @@ const (
 	shutdownTimeout = 3 * time.Second
 )
 
-// Serve runs the server until ctx ends. Machines go on running without it.
-func Serve(ctx context.Context, s config.Settings, version string, log *slog.Logger) (err error) {
+// Serve runs the server until ctx ends. Machines go on running without it. It
+// calls ready once clients can connect.
+func Serve(ctx context.Context, s config.Settings, version string, log *slog.Logger, ready func()) (err error) {
 	n, err := openNode(ctx, s, log)
 	if err != nil {
 		return err
@@ -83,6 +84,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	host := n.machines.Host()
 	log.Info("listening on "+url, "isolation", host.Isolation, "reason", host.IsolationReason, "data", s.Data,
 		"urls", urls.Site.URL(machine.Ref{Org: auth.DefaultOrg, Name: "NAME"}, 0), "version", version)
+	ready()
 	failed := make(chan error, 2)
 	go func() { failed <- api.Serve(listener) }()
 	if urls.https != nil {

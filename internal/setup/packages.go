@@ -2,15 +2,19 @@ package setup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/roostvm/roost/internal/atomicfile"
 	"github.com/roostvm/roost/internal/config"
+	"github.com/roostvm/roost/internal/datadir"
 	"github.com/roostvm/roost/internal/progress"
 )
 
@@ -31,10 +35,10 @@ var (
 )
 
 // ExtendPath adds the administrator's directories to PATH, where the filesystem
-// tools are and which su and cron leave out.
+// tools are and which su and cron leave out, and Go's, which sudo leaves out.
 func ExtendPath() error {
 	dirs := filepath.SplitList(os.Getenv("PATH"))
-	for _, dir := range []string{"/usr/sbin", "/usr/bin", "/sbin", "/bin"} {
+	for _, dir := range []string{"/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/go/bin"} {
 		if !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
@@ -82,6 +86,27 @@ func installPackages(ctx context.Context, s config.Settings) error {
 			return cmd.Run()
 		}
 		_ = apt("update") // one broken source fails it; the install tells whether that matters
-		return apt(append([]string{"install", "--yes", "--no-install-recommends"}, missing...)...)
+		if err := apt(append([]string{"install", "--yes", "--no-install-recommends"}, missing...)...); err != nil {
+			return err
+		}
+		return recordPackages(s.Data, missing)
 	})
+}
+
+// recordPackages lets an uninstall say which packages came with roost.
+func recordPackages(data datadir.Dir, names []string) error {
+	all, err := installedPackages(data)
+	if err := errors.Join(err, data.Init()); err != nil {
+		return err
+	}
+	all = slices.Compact(slices.Sorted(slices.Values(append(all, names...))))
+	return atomicfile.Write(data.Packages(), []byte(strings.Join(all, "\n")+"\n"), 0o644)
+}
+
+func installedPackages(data datadir.Dir) ([]string, error) {
+	text, err := os.ReadFile(data.Packages())
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return strings.Fields(string(text)), err
 }

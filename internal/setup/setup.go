@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 
 	"github.com/roostvm/roost/internal/blob"
@@ -22,6 +21,7 @@ import (
 	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/parts"
 	"github.com/roostvm/roost/internal/progress"
+	"github.com/roostvm/roost/internal/version"
 )
 
 const agentPackage = "github.com/roostvm/roost/cmd/roost-agent"
@@ -95,7 +95,7 @@ func installParts(ctx context.Context, s config.Settings, refresh bool) error {
 	in := installer{blobs: blob.Open(s.Data.Blobs()), scratch: s.Data.Scratch(), refresh: refresh}
 
 	needGVisor, needVM := needs(s)
-	if err := in.program(ctx, parts.Agent, "roost-agent", agentPackage+"@"+moduleVersion(), true); err != nil {
+	if err := in.program(ctx, parts.Agent, "roost-agent", agentPackage+"@"+version.Module(), true); err != nil {
 		return err
 	}
 	if err := in.program(ctx, parts.Runsc, "runsc", gvisor.Package, needGVisor); err != nil {
@@ -159,12 +159,15 @@ func (in installer) program(ctx context.Context, name, file, pkg string, require
 		return nil
 	}
 	in.refresh = true // a helper always matches the program
-	_, version, _ := strings.Cut(pkg, "@")
-	return in.build(name, version, "Building "+file, func(dest string, log io.Writer) error {
-		if version == "" || !installed("go") {
-			return fmt.Errorf("%s is neither beside roost nor in ../lib/roost, and building it takes Go and a released roost; in a checkout, run: make build", file)
+	_, wanted, _ := strings.Cut(pkg, "@")
+	return in.build(name, wanted, "Building "+file, func(dest string, log io.Writer) error {
+		if wanted == "" {
+			return fmt.Errorf("%s is neither beside roost nor in ../lib/roost; install the whole package or, in a checkout, run: make build", file)
 		}
-		cmd := exec.CommandContext(ctx, "go", "install", "-trimpath", pkg)
+		if !installed("go") {
+			return fmt.Errorf(`%s did not come with this roost, and there is no go on PATH to build it; if sudo hides yours, run: sudo env "PATH=$PATH" roost setup`, file)
+		}
+		cmd := exec.CommandContext(ctx, "go", "install", "-ldflags=-s", pkg)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+filepath.Dir(dest))
 		cmd.Dir, cmd.Stdout, cmd.Stderr = filepath.Dir(dest), log, log
 		if err := cmd.Run(); err != nil {
@@ -186,13 +189,4 @@ func findHelper(file string) string {
 		}
 	}
 	return ""
-}
-
-// moduleVersion is "" for a build whose source cannot be fetched again.
-func moduleVersion() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok || info.Main.Sum == "" {
-		return ""
-	}
-	return info.Main.Version
 }
