@@ -69,6 +69,27 @@ func (c *Client) Image(ctx context.Context, name string) (Image, error) {
 	return fetch[Image](ctx, c, request{method: http.MethodGet, path: imagePath(name)})
 }
 
+// DeleteImage deletes an image. One that is in use gives [ErrConflict].
+func (c *Client) DeleteImage(ctx context.Context, name string) error {
+	return c.call(ctx, request{method: http.MethodDelete, path: imagePath(name)})
+}
+
+// SaveOptions describes a new template.
+type SaveOptions struct {
+	// Memory starts new machines with the saved processes running.
+	Memory bool `json:"memory,omitempty"`
+}
+
+// SaveImage makes the machine, as it is, an image that new machines can start from.
+// It replaces any image of that name. The machine goes on running.
+func (m *Machine) SaveImage(ctx context.Context, name string, options SaveOptions) (Image, error) {
+	body := struct {
+		Name string `json:"name"`
+		SaveOptions
+	}{name, options}
+	return fetch[Image](ctx, m.client, request{method: http.MethodPost, path: m.path("/image"), json: body})
+}
+
 // streamImage sends a request that makes an image, and writes each line of its
 // progress to progress, which may be nil.
 func (c *Client) streamImage(ctx context.Context, r request, progress io.Writer) (Image, error) {

@@ -71,3 +71,24 @@ func readDir(dir string) ([]fs.DirEntry, error) {
 	}
 	return entries, err
 }
+
+// Unname removes a name, with those of its recipes. The blobs stay until Collect.
+func (s *Store) Unname(name string) error {
+	// The recipes go first: without the name, Collect would never take them for stale.
+	if err := removeFrom(s.namePath(""), func(other string) bool { return strings.HasPrefix(other, name+"@") }); err != nil {
+		return err
+	}
+	return removeFrom(s.namePath(""), func(other string) bool { return other == name })
+}
+
+// Sizes returns the size of each blob.
+func (s *Store) Sizes() (map[Digest]int64, error) {
+	entries, err := readDir(s.Path(""))
+	sizes := map[Digest]int64{}
+	for _, e := range entries {
+		if info, err := os.Stat(s.Path(Digest(e.Name()))); err == nil { // it may have gone since
+			sizes[Digest(e.Name())] = info.Size()
+		}
+	}
+	return sizes, err
+}

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,6 +24,7 @@ func imageCommand() *cobra.Command {
 	}
 	asGroup(cmd)
 	cmd.AddCommand(imageListCommand(), imageInfoCommand())
+	cmd.AddCommand(imageSaveCommand(), imageDeleteCommand())
 	return cmd
 }
 
@@ -101,7 +104,7 @@ func imageInfoCommand() *cobra.Command {
 func imageRows(img client.Image) (rows [][]string) {
 	add := func(label, value string) {
 		if value != "" {
-			rows = append(rows, []string{label, value})
+			rows = append(rows, []string{label + ":", value})
 		}
 	}
 	add("Name", img.Name)
@@ -131,4 +134,53 @@ func imageRows(img client.Image) (rows [][]string) {
 	}
 	add("Machines", strings.Join(img.Machines, ", "))
 	return rows
+}
+
+func imageDeleteCommand() *cobra.Command {
+	return withJSON(&cobra.Command{
+		Use:     "delete IMAGE...",
+		Aliases: []string{"rm"},
+		Short:   "Delete images that no machine or template uses",
+		Example: `  roost image delete web-ready alpine:3.20`,
+		Args:    takes("IMAGE..."),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			c, err := connect(cmd)
+			if err != nil {
+				return err
+			}
+			for i, name := range names {
+				if err := c.DeleteImage(cmd.Context(), name); err != nil {
+					if i > 0 {
+						notef(cmd, "Deleted %s.", strings.Join(names[:i], ", "))
+					}
+					return err
+				}
+			}
+			return done(cmd, struct {
+				Deleted []string `json:"deleted"`
+			}{names}, "Deleted %s.", strings.Join(names, ", "))
+		},
+	})
+}
+
+// completeImage suggests images, other than those that args has.
+func completeImage(cmd *cobra.Command, args []string, typed string) (found []string, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+	defer cancel()
+	if c, err := connect(cmd); err == nil {
+		images, _ := c.Images(ctx) // a failure means no suggestions
+		for _, img := range images {
+			if strings.HasPrefix(img.Name, typed) && !slices.Contains(args, img.Name) && safeWord(imagePunctuation.Replace(img.Name)) {
+				found = append(found, cobra.CompletionWithDesc(img.Name, plain(imageSource(img))))
+			}
+		}
+	}
+	return found, cobra.ShellCompDirectiveNoFileComp
+}
+
+// imagePunctuation is what an image's name may have beyond a safe word.
+var imagePunctuation = strings.NewReplacer("/", "", ":", "", "@", "")
+
+func completeImageFlag(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return completeImage(cmd, nil, typed)
 }

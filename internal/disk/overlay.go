@@ -40,8 +40,9 @@ func (b *Bases) Mount(ctx context.Context, image string) (string, error) {
 	return target, mountFile(ctx, image, target, "erofs", unix.MS_RDONLY, "")
 }
 
-// Unmount removes every mount, and the directory.
-func (b *Bases) Unmount() error {
+// Sweep unmounts the images whose digests are not in keep, which frees their loop
+// devices too.
+func (b *Bases) Sweep(keep map[string]bool) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	entries, err := os.ReadDir(b.dir)
@@ -49,10 +50,15 @@ func (b *Bases) Unmount() error {
 		return nil
 	}
 	for _, e := range entries {
-		err = errors.Join(err, unmount(filepath.Join(b.dir, e.Name())))
+		if !keep[e.Name()] {
+			err = errors.Join(err, unmount(filepath.Join(b.dir, e.Name())))
+		}
 	}
-	return errors.Join(err, os.Remove(b.dir))
+	return err
 }
+
+// Unmount removes every mount, and the directory.
+func (b *Bases) Unmount() error { return errors.Join(b.Sweep(nil), unmount(b.dir)) }
 
 // Overlay is a directory in which the host mounts one disk over a base. Only
 // root may be able to reach it. Its methods do nothing when nothing is mounted.

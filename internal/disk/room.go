@@ -1,6 +1,8 @@
 package disk
 
 import (
+	"fmt"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -28,3 +30,23 @@ func sameFilesystem(a, b string) bool {
 	var sa, sb unix.Stat_t
 	return unix.Stat(a, &sa) == nil && unix.Stat(b, &sb) == nil && sa.Dev == sb.Dev
 }
+
+// Capacity is the size of a filesystem, and what can yet be written to it.
+type Capacity struct {
+	Bytes, FreeBytes int64
+}
+
+// CapacityOf describes the filesystem that holds dir.
+func CapacityOf(dir string) (Capacity, error) {
+	var st unix.Statfs_t
+	if err := unix.Statfs(dir, &st); err != nil {
+		return Capacity{}, fmt.Errorf("free space in %s: %w", dir, err)
+	}
+	return Capacity{int64(st.Blocks) * st.Bsize, int64(st.Bavail) * st.Bsize}, nil
+}
+
+// Capacity describes the pool's filesystem as it is now.
+func (p *Pool) Capacity() (Capacity, error) { return CapacityOf(p.dir) }
+
+// Grows reports whether the pool is a file, which takes more of the host as it fills.
+func (p *Pool) Grows() bool { return p.file != "" }

@@ -45,6 +45,10 @@ func (mg *Manager) StartBuilder(ctx context.Context, img Ref) (*Builder, error) 
 		return nil, err
 	}
 	defer release()
+	if isTemplate(from) {
+		from = filesOf(from)
+		boot = func(m *machine, ctx context.Context) error { return m.launchTemplate(ctx, from) }
+	}
 	model, err := mg.describe(Options{}, from)
 	if err != nil {
 		return nil, err

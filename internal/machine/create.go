@@ -37,6 +37,9 @@ func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, err
 	}
 	row.Org = ref.Org
 	infos, err := mg.bear(context.WithoutCancel(ctx), row, []string{ref.Name}, func(ctx context.Context, born []*machine) error {
+		if isTemplate(from) {
+			return born[0].launchTemplate(ctx, from)
+		}
 		return born[0].firstBoot(ctx)
 	})
 	if err != nil {
@@ -198,6 +201,7 @@ func (mg *Manager) Destroy(ctx context.Context, ref Ref) error {
 		}
 		mg.watchers.tell(Change{Before: m.info(), Destroyed: true}) // while the name is still this machine's
 		m.forget()
+		mg.spawn(mg.collect)
 		return nil
 	})
 	return err

@@ -81,19 +81,25 @@ func (mg *Manager) Image(ctx context.Context, ref Ref) (Image, error) {
 
 // Images returns the built-in images, and then the organization's in order of name.
 func (mg *Manager) Images(ctx context.Context, org string) ([]Image, error) {
-	var all []Image
+	rows, err := mg.imageRows(ctx, org)
+	all := make([]Image, len(rows))
+	for i, row := range rows {
+		all[i] = mg.imageOf(row)
+	}
+	return all, err
+}
+
+func (mg *Manager) imageRows(ctx context.Context, org string) ([]store.Image, error) {
+	var all []store.Image
 	for _, name := range builtIns {
-		builtIn, err := mg.Image(ctx, Ref{Org: org, Name: name})
+		row, err := mg.findImage(ctx, Ref{Org: org, Name: name})
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, builtIn)
+		all = append(all, row)
 	}
 	rows, err := mg.cfg.Store.Read.ListImages(ctx, org)
-	for _, row := range rows {
-		all = append(all, mg.imageOf(row))
-	}
-	return all, err
+	return append(all, rows...), err
 }
 
 // findImage makes up the record of a built-in image.
@@ -120,10 +126,10 @@ func (mg *Manager) imageOf(row store.Image) Image {
 			img.Created = file.ModTime().UTC()
 		}
 	}
-	if row.Disk != "" {
+	if isTemplate(row) {
 		img.Template = &Template{
 			Base: row.Base, Isolation: row.Isolation, Memory: row.Snapshot != "",
-			Size: Size{int(row.CPUs), row.MemoryBytes, row.DiskBytes}, Processes: int(row.Processes),
+			Size: sizeOfImage(row), Processes: int(row.Processes),
 		}
 	}
 	return img

@@ -24,6 +24,8 @@ type images struct {
 	// inUse has the images that machines are being made from, as they were when
 	// that began. Their files stay, whatever becomes of their names.
 	inUse map[*store.Image]bool
+	// retired has the images that were replaced or deleted, until their files are.
+	retired []store.Image
 }
 
 // NewImage describes an image that has been made.
@@ -85,7 +87,7 @@ func (mg *Manager) SetBuiltIn(ctx context.Context, name, recipe, file string) (I
 	return mg.Image(ctx, Ref{Name: name})
 }
 
-// changeImages runs f with images.mu held.
+// changeImages runs f with images.mu held, and then collects what has fallen out of use.
 func (mg *Manager) changeImages(ctx context.Context, f func() error) error {
 	mg.images.mu.Lock()
 	defer mg.images.mu.Unlock()
@@ -95,19 +97,31 @@ func (mg *Manager) changeImages(ctx context.Context, f func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return f()
+	err := f()
+	if err := mg.collectLocked(context.WithoutCancel(ctx)); err != nil {
+		mg.cfg.Log.Error("cannot collect unused data", "error", err)
+	}
+	return err
 }
 
 // putImageLocked records an image, in place of any that has its name.
 func (mg *Manager) putImageLocked(ctx context.Context, row *store.Image) error {
 	ctx = context.WithoutCancel(ctx)
 	row.Node, row.CreatedAt = store.LocalNode, time.Now().UnixMilli()
-	return mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+	old, err := mg.cfg.Store.Read.GetImage(ctx, store.GetImageParams{Org: row.Org, Name: row.Name})
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
 		if err := q.DeleteImage(ctx, store.DeleteImageParams{Org: row.Org, Name: row.Name}); err != nil {
 			return err
 		}
 		return q.InsertImage(ctx, store.InsertImageParams(*row))
 	})
+	if err == nil {
+		mg.images.retired = append(mg.images.retired, old)
+	}
+	return err
 }
 
 // useImage returns the image that a new machine asks for, and keeps its files
@@ -137,5 +151,8 @@ func (mg *Manager) holdImageLocked(row *store.Image) (release func()) {
 		mg.images.mu.Lock()
 		defer mg.images.mu.Unlock()
 		delete(mg.images.inUse, row)
+		if len(mg.images.retired) > 0 {
+			mg.spawn(mg.collect)
+		}
 	}
 }

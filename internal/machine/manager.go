@@ -112,6 +112,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg.spawn(mg.watchIdleness)
 	mg.spawn(mg.watchSpace)
 	mg.spawn(mg.watchAlarms)
+	mg.spawn(mg.watchGarbage)
 	return mg, nil
 }
 

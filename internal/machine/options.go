@@ -124,7 +124,12 @@ func hostMemory() int64 {
 // describe checks the options and returns the part of a record that they and the
 // image decide.
 func (mg *Manager) describe(o Options, from store.Image) (store.Machine, error) {
+	o, err := o.over(from)
+	if err != nil {
+		return store.Machine{}, err
+	}
 	row := store.Machine{
+		Privileges: from.Privileges, Resources: from.Resources,
 		Image: from.Name, ImageDigest: from.Digest, ImageConfig: from.Config,
 		CPUs:        int64(cmp.Or(o.CPUs, min(DefaultCPUs, runtime.NumCPU()))),
 		MemoryBytes: cmp.Or(o.MemoryBytes, min(DefaultMemory, hostMemory())),
@@ -155,7 +160,10 @@ func (mg *Manager) describe(o Options, from store.Image) (store.Machine, error) 
 		}
 		row.Isolation, row.IsolationReason = o.Isolation, "chosen when the machine was created"+boundary.Remark
 	}
-	_, err := mg.runtimeFor(row.Isolation)
+	if isTemplate(from) {
+		row.IsolationReason = "that of the template " + from.Name + mg.cfg.Boundaries[row.Isolation].Remark
+	}
+	_, err = mg.runtimeFor(row.Isolation)
 	return row, err
 }
 

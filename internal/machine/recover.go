@@ -152,10 +152,15 @@ func (mg *Manager) sweep(ctx context.Context) error {
 	for _, c := range checkpoints {
 		keep[c.Disk], keep[c.Snapshot] = true, true
 	}
-	for _, m := range mg.all() {
-		m.mu.Lock()
-		keep[m.row.Disk], keep[m.row.Snapshot] = true, true
-		m.mu.Unlock()
+	for _, row := range mg.rows() {
+		keep[row.Disk], keep[row.Snapshot] = true, true
+	}
+	images, err := mg.cfg.Store.Read.ImagesOnNode(ctx, store.LocalNode)
+	if err != nil {
+		return err
+	}
+	for _, row := range images {
+		keep[row.Disk], keep[row.Snapshot] = true, true
 	}
 	return errors.Join(mg.cfg.Pool.Sweep(disk.Disks, keep), mg.cfg.Pool.Sweep(disk.Snapshots, keep))
 }

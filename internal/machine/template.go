@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/roostvm/roost/internal/disk"
 )
 
 // maxTemplates bounds the space that templates take. Further shapes boot afresh.
 const maxTemplates = 8
+
+// templateLife is how long one is kept that no create asks for.
+const templateLife = 24 * time.Hour
 
 // shape is all that a snapshot fixes, apart from the agent and the runtime, which
 // do not change while a server runs.
@@ -22,7 +26,8 @@ type shape struct {
 // record names it, and it ends with the server.
 type template struct {
 	mu      sync.Mutex // held while the capture is made
-	capture capture
+	capture capture    // changes with the mu of templates too, so either is enough to read
+	asked   time.Time  // needs the mu of templates
 }
 
 type templates struct {
@@ -41,17 +46,44 @@ func (ts *templates) of(s shape) *template {
 	if ts.byShape[s] == nil && len(ts.byShape) < maxTemplates {
 		ts.byShape[s] = &template{}
 	}
-	return ts.byShape[s]
+	t := ts.byShape[s]
+	if t != nil {
+		t.asked = time.Now()
+	}
+	return t
+}
+
+func (ts *templates) fill(t *template, c capture) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	t.capture = c
+}
+
+func (ts *templates) captures() (all []capture) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for _, t := range ts.byShape {
+		all = append(all, t.capture)
+	}
+	return all
+}
+
+// sweep removes those that are old, or whose base has no name. It spares the bases
+// that machines are being made from.
+func (ts *templates) sweep(pool *disk.Pool, named, beingUsed map[string]bool) (err error) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for s, t := range ts.byShape {
+		if !beingUsed[s.image] && (!named[s.image] || time.Since(t.asked) > templateLife) {
+			err = errors.Join(err, t.capture.remove(pool))
+			delete(ts.byShape, s)
+		}
+	}
+	return err
 }
 
 // clear needs every machine's turn.
-func (ts *templates) clear(pool *disk.Pool) (err error) {
-	for _, t := range ts.byShape {
-		err = errors.Join(err, t.capture.remove(pool))
-	}
-	ts.byShape = nil
-	return err
-}
+func (ts *templates) clear(pool *disk.Pool) error { return ts.sweep(pool, nil, nil) }
 
 // firstBoot starts a new machine, from a template where loading one is quicker
 // than a boot.
@@ -102,6 +134,6 @@ func (m *machine) bootAsTemplate(ctx context.Context, t *template) error {
 	if err != nil {
 		return err
 	}
-	t.capture = c
+	m.mg.templates.fill(t, c)
 	return errors.Join(m.prepare(ctx, l, agentTimeout), m.mg.cfg.Pool.Sync(disk.Disks, own.Disk))
 }

@@ -16,6 +16,9 @@ func (a *api) imageRoutes() []route {
 		{http.MethodGet, "/v1/images", a.listImages},
 		{http.MethodGet, oneImage, a.getImage},
 		{http.MethodPost, oneImage + "/build", a.buildBuiltIn},
+		{http.MethodDelete, oneImage, a.deleteImage},
+		{http.MethodPost, one + "/image", a.saveImage},
+		{http.MethodGet, "/v1/usage", a.getUsage},
 	}
 }
 
@@ -66,5 +69,29 @@ func (a *api) getImage(w http.ResponseWriter, r request) error {
 		return err
 	}
 	writeJSON(w, http.StatusOK, a.toImage(img))
+	return nil
+}
+
+func (a *api) deleteImage(w http.ResponseWriter, r request) error {
+	if err := a.Machines.DeleteImage(r.Context(), r.ref()); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (a *api) saveImage(w http.ResponseWriter, r request) error {
+	var body struct {
+		Image  string `json:"name"`
+		Memory bool   `json:"memory"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	img, err := a.Machines.SaveImage(r.Context(), r.ref(), machine.SaveOptions(body))
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusCreated, a.toImage(img))
 	return nil
 }

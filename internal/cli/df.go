@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/roostvm/roost/client"
+)
+
+func dfCommand() *cobra.Command {
+	var checkpoints bool
+	cmd := &cobra.Command{
+		Use:   "df",
+		Short: "Show where the disk space is",
+		Long: `Show where the server's disk space is, without waking any machine.
+
+Copies share the blocks that they have not changed. TOTAL counts all that something
+refers to, and OWN what deleting it would free.`,
+		Example: `  roost df
+  roost df --checkpoints
+  roost df --json | jq .pool.free_bytes`,
+		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := connect(cmd)
+			if err != nil {
+				return err
+			}
+			u, err := working("Measuring", func() (client.Usage, error) { return c.Usage(cmd.Context()) })
+			if err != nil {
+				return err
+			}
+			return show(cmd, u, func(w io.Writer) error { return writeUsage(w, u, checkpoints) })
+		},
+	}
+	cmd.Flags().BoolVar(&checkpoints, "checkpoints", false, "list each checkpoint too")
+	return withJSON(cmd)
+}
+
+func writeUsage(w io.Writer, u client.Usage, withCheckpoints bool) error {
+	row := func(space client.Space, cells ...string) []string {
+		return append(cells, formatSize(space.Bytes), formatSize(space.OwnBytes))
+	}
+	images := [][]string{{"IMAGE", "BASE", "TEMPLATE", "TOTAL", "OWN"}}
+	for _, i := range u.Images {
+		if i.Replaced {
+			i.Name += " (replaced)"
+		}
+		images = append(images, row(i.Space, i.Name, formatSize(i.BaseBytes), formatSize(i.TemplateBytes)))
+	}
+	machines := [][]string{{"MACHINE", "STATE", "DISK", "CHECKPOINTS", "SNAPSHOTS", "TOTAL", "OWN"}}
+	checkpoints := [][]string{{"MACHINE", "CHECKPOINT", "TOTAL", "OWN"}}
+	for _, m := range u.Machines {
+		machines = append(machines, row(m.Space, m.Name, string(m.State), formatSize(m.DiskBytes),
+			fmt.Sprintf("%s in %d", formatSize(m.CheckpointBytes), len(m.Checkpoints)), formatSize(m.SnapshotBytes)))
+		for _, c := range m.Checkpoints {
+			if withCheckpoints {
+				checkpoints = append(checkpoints, row(c.Space, m.Name, c.ID))
+			}
+		}
+	}
+	volumes := [][]string{{"VOLUME", "SIZE", "TOTAL", "OWN"}}
+	for _, v := range u.Volumes {
+		volumes = append(volumes, row(v.Space, v.Name, formatSize(v.SizeBytes)))
+	}
+	if err := writeTable(w, usageSummary(u)); err != nil {
+		return err
+	}
+	for _, table := range [][][]string{images, machines, checkpoints, volumes} {
+		if len(table) > 1 {
+			if err := writeTable(w, append([][]string{nil}, table...)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func usageSummary(u client.Usage) [][]string {
+	free := func(c client.Capacity) string { return formatSize(c.FreeBytes) + " free of " + formatSize(c.Bytes) }
+	pool, data := free(u.Pool), formatSize(u.DataBytes)+" in the pool, with shared blocks counted once"
+	if u.PoolGrows {
+		pool += ", and grows as it fills"
+	}
+	rows := [][]string{{"Host:", free(u.Host)}, {"Pool:", pool}, {"Data:", data}}
+	if u.CacheBytes > 0 {
+		rows = append(rows, []string{"Boot cache:", formatSize(u.CacheBytes)})
+	}
+	return append(rows, []string{"Programs:", formatSize(u.ProgramBytes)})
+}

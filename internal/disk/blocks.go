@@ -1,0 +1,144 @@
+package disk
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// From linux/fs.h and linux/fiemap.h.
+const (
+	ioctlFiemap   = 0xc020660b
+	extentLast    = 0x1
+	extentUnknown = 0x2
+	extentInline  = 0x200
+)
+
+type fiemap struct {
+	start, length           uint64
+	flags, mapped, count, _ uint32
+	extents                 [512]struct {
+		logical, physical, length uint64
+		_                         [2]uint64
+		flags                     uint32
+		_                         [3]uint32
+	}
+}
+
+// Blocks is the space that some files take in the pool. A block that several of
+// them share counts once.
+type Blocks struct {
+	spans []span // on the device, in order and apart
+	// unplaced is the data that has no address, such as that yet to be written back.
+	unplaced int64
+}
+
+type span struct{ start, end uint64 }
+
+// Blocks returns those of a disk, or of a directory without those in it that
+// except names. One that is gone has none.
+func (p *Pool) Blocks(area Area, id string, except ...string) (Blocks, error) {
+	var b Blocks
+	if id == "" {
+		return b, nil
+	}
+	err := filepath.WalkDir(p.Path(area, id), func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+		case entry.Type().IsRegular():
+			err = b.addFile(path)
+		case entry.IsDir() && slices.Contains(except, entry.Name()):
+			err = fs.SkipDir
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	return Union(b), err
+}
+
+func (b *Blocks) addFile(path string) error {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	for m := new(fiemap); ; {
+		m.length, m.count = math.MaxInt64-m.start, uint32(len(m.extents))
+		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, f.Fd(), ioctlFiemap, uintptr(unsafe.Pointer(m))); errno != 0 {
+			return fmt.Errorf("map the extents of %s: %w", path, errno)
+		}
+		for _, e := range m.extents[:m.mapped] {
+			if e.flags&(extentUnknown|extentInline) != 0 {
+				b.unplaced += int64(e.length)
+			} else {
+				b.spans = append(b.spans, span{e.physical, e.physical + e.length})
+			}
+			m.start = e.logical + e.length
+		}
+		if m.mapped == 0 || m.extents[m.mapped-1].flags&extentLast != 0 {
+			return nil
+		}
+	}
+}
+
+// Bytes is the size of the blocks.
+func (b Blocks) Bytes() int64 {
+	total := b.unplaced
+	for _, s := range b.spans {
+		total += int64(s.end - s.start)
+	}
+	return total
+}
+
+// Union returns the blocks that are in any of the sets.
+func Union(sets ...Blocks) (union Blocks) {
+	var all []span
+	for _, b := range sets {
+		all, union.unplaced = append(all, b.spans...), union.unplaced+b.unplaced
+	}
+	slices.SortFunc(all, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	for _, s := range all {
+		if last := len(union.spans) - 1; last >= 0 && s.start <= union.spans[last].end {
+			union.spans[last].end = max(union.spans[last].end, s.end)
+		} else {
+			union.spans = append(union.spans, s)
+		}
+	}
+	return union
+}
+
+// Exclusive returns, for each set, the bytes that are in no other.
+func Exclusive(sets []Blocks) []int64 {
+	type edge struct {
+		at        uint64
+		set, step int32
+	}
+	var edges []edge
+	own := make([]int64, len(sets))
+	for i, b := range sets {
+		own[i] = b.unplaced
+		for _, s := range b.spans {
+			edges = append(edges, edge{s.start, int32(i), 1}, edge{s.end, int32(i), -1})
+		}
+	}
+	slices.SortFunc(edges, func(a, b edge) int { return cmp.Compare(a.at, b.at) })
+	// Where one set is open, the exclusive or of the open sets' numbers is its number.
+	var open, which int32
+	for i, e := range edges {
+		if open == 1 && i > 0 && e.at > edges[i-1].at {
+			own[which] += int64(e.at - edges[i-1].at)
+		}
+		open, which = open+e.step, which^e.set
+	}
+	return own
+}
