@@ -1294,6 +1294,49 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Image"}
         default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteImage
+      x-roost: true
+      tags: [images]
+      summary: Delete an image; one that is in use gets 409
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/image:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: saveImage
+      x-roost: true
+      tags: [images]
+      summary: Save a machine as a template, in place of any image of that name
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string, description: The image's name.}
+                memory: {type: boolean, description: Start new machines with the processes running.}
+      responses:
+        "201": {$ref: "#/components/responses/Image"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/usage:
+    get:
+      operationId: getUsage
+      x-roost: true
+      tags: [images]
+      summary: Show where the disk space is, without waking any machine
+      responses:
+        "200":
+          description: The space. docs/images.md explains the figures.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Usage"}
+        default: {$ref: "#/components/responses/Error"}
 
 components:
   securitySchemes:
@@ -1437,6 +1480,64 @@ components:
           schema: {type: string}
 
   schemas:
+    Capacity:
+      type: object
+      properties:
+        bytes: {type: integer, format: int64}
+        free_bytes: {type: integer, format: int64}
+
+    Space:
+      type: object
+      properties:
+        bytes: {type: integer, format: int64, description: All that it refers to.}
+        own_bytes: {type: integer, format: int64, description: What deleting it would free.}
+
+    Usage:
+      type: object
+      properties:
+        host: {$ref: "#/components/schemas/Capacity"}
+        pool: {$ref: "#/components/schemas/Capacity"}
+        pool_grows: {type: boolean}
+        data_bytes: {type: integer, format: int64}
+        cache_bytes: {type: integer, format: int64}
+        program_bytes: {type: integer, format: int64}
+        images:
+          type: array
+          items:
+            allOf:
+              - $ref: "#/components/schemas/Space"
+              - properties:
+                  name: {type: string}
+                  replaced: {type: boolean}
+                  base_bytes: {type: integer, format: int64}
+                  template_bytes: {type: integer, format: int64}
+        machines:
+          type: array
+          items:
+            allOf:
+              - $ref: "#/components/schemas/Space"
+              - properties:
+                  name: {type: string}
+                  state: {type: string}
+                  disk_bytes: {type: integer, format: int64}
+                  checkpoint_bytes: {type: integer, format: int64}
+                  snapshot_bytes: {type: integer, format: int64}
+                  checkpoints:
+                    type: array
+                    items:
+                      allOf:
+                        - $ref: "#/components/schemas/Space"
+                        - properties:
+                            id: {type: string}
+        volumes:
+          type: array
+          items:
+            allOf:
+              - $ref: "#/components/schemas/Space"
+              - properties:
+                  name: {type: string}
+                  size_bytes: {type: integer, format: int64}
+
     Image:
       type: object
       required: [name, source, built_in, default, bytes, config, machines]

@@ -68,7 +68,7 @@ func newRoot(options Options) *cobra.Command {
 	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand())
-	addGroup(root, "Images and storage", imageCommand())
+	addGroup(root, "Images and storage", imageCommand(), dfCommand())
 	root.AddCommand(versionCommand())
 	followOperands(root)
 	addGroup(root, "This host", options.Host...)

@@ -24,6 +24,9 @@ type completer struct {
 
 // complete suggests the next argument of any command, by its operands.
 func complete(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if operandsOf(cmd).at(len(args)) == "IMAGE" {
+		return completeImage(cmd, args, typed)
+	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
 	defer cancel()
 	c, err := connect(cmd)

@@ -42,11 +42,15 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 			if err != nil {
 				return err
 			}
+			if info.Image != "base" {
+				noteBirth(cmd, c.Machine(info.Name))
+			}
 			return done(cmd, info, "Created %s (%s). For a shell in it: roost console %[1]s", info.Name, info.Isolation)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Image, "image", "", "the `image` to start from (default base)")
+	flags.StringVar(&options.Image, "image", "", "the `image` to start from (default the server's, usually base)")
+	_ = cmd.RegisterFlagCompletionFunc("image", completeImageFlag) // the flag exists
 	flags.Var((*countFlag)(&options.CPUs), "cpus", "how many CPUs it may use")
 	flags.Var((*sizeFlag)(&options.MemoryBytes), "memory", "its memory, such as 2G")
 	flags.Var((*sizeFlag)(&options.DiskBytes), "disk", "its disk, such as 100G; only what is written takes space")

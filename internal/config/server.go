@@ -25,6 +25,7 @@ type Settings struct {
 	Data             datadir.Dir
 	Listen           string
 	Isolation, Accel string
+	DefaultImage     string
 	// Zero means never.
 	Idle, HibernateAfter time.Duration
 	AllowPrivate         []netip.Prefix
@@ -39,6 +40,7 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	flags.Var(newValue("address", DefaultListen, parseListen), "listen", "address and port of the API")
 	flags.Var(newValue("boundary", Auto, oneOf(Auto, VM, GVisor)), "isolation", "boundary of new machines: auto, vm or gvisor")
 	flags.Var(newValue("accel", Auto, oneOf(Auto, KVM, TCG)), "accel", "how VMs run: auto, kvm or tcg (emulation)")
+	flags.Var(newValue("image", "base", parseImageName), "default-image", "image of a new machine that asks for none")
 	flags.Var(newValue("duration", "30s", parseDuration), "idle", "idle time before a machine pauses; 0 for never")
 	flags.Var(newValue("duration", "10m", parseDuration), "hibernate-after", "paused time before a machine hibernates; 0 for never")
 	flags.Var(newValue("ranges", "", parsePrefixes), "allow-private", "private addresses and ranges that machines may reach, with commas between")
@@ -68,6 +70,7 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 		Listen:         parsed[string](all, "listen"),
 		Isolation:      parsed[string](all, "isolation"),
 		Accel:          parsed[string](all, "accel"),
+		DefaultImage:   parsed[string](all, "default-image"),
 		Idle:           parsed[time.Duration](all, "idle"),
 		HibernateAfter: parsed[time.Duration](all, "hibernate-after"),
 		AllowPrivate:   parsed[[]netip.Prefix](all, "allow-private"),

@@ -51,6 +51,13 @@ func oneOf(choices ...string) func(string) (string, error) {
 	}
 }
 
+func parseImageName(text string) (string, error) {
+	if text == "" || strings.ContainsFunc(text, unicode.IsSpace) {
+		return "", fmt.Errorf("%q is not the name of an image, such as base or dev", text)
+	}
+	return text, nil
+}
+
 func parsePath(text string) (string, error) {
 	switch {
 	case text == "":

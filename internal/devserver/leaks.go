@@ -73,6 +73,18 @@ func (s *Server) CheckLeaks(ctx context.Context) error {
 			snapshots++
 		}
 	}
+	images, err := s.Client.Images(ctx)
+	if err != nil {
+		return err
+	}
+	for _, img := range images {
+		if img.Template != nil {
+			disks++
+			if img.Template.Memory {
+				snapshots++
+			}
+		}
+	}
 	_, cgroups, err := runs(s.Data)
 	runDirs, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*")) // the pattern is well formed
 	compare := func(what string, have []string, want int) {

@@ -107,7 +107,7 @@ func machineConfig(ctx context.Context, s config.Settings) (machine.Config, erro
 			config.VM:     {Driver: vm.New(vm.Config{Accel: choice.Accel}), Runtime: have.Kernel, Virtual: true, Remark: choice.VMRemark},
 		},
 		Agent: have.Agent, HoldParts: s.Data.TryLockSetup, Authorities: authorities,
-		Idle: s.Idle, HibernateAfter: s.HibernateAfter,
+		DefaultImage: s.DefaultImage, Idle: s.Idle, HibernateAfter: s.HibernateAfter,
 	}, nil
 }
 

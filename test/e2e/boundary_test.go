@@ -114,7 +114,7 @@ func TestBadInputIsRefusedWithTheWayForward(t *testing.T) {
 			"between 128MiB":            {MemoryBytes: 1 << 20},
 			"disk must be between":      {DiskBytes: 1 << 60},
 			"processes must be between": {Processes: 1},
-			"use one of: base":          {Image: "ubuntu"},
+			"roost image pull":          {Image: "ubuntu"},
 			"auto, gvisor, vm":          {Isolation: "none"},
 			"environment variable":      {Env: map[string]string{"A=B": "c"}},
 		} {
