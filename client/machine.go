@@ -56,6 +56,8 @@ type MachineInfo struct {
 	SelfForks       int         `json:"self_forks"` // see [Allowance]
 	SelfCheckpoints int         `json:"self_checkpoints"`
 	NextWake        time.Time   `json:"next_wake_at,omitzero"` // when a cron entry is next due
+
+	Volumes []Attachment `json:"volumes,omitempty"`
 }
 
 // URLAuth says who may use a machine's URL.
@@ -93,6 +95,7 @@ type MachineOptions struct {
 	Env         map[string]string `json:"environment,omitempty"` // given to every command
 	Labels      []string          `json:"labels,omitempty"`
 	URLSettings URLSettings       `json:"url_settings,omitzero"`
+	Volumes     []Mount           `json:"volumes,omitempty"`
 	Allowance
 	// BuildProgress receives the progress of the image's build, if it needs one.
 	BuildProgress io.Writer `json:"-"`

@@ -23,6 +23,7 @@ tags:
   - name: checkpoints
   - name: services
   - name: ports
+  - name: volumes
   - name: images
 
 paths:
@@ -990,6 +991,99 @@ paths:
           description: A WebSocket with a `port_list`, and then each `port_opened` and `port_closed`.
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/volumes:
+    get:
+      operationId: listVolumes
+      tags: [volumes]
+      x-roost: true
+      summary: List the volumes
+      responses:
+        "200":
+          description: The organization's volumes, in order of name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [volumes]
+                properties:
+                  volumes: {type: array, items: {$ref: "#/components/schemas/Volume"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createVolume
+      tags: [volumes]
+      x-roost: true
+      summary: Create an empty volume
+      description: A name that is taken gives 409.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string, pattern: "^[a-zA-Z0-9_-]{1,128}$"}
+                size_bytes: {type: integer, format: int64, minimum: 0, description: 0 or none means 100 GiB.}
+      responses:
+        "201": {$ref: "#/components/responses/Volume"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/volumes/{volume}:
+    parameters:
+      - $ref: "#/components/parameters/volume"
+    get:
+      operationId: getVolume
+      tags: [volumes]
+      x-roost: true
+      summary: Describe a volume
+      responses:
+        "200": {$ref: "#/components/responses/Volume"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteVolume
+      tags: [volumes]
+      x-roost: true
+      summary: Delete a volume with its files
+      description: One that a machine holds gives 409.
+      responses:
+        "204": {description: It is deleted.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/volumes/{volume}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/volume"
+    put:
+      operationId: attachVolume
+      tags: [volumes]
+      x-roost: true
+      summary: Lock a volume, and mount it from the machine's next boot on
+      description: >-
+        For a volume that the machine has, this changes the path and the mode. Another machine's lock gives 409,
+        and so does a `vm_only` volume for a gvisor machine.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [path]
+              properties:
+                path: {type: string}
+                read_only: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: detachVolume
+      tags: [volumes]
+      x-roost: true
+      summary: Take a volume from a machine
+      description: One that is mounted stays mounted and locked until the machine stops.
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/sprites/{name}/ports/published:
     parameters:
       - $ref: "#/components/parameters/name"
@@ -1347,6 +1441,7 @@ components:
       {name: ports, in: query, x-roost: true, description: Whether to send port events. The default is true without `attachment`., schema: {type: boolean}}
     name: {name: name, in: path, required: true, description: The machine., schema: {type: string}}
     image: {name: name, in: path, required: true, description: "The image, with each slash written as %2F.", schema: {type: string}}
+    volume: {name: volume, in: path, required: true, description: The volume's name., schema: {type: string}}
     session: {name: id, in: path, required: true, description: The session., schema: {type: string}}
     checkpoint: {name: id, in: path, required: true, description: The checkpoint., schema: {type: string, example: v1}}
 
@@ -1452,6 +1547,11 @@ components:
               error: {type: string, description: The cause and the way forward.}
               code: {type: string}
               status: {type: integer, description: The status that the error would have had before the first line.}
+    Volume:
+      description: The volume.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Volume"}
     NameTaken:
       description: A machine of that name exists.
       content:
@@ -1659,6 +1759,7 @@ components:
         memory_bytes: {type: integer, x-roost: true, format: int64, minimum: 0}
         disk_bytes: {type: integer, x-roost: true, format: int64, minimum: 0}
         processes: {type: integer, x-roost: true, minimum: 0, description: The limit on processes and threads.}
+        volumes: {type: array, x-roost: true, maxItems: 16, items: {$ref: "#/components/schemas/Mount"}}
         url_settings: {$ref: "#/components/schemas/URLSettings"}
         self_forks: {$ref: "#/components/schemas/SelfForks"}
         self_checkpoints: {$ref: "#/components/schemas/SelfCheckpoints"}
@@ -1697,6 +1798,7 @@ components:
         self_forks: {$ref: "#/components/schemas/SelfForks"}
         self_checkpoints: {$ref: "#/components/schemas/SelfCheckpoints"}
         next_wake_at: {type: string, format: date-time, x-roost: true, description: When a cron entry is next due.}
+        volumes: {type: array, x-roost: true, items: {$ref: "#/components/schemas/Attachment"}}
 
     Counts:
       type: object
@@ -1835,6 +1937,36 @@ components:
         address: {type: string, description: The address that it is bound to.}
         pid: {type: integer, description: "A process that holds the socket, or 0 if none was found."}
 
+    Mount:
+      type: object
+      required: [volume, path]
+      properties:
+        volume: {type: string}
+        path: {type: string, description: An absolute path in the machine.}
+        read_only: {type: boolean}
+    Attachment:
+      allOf:
+        - $ref: "#/components/schemas/Mount"
+        - type: object
+          properties:
+            pending: {type: string, enum: [attach, detach], description: What the machine's next boot does to it.}
+    Volume:
+      type: object
+      required: [id, name, size_bytes, used_bytes, vm_only, created_at, users]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        size_bytes: {type: integer, format: int64}
+        used_bytes: {type: integer, format: int64, description: "Its space in the pool, with what it shares with clones."}
+        vm_only: {type: boolean, description: "A VM has had it writable, so only VMs can use it."}
+        cloned_from: {type: string, description: The volume of which a fork made this one.}
+        created_at: {$ref: "#/components/schemas/Time"}
+        users:
+          type: array
+          items:
+            allOf:
+              - $ref: "#/components/schemas/Attachment"
+              - {type: object, required: [machine], properties: {machine: {type: string}}}
     PublishedPort:
       type: object
       required: [port, host_address, host_port, created_at, listening]

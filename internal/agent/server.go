@@ -17,6 +17,7 @@ import (
 	"github.com/roostvm/roost/internal/agent/errno"
 	"github.com/roostvm/roost/internal/agent/proc"
 	"github.com/roostvm/roost/internal/agent/session"
+	"github.com/roostvm/roost/internal/agent/volumes"
 	"github.com/roostvm/roost/internal/link"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -62,6 +63,7 @@ type Server struct {
 	sessions *session.Table
 	docker   *docker.Supervisor
 	parts    []part
+	volumes  volumes.Table
 
 	mu        sync.Mutex // held through a prepare
 	bootID    string
@@ -77,7 +79,7 @@ func NewServer(config Config) *Server {
 		Accounts: account.NewDatabase(config.Root+"/etc", ""),
 	})
 	s.docker = s.newDocker()
-	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart()}
+	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), volumesPart()}
 	return s
 }
 
@@ -124,6 +126,7 @@ func (s *Server) dispatch(c *call, req wire.Request) error {
 			}
 		}
 		s.config.System.Shutdown()
+		s.volumes.Seal()
 		return c.done(nil)
 	case wire.OpStart:
 		return c.attached(s.sessions.Start(req.Command, req.Attach))
@@ -187,6 +190,9 @@ func (s *Server) prepare(p wire.Prepare) (wire.Hello, error) {
 		log.Printf("set limits: %v", err)
 	}
 	s.sessions.SetDefaults(session.Defaults{SystemEnv: s.systemEnv, Image: p.Image, Env: p.Env, OneUser: p.Confinement.NoNewPrivileges})
+	if err := s.volumes.Mount(p.Volumes, s.sessions.User); err != nil {
+		return wire.Hello{}, err
+	}
 	for _, part := range s.parts {
 		if part.prepared != nil {
 			part.prepared(p, how)

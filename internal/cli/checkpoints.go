@@ -38,6 +38,9 @@ func checkpointCreateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if options.Memory && !checkpoint.Memory {
+				notef(cmd, "%s holds only the disk, because a machine with volumes boots when it is restored.", checkpoint.ID)
+			}
 			return showID(cmd, checkpoint, checkpoint.ID)
 		}),
 	}

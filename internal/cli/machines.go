@@ -58,6 +58,7 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 	flags.StringVar((*string)(&options.Isolation), "isolation", "", "its `boundary`: vm or gvisor (default the server's)")
 	flags.VarP(&env, "env", "e", "a variable for every command; may be repeated")
 	flags.StringArrayVar(&options.Labels, "label", nil, "a `label`; may be repeated")
+	addVolumeFlag(cmd, &options.Volumes)
 	addAllowanceFlags(cmd, &options.Allowance)
 	return withJSON(cmd)
 }
@@ -126,6 +127,7 @@ func infoRows(info client.MachineInfo) [][]string {
 		{"CPUs:", withPending(int64(info.CPUs), int64(info.Pending.CPUs), formatCount)},
 		{"Memory:", withPending(info.MemoryBytes, info.Pending.MemoryBytes, formatSize)},
 		{"Disk:", withPending(info.DiskBytes, info.Pending.DiskBytes, formatSize)},
+		{"Volumes:", describeVolumes(info)},
 		{"Process limit:", strconv.Itoa(info.Processes)},
 		{"Variables:", strings.Join(slices.Sorted(maps.Keys(info.Env)), ", ")}, // the values may be secrets
 		{"Labels:", strings.Join(info.Labels, ", ")},
@@ -170,10 +172,12 @@ func destroyCommand() *cobra.Command {
 					return err
 				}
 			}
+			info, _ := m.Info(cmd.Context()) // the destroy reports what is wrong
 			_, err := working("Destroying "+m.Name(), func() (any, error) { return nil, m.Destroy(cmd.Context()) })
 			if err != nil {
 				return err
 			}
+			defer noteKeptVolumes(cmd, info)
 			return done(cmd, struct {
 				Destroyed string `json:"destroyed"`
 			}{m.Name()}, "Destroyed %s.", m.Name())

@@ -54,7 +54,11 @@ func (s *Server) CheckLeaks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var live, disks, snapshots int
+	volumes, err := s.Client.Volumes(ctx)
+	if err != nil {
+		return err
+	}
+	live, disks, snapshots := 0, len(volumes), 0
 	for _, m := range machines {
 		checkpoints, err := s.Client.Machine(m.Name).Checkpoints(ctx)
 		if err != nil {

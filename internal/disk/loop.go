@@ -54,11 +54,13 @@ func mountOpenFile(file *os.File, target, fstype string, flags uintptr, options 
 // lock keeps an image from being mounted twice, which would corrupt it. The loop
 // device holds the open file and with it the lock. An unmounted filesystem can
 // live on for a moment in the mount namespace of a runtime that is starting.
-func lock(ctx context.Context, file *os.File) error {
+func lock(ctx context.Context, file *os.File) error { return lockAs(ctx, file, unix.LOCK_EX) }
+
+func lockAs(ctx context.Context, file *os.File, how int) error {
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
 	for {
-		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		err := unix.Flock(int(file.Fd()), how|unix.LOCK_NB)
 		if !errors.Is(err, unix.EWOULDBLOCK) {
 			return err
 		}

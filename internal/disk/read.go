@@ -18,6 +18,12 @@ const (
 	needsRecovery        = 0x4
 )
 
+func needsReplay(file *os.File) (bool, error) {
+	var features [4]byte
+	_, err := file.ReadAt(features[:], incompatibleFeatures)
+	return binary.LittleEndian.Uint32(features[:])&needsRecovery != 0, err
+}
+
 // mountToRead mounts a disk of the pool read-only and never writes to it. The
 // file must be one that only host kernels have written.
 func mountToRead(path, target string) error {
@@ -26,11 +32,9 @@ func mountToRead(path, target string) error {
 		return err
 	}
 	defer file.Close()
-	var features [4]byte
-	if _, err := file.ReadAt(features[:], incompatibleFeatures); err != nil {
+	if needed, err := needsReplay(file); err != nil {
 		return err
-	}
-	if binary.LittleEndian.Uint32(features[:])&needsRecovery == 0 {
+	} else if !needed {
 		return mountOpenFile(file, target, "ext4", unix.MS_RDONLY, "noload")
 	}
 	// The journal is replayed in a clone that has no name, and so ends with the mount.

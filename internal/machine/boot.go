@@ -32,6 +32,9 @@ var errGuest = errors.New("the guest did not start")
 // for a boot from the disk.
 type memory struct {
 	snapshot, agent, runtime string
+	// volumes says that it has some mounted. Only a hibernation and a fork save such
+	// memory, since only they keep the volumes from changing without it.
+	volumes bool
 }
 
 // launched is a run whose agent has answered.
@@ -64,6 +67,10 @@ func (mg *Manager) runtimeFor(isolation string) (blob.Digest, error) {
 // launch starts a run and prepares its agent. It changes nothing in the machine,
 // and leaves nothing behind when it fails.
 func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
+	if p.from != (memory{}) && p.from.volumes != (p.row.Volumes != "") {
+		m.event(ctx, eventMemoryLeftOut, nil, "volumes attach at boot, so the machine boots from its disk, without the saved processes")
+		p.from = memory{}
+	}
 	row := moved(p.row, Running)
 	row.Run, row.Agent, row.Runtime = newRunName(row.ID), p.from.agent, p.from.runtime
 	snapshot := m.mg.cfg.Pool.Path(disk.Snapshots, p.from.snapshot)
@@ -73,6 +80,7 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 			return launched{}, err
 		}
 		row = m.sizedForBoot(ctx, row)
+		row.Volumes = row.NextVolumes
 		snapshot, row.Agent, row.Runtime = "", string(m.mg.cfg.Agent), string(runtime)
 	}
 	l := launched{run: m.mg.runFor(row)}
@@ -92,6 +100,9 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 	}()
 
 	if err := l.run.provision(ctx, m.dataArrived); err != nil {
+		return l, err
+	}
+	if err := m.openVolumes(ctx, l.run, row); err != nil {
 		return l, err
 	}
 	l.row.SavedStamp = l.run.firstStamp(ctx, row.SavedStamp)
@@ -162,6 +173,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: memoryLimit(row), Processes: int(row.Processes),
 			Confinement: decode[Privileges](row.Privileges).confinement(),
 			Image:       defaultsOf(row),
+			Volumes:     guestVolumes(row),
 			Network:     wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU},
 		})
 		if err == nil && !enforces(hello, row) {
@@ -170,7 +182,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("prepare the agent: %w", err)
+		return fmt.Errorf("prepare the agent: %w", explainMount(row, err))
 	}
 	l.run.ready = true
 	return nil
@@ -251,5 +263,5 @@ func (m *machine) start(ctx context.Context) error {
 
 // memory describes a snapshot of the machine's present memory.
 func (m *machine) memory(snapshot string) memory {
-	return memory{snapshot: snapshot, agent: m.row.Agent, runtime: m.row.Runtime}
+	return memory{snapshot: snapshot, agent: m.row.Agent, runtime: m.row.Runtime, volumes: m.row.Volumes != ""}
 }

@@ -33,7 +33,16 @@ func (c capture) remove(pool *disk.Pool) error {
 
 // capture copies the machine and leaves it in the state that it was in. A stopped
 // machine has no memory to copy. id names both the disk and the snapshot.
-func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c capture, err error) {
+func (m *machine) capture(ctx context.Context, id string, withMemory bool) (capture, error) {
+	if withMemory && m.state() != Stopped && m.row.Volumes != "" {
+		return capture{}, errMemoryHasVolumes(m.ref)
+	}
+	return m.captureWith(ctx, id, withMemory, nil)
+}
+
+// captureWith calls cloneVolumes, if there is one, at the capture's instant. That
+// takes a pause even without memory.
+func (m *machine) captureWith(ctx context.Context, id string, withMemory bool, cloneVolumes func() error) (c capture, err error) {
 	pool := m.mg.cfg.Pool
 	c.disk = id
 	if withMemory && m.state() != Stopped {
@@ -44,7 +53,13 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 			err = errors.Join(err, c.remove(pool))
 		}
 	}()
-	clone := func() error { return pool.CloneDisk(m.row.Disk, c.disk) }
+	clone := func() error {
+		if err := pool.CloneDisk(m.row.Disk, c.disk); err != nil || cloneVolumes == nil {
+			return err
+		}
+		return cloneVolumes()
+	}
+	diskAlone := c.memory.snapshot == "" && cloneVolumes == nil
 
 	if m.run == nil {
 		if c.memory.snapshot != "" {
@@ -62,11 +77,11 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 		return c, fault.New(fault.Unavailable,
 			"%q did not sync its disk in time, so a copy would miss writes; try again, or first run: roost stop %[1]s", m.ref.Name)
 	}
-	if c.memory.snapshot == "" && m.run.boundary.Virtual {
+	if diskAlone && m.run.boundary.Virtual {
 		c.stamp = m.run.stamp(ctx)
 		return c, clone()
 	}
-	if c.memory.snapshot == "" {
+	if diskAlone {
 		err = m.run.overlay.Frozen(clone)
 		// The thaw writes. Of a guest's write since, at least the inode is yet to come.
 		c.stamp = m.run.stamp(ctx)
@@ -89,8 +104,10 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (c ca
 			return c, err
 		}
 	}
-	if err := m.run.save(ctx, c.memory.snapshot); err != nil {
-		return c, err
+	if withMemory {
+		if err := m.run.save(ctx, c.memory.snapshot); err != nil {
+			return c, err
+		}
 	}
 	// With the guest paused, a sync does what a freeze would, and much sooner.
 	if err := m.run.overlay.Sync(); err != nil {

@@ -27,7 +27,7 @@ type Checkpoint struct {
 // CheckpointOptions describes a new checkpoint.
 type CheckpointOptions struct {
 	Comment string
-	// Memory keeps the processes too.
+	// Memory keeps the processes too, unless the machine has volumes.
 	Memory bool
 	// FromInside says that the machine itself asks, within its allowance.
 	FromInside bool
@@ -83,6 +83,7 @@ func (m *machine) checkpoint(ctx context.Context, opts CheckpointOptions) (store
 			return store.Checkpoint{}, err
 		}
 	}
+	opts.Memory = opts.Memory && (m.state() == Stopped || m.memoryFits(ctx))
 	var memoryBytes int64
 	if opts.Memory {
 		if m.state() == Stopped {

@@ -37,8 +37,13 @@ func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, err
 	}
 	row.Org = ref.Org
 	infos, err := mg.bear(context.WithoutCancel(ctx), row, []string{ref.Name}, func(ctx context.Context, born []*machine) error {
+<<<<<<< Updated upstream
 		if isTemplate(from) {
 			return born[0].launchTemplate(ctx, from)
+=======
+		if err := born[0].takeVolumes(ctx, opts.Volumes); err != nil {
+			return err
+>>>>>>> Stashed changes
 		}
 		return born[0].firstBoot(ctx)
 	})
@@ -210,11 +215,16 @@ func (mg *Manager) Destroy(ctx context.Context, ref Ref) error {
 // erase ends the machine's runtime and deletes its record and its files.
 func (m *machine) erase(ctx context.Context) error {
 	m.stopAdmitting()
+	m.partWithVolumes(ctx)
 	m.dropLink()
 	m.endRun(ctx)
 	var checkpoints []store.Checkpoint
+	var clones []string
 	err := m.mg.cfg.Store.Write(ctx, func(q *store.Queries) (err error) {
 		if checkpoints, err = q.ListCheckpoints(ctx, m.row.ID); err != nil {
+			return err
+		}
+		if clones, err = q.DeleteUnbornVolumes(ctx, m.row.ID); err != nil {
 			return err
 		}
 		return q.DeleteMachine(ctx, m.row.ID)
@@ -223,6 +233,9 @@ func (m *machine) erase(ctx context.Context) error {
 		return err
 	}
 	m.tidy(capture{disk: m.row.Disk, memory: m.memory(m.row.Snapshot)}.remove(m.mg.cfg.Pool))
+	for _, id := range clones {
+		m.tidy(m.mg.cfg.Pool.Remove(disk.Disks, id))
+	}
 	for _, c := range checkpoints {
 		m.tidy(captureOf(c).remove(m.mg.cfg.Pool))
 	}

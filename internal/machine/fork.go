@@ -23,7 +23,8 @@ type ForkOptions struct {
 }
 
 // Fork makes running copies of a machine as it is at one instant, all of them or
-// none. The source stays in the state that it was in.
+// none. The source stays in the state that it was in. Each copy gets clones of the
+// writable volumes, and shares the others.
 func (mg *Manager) Fork(ctx context.Context, ref Ref, opts ForkOptions) ([]Info, error) {
 	if len(opts.Names) == 0 || len(opts.Names) > maxCopies {
 		return nil, fault.New(fault.Invalid, "a fork takes 1 to %d names for its copies, not %d", maxCopies, len(opts.Names))
@@ -60,7 +61,9 @@ func (m *machine) copyInto(ctx context.Context, born []*machine, withMemory bool
 		}
 		defer release()
 	}
-	c, err := m.capture(ctx, newID(), withMemory)
+	volumes := m.volumesToFork()
+	defer func() { m.tidy(volumes.remove()) }()
+	c, err := volumes.capture(ctx, withMemory)
 	if err != nil {
 		return m.suggestDiskOnly(withMemory && m.state().live(), "saved", err)
 	}
@@ -68,7 +71,12 @@ func (m *machine) copyInto(ctx context.Context, born []*machine, withMemory bool
 	var copies errgroup.Group
 	copies.SetLimit(2 * runtime.NumCPU())
 	for _, child := range born {
-		copies.Go(func() error { return child.launchCopy(ctx, c) })
+		copies.Go(func() error {
+			if err := volumes.giveTo(ctx, child); err != nil {
+				return err
+			}
+			return child.launchCopy(ctx, c)
+		})
 	}
 	err = copies.Wait()
 	return m.suggestDiskOnly(c.memory.snapshot != "" && errors.Is(err, errGuest), "loaded into a copy", err)

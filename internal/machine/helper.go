@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/treediff"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -23,7 +24,8 @@ const (
 func (c *comparison) inHelper(ctx context.Context, emit func(treediff.Change) error) error {
 	l := c.run.mg.newLink()
 	defer l.close()
-	if err := c.bootHelper(ctx); err != nil {
+	var err error
+	if c.run, err = c.run.mg.bootHelper(ctx, c.row, nil); err != nil {
 		return fmt.Errorf("boot a helper: %w", err)
 	}
 	l.plug(c.run.instance)
@@ -53,29 +55,30 @@ func (c *comparison) describe(name string) (wire.Disk, error) {
 	return wire.Disk{Key: name, Size: info.Size()}, nil
 }
 
-func (c *comparison) bootHelper(ctx context.Context) error {
-	mg := c.run.mg
-	runtime, err := mg.runtimeFor(c.row.Isolation)
-	if err != nil {
-		return err
-	}
-	c.row.Agent, c.row.Runtime, c.row.CPUs, c.row.MemoryBytes = string(mg.cfg.Agent), string(runtime), 1, helperMemory
+// bootHelper boots the run and the disk that row names, with no network and only the
+// given volumes. The caller ends the one and removes the other, after a failure too.
+func (mg *Manager) bootHelper(ctx context.Context, row store.Machine, volumes attachments) (*run, error) {
+	runtime, err := mg.runtimeFor(row.Isolation)
+	row.Agent, row.Runtime, row.CPUs, row.MemoryBytes, row.Volumes = string(mg.cfg.Agent), string(runtime), 1, helperMemory, volumes.String()
 	mg.mu.Lock()
-	c.row.UID = mg.unusedUIDLocked()
+	row.UID = mg.unusedUIDLocked()
 	mg.mu.Unlock()
-	c.run = mg.runFor(c.row)
-	if err := mg.cfg.Pool.NewDisk(ctx, c.row.Disk, helperDisk); err != nil {
-		return err
+	r := mg.runFor(row)
+	if err != nil {
+		return r, err
 	}
-	if err := c.run.provision(ctx, func() {}); err != nil {
-		return err
+	if err := mg.cfg.Pool.NewDisk(ctx, row.Disk, helperDisk); err != nil {
+		return r, err
+	}
+	if err := r.provision(ctx, func() {}); err != nil {
+		return r, err
 	}
 	// With the gateway's sockets closed, nothing gets out.
-	if err := c.run.gateway.Close(); err != nil {
-		return err
+	if err := r.gateway.Close(); err != nil {
+		return r, err
 	}
-	return call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
-		c.run.instance, err = c.run.boundary.Driver.Start(ctx, c.run.spec, "")
+	return r, call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
+		r.instance, err = r.boundary.Driver.Start(ctx, r.spec, "")
 		return err
 	})
 }

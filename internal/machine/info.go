@@ -37,6 +37,8 @@ type Info struct {
 	URL                        URLSettings
 	Privileges                 Privileges
 	Resources                  Resources
+	// Volumes are those that it has, and those that wait for its next boot.
+	Volumes []Attachment
 	// BootID changes when the machine's processes are lost or replaced, but not in a sleep.
 	BootID string
 	// NextWake is when a cron entry is next due, or zero.
@@ -61,7 +63,7 @@ func infoOf(row store.Machine) Info {
 		Pending: pendingOf(row), Privileges: decode[Privileges](row.Privileges), Resources: decode[Resources](row.Resources),
 		Creator: row.Creator, SelfForks: int(row.SelfForks), SelfCheckpoints: int(row.SelfCheckpoints),
 		URL: URLSettings{Auth: row.URLAuth, PrivateAccess: row.URLPrivateAccess}, BootID: row.BootID, NextWake: timeOf(row.WakeAt),
-		Created: timeOf(row.CreatedAt), Updated: timeOf(row.UpdatedAt),
+		Volumes: attachmentsOf(row), Created: timeOf(row.CreatedAt), Updated: timeOf(row.UpdatedAt),
 		LastRunning: timeOf(row.LastRunningAt), LastPaused: timeOf(row.LastPausedAt),
 	}
 }

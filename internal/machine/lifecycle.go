@@ -145,7 +145,7 @@ func (m *machine) persist() error {
 	if m.run == nil {
 		return nil
 	}
-	return errors.Join(m.run.overlay.Sync(), m.mg.cfg.Pool.Sync(disk.Disks, m.row.Disk))
+	return errors.Join(m.run.overlay.Sync(), m.mg.cfg.Pool.Sync(disk.Disks, m.row.Disk), m.persistVolumes())
 }
 
 func (m *machine) pause(ctx context.Context) error {

@@ -125,7 +125,7 @@ func moved(row store.Machine, to State) store.Machine {
 	case Hibernated:
 		row.Run = ""
 	case Stopped:
-		row.Run, row.Snapshot = "", ""
+		row.Run, row.Snapshot, row.Volumes = "", "", row.NextVolumes
 	}
 	row.State = string(to)
 	return row

@@ -84,6 +84,7 @@ type Manager struct {
 	templates templates
 	images    images
 	watchers  watchers
+	volumes   volumeGuard
 	callers   chan *Caller
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64

@@ -53,6 +53,7 @@ type Options struct {
 	Env                    map[string]string
 	Labels                 []string
 	URL                    URLSettings
+	Volumes                []Mount
 	// Creator names the token that asks.
 	Creator string
 	Allowance

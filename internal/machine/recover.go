@@ -148,7 +148,14 @@ func (mg *Manager) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	volumes, err := mg.cfg.Store.Read.VolumesOnNode(ctx, store.LocalNode)
+	if err != nil {
+		return err
+	}
 	keep := map[string]bool{}
+	for _, id := range volumes {
+		keep[id] = true
+	}
 	for _, c := range checkpoints {
 		keep[c.Disk], keep[c.Snapshot] = true, true
 	}

@@ -40,10 +40,17 @@ func (mg *Manager) restore(ctx context.Context, ref Ref, id string, fromInside b
 // restore starts the checkpoint beside the machine as it is, and swaps the two in
 // one commit. Until then a failure or a crash leaves the machine untouched, its
 // processes included. The old disk itself becomes the automatic checkpoint.
+//
+// A machine with volumes stops first, since two kernels cannot share one.
 func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInside bool) (_ store.Checkpoint, err error) {
 	pool := m.mg.cfg.Pool
 	if err := m.mg.needSpace(ctx, "restore", restoreSpace); err != nil {
 		return store.Checkpoint{}, err
+	}
+	if m.row.Volumes != "" {
+		if err := m.stopUnasked(ctx); err != nil {
+			return store.Checkpoint{}, err
+		}
 	}
 	var u undo.Stack
 	defer u.RunIfError(&err)
@@ -90,7 +97,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 // rewound returns row with a new disk that descends from target. The size that was
 // last asked for stays, and waits where target does not fit it.
 func (mg *Manager) rewound(row store.Machine, target store.Checkpoint) store.Machine {
-	row.Disk, row.Source = newID(), target.ID
+	row.Disk, row.Source, row.Volumes = newID(), target.ID, row.NextVolumes
 	row.SavedStamp, row.WakeAt = stampUnknown, 0 // both were the old disk's
 	saved, want := Size{int(target.CPUs), target.MemoryBytes, target.DiskBytes}, wantedOf(row)
 	want.DiskBytes = max(want.DiskBytes, saved.DiskBytes)

@@ -37,6 +37,7 @@ type run struct {
 	spec     driver.Spec
 	overlay  disk.Overlay
 	views    disk.Views
+	volumes  disk.Volumes
 	gateway  *network.Gateway
 	instance driver.Instance
 
@@ -75,6 +76,7 @@ func (mg *Manager) runNamed(name string) *run {
 			RunDir: filepath.Join(dir, "d"), StateDir: mg.cfg.Pool.Path(disk.Runtimes, name),
 		},
 	}
+	r.volumes = disk.Volumes(filepath.Join(dir, "volumes"))
 	r.views = disk.Views{Shared: r.spec.ViewsDir(), Work: filepath.Join(dir, "views"), Links: filepath.Join(r.spec.StateDir, "views")}
 	return r
 }
@@ -88,6 +90,7 @@ func (mg *Manager) runFor(row store.Machine) *run {
 	s.Agent, s.Runtime = blobs.Path(blob.Digest(row.Agent)), blobs.Path(blob.Digest(row.Runtime))
 	s.Image, s.Disk = blobs.Path(blob.Digest(row.ImageDigest)), mg.cfg.Pool.Path(disk.Disks, row.Disk)
 	s.Root, s.Tap, s.MAC = r.overlay.Root(), network.TapName, network.GuestMAC
+	s.Volumes = r.describeVolumes(parseAttachments(row.Volumes))
 	return r
 }
 
@@ -175,10 +178,10 @@ func (r *run) end(ctx context.Context) error {
 		errs = append(errs, r.instance.Kill(ctx))
 	}
 	errs = append(errs, r.spec.Cgroup.Kill(ctx), r.letGo(), r.spec.Cgroup.Remove(), r.mg.cfg.Pool.Remove(disk.Runtimes, r.name))
-	// Removing the directory with the disk still mounted in it would empty the disk.
+	// Removing the directory with a disk or a volume still mounted in it would empty that.
 	var views errgroup.Group
 	views.Go(r.views.Unmount)
-	unmounted := errors.Join(r.overlay.Unmount(), network.Remove(r.dir()), views.Wait())
+	unmounted := errors.Join(r.overlay.Unmount(), r.volumes.Unmount(), network.Remove(r.dir()), views.Wait())
 	if unmounted == nil {
 		unmounted = os.RemoveAll(r.dir())
 	}

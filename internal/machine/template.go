@@ -90,7 +90,7 @@ func (ts *templates) clear(pool *disk.Pool) error { return ts.sweep(pool, nil, n
 func (m *machine) firstBoot(ctx context.Context) error {
 	row := m.row
 	var t *template
-	if m.mg.cfg.Boundaries[row.Isolation].Virtual {
+	if m.mg.cfg.Boundaries[row.Isolation].Virtual && row.Volumes == "" {
 		t = m.mg.templates.of(shape{row.Isolation, row.ImageDigest, row.ImageConfig, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes})
 	}
 	if t == nil {

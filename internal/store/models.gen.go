@@ -105,6 +105,8 @@ type Machine struct {
 	WakeAt           int64
 	SavedStamp       int64
 	ImageConfig      string
+	Volumes          string
+	NextVolumes      string
 }
 
 type Node struct {
@@ -149,4 +151,16 @@ type URLGrant struct {
 	Port      int64
 	CreatedAt int64
 	ExpiresAt int64
+}
+
+type Volume struct {
+	ID         string
+	Org        string
+	Node       string
+	Name       string
+	SizeBytes  int64
+	VMWritten  bool
+	ClonedFrom string
+	ClonedFor  string
+	CreatedAt  int64
 }

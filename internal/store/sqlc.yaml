@@ -11,7 +11,7 @@ sql:
         output_db_file_name: db.gen.go
         output_models_file_name: models.gen.go
         output_files_suffix: .gen
-        initialisms: [id, uid, url]
+        initialisms: [id, uid, url, vm]
         rename:
           cpus: CPUs
           next_cpus: NextCPUs

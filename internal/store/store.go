@@ -126,6 +126,6 @@ func (q *Queries) SaveMachine(ctx context.Context, m Machine) error {
 		URLAuth: m.URLAuth, URLPrivateAccess: m.URLPrivateAccess, SelfForks: m.SelfForks, SelfCheckpoints: m.SelfCheckpoints,
 		Privileges: m.Privileges, Resources: m.Resources, CPUs: m.CPUs, MemoryBytes: m.MemoryBytes, DiskBytes: m.DiskBytes,
 		NextCPUs: m.NextCPUs, NextMemoryBytes: m.NextMemoryBytes, NextDiskBytes: m.NextDiskBytes,
-		WakeAt: m.WakeAt, SavedStamp: m.SavedStamp,
+		WakeAt: m.WakeAt, SavedStamp: m.SavedStamp, Volumes: m.Volumes, NextVolumes: m.NextVolumes,
 	})
 }

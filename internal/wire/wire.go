@@ -100,6 +100,7 @@ type Prepare struct {
 	Network     Network     `json:"network,omitzero"`
 	Confinement Confinement `json:"confinement,omitzero"`
 	Image       Image       `json:"image,omitzero"`
+	Volumes     []Volume    `json:"volumes,omitzero"`
 }
 
 // Image holds the defaults that a machine's image sets for commands.

@@ -57,6 +57,7 @@ type sprite struct {
 	SelfForks       int           `json:"self_forks"`
 	SelfCheckpoints int           `json:"self_checkpoints"`
 	NextWakeAt      time.Time     `json:"next_wake_at,omitzero"`
+	Volumes         []attachment  `json:"volumes,omitempty"`
 }
 
 type size struct {
@@ -110,6 +111,7 @@ func (a *api) toSprite(m machine.Info) sprite {
 		SelfForks:       m.SelfForks,
 		SelfCheckpoints: m.SelfCheckpoints,
 		NextWakeAt:      m.NextWake,
+		Volumes:         convert(m.Volumes, toAttachment),
 	}
 }
 
@@ -128,12 +130,13 @@ type createRequest struct {
 	Runtime     string            `json:"runtime"`
 	URLSettings urlSettings       `json:"url_settings"`
 
-	Image       string `json:"image"`
-	Isolation   string `json:"isolation"`
-	CPUs        int    `json:"cpus"`
-	MemoryBytes int64  `json:"memory_bytes"`
-	DiskBytes   int64  `json:"disk_bytes"`
-	Processes   int    `json:"processes"`
+	Image       string  `json:"image"`
+	Isolation   string  `json:"isolation"`
+	CPUs        int     `json:"cpus"`
+	MemoryBytes int64   `json:"memory_bytes"`
+	DiskBytes   int64   `json:"disk_bytes"`
+	Processes   int     `json:"processes"`
+	Volumes     []mount `json:"volumes"`
 	allowance
 }
 
@@ -170,6 +173,7 @@ func (c createRequest) options() (machine.Options, error) {
 		Processes:   c.Processes,
 		Env:         c.Environment,
 		Labels:      c.Labels,
+		Volumes:     convert(c.Volumes, fromMount),
 		URL:         machine.URLSettings(c.URLSettings),
 		Allowance:   machine.Allowance(c.allowance),
 	}, nil

@@ -71,7 +71,7 @@ func (a *api) publicRoutes() []route {
 
 func (a *api) privateRoutes() []route {
 	return slices.Concat(a.coreRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(), a.policyRoutes(),
-		a.serviceRoutes(), a.urlRoutes(), a.portRoutes(), a.insideRoutes(), a.imageRoutes())
+		a.serviceRoutes(), a.urlRoutes(), a.portRoutes(), a.insideRoutes(), a.volumeRoutes(), a.imageRoutes())
 }
 
 func (a *api) coreRoutes() []route {

@@ -1,0 +1,125 @@
+package sprites
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/roostvm/roost/internal/machine"
+)
+
+func (a *api) volumeRoutes() []route {
+	return []route{
+		{http.MethodPost, "/v1/volumes", a.createVolume},
+		{http.MethodGet, "/v1/volumes", a.listVolumes},
+		{http.MethodGet, "/v1/volumes/{volume}", a.getVolume},
+		{http.MethodDelete, "/v1/volumes/{volume}", a.deleteVolume},
+		{http.MethodPut, one + "/volumes/{volume}", a.attachVolume},
+		{http.MethodDelete, one + "/volumes/{volume}", a.detachVolume},
+	}
+}
+
+func (r request) volumeRef() machine.Ref {
+	return machine.Ref{Org: r.principal.Org, Name: r.PathValue("volume")}
+}
+
+type volume struct {
+	ID         string       `json:"id"`
+	Name       string       `json:"name"`
+	SizeBytes  int64        `json:"size_bytes"`
+	UsedBytes  int64        `json:"used_bytes"`
+	VMOnly     bool         `json:"vm_only"`
+	ClonedFrom string       `json:"cloned_from,omitempty"`
+	Created    time.Time    `json:"created_at"`
+	Users      []volumeUser `json:"users"`
+}
+
+type volumeUser struct {
+	Machine string `json:"machine"`
+	attachment
+}
+
+type mount struct {
+	Volume   string `json:"volume"`
+	Path     string `json:"path"`
+	ReadOnly bool   `json:"read_only"`
+}
+
+type attachment struct {
+	mount
+	Pending string `json:"pending,omitempty"`
+}
+
+func fromMount(m mount) machine.Mount { return machine.Mount(m) }
+
+func toAttachment(a machine.Attachment) attachment { return attachment{mount(a.Mount), a.Pending} }
+
+func toVolume(v machine.Volume) volume {
+	return volume{
+		ID: v.ID, Name: v.Name, SizeBytes: v.SizeBytes, UsedBytes: v.UsedBytes, VMOnly: v.VMOnly, ClonedFrom: v.ClonedFrom, Created: v.Created,
+		Users: convert(v.Users, func(u machine.VolumeUser) volumeUser { return volumeUser{u.Machine, toAttachment(u.Attachment)} }),
+	}
+}
+
+func (a *api) createVolume(w http.ResponseWriter, r request) error {
+	var body struct {
+		Name      string `json:"name"`
+		SizeBytes int64  `json:"size_bytes"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	v, err := a.Machines.CreateVolume(r.Context(), machine.Ref{Org: r.principal.Org, Name: body.Name}, body.SizeBytes)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusCreated, toVolume(v))
+	return nil
+}
+
+func (a *api) listVolumes(w http.ResponseWriter, r request) error {
+	volumes, err := a.Machines.Volumes(r.Context(), r.principal.Org)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, struct {
+		Volumes []volume `json:"volumes"`
+	}{convert(volumes, toVolume)})
+	return nil
+}
+
+func (a *api) getVolume(w http.ResponseWriter, r request) error {
+	v, err := a.Machines.Volume(r.Context(), r.volumeRef())
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, toVolume(v))
+	return nil
+}
+
+func (a *api) deleteVolume(w http.ResponseWriter, r request) error {
+	if err := a.Machines.DeleteVolume(r.Context(), r.volumeRef()); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (a *api) attachVolume(w http.ResponseWriter, r request) error {
+	var body struct {
+		Path     string `json:"path"`
+		ReadOnly bool   `json:"read_only"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	return a.answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
+		return a.Machines.AttachVolume(ctx, ref, machine.Mount{Volume: r.PathValue("volume"), Path: body.Path, ReadOnly: body.ReadOnly})
+	})(w, r)
+}
+
+func (a *api) detachVolume(w http.ResponseWriter, r request) error {
+	return a.answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
+		return a.Machines.DetachVolume(ctx, ref, r.PathValue("volume"))
+	})(w, r)
+}

@@ -1,0 +1,119 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/store"
+)
+
+// forkedVolumes are the volumes of a fork's source.
+type forkedVolumes struct {
+	source *machine
+	list   attachments
+	// captured names, by its id, the disk that holds each writable one as it was at
+	// the fork's instant. No record does.
+	captured map[string]string
+}
+
+func (m *machine) volumesToFork() *forkedVolumes {
+	return &forkedVolumes{source: m, list: parseAttachments(m.row.Volumes), captured: map[string]string{}}
+}
+
+// capture is the machine's own, with the writable volumes at the same instant.
+func (f *forkedVolumes) capture(ctx context.Context, withMemory bool) (capture, error) {
+	m := f.source
+	if len(f.list) == 0 {
+		return m.capture(ctx, newID(), withMemory)
+	}
+	// Most of the writing back happens here, while the guest still runs.
+	if err := m.run.syncMountedVolumes(); err != nil {
+		return capture{}, err
+	}
+	return m.captureWith(ctx, newID(), withMemory, func() error {
+		if err := m.run.syncMountedVolumes(); err != nil {
+			return err
+		}
+		for _, a := range f.list.writable() {
+			f.captured[a.ID] = newID()
+			if err := m.mg.cfg.Pool.CloneDisk(a.ID, f.captured[a.ID]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (f *forkedVolumes) remove() (err error) {
+	for _, id := range f.captured {
+		err = errors.Join(err, f.source.mg.cfg.Pool.Remove(disk.Disks, id))
+	}
+	return err
+}
+
+// giveTo gives a copy that is being born the read-only volumes, and clones of the
+// others. If the copy is not born, erase deletes the clones.
+func (f *forkedVolumes) giveTo(ctx context.Context, child *machine) (err error) {
+	if len(f.list) == 0 {
+		return nil
+	}
+	mg, pool := child.mg, child.mg.cfg.Pool
+	unrecorded := map[string]string{}
+	defer func() {
+		for _, id := range unrecorded {
+			err = errors.Join(err, pool.Remove(disk.Disks, id))
+		}
+	}()
+	for source, captured := range f.captured {
+		id := newID()
+		unrecorded[source] = id
+		if err := errors.Join(pool.CloneDisk(captured, id), pool.Sync(disk.Disks, id)); err != nil {
+			return err
+		}
+	}
+
+	mg.volumes.mu.Lock()
+	defer mg.volumes.mu.Unlock()
+	mounts := make([]Mount, len(f.list))
+	for i, a := range f.list {
+		if mounts[i] = a.Mount; !a.ReadOnly {
+			if mounts[i].Volume, err = child.recordCloneLocked(ctx, a.Volume, unrecorded[a.ID]); err != nil {
+				return err
+			}
+			delete(unrecorded, a.ID)
+		}
+	}
+	return child.takeVolumesLocked(ctx, mounts)
+}
+
+// recordCloneLocked makes a volume of the disk id, and returns the name that it found
+// for it. It needs the volumes' mu.
+func (m *machine) recordCloneLocked(ctx context.Context, source, id string) (string, error) {
+	row, err := m.mg.findVolume(ctx, Ref{Org: m.ref.Org, Name: source})
+	if err != nil {
+		return "", err
+	}
+	row.ID, row.ClonedFrom, row.ClonedFor, row.CreatedAt = id, source, m.row.ID, time.Now().UnixMilli()
+	for attempt := 1; err == nil; attempt++ {
+		row.Name = cloneName(source, m.ref.Name, attempt)
+		_, err = m.mg.findVolume(ctx, Ref{Org: row.Org, Name: row.Name})
+	}
+	if fault.KindOf(err) != fault.NotFound {
+		return "", err
+	}
+	return row.Name, m.mg.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.InsertVolume(ctx, store.InsertVolumeParams(row)) })
+}
+
+// cloneName is VOLUME-COPY, with a number from the second attempt on. It shortens
+// the volume's part to fit.
+func cloneName(volume, copyName string, attempt int) string {
+	suffix := "-" + copyName
+	if attempt > 1 {
+		suffix += fmt.Sprint("-", attempt)
+	}
+	return volume[:min(len(volume), maxVolumeNameBytes-len(suffix))] + suffix
+}
