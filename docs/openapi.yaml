@@ -1377,6 +1377,55 @@ paths:
         "200": {$ref: "#/components/responses/ImageProgress"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/images/pull:
+    post:
+      operationId: pullImage
+      x-roost: true
+      tags: [images]
+      summary: Make an image from one in a container registry
+      description: A registry that refuses the credentials gives 403, and one that cannot be reached 503.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [reference]
+              properties:
+                reference: {type: string, description: "[REGISTRY/]REPOSITORY[:TAG][@sha256:DIGEST]"}
+                name: {type: string, description: The default is the reference. An image of that name is replaced.}
+                plain_http: {type: boolean, default: false, description: Allow a registry that is not on loopback to do without TLS.}
+                credentials:
+                  type: object
+                  description: Used for this request, and not kept. Without them the pull is anonymous.
+                  properties:
+                    username: {type: string}
+                    password: {type: string}
+                    identity_token: {type: string, description: An OAuth refresh token.}
+                    registry_token: {type: string, description: A bearer token for the registry itself.}
+      responses:
+        "200": {$ref: "#/components/responses/ImageProgress"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/images/import:
+    post:
+      operationId: importImage
+      x-roost: true
+      tags: [images]
+      summary: Make an image from an OCI or Docker archive
+      parameters:
+        - {name: name, in: query, description: The default is its name in the archive. An image of that name is replaced., schema: {type: string}}
+        - {name: select, in: query, description: The name or id of one image in an archive of several., schema: {type: string}}
+      requestBody:
+        required: true
+        description: A tar, which may be compressed with gzip, zstd, xz or bzip2.
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200": {$ref: "#/components/responses/ImageProgress"}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/images/{name}:
     parameters:
       - $ref: "#/components/parameters/image"

@@ -23,6 +23,7 @@ func imageCommand() *cobra.Command {
   roost create web --image dev`,
 	}
 	asGroup(cmd)
+	cmd.AddCommand(imagePullCommand(), imageImportCommand())
 	cmd.AddCommand(imageListCommand(), imageInfoCommand())
 	cmd.AddCommand(imageSaveCommand(), imageDeleteCommand())
 	return cmd

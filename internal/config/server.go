@@ -30,6 +30,7 @@ type Settings struct {
 	Idle, HibernateAfter time.Duration
 	AllowPrivate         []netip.Prefix
 	Domain               Domain
+	MaxImageBytes        int64
 
 	// Flags gives another process these settings, whatever its environment.
 	Flags []string
@@ -44,6 +45,7 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	flags.Var(newValue("duration", "30s", parseDuration), "idle", "idle time before a machine pauses; 0 for never")
 	flags.Var(newValue("duration", "10m", parseDuration), "hibernate-after", "paused time before a machine hibernates; 0 for never")
 	flags.Var(newValue("ranges", "", parsePrefixes), "allow-private", "private addresses and ranges that machines may reach, with commas between")
+	flags.Var(newValue("size", "20G", parseSize), "max-image-size", "largest image that may be pulled, imported or built, uncompressed")
 	addDomainFlags(flags)
 }
 
@@ -74,6 +76,7 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 		Idle:           parsed[time.Duration](all, "idle"),
 		HibernateAfter: parsed[time.Duration](all, "hibernate-after"),
 		AllowPrivate:   parsed[[]netip.Prefix](all, "allow-private"),
+		MaxImageBytes:  parsed[int64](all, "max-image-size"),
 	}
 	if s.Domain, err = domainOf(all); err != nil {
 		return Settings{}, err

@@ -14,6 +14,8 @@ const oneImage = "/v1/images/{name}"
 func (a *api) imageRoutes() []route {
 	return []route{
 		{http.MethodGet, "/v1/images", a.listImages},
+		{http.MethodPost, "/v1/images/pull", a.pullImage},
+		{http.MethodPost, "/v1/images/import", a.importImage},
 		{http.MethodGet, oneImage, a.getImage},
 		{http.MethodPost, oneImage + "/build", a.buildBuiltIn},
 		{http.MethodDelete, oneImage, a.deleteImage},
