@@ -68,12 +68,8 @@ func newRoot(options Options) *cobra.Command {
 	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand())
-<<<<<<< Updated upstream
-	addGroup(root, "Images and storage", imageCommand(), dfCommand())
+	addGroup(root, "Images and storage", imageCommand(), volumeCommand(), dfCommand())
 	root.AddCommand(versionCommand())
-=======
-	addGroup(root, "Images and storage", imageCommand(), volumeCommand())
->>>>>>> Stashed changes
 	followOperands(root)
 	addGroup(root, "This host", options.Host...)
 	return root

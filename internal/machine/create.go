@@ -37,13 +37,11 @@ func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, err
 	}
 	row.Org = ref.Org
 	infos, err := mg.bear(context.WithoutCancel(ctx), row, []string{ref.Name}, func(ctx context.Context, born []*machine) error {
-<<<<<<< Updated upstream
-		if isTemplate(from) {
-			return born[0].launchTemplate(ctx, from)
-=======
 		if err := born[0].takeVolumes(ctx, opts.Volumes); err != nil {
 			return err
->>>>>>> Stashed changes
+		}
+		if isTemplate(from) {
+			return born[0].launchTemplate(ctx, from)
 		}
 		return born[0].firstBoot(ctx)
 	})
