@@ -2,6 +2,7 @@ package oci
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -29,6 +31,8 @@ type link struct {
 	*http.Transport
 	plainAnywhere, plainOnLoopback bool
 	stall                          time.Duration
+	// untrusted is a certificate's flaw, which a second try in plain HTTP would hide.
+	untrusted atomic.Pointer[tls.CertificateVerificationError]
 }
 
 func newLink(registry string, plainHTTP bool) *link {
@@ -81,6 +85,9 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := l.Transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		cancel(nil)
+		if flaw, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+			l.untrusted.Store(flaw)
+		}
 		return nil, err
 	}
 	watch := time.AfterFunc(l.stall, func() { cancel(errStalled) })

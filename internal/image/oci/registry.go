@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"strings"
 	"time"
@@ -73,7 +74,7 @@ func NewRegistry(remote Remote) (*Registry, error) {
 		return nil, fault.New(fault.Invalid, "a reference is not a URL; leave out %.20q", scheme+"://")
 	}
 	ref, err := name.ParseReference(remote.Reference)
-	if err != nil || len(remote.Reference) > maxReference {
+	if err != nil || len(remote.Reference) > maxReference || !fs.ValidPath(ref.Context().RepositoryStr()) {
 		// The text is not repeated, since it may hold a password.
 		return nil, fault.New(fault.Invalid, "that is not an image's reference; write [REGISTRY/]REPOSITORY[:TAG][@sha256:DIGEST], with the repository in lower case")
 	}
@@ -127,6 +128,9 @@ func (r *Registry) signIn(ctx context.Context) error {
 	signed, err := transport.NewWithContext(bounded, repository.Registry, r.remote.Credentials.authenticator(),
 		transport.NewUserAgent(r.link, "roost"), []string{repository.Scope(transport.PullScope)})
 	if err != nil {
+		if untrusted := r.link.untrusted.Load(); untrusted != nil {
+			err = untrusted
+		}
 		if e, ok := errors.AsType[*transport.Error](err); ok && e.StatusCode == http.StatusNotFound {
 			return fault.New(fault.Invalid, "%s is not a container registry", repository.RegistryStr())
 		}
