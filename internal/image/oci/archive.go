@@ -58,7 +58,7 @@ func ReadArchive(ctx context.Context, r io.Reader, dir string, limits rootfs.Lim
 		return nil, err
 	}
 	// Compressed data can go on for ever and yield nothing.
-	plain, err := decompress(&spool{ctx: ctx, r: r, w: io.Discard, limits: limits})
+	plain, err := Decompress(&spool{ctx: ctx, r: r, w: io.Discard, limits: limits})
 	if err != nil {
 		return nil, within("the archive", err)
 	}

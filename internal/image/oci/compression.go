@@ -18,8 +18,9 @@ import (
 // for "zstd --long" and "xz -9".
 const maxWindow = 128 << 20
 
-// decompress goes by the data, since media types and file names are often wrong.
-func decompress(r io.Reader) (io.ReadCloser, error) {
+// Decompress reads gzip, zstd, xz, bzip2 or plain data. It goes by the data, since
+// media types and file names are often wrong.
+func Decompress(r io.Reader) (io.ReadCloser, error) {
 	d := &decoder{source: source{r: r}, close: func() {}}
 	buffered := bufio.NewReaderSize(&d.source, 128<<10)
 	head, _ := buffered.Peek(10) // a failure comes again

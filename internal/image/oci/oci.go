@@ -58,7 +58,7 @@ func (l layer) unpack(ctx context.Context, tree *rootfs.Tree, progress io.Writer
 }
 
 func (l layer) apply(ctx context.Context, tree *rootfs.Tree, stored io.Reader) error {
-	plain, err := decompress(stored)
+	plain, err := Decompress(stored)
 	if err != nil {
 		return err
 	}
