@@ -23,7 +23,7 @@ func imageCommand() *cobra.Command {
   roost create web --image dev`,
 	}
 	asGroup(cmd)
-	cmd.AddCommand(imagePullCommand(), imageImportCommand())
+	cmd.AddCommand(imagePullCommand(), imageImportCommand(), imageBuildCommand())
 	cmd.AddCommand(imageListCommand(), imageInfoCommand())
 	cmd.AddCommand(imageSaveCommand(), imageDeleteCommand())
 	return cmd

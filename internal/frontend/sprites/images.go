@@ -18,6 +18,7 @@ func (a *api) imageRoutes() []route {
 		{http.MethodPost, "/v1/images/import", a.importImage},
 		{http.MethodGet, oneImage, a.getImage},
 		{http.MethodPost, oneImage + "/build", a.buildBuiltIn},
+		{http.MethodPost, oneImage + "/dockerfile", a.buildDockerfile},
 		{http.MethodDelete, oneImage, a.deleteImage},
 		{http.MethodPost, one + "/image", a.saveImage},
 		{http.MethodGet, "/v1/usage", a.getUsage},
