@@ -1426,6 +1426,35 @@ paths:
         "200": {$ref: "#/components/responses/ImageProgress"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/images/{name}/dockerfile:
+    parameters:
+      - $ref: "#/components/parameters/image"
+    post:
+      operationId: buildImage
+      x-roost: true
+      tags: [images]
+      summary: Make an image from a Dockerfile
+      description: The steps run in a machine. An image of that name is replaced, and a client that leaves cancels the build.
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              required: [dockerfile]
+              properties:
+                dockerfile: {type: string}
+                options:
+                  type: object
+                  properties:
+                    args: {type: object, additionalProperties: {type: string}, description: Values for ARG.}
+                    target: {type: string, description: The stage to build. The default is the last.}
+                    credentials: {type: object, additionalProperties: {type: object}, description: "Those of a pull, by the reference that the Dockerfile has."}
+                context: {type: string, format: binary, description: "A tar of the files to copy, which may be compressed. It is the last part."}
+      responses:
+        "200": {$ref: "#/components/responses/ImageProgress"}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/images/{name}:
     parameters:
       - $ref: "#/components/parameters/image"
