@@ -25,8 +25,8 @@ const (
 	diskPatience = 5 * time.Second
 )
 
-// Become takes the identity in p, and returns the environment that makes
-// programs trust its authorities. A full or broken disk does not fail it.
+// Become takes the identity in p, and returns the environment that suits the image
+// and makes programs trust its authorities. A full or broken disk does not fail it.
 func (s *System) Become(p wire.Prepare) (env []string, err error) {
 	// gVisor has no generator of its own: it reads the host's.
 	if s.boundary == VM {
@@ -51,14 +51,14 @@ func (s *System) Become(p wire.Prepare) (env []string, err error) {
 	first := !s.trusted
 	newTrust := first || !bytes.Equal(p.Authorities, s.authorities)
 	if newTrust {
-		s.trusted, s.authorities, s.trustEnv = true, p.Authorities, trustEnv("/", p.Authorities)
+		s.trusted, s.authorities, s.trustEnv = true, p.Authorities, append(localeEnv("/"), trustEnv("/", p.Authorities)...)
 	}
 	writes := []func() error{func() error { return writeIdentity("/", p) }}
 	if newTrust {
 		writes = append(writes, func() error { return trust("/", p.Authorities) })
 	}
 	if first {
-		writes = append(writes, func() error { return furnish("/") })
+		writes = append(writes, func() error { return furnish("/") }, func() error { return makeWorkDir(p.Image) })
 	}
 	if first && s.boundary == VM {
 		writes = append(writes, showOwnProgram)

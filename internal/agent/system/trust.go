@@ -21,6 +21,30 @@ const (
 	sudoRules   = "etc/sudoers.d/roost-environment"
 )
 
+// otherBundles are those of Alpine, Fedora and SUSE. Some are links to others.
+var otherBundles = []string{"etc/ssl/cert.pem", "etc/pki/tls/certs/ca-bundle.crt", "etc/ssl/ca-bundle.pem"}
+
+// anchorFiles take the place of localAuthorities where the key exists. Alpine's
+// update-ca-certificates looks into no subdirectory.
+var anchorFiles = map[string]string{
+	"etc/apk":          "usr/local/share/ca-certificates/roost.crt",
+	"etc/pki/ca-trust": "etc/pki/ca-trust/source/anchors/roost.crt",
+	"etc/pki/trust":    "etc/pki/trust/anchors/roost.crt",
+}
+
+// bundles returns the system's bundles, or where one is to be made.
+func bundles(root string) (paths []string) {
+	for _, name := range append([]string{systemBundle}, otherBundles...) {
+		if path := filepath.Join(root, name); exists(path) {
+			paths = append(paths, path)
+		}
+	}
+	if paths == nil {
+		return []string{filepath.Join(root, systemBundle)}
+	}
+	return paths
+}
+
 // bundleVariables point at the system's bundle the programs that bring their own.
 var bundleVariables = []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"}
 
@@ -32,8 +56,9 @@ func trustEnv(root string, authorities []byte) []string {
 		return nil
 	}
 	env := []string{nodeVariable + "=" + filepath.Join(root, extraBundle)}
+	bundle := bundles(root)[0]
 	for _, name := range bundleVariables {
-		env = append(env, name+"="+filepath.Join(root, systemBundle))
+		env = append(env, name+"="+bundle)
 	}
 	return env
 }
@@ -46,10 +71,20 @@ func trust(root string, authorities []byte) error {
 	if len(before) == 0 && len(now) == 0 {
 		return nil
 	}
-	err := edit(filepath.Join(root, systemBundle), 0o644, func(bundle string) string {
-		noteNative(root, bundle, before, now)
-		return rebundle(bundle, before, now)
-	})
+	var err error
+	edited := map[string]bool{}
+	for _, path := range bundles(root) {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			path = target
+		}
+		if !edited[path] {
+			edited[path] = true
+			err = errors.Join(err, edit(path, 0o644, func(bundle string) string {
+				noteNative(root, bundle, before, now)
+				return rebundle(bundle, before, now)
+			}))
+		}
+	}
 	if err != nil || slices.Equal(before, now) {
 		return err
 	}
@@ -93,6 +128,11 @@ func writeLocal(root string, certs []string) error {
 	errs := []error{os.RemoveAll(dir)}
 	for i, cert := range certs {
 		errs = append(errs, put(filepath.Join(dir, fmt.Sprintf("roost-%d.crt", i+1)), cert, 0o644))
+	}
+	for sign, file := range anchorFiles {
+		if exists(filepath.Join(root, sign)) {
+			errs = append(errs, put(filepath.Join(root, file), strings.Join(certs, ""), 0o644))
+		}
 	}
 	return errors.Join(errs...)
 }
