@@ -39,6 +39,7 @@ var measures = []struct {
 }{
 	{"memory", (*bench).memory, false},
 	{"create", (*bench).create, true},
+	{"dev", (*bench).dev, false},
 	{"exec", (*bench).execAndResume, true},
 	{"fork", (*bench).fork, true},
 	{"urls", (*bench).urls, false},
@@ -48,7 +49,7 @@ var measures = []struct {
 
 func main() {
 	runs := flag.Int("runs", 20, "runs of each quick measure; the long ones get a third as many")
-	only := flag.String("only", "", "a pattern of measures: memory, create, exec, fork, urls, vm, astro")
+	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, fork, urls, vm, astro")
 	flag.Parse()
 	log.SetFlags(0)
 	pattern, err := regexp.Compile(*only)
@@ -66,7 +67,7 @@ func main() {
 func (b *bench) run(pattern *regexp.Regexp) (err error) {
 	defer func() { err = errors.Join(err, b.cleanUp.Run()) }()
 	log.Print("Setting up the server...")
-	if err := b.setUp(); err != nil {
+	if err := b.setUp(pattern.MatchString("dev")); err != nil {
 		return err
 	}
 	var rows []row
@@ -89,11 +90,15 @@ func (b *bench) run(pattern *regexp.Regexp) (err error) {
 	return printTable(os.Stdout, rows)
 }
 
-func (b *bench) setUp() (err error) {
+func (b *bench) setUp(withDev bool) (err error) {
 	if b.parts, err = devserver.Prepare(); err != nil {
 		return err
 	}
-	if b.server, err = devserver.Start(devserver.Options{Isolation: "gvisor"}); err != nil {
+	options := devserver.Options{Isolation: "gvisor"}
+	if withDev {
+		options.Dev = devserver.DevBuilt
+	}
+	if b.server, err = devserver.Start(options); err != nil {
 		return err
 	}
 	b.cleanUp.Push(b.server.Close)
