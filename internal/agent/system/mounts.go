@@ -72,11 +72,14 @@ func (s *System) setUpSandbox() error {
 // contents, so together they get well under all of it.
 func mountScratch(boundary Boundary) error {
 	total := totalMemory()
-	err := errors.Join(
-		mount("tmpfs", "/run", fmt.Sprintf("mode=755,size=%d", total/8)),
-		os.Mkdir("/run/lock", 0o755),
-		unix.Chmod("/run/lock", 0o1777),
-	)
+	err := keepingDirs("/run", func() error {
+		return errors.Join(
+			mount("tmpfs", "/run", fmt.Sprintf("mode=755,size=%d", total/8)),
+			os.Mkdir("/run/lock", 0o755),
+			unix.Chmod("/run/lock", 0o1777),
+			os.Mkdir("/run/roost", 0o755),
+		)
+	})
 	if boundary == VM {
 		return err // the kernel gives /dev/shm half
 	}

@@ -35,6 +35,9 @@ func OwnFiles(root rootfs.Root) rootfs.Own {
 	} {
 		o.Added[o.locate(name)] = true
 	}
+	for _, name := range anchorFiles {
+		o.Added[o.locate(name)] = true
+	}
 	for name, target := range spriteLinks {
 		if e, err := root.Stat(o.locate(name)); err == nil && e.Linkname == target {
 			o.Added[o.locate(name)] = true
@@ -98,14 +101,16 @@ func (o ownFiles) authorities() {
 	_, recorded := o.read(extraBundle)
 	_, native := o.read(nativeBundle)
 	kept := slices.Concat(certificates(native), o.installed(o.locate(path.Dir(localAuthorities))))
-	name, old := o.read(systemBundle)
-	text := old
-	for _, cert := range certificates(recorded) {
-		if !slices.Contains(kept, cert) {
-			text = strings.ReplaceAll(text, cert, "")
+	for _, bundle := range append([]string{systemBundle}, otherBundles...) {
+		name, old := o.read(bundle)
+		text := old
+		for _, cert := range certificates(recorded) {
+			if !slices.Contains(kept, cert) {
+				text = strings.ReplaceAll(text, cert, "")
+			}
 		}
+		o.change(name, old, text)
 	}
-	o.change(name, old, text)
 
 	// update-ca-certificates links to each file, and to each such link by its hash.
 	dir := o.locate(path.Dir(systemBundle))
