@@ -6,10 +6,11 @@ export CGO_ENABLED := 0
 RUNSC := $(shell sed -n 's/^const Package = "\(.*\)"/\1/p' internal/driver/gvisor/gvisor.go)
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 SQLC := github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
+NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs test test-slow soak lint generate demo bench parts clean
+.PHONY: up down build programs package clients test test-slow soak lint generate demo bench parts clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -33,7 +34,15 @@ $(call tool,$1):
 	@scripts/need-go.sh
 	@GOBIN="$$(abspath $$(@D))" scripts/step.sh "Building $$(@F) (once; it takes minutes)" go install -ldflags=-s $1
 endef
-$(foreach package,$(RUNSC) $(LINT) $(SQLC),$(eval $(call install,$(package))))
+$(foreach package,$(RUNSC) $(LINT) $(SQLC) $(NFPM),$(eval $(call install,$(package))))
+
+# ARCH=arm64 cross-builds, VERSION=v1.2.3 overrides git's, and DIST is where the files go.
+package: $(call tool,$(NFPM)) $(if $(ARCH),,$(call tool,$(RUNSC)))
+	@NFPM=$< RUNSC=$(if $(ARCH),$(RUNSC),$(call tool,$(RUNSC))) scripts/package.sh server linux/$(or $(ARCH),$(shell go env GOHOSTARCH))
+
+clients:
+	@scripts/need-packages.sh zip
+	@scripts/package.sh client darwin/arm64 darwin/amd64 windows/amd64
 
 # Host packages, the base image and the guest kernel, kept for tests, demo and bench.
 parts: build
@@ -51,7 +60,7 @@ test: parts $(SDK)
 	$(SUDO) go test -parallel 3 -timeout 20m ./test/... ./...
 
 test-slow: parts $(SDK)
-	@scripts/need-packages.sh chromium
+	@scripts/need-packages.sh chromium systemd-analyze=systemd ip=iproute2 git
 	$(SUDO) go test -parallel 3 -timeout 50m -tags slow -run '^TestSlow' ./test/... ./...
 	scripts/fuzz.sh
 
@@ -64,7 +73,7 @@ lint: $(call tool,$(LINT)) $(SDK)
 	$< run
 	go mod tidy -diff
 	npm run --prefix test/sdk --silent lint
-	shellcheck .ci/run scripts/*.sh internal/image/base.sh
+	shellcheck .ci/run scripts/*.sh packaging/deb/* test/install/testdata/*.sh internal/image/base.sh
 
 generate: $(call tool,$(SQLC))
 	$< generate --file internal/store/sqlc.yaml
@@ -77,4 +86,4 @@ bench: parts
 	@$(SUDO) go run ./tools/bench $(ARGS)
 
 clean:
-	rm -rf bin .tools $(SDK)
+	rm -rf bin dist .tools $(SDK)

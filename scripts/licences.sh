@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Usage: licences.sh PROGRAM...
+# Prints the licences and notices of Go and of every module that the programs contain.
+set -euo pipefail
+
+show() {
+  local files
+  mapfile -t files < <(find "$2" -maxdepth 1 -type f -iregex '.*/\(.*licen[cs]e\|copying\|notice\|patents\)[^/]*' ! -name '*.go' | sort)
+  if ((${#files[@]} == 0)); then
+    echo "$1 has no licence file in $2" >&2
+    exit 1
+  fi
+  for file in "${files[@]}"; do
+    printf '==> %s: %s <==\n\n' "$1" "${file##*/}"
+    cat "$file"
+    echo
+  done
+}
+
+# Debian's Go has no licence in its root. Go's own modules carry the same one.
+show "$(go env GOVERSION)" "$(go list -m -f '{{.Dir}}' golang.org/x/sys)"
+mapfile -t modules < <(go version -m "$@" | awk '($1 == "dep" || $1 == "mod") && $4 != "" { print $2 "@" $3 }' | sort -u)
+cd / # away from go.mod, since runsc has other versions
+go mod download "${modules[@]}"
+go list -m -f '{{.Path}}@{{.Version}} {{.Dir}}' "${modules[@]}" | while read -r module dir; do
+  show "$module" "$dir"
+done
