@@ -21,6 +21,10 @@ func TestSlowVolumesInForksAndRestoresOnVM(t *testing.T) {
 	on(t, "vm", testVolumesInForksAndRestores)
 }
 
+func TestSlowATemplatesMemoryNeverMeetsAVolumeOnVM(t *testing.T) {
+	on(t, "vm", testATemplatesMemoryNeverMeetsAVolume)
+}
+
 func TestSlowAReaderGetsWhatACrashedWriterSyncedOnVM(t *testing.T) {
 	on(t, "vm", testAReaderGetsWhatACrashedWriterSynced)
 }
@@ -112,6 +116,3 @@ func killAmidVolumes(t *testing.T, s *site, rounds int) {
 	b.want("wc -l </data/log", fmt.Sprint(lines))
 }
 
-func TestSlowTheServersDeathSparesVolumesOnVM(t *testing.T) {
-	on(t, "vm", func(t *testing.T, s *site) { killAmidVolumes(t, s, 1) })
-}

@@ -221,6 +221,25 @@ func testVolumesInForksAndRestores(t *testing.T, s *site) {
 	s.wantNoLeaks()
 }
 
+func TestATemplatesMemoryNeverMeetsAVolume(t *testing.T) {
+	on(t, "gvisor", testATemplatesMemoryNeverMeetsAVolume)
+}
+
+func testATemplatesMemoryNeverMeetsAVolume(t *testing.T, s *site) {
+	s.newVolumes("data")
+	source := s.create("source")
+	source.startWitness("alive")
+	_, err := source.SaveImage(s.ctx(), "warm", client.SaveOptions{Memory: true})
+	must(t, errors.Join(err, source.Destroy(s.ctx())))
+	b := s.createWith("m", client.MachineOptions{Image: "warm", Volumes: []client.Mount{writes("data", "/data")}})
+	b.want("touch /data/note; "+askWitness, "gone")
+	if !b.hasEvent("memory_left_out") {
+		t.Error("no event tells why the processes are gone")
+	}
+	_, err = b.SaveImage(s.ctx(), "warm", client.SaveOptions{Memory: true})
+	wantVolumeError(t, err, client.ErrConflict, "volumes mounted")
+}
+
 func TestAReaderGetsWhatACrashedWriterSynced(t *testing.T) {
 	on(t, "gvisor", testAReaderGetsWhatACrashedWriterSynced)
 }
@@ -260,9 +279,9 @@ func testAReaderGetsWhatACrashedWriterSynced(t *testing.T, s *site) {
 func TestVolumesRefuseBadInput(t *testing.T) {
 	on(t, "gvisor", func(t *testing.T, s *site) {
 		s.newVolumes("a", "B_-9")
-		for name, words := range map[string]string{"": "valid name", "a/b": "valid name", "..": "valid name", "é": "valid name", strings.Repeat("x", 129): "valid name"} {
+		for _, name := range []string{"", "a/b", "..", "é", strings.Repeat("x", 129)} {
 			_, err := s.Client.CreateVolume(s.ctx(), name, client.VolumeOptions{})
-			wantVolumeError(t, err, client.ErrInvalid, words)
+			wantVolumeError(t, err, client.ErrInvalid, "valid name")
 		}
 		for _, size := range []int64{-1, 1 << 20, 1 << 50} {
 			_, err := s.Client.CreateVolume(s.ctx(), "sized", client.VolumeOptions{SizeBytes: size})
