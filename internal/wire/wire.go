@@ -90,6 +90,9 @@ type Prepare struct {
 	Hostname  string `json:"hostname,omitzero"`
 	MachineID string `json:"machine_id,omitzero"`
 	BootID    string `json:"boot_id,omitzero"`
+	// Loaded says that the runtime was started from a snapshot. A server that has
+	// adopted it does not know.
+	Loaded bool `json:"loaded,omitzero"`
 	// Env holds KEY=VALUE pairs for every command.
 	Env []string `json:"env,omitzero"`
 	// Authorities is the PEM of extra certificate authorities to trust.
