@@ -1725,7 +1725,7 @@ components:
         source: {type: string}
         built_in: {type: boolean}
         default: {type: boolean, description: Whether a new machine gets it without asking.}
-        bytes: {type: integer, format: int64, description: The size of the base.}
+        bytes: {type: integer, format: int64, description: The size of the base with a template's disk and memory.}
         created_at: {type: string, format: date-time}
         config:
           type: object

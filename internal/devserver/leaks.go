@@ -41,7 +41,7 @@ func belongs(run, id string) bool {
 }
 
 // PoolFiles lists the paths in an area of the pool, such as "snapshots", less
-// the templates' files.
+// the boot cache's files.
 func (s *Server) PoolFiles(area string) []string {
 	paths, _ := filepath.Glob(filepath.Join(s.Data.Pool(), area, "*")) // the pattern is well formed
 	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasPrefix(filepath.Base(path), "template-") })

@@ -132,7 +132,7 @@ func (p *Pool) Replay(ctx context.Context, id string, replay func(clone string) 
 // Allocated is the space that a disk takes, with the blocks that it shares. It is 0
 // for a disk that is gone.
 func (p *Pool) Allocated(id string) int64 {
-	var st unix.Stat_t
-	_ = unix.Stat(p.Path(Disks, id), &st)
-	return st.Blocks * 512
+	// Its size in blocks would count what XFS has set aside for writes yet to come.
+	blocks, _ := p.Blocks(Disks, id) // a failure leaves what was found
+	return blocks.Bytes()
 }

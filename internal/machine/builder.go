@@ -38,7 +38,7 @@ type Builder struct {
 func (mg *Manager) StartBuilder(ctx context.Context, img Ref) (*Builder, error) {
 	use, boot := mg.useImage, (*machine).firstBoot
 	if img.Name == "" {
-		use, boot = mg.useEmptyImage, (*machine).launchBlank // no other machine could use its template
+		use, boot = mg.useEmptyImage, (*machine).launchBlank // no other machine could use its cached boot
 	}
 	from, release, err := use(ctx, img)
 	if err != nil {
