@@ -22,7 +22,7 @@ type Image struct {
 	BuiltIn bool   `json:"built_in"`
 	// Default marks the image of a new machine that asks for none.
 	Default bool `json:"default"`
-	// Bytes is the size of the base.
+	// Bytes is the size of the base, and of a template's disk and memory.
 	Bytes   int64       `json:"bytes"`
 	Created time.Time   `json:"created_at,omitzero"`
 	Config  ImageConfig `json:"config"`

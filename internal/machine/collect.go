@@ -56,7 +56,7 @@ func (mg *Manager) collectLocked(ctx context.Context) error {
 	}
 	return errors.Join(
 		mg.removeRetiredLocked(images),
-		mg.templates.sweep(mg.cfg.Pool, named, beingUsed),
+		mg.boots.sweep(mg.cfg.Pool, named, beingUsed),
 		mg.bases.Sweep(running),
 		mg.collectBlobsLocked(ctx, images, machines),
 	)

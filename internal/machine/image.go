@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/blob"
+	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/parts"
@@ -36,7 +37,7 @@ type Image struct {
 	Source  string
 	Config  image.Config
 	BuiltIn bool
-	// Bytes is the size of the base.
+	// Bytes is the size of the base, and of a template's disk and memory.
 	Bytes   int64
 	Created time.Time
 	// Machines were made from an image of this name, and keep it from being deleted.
@@ -127,6 +128,8 @@ func (mg *Manager) imageOf(row store.Image) Image {
 		}
 	}
 	if isTemplate(row) {
+		memory, _ := mg.cfg.Pool.Blocks(disk.Snapshots, row.Snapshot) // a failure leaves what was found
+		img.Bytes += mg.cfg.Pool.Allocated(row.Disk) + memory.Bytes()
 		img.Template = &Template{
 			Base: row.Base, Isolation: row.Isolation, Memory: row.Snapshot != "",
 			Size: sizeOfImage(row), Processes: int(row.Processes),

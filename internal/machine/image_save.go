@@ -11,8 +11,6 @@ import (
 	"github.com/roostvm/roost/internal/store"
 )
 
-const eventTemplateResized = "memory_left_out"
-
 // SaveOptions describes a new template.
 type SaveOptions struct {
 	// Image is its name, in the machine's organization.
@@ -126,7 +124,7 @@ func (m *machine) launchTemplate(ctx context.Context, from store.Image) error {
 	switch boundary := m.mg.cfg.Boundaries[from.Isolation]; {
 	case c.memory.snapshot == "":
 	case boundary.around(saved, want, saved.MemoryBytes) != want || m.row.Processes < from.Processes:
-		m.event(ctx, eventTemplateResized, nil, "the template's memory was saved at another size, so the machine boots from the template's disk, without its processes")
+		m.event(ctx, eventMemoryLeftOut, nil, "the template's memory was saved at another size, so the machine boots from the template's disk, without its processes")
 	default:
 		err := m.launchCopy(ctx, c)
 		if !errors.Is(err, errGuest) {

@@ -79,13 +79,13 @@ type Config struct {
 
 // Manager owns the machines of one node.
 type Manager struct {
-	cfg       Config
-	bases     *disk.Bases
-	templates templates
-	images    images
-	watchers  watchers
-	volumes   volumeGuard
-	callers   chan *Caller
+	cfg      Config
+	bases    *disk.Bases
+	boots    bootCache
+	images   images
+	watchers watchers
+	volumes  volumeGuard
+	callers  chan *Caller
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64
 	// shedding is set while checkpoints are deleted to make room.
@@ -142,7 +142,7 @@ func (mg *Manager) Close() error {
 			err = errors.Join(err, m.run.letGo())
 		}
 	}
-	return errors.Join(err, mg.templates.clear(mg.cfg.Pool))
+	return errors.Join(err, mg.boots.clear(mg.cfg.Pool))
 }
 
 // ReleaseHost removes the mounts, cgroup and directories that the machines

@@ -24,7 +24,7 @@ type Usage struct {
 	DataBytes int64
 	// CacheBytes is the VMs that are kept booted, for creates.
 	CacheBytes int64
-	// ProgramBytes is the agents, runtimes and kernels, and the bases of other organizations.
+	// ProgramBytes is the agents, runtimes and kernels, and the bases that Images lacks.
 	ProgramBytes int64
 }
 
@@ -139,10 +139,11 @@ func (mg *Manager) Usage(ctx context.Context, org string) (Usage, error) {
 		m.writeBack()
 	}
 	u, s, machines := Usage{PoolGrows: mg.cfg.Pool.Grows()}, &survey{ctx: ctx, pool: mg.cfg.Pool}, mg.rows()
-	if err := errors.Join(mg.surveyImages(s, org, machines, &u), mg.surveyMachines(s, org, machines, &u)); err != nil {
+	err := errors.Join(mg.surveyImages(s, org, machines, &u), mg.surveyMachines(s, org, machines, &u), mg.surveyVolumes(s, org, &u))
+	if err != nil {
 		return u, err
 	}
-	for _, c := range mg.templates.captures() {
+	for _, c := range mg.boots.captures() {
 		u.CacheBytes += s.whole(c, nil)
 	}
 	s.owners.settle()
@@ -154,14 +155,14 @@ func (mg *Manager) Usage(ctx context.Context, org string) (Usage, error) {
 	return u, errors.Join(s.err, hostErr, poolErr)
 }
 
-// writeBack gets what the host has cached of a disk into its file, where it can be
+// writeBack gets what the host has cached of disks into their files, where it can be
 // measured. A machine that is busy with an operation is left alone.
 func (m *machine) writeBack() {
 	select {
 	case m.turn <- struct{}{}:
 		defer m.endTurn()
 		if m.run != nil {
-			m.tidy(m.run.overlay.Sync())
+			m.tidy(errors.Join(m.run.overlay.Sync(), m.run.syncMountedVolumes()))
 		}
 	default:
 	}
@@ -182,6 +183,25 @@ func (mg *Manager) surveyMachines(s *survey, org string, machines []store.Machin
 		s.machine(row, checkpoints, usage)
 	}
 	return nil
+}
+
+func (mg *Manager) surveyVolumes(s *survey, org string, u *Usage) error {
+	volumes, err := mg.Volumes(s.ctx, org)
+	if err != nil {
+		return err
+	}
+	u.Volumes = make([]VolumeUsage, len(volumes))
+	for i, v := range volumes {
+		u.Volumes[i] = VolumeUsage{Name: v.Name, SizeBytes: v.SizeBytes}
+		s.whole(capture{disk: v.ID}, &u.Volumes[i].Share)
+	}
+	all, err := mg.cfg.Store.Read.VolumesOnNode(s.ctx, store.LocalNode)
+	for _, id := range all {
+		if !slices.ContainsFunc(volumes, func(v Volume) bool { return v.ID == id }) {
+			s.whole(capture{disk: id}, nil)
+		}
+	}
+	return err
 }
 
 func (mg *Manager) surveyImages(s *survey, org string, machines []store.Machine, u *Usage) error {
