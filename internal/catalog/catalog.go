@@ -4,6 +4,9 @@ package catalog
 
 import (
 	"log/slog"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/roostvm/roost/internal/machine"
 )
@@ -17,6 +20,10 @@ type Catalog struct {
 	Log      *slog.Logger
 	// MaxBytes bounds the unpacked size of an image.
 	MaxBytes int64
+
+	// packing is held while an image from outside is packed.
+	packing     *semaphore.Weighted
+	packingOnce sync.Once
 
 	builtIns builtIns
 }

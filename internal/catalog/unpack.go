@@ -8,13 +8,19 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/image/rootfs"
 	"github.com/roostvm/roost/internal/machine"
 )
 
-// maxEntries bounds an image's files and directories. mkfs.erofs keeps them all in memory.
-const maxEntries = 1_000_000
+// An image may have one file or directory for each bytesPerEntry of the size limit,
+// and at least minEntries. mkfs.erofs keeps about 8 KiB of memory for each.
+const (
+	bytesPerEntry = 40 << 10
+	minEntries    = 100_000
+)
 
 // AddTree makes an image of an untrusted tar of a whole root, which it reads to its end.
 func (c *Catalog) AddTree(ctx context.Context, ref machine.Ref, rootTar io.Reader, source string, config image.Config) (machine.Image, error) {
@@ -46,7 +52,8 @@ func (c *Catalog) startUnpacking(ctx context.Context, progress io.Writer) (*unpa
 	if progress == nil {
 		progress = io.Discard
 	}
-	limits := rootfs.Limits{Bytes: cmp.Or(c.MaxBytes, DefaultMaxBytes), Entries: maxEntries, Room: work.Room}
+	size := cmp.Or(c.MaxBytes, DefaultMaxBytes)
+	limits := rootfs.Limits{Bytes: size, Entries: int(max(minEntries, size/bytesPerEntry)), Room: work.Room}
 	return &unpacking{Catalog: c, ctx: ctx, work: work, limits: limits, progress: progress}, nil
 }
 
@@ -70,14 +77,31 @@ func (u *unpacking) finish(ref machine.Ref, n machine.NewImage, fill func(*rootf
 	if count := tree.Devices(); count > 0 {
 		fmt.Fprintf(u.progress, "Device nodes left out: %d\n", count)
 	}
-	if err := tree.CheckRoomToPack(); err != nil {
+	if err := tree.EnsureDir(n.Config.WorkDir); err != nil { // as Docker does when it starts a container
 		return machine.Image{}, err
 	}
-	fmt.Fprintln(u.progress, "Packing the image")
-	var log strings.Builder
 	n.File = filepath.Join(u.work.Dir(), "image")
-	if err := image.Pack(u.ctx, dir, n.File, &log); err != nil {
-		return machine.Image{}, fmt.Errorf("%w: %.500q", err, log.String())
+	if err := u.pack(tree, dir, n.File); err != nil {
+		return machine.Image{}, err
 	}
 	return u.Machines.AddImage(u.ctx, ref, n)
+}
+
+// pack waits for its turn, so that neither the memory that it takes nor the room
+// that it has checked is counted on twice.
+func (u *unpacking) pack(tree *rootfs.Tree, dir, dest string) error {
+	fmt.Fprintln(u.progress, "Packing the image")
+	u.packingOnce.Do(func() { u.packing = semaphore.NewWeighted(1) })
+	if err := u.packing.Acquire(u.ctx, 1); err != nil {
+		return err
+	}
+	defer u.packing.Release(1)
+	if err := tree.CheckRoomToPack(); err != nil {
+		return err
+	}
+	var log strings.Builder
+	if err := image.Pack(u.ctx, dir, dest, &log); err != nil {
+		return fmt.Errorf("%w: %.500q", err, log.String())
+	}
+	return nil
 }

@@ -73,11 +73,11 @@ func testPulledImagesBoot(t *testing.T, s *site) {
 	must(t, b.Destroy(s.ctx()))
 
 	scratch := imagetest.Scratch(t)
-	scratch.Config.User, scratch.Config.Env = "65532:65533", []string{"A=1"}
+	scratch.Config.User, scratch.Config.Env, scratch.Config.WorkingDir = "65532:65533", []string{"A=1"}, "/in/no/layer"
 	_, err = s.Client.PullImage(s.ctx(), registry.Push(imagetest.Private+"scratch:1", scratch), client.PullOptions{Name: "scratch", Credentials: registryAccount})
 	must(t, err)
 	out, err := s.createWith("scratch", client.MachineOptions{Image: "scratch"}).Command(s.ctx(), "/probe", "A").Output()
-	if err != nil || string(out) != "uid=65532 euid=65532 gid=65533 caps=0 dir=/ A=1\n" {
+	if err != nil || string(out) != "uid=65532 euid=65532 gid=65533 caps=0 dir=/in/no/layer A=1\n" {
 		t.Errorf("got %q and error %v", out, err)
 	}
 

@@ -35,7 +35,9 @@ func packed(c *Context, step plan.Copy) (string, error) {
 }
 
 func TestSourcesStayInsideTheContext(t *testing.T) {
-	archive := func(entries ...imagetest.Entry) string { return string(imagetest.Zstd(t, imagetest.Tar(t, entries...))) }
+	archive := func(entries ...imagetest.Entry) string {
+		return string(imagetest.Zstd(t, imagetest.Tar(t, entries...)))
+	}
 	dir := t.TempDir()
 	c, err := ReadContext(strings.NewReader(archive(
 		imagetest.File("etc/passwd", "ours"), imagetest.File("a/x.go", "x"), imagetest.File("b/y.go", "y"), imagetest.Link("b/z", "a/x.go"),

@@ -16,8 +16,10 @@ const (
 	defaultACL   = "system.posix_acl_default"
 	capability   = "security.capability"
 
-	// maxAttributes bounds the names and values of one file: what ext4 has room for.
-	maxAttributes = 4096
+	// These bound one file's attributes: to what ext4 has room for, and well below
+	// what EROFS can count.
+	maxAttributeBytes = 4096
+	maxAttributes     = 64
 )
 
 // kept reports whether an image may set an extended attribute. The others steer
@@ -51,14 +53,14 @@ func (t *Tree) describe(fd int, h *tar.Header) error {
 	if err := unix.Fchmod(fd, uint32(h.Mode&0o7777)); err != nil {
 		return err
 	}
-	size := 0
+	count, size := 0, 0
 	for key, value := range h.PAXRecords {
 		name, ok := strings.CutPrefix(key, paxAttribute)
 		if !ok || !kept(name) || name == defaultACL && h.Typeflag != tar.TypeDir {
 			continue
 		}
-		if size += len(name) + len(value); size > maxAttributes {
-			return refusal(fmt.Sprintf("has over %d bytes of extended attributes", maxAttributes))
+		if count, size = count+1, size+len(name)+len(value); count > maxAttributes || size > maxAttributeBytes {
+			return refusal(fmt.Sprintf("has over %d extended attributes, or over %d bytes of them", maxAttributes, maxAttributeBytes))
 		}
 		if err := unix.Fsetxattr(fd, name, []byte(value), 0); err != nil {
 			return refusal(fmt.Sprintf("has the extended attribute %.100q, which the server's filesystem refuses: %v", name, err))

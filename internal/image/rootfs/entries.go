@@ -37,7 +37,7 @@ func (t *Tree) add(e entry) error {
 
 func (t *Tree) place(d dir, name string, e entry) error {
 	whole := d.join(name)
-	if len(whole) > maxPath || strings.Count(whole, "/") >= maxDepth {
+	if len(name) > maxName || len(whole) > maxPath || strings.Count(whole, "/") >= maxDepth {
 		return errTooLong
 	}
 	if err := checkOwner(e.Header); err != nil {

@@ -56,7 +56,7 @@ func (m *meter) packed() int64 { return m.bytes + int64(m.entries)*blockSize }
 
 func (m *meter) addEntry() error {
 	if m.entries++; m.entries > m.Entries {
-		return fault.New(fault.TooLarge, "the image is over the limit of %d files and directories", m.Entries)
+		return fault.New(fault.TooLarge, "the image is over the limit of %d files and directories; the server's --max-image-size raises it", m.Entries)
 	}
 	return nil
 }

@@ -11,8 +11,10 @@ import (
 	"github.com/roostvm/roost/internal/fault"
 )
 
-// mkfs.erofs recurses, and names each file by its whole path on the host.
+// mkfs.erofs recurses, and names each file by its whole path on the host. Version
+// 1.5 cuts the last byte off a name of 255.
 const (
+	maxName  = 254
 	maxPath  = 3072
 	maxDepth = 255
 )

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 
 	"golang.org/x/sys/unix"
 
@@ -75,6 +76,17 @@ func (t *Tree) AddAll(ctx context.Context, r io.Reader) error {
 	return t.unpack(&stream{ctx: ctx, r: r, meter: &t.meter, needsEnd: true}, t.add)
 }
 
+// EnsureDir makes a directory and its parents, unless something is in the way.
+func (t *Tree) EnsureDir(name string) error {
+	d, err := t.resolve(path.Join(".", path.Clean("/"+name)), toWrite)
+	if err == nil {
+		d.close()
+	} else if refusalOf(err) != "" {
+		return nil
+	}
+	return err
+}
+
 // entry is a member of a tar.
 type entry struct {
 	*tar.Header
@@ -124,16 +136,20 @@ var refusalByErrno = map[unix.Errno]refusal{
 	unix.EMLINK:       "is one link too many for the server's filesystem",
 }
 
-func explainEntry(e entry, err error) error {
-	errno, _ := errors.AsType[unix.Errno](err)
-	why, refused := errors.AsType[refusal](err)
-	if !refused {
-		why, refused = refusalByErrno[errno]
+// refusalOf returns "" for an error that is not an entry's doing.
+func refusalOf(err error) refusal {
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return refusalByErrno[errno]
 	}
-	switch {
-	case refused:
+	why, _ := errors.AsType[refusal](err)
+	return why
+}
+
+func explainEntry(e entry, err error) error {
+	switch why := refusalOf(err); {
+	case why != "":
 		return fault.New(fault.Invalid, "the entry %.200q %s", e.Name, why)
-	case errno == unix.ENOSPC, errno == unix.EDQUOT:
+	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
 		return ErrNoRoom
 	}
 	return fmt.Errorf("unpack %.200q: %w", e.Name, err)

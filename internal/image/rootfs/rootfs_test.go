@@ -26,6 +26,13 @@ func special(kind byte, name string, major, minor int64) imagetest.Entry {
 	return imagetest.Entry{Header: tar.Header{Typeflag: kind, Name: name, Mode: 0o666, Devmajor: major, Devminor: minor}}
 }
 
+func withAttributes(e imagetest.Entry, count int) imagetest.Entry {
+	for i := range count {
+		e = e.WithAttribute(fmt.Sprint("user.", i), strings.Repeat("v", i%7))
+	}
+	return e
+}
+
 var accepted = []struct {
 	name   string
 	layers []layer
@@ -100,13 +107,14 @@ var refused = []struct {
 	{"a missing hard link to itself", layer{link("a", "a")}, "is not in the image"},
 	{"an empty link", layer{symlink("a", "")}, "link to nothing"},
 	{"a file below a file", layer{file("a", ""), file("a/b", "")}, "not a directory"},
-	{"a long name", layer{file(strings.Repeat("n", 256), "")}, "too long"},
+	{"a long name", layer{file(strings.Repeat("n", 255), "")}, "too long"},
 	{"a long path", layer{file(strings.Repeat(strings.Repeat("n", 200)+"/", 16)+"f", "")}, "too long"},
 	{"a path made deep by a link", layer{symlink("l", strings.Repeat("d/", 200)), file("l/"+strings.Repeat("d/", 100)+"f", "")}, "too long"},
 	{"no owner", layer{file("a", "").WithOwner(1<<32-1, 0).WithMode(0o4755)}, "impossible owner"},
 	{"an unknown type", layer{special('M', "a", 0, 0)}, "unknown type"},
 	{"a malformed capability", layer{file("a", "").WithAttribute(capability, "x")}, "security.capability"},
-	{"large attributes", layer{file("a", "").WithAttribute("user.a", strings.Repeat("x", 5000))}, "bytes of extended attributes"},
+	{"large attributes", layer{file("a", "").WithAttribute("user.a", strings.Repeat("x", 5000))}, "extended attributes"},
+	{"many attributes", layer{withAttributes(file("a", ""), maxAttributes+1)}, "extended attributes"},
 }
 
 func TestBadEntriesAreRefused(t *testing.T) {
@@ -266,6 +274,18 @@ func TestAWholeRoot(t *testing.T) {
 	cancel()
 	if err := add(cancelled, newHost(t), bytes.NewReader(data)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestEnsureDir(t *testing.T) {
+	h := newHost(t)
+	data := imagetest.Tar(t, folder("own").WithOwner(7, 7), file("f", "1"), symlink("l", "/outside"), symlink("up", "../outside"))
+	must(t, h.do(t, roomy(), func(tree *Tree) error {
+		return errors.Join(tree.AddAll(t.Context(), bytes.NewReader(data)),
+			tree.EnsureDir(""), tree.EnsureDir("/own"), tree.EnsureDir("/f/x"), tree.EnsureDir("/l/x"), tree.EnsureDir("/up/y"), tree.EnsureDir("/../z"))
+	}))
+	if got := list(t, h.tree("")); got != "f=1 l>/outside outside/ outside/x/ own/ up>../outside z/" || stat(t, h.tree("own")).Uid != 7 {
+		t.Errorf("got %s", got)
 	}
 }
 
