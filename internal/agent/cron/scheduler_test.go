@@ -211,7 +211,7 @@ func TestTheTimeZoneIsTheMachines(t *testing.T) {
 func TestWhichFilesCount(t *testing.T) {
 	g := newGuest(t)
 	for name, mode := range map[string]os.FileMode{"good": 0o644, "job.sh": 0o644, ".hidden": 0o644, "open": 0o664, "anns": 0o644, "../elsewhere": 0o644} {
-		g.write(systemDir+"/"+name, "* * * * * root : "+name+"\n", mode)
+		g.write(filepath.Join(systemDir, name), "* * * * * root : "+name+"\n", mode)
 	}
 	g.must(os.Chown(g.root+systemDir+"/anns", annUID, 0))
 	g.must(os.Symlink("../elsewhere", g.root+systemDir+"/link"))
