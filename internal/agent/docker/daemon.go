@@ -55,9 +55,15 @@ func isClosed(c <-chan struct{}) bool {
 
 func (d *daemon) alive() bool { return d != nil && !isClosed(d.ended) }
 
+// wasTooSlow reports whether a settled daemon gave up on its containerd, which it does
+// after 15 seconds. A starved machine does better with the programs in its cache.
+func (d *daemon) wasTooSlow() bool {
+	return d.failure != nil && strings.Contains(d.failure.Error(), "timeout waiting for containerd")
+}
+
 // justFailedWith spares the three connections of one docker command a failed start each.
 func (d *daemon) justFailedWith(u settings) bool {
-	return d != nil && isClosed(d.settled) && time.Since(d.failedAt) < time.Second && reflect.DeepEqual(d.settings, u)
+	return d != nil && isClosed(d.settled) && !d.wasTooSlow() && time.Since(d.failedAt) < time.Second && reflect.DeepEqual(d.settings, u)
 }
 
 func (s *Supervisor) startLocked(settings settings) (*daemon, error) {

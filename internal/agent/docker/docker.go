@@ -176,12 +176,16 @@ func (s *Supervisor) readyDaemon(crashes int) (*daemon, error) {
 	if err := s.refusal(); err != nil {
 		return nil, err
 	}
-	d, err := s.liveDaemon(crashes)
-	if err != nil {
-		return nil, err
+	const maxStarts = 3
+	for starts := 1; ; starts++ {
+		d, err := s.liveDaemon(crashes)
+		if err != nil {
+			return nil, err
+		}
+		if <-d.settled; !d.wasTooSlow() || starts == maxStarts {
+			return d, d.failure
+		}
 	}
-	<-d.settled
-	return d, d.failure
 }
 
 func (s *Supervisor) liveDaemon(crashes int) (*daemon, error) {

@@ -44,7 +44,7 @@ func (s *Supervisor) readSettings() (settings, error) {
 
 // parseSettings takes an empty file and a byte order mark, as dockerd does.
 func parseSettings(text []byte) (u settings, err error) {
-	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\xef\xbb\xbf"))); len(text) == 0 {
+	if text = bytes.TrimPrefix(text, []byte("\xef\xbb\xbf")); len(bytes.TrimSpace(text)) == 0 {
 		return u, nil
 	}
 	if err = json.Unmarshal(text, &u.all); err == nil {
