@@ -29,6 +29,9 @@ func (s *Server) dockerPart() part {
 			return c.reply(s.docker.Obstacles(query))
 		})},
 		prepared: func(p wire.Prepare, how arrival) {
+			if p.Loaded {
+				s.docker.Loaded(p.Network.Gateway)
+			}
 			s.docker.Confine(p.Confinement)
 			if how == booted {
 				s.docker.Boot()

@@ -117,6 +117,7 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		return err
 	})
 	if err == nil {
+		l.run.loaded = snapshot != ""
 		l.link.plug(l.run.instance)
 		err = m.prepare(ctx, l, agentTimeout)
 	}
@@ -169,7 +170,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 	}
 	err := l.run.ask(ctx, limit, func(ctx context.Context) error {
 		hello, err := l.link.agent.Prepare(ctx, wire.Prepare{
-			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID,
+			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID, Loaded: l.run.loaded,
 			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: memoryLimit(row), Processes: int(row.Processes),
 			Confinement: decode[Privileges](row.Privileges).confinement(),
 			Image:       defaultsOf(row),

@@ -53,6 +53,8 @@ type run struct {
 	ready bool
 	// synced says that the guest has not run since it synced. It changes in a turn.
 	synced bool
+	// loaded says that this server started the run from a snapshot.
+	loaded bool
 	// obstacles are what stands in the way of a save.
 	obstacles obstacleNotes
 	// starved says that the machine was paused because the pool is full.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -65,11 +66,14 @@ type Supervisor struct {
 	booted, forbidden, closed atomic.Bool
 	clients                   atomic.Int64
 	listener                  atomic.Pointer[net.UnixListener]
+	// relayTo is the name server, once the guest has been loaded.
+	relayTo atomic.Pointer[netip.Addr]
 
 	// turn is held to start or stop a daemon, but not while it comes up.
 	turn        sync.Mutex
 	daemon      *daemon // the latest, which may have ended
 	everStarted bool
+	relay       *relay
 	// spent are earlier daemons, of which processes may be left.
 	spent []*proc.Process
 }
@@ -107,6 +111,9 @@ func (s *Supervisor) Resuming() <-chan struct{} {
 	}
 	return s.resumed
 }
+
+// Loaded notes that the guest has come from a snapshot, and its name server.
+func (s *Supervisor) Loaded(nameServer netip.Addr) { s.relayTo.Store(&nameServer) }
 
 // Confine ends the daemon and its containers if c restricts anything: a daemon starts
 // whatever it is asked to, as root and with any device.

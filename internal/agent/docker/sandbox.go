@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -43,10 +43,10 @@ func (Sandbox) ready(s setUp) (defaults, error) {
 	if iptables == "" {
 		return d, errors.New("under gVisor it needs iptables-legacy; install the package that has it, as in: sudo apt-get install iptables")
 	}
-	if err := os.Symlink(iptables, s.bin+"/iptables"); err != nil {
+	if err := errors.Join(os.Symlink(iptables, s.bin+"/iptables"), s.standInForRunc()); err != nil {
 		return d, err
 	}
-	return d, s.masquerade(iptables)
+	return d, s.letOut(iptables)
 }
 
 // mountControllers adds the cgroup hierarchies that the daemon looks for.
@@ -63,23 +63,36 @@ func mountControllers() error {
 	return nil
 }
 
-// masquerade lets containers out. A load of a snapshot drops its rules.
-func (s setUp) masquerade(iptables string) error {
+// letOut gives containers a way out. A load of a snapshot drops its rules.
+func (s setUp) letOut(iptables string) error {
 	address, err := uplinkAddress()
 	if err != nil {
 		return err
+	}
+	var rules []string
+	// gVisor has SNAT but no MASQUERADE, and wants a protocol with it.
+	for _, protocol := range []string{"tcp", "udp"} {
+		rules = append(rules, fmt.Sprintf("POSTROUTING ! -s %s -o %s -p %s -j SNAT --to-source %[1]s", address, uplink, protocol))
+	}
+	if nameServer := s.relayTo.Load(); nameServer != nil {
+		if s.relay == nil {
+			if s.relay, err = newRelay(*nameServer); err != nil {
+				return err
+			}
+		}
+		rules = append(rules, s.relay.rules()...)
 	}
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer null.Close()
-	// gVisor has SNAT but no MASQUERADE, and wants a protocol with it.
-	for _, protocol := range []string{"tcp", "udp"} {
-		rule := []string{"POSTROUTING", "!", "-s", address, "-o", uplink, "-p", protocol, "-j", "SNAT", "--to-source", address}
-		command := func(verb string) []string { return slices.Concat([]string{iptables, "-w", "-t", "nat", verb}, rule) }
-		if s.run(null, command("-C")...) != nil {
-			if err := s.run(s.output, command("-A")...); err != nil {
+	apply := func(output *os.File, verb, rule string) error {
+		return s.run(output, append([]string{iptables, "-w", "-t", "nat", verb}, strings.Fields(rule)...)...)
+	}
+	if apply(null, "-C", rules[len(rules)-1]) != nil {
+		for _, rule := range rules {
+			if err := apply(s.output, "-A", rule); err != nil {
 				return err
 			}
 		}

@@ -45,7 +45,10 @@ func (s *Supervisor) listen() error {
 		old.Close()
 	}
 	s.admitUsers()
-	go s.accept(listener)
+	go serve(maxClients, func() (func(), error) {
+		conn, err := listener.AcceptUnix()
+		return func() { s.attend(conn) }, err
+	})
 	return nil
 }
 
@@ -114,11 +117,12 @@ func (s *Supervisor) abandoned(path string) bool {
 	return errors.Is(err, unix.ECONNREFUSED) && os.Remove(path) == nil
 }
 
-func (s *Supervisor) accept(listener *net.UnixListener) {
-	slots := make(chan struct{}, maxClients)
+// serve runs the jobs that next returns, so many at a time, until its socket is closed.
+func serve(most int, next func() (job func(), err error)) {
+	slots := make(chan struct{}, most)
 	for {
 		slots <- struct{}{}
-		conn, err := listener.AcceptUnix()
+		job, err := next()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil { // out of descriptors, say
@@ -128,7 +132,7 @@ func (s *Supervisor) accept(listener *net.UnixListener) {
 		}
 		go func() {
 			defer func() { <-slots }()
-			s.attend(conn)
+			job()
 		}()
 	}
 }

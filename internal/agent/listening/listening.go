@@ -52,6 +52,8 @@ func (m *Monitor) List() ([]wire.Port, error) {
 	for i, s := range sockets {
 		ports[i] = wire.Port{Port: int(s.address.Port()), Address: s.address.Addr().String(), PID: m.owners[s.link].pid}
 	}
+	// The agent's own are of no use from outside.
+	ports = slices.DeleteFunc(ports, func(p wire.Port) bool { return p.PID == 1 })
 	if m.changed == nil {
 		m.changed = make(chan struct{})
 	}
