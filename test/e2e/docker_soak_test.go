@@ -1,0 +1,9 @@
+//go:build slow && soak
+
+package e2e
+
+import "testing"
+
+func TestSoakDockerBuildsAndComposesInAVM(t *testing.T) { onDev(t, "vm", testDockerBuildsAndComposes) }
+func TestSoakDockerStaysWithinBoundsInAVM(t *testing.T) { onDev(t, "vm", testDockerStaysWithinBounds) }
+func TestSoakDockerFromAptInAVM(t *testing.T)           { testDockerFromApt(t, "vm") }
