@@ -1,6 +1,6 @@
 // Command roost-agent is the first process of every machine. It runs commands
 // and file operations for the host, and reaps every orphan. Under the name
-// sprite-env it is that command instead.
+// sprite-env it is that command instead, and under the name runc it stands in for that.
 package main
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/roostvm/roost/internal/agent"
 	"github.com/roostvm/roost/internal/agent/account"
 	"github.com/roostvm/roost/internal/agent/apisock"
+	"github.com/roostvm/roost/internal/agent/docker"
 	"github.com/roostvm/roost/internal/agent/spriteenv"
 	"github.com/roostvm/roost/internal/agent/system"
 	"github.com/roostvm/roost/internal/agent/vminit"
@@ -29,6 +30,9 @@ var errUsage = errors.New("roost starts this program as a machine's first proces
 func main() {
 	if filepath.Base(os.Args[0]) == spriteenv.Name {
 		os.Exit(spriteenv.Main(spriteenv.Env{Socket: apisock.Path, Stdout: os.Stdout, Stderr: os.Stderr}, os.Args[1:]))
+	}
+	if filepath.Base(os.Args[0]) == docker.Runc {
+		os.Exit(docker.RuncMain(os.Args[1:]))
 	}
 	log.SetFlags(0)
 	log.SetPrefix("roost-agent: ")
