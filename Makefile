@@ -73,7 +73,7 @@ lint: $(call tool,$(LINT)) $(SDK)
 	$< run
 	go mod tidy -diff
 	npm run --prefix test/sdk --silent lint
-	shellcheck .ci/run scripts/*.sh packaging/deb/* test/install/testdata/*.sh internal/image/base.sh
+	shellcheck .ci/run scripts/*.sh packaging/deb/* test/install/testdata/*.sh internal/image/recipes/*.sh
 
 generate: $(call tool,$(SQLC))
 	$< generate --file internal/store/sqlc.yaml
