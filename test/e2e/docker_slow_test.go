@@ -225,8 +225,9 @@ docker build --quiet --tag roost.invalid/shop .`)
 	const byName = "docker exec front wget -qO- back:8000/fetched back:8000/shared"
 	both := fmt.Sprintf("%d\nfrom the host", outsideBytes)
 	b.want(byName, both)
+	b.sh("docker exec front sh -ec 'for i in $(seq 100); do wget -qO /dev/null back:8000/shared; done'") // none may be reset
 	b.wantContainerWorks("front")
-	b.want("docker exec -t front sh -c 'tty >/dev/tty'", "/dev/pts/0")
+	b.want("docker exec -t front sh -c 'test -t 0 && id -un >/dev/tty'", "app")
 	b.want(dockerRun+"--rm -t "+busyboxImage+" sh -c 'tty >/dev/tty'", "/dev/pts/0")
 
 	b.want("curl -fsS localhost:3000/shared", "from the host")
@@ -288,7 +289,7 @@ func testDockerStaysWithinBounds(t *testing.T, s *site) {
 }
 
 func TestSlowDockerRespectsTheUsersOwnSetUp(t *testing.T) {
-	onDev(t, "gvisor", func(t *testing.T, s *site) {
+	onDev(t, "gvisor", func(_ *testing.T, s *site) {
 		b := s.createWith("m", client.MachineOptions{Image: "dev"})
 		settle := func(settings string) {
 			b.sh("sudo mkdir -p /etc/docker; echo '" + settings + "' | sudo tee /etc/docker/daemon.json")
@@ -347,7 +348,7 @@ func TestSlowAMachineWithContainersStaysPaused(t *testing.T) {
 }
 
 func TestSlowABridgeMadeByHandIsNeverSaved(t *testing.T) {
-	on(t, "gvisor", func(t *testing.T, s *site) {
+	on(t, "gvisor", func(_ *testing.T, s *site) {
 		b := s.create("m")
 		b.sh(`sudo sh -e <<END
 ip link add lan type bridge; ip address add 10.7.0.1/24 dev lan; ip link set lan up

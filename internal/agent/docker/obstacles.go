@@ -78,9 +78,11 @@ func (s *Supervisor) workOf(d *daemon) (_ wire.Obstacles, named []string) {
 		containers, err := list[struct{}](d, "/containers/json")
 		if err != nil {
 			return busy, nil
-		} else if len(containers) > 0 {
+		}
+		if len(containers) > 0 {
 			return wire.Obstacles{Containers: len(containers)}, nil
-		} else if alone {
+		}
+		if alone {
 			break
 		}
 	}

@@ -82,22 +82,34 @@ func (s setUp) letOut(iptables string) error {
 		}
 		rules = append(rules, s.relay.rules()...)
 	}
+	// A bridge also hands the guest what passes between its containers. Forwarded, those
+	// copies would reset connections.
+	forwarding := []string{"FORWARD -i " + uplink + " -j ACCEPT", "FORWARD -o " + uplink + " -j ACCEPT", "FORWARD -j DROP"}
+	if err := errors.Join(s.addRules(iptables, "nat", rules), s.addRules(iptables, "filter", forwarding)); err != nil {
+		return err
+	}
+	return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0)
+}
+
+// addRules does nothing to a table that has the last of them.
+func (s setUp) addRules(iptables, table string, rules []string) error {
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer null.Close()
 	apply := func(output *os.File, verb, rule string) error {
-		return s.run(output, append([]string{iptables, "-w", "-t", "nat", verb}, strings.Fields(rule)...)...)
+		return s.run(output, append([]string{iptables, "-w", "-t", table, verb}, strings.Fields(rule)...)...)
 	}
-	if apply(null, "-C", rules[len(rules)-1]) != nil {
-		for _, rule := range rules {
-			if err := apply(s.output, "-A", rule); err != nil {
-				return err
-			}
+	if apply(null, "-C", rules[len(rules)-1]) == nil {
+		return nil
+	}
+	for _, rule := range rules {
+		if err := apply(s.output, "-A", rule); err != nil {
+			return err
 		}
 	}
-	return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0)
+	return nil
 }
 
 func uplinkAddress() (string, error) {

@@ -179,7 +179,10 @@ func (s *Supervisor) connect() (*net.UnixConn, error) {
 // refuse answers a request as the daemon would report an error.
 func refuse(client *net.UnixConn, head bool, cause error) {
 	_ = client.SetDeadline(time.Now().Add(refusalPatience)) // the client may be gone, here and below
-	for lines := bufio.NewScanner(client); lines.Scan() && lines.Text() != ""; {
+	for lines := bufio.NewScanner(client); lines.Scan(); {
+		if lines.Text() == "" {
+			break // the end of the headers
+		}
 	}
 	body, _ := json.Marshal(struct {
 		Message string `json:"message"`
