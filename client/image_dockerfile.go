@@ -22,6 +22,10 @@ type BuildOptions struct {
 	// Credentials are for images that the server has to pull, by their references as
 	// the Dockerfile has them.
 	Credentials map[string]RegistryCredentials `json:"credentials,omitempty"`
+	// These describe the machines that the steps run in, as in [MachineOptions].
+	Isolation   Isolation `json:"isolation,omitempty"`
+	CPUs        int       `json:"cpus,omitempty"`
+	MemoryBytes int64     `json:"memory_bytes,omitempty"`
 	// Progress, if set, gets a line for each step, and the lines that it prints.
 	Progress io.Writer `json:"-"`
 }

@@ -20,7 +20,10 @@ func (s *Server) buildPart() part {
 			if guest, ok := s.config.System.(*system.System); ok { // only a guest's first process may do this
 				guest.KillAll()
 			}
-			return c.done(binds.Clear())
+			if err := binds.Clear(); err != nil {
+				return err
+			}
+			return c.done(rootfs.With(rootfs.Root.KeepRunDirs))
 		},
 	}}
 }

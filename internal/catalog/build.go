@@ -23,6 +23,7 @@ type BuildOptions struct {
 	Context io.Reader
 	// Credentials are for the images that have to be pulled, by reference.
 	Credentials map[string]oci.Credentials
+	machine.BuilderOptions
 }
 
 // Build makes an image from a Dockerfile, whose steps run in machines.
@@ -62,7 +63,7 @@ func (c *Catalog) Build(ctx context.Context, ref machine.Ref, o BuildOptions, pr
 	}
 
 	var made machine.Image
-	b := build.Build{Machines: c.Machines, Org: ref.Org, Plan: p, Context: files, MaxBytes: c.MaxBytes, Progress: progress}
+	b := build.Build{Machines: c.Machines, Org: ref.Org, Options: o.BuilderOptions, Plan: p, Context: files, MaxBytes: c.MaxBytes, Progress: progress}
 	err = b.Run(ctx, func(root io.Reader) (err error) {
 		made, err = c.AddTree(ctx, ref, root, "Dockerfile", image.Config(p[len(p)-1].Config))
 		return err

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,12 +19,12 @@ import (
 
 // imageBuild is what a user has asked to build.
 type imageBuild struct {
-	file, dir, target string
-	args              buildArgs
+	file, dir string
+	client.BuildOptions
 }
 
 func imageBuildCommand() *cobra.Command {
-	b := imageBuild{args: buildArgs{}}
+	b := imageBuild{BuildOptions: client.BuildOptions{Args: map[string]string{}}}
 	cmd := withJSON(&cobra.Command{
 		Use:   "build IMAGE [CONTEXT]",
 		Short: "Make an image from a Dockerfile, or rebuild a built-in one",
@@ -55,8 +56,11 @@ With only the name of a built-in image, that is built anew from its recipe.`,
 		},
 	})
 	cmd.Flags().StringVarP(&b.file, "file", "f", "", "the Dockerfile, or - for standard input")
-	cmd.Flags().Var(b.args, "build-arg", "value for an ARG; KEY alone takes it from the environment (repeatable)")
-	cmd.Flags().StringVar(&b.target, "target", "", "stage to build (default the last)")
+	cmd.Flags().Var(buildArgs(b.Args), "build-arg", "value for an ARG; KEY alone takes it from the environment (repeatable)")
+	cmd.Flags().StringVar(&b.Target, "target", "", "the `stage` to build (default the last)")
+	cmd.Flags().Var((*countFlag)(&b.CPUs), "cpus", "how many CPUs the steps may use")
+	cmd.Flags().Var((*sizeFlag)(&b.MemoryBytes), "memory", "their memory, such as 8G")
+	cmd.Flags().StringVar((*string)(&b.Isolation), "isolation", "", "their `boundary`: vm or gvisor (default the server's)")
 	return cmd
 }
 
@@ -80,7 +84,7 @@ func (buildArgs) String() string { return "" }
 func (buildArgs) Type() string   { return "KEY=VALUE" }
 
 func (b imageBuild) run(cmd *cobra.Command, c *client.Client, name string) (none client.Image, _ error) {
-	if b.file == "" && b.dir == "" && b.target == "" && len(b.args) == 0 {
+	if b.dir == "" && !slices.ContainsFunc([]string{"file", "build-arg", "target", "cpus", "memory", "isolation"}, cmd.Flags().Changed) {
 		img, err := c.Image(cmd.Context(), name)
 		if err == nil && img.BuiltIn {
 			return c.BuildBuiltIn(cmd.Context(), name, progressOf(cmd))
@@ -97,7 +101,7 @@ func (b imageBuild) run(cmd *cobra.Command, c *client.Client, name string) (none
 	if err != nil {
 		return none, err
 	}
-	outline, err := dockerfile.File{Text: text, Args: b.args, Target: b.target}.Outline()
+	outline, err := dockerfile.File{Text: text, Args: b.Args, Target: b.Target}.Outline()
 	if err != nil {
 		return none, err
 	}
@@ -105,7 +109,7 @@ func (b imageBuild) run(cmd *cobra.Command, c *client.Client, name string) (none
 	if err != nil {
 		return none, err
 	}
-	options := client.BuildOptions{Args: b.args, Target: b.target, Credentials: pullCredentials(cmd, c, outline), Progress: progressOf(cmd)}
+	b.Credentials, b.Progress = pullCredentials(cmd, c, outline), progressOf(cmd)
 	unreadable := make(chan error, 1)
 	if outline.ReadsContext() {
 		notef(cmd, "Sending the files in %s", files.dir)
@@ -116,9 +120,9 @@ func (b imageBuild) run(cmd *cobra.Command, c *client.Client, name string) (none
 			unreadable <- err
 			w.CloseWithError(err)
 		}()
-		options.Context = r
+		b.Context = r
 	}
-	img, err := c.BuildImage(cmd.Context(), name, text, options)
+	img, err := c.BuildImage(cmd.Context(), name, text, b.BuildOptions)
 	select {
 	case cause := <-unreadable:
 		if cause != nil {

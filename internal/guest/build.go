@@ -37,8 +37,8 @@ func (c *Client) Bind(ctx context.Context, bind wire.Bind) error {
 	return err
 }
 
-// EndStep kills all the guest's processes, undoes every Bind, and removes the
-// mount points that those made.
+// EndStep kills all the guest's processes, undoes every Bind, and keeps the
+// directories in /run for the image.
 func (c *Client) EndStep(ctx context.Context) error {
 	return c.tell(ctx, wire.Request{Op: wire.OpEndStep})
 }

@@ -33,9 +33,16 @@ type Builder struct {
 	gone chan struct{}
 }
 
+// BuilderOptions describes a builder. A zero field takes a new machine's default.
+type BuilderOptions struct {
+	Isolation   string
+	CPUs        int
+	MemoryBytes int64
+}
+
 // StartBuilder boots a builder from an image, or from an empty root if the image
 // has no name. It is destroyed by Close, or at the end of ctx.
-func (mg *Manager) StartBuilder(ctx context.Context, img Ref) (*Builder, error) {
+func (mg *Manager) StartBuilder(ctx context.Context, img Ref, o BuilderOptions) (*Builder, error) {
 	use, boot := mg.useImage, (*machine).firstBoot
 	if img.Name == "" {
 		use, boot = mg.useEmptyImage, (*machine).launchBlank // no other machine could use its cached boot
@@ -49,7 +56,7 @@ func (mg *Manager) StartBuilder(ctx context.Context, img Ref) (*Builder, error) 
 		from = filesOf(from)
 		boot = func(m *machine, ctx context.Context) error { return m.launchTemplate(ctx, from) }
 	}
-	model, err := mg.describe(Options{}, from)
+	model, err := mg.describe(Options{Isolation: o.Isolation, CPUs: o.CPUs, MemoryBytes: o.MemoryBytes}, from)
 	if err != nil {
 		return nil, err
 	}

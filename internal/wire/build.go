@@ -10,7 +10,8 @@ const (
 	OpWriteTree Op = "write-tree"
 	// OpBind takes a Bind.
 	OpBind Op = "bind"
-	// OpEndStep kills every process but the agent, and undoes every OpBind.
+	// OpEndStep kills every process but the agent, undoes every OpBind, and puts
+	// the directories in /run on the root filesystem.
 	OpEndStep Op = "end-step"
 )
 

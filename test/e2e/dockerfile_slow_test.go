@@ -17,5 +17,16 @@ func TestSlowBuildOnBaseAndOnTemplates(t *testing.T) {
 		s.build("tools", "FROM base\nRUN echo $(whoami) $PWD >/etc/built", client.BuildOptions{})
 		b := s.createWith("tools", client.MachineOptions{Image: "tools"})
 		b.want("cat /etc/built; whoami; sudo whoami; cat /etc/hostname", "root /\nsprite\nroot\ntools")
+
+		s.importBusybox()
+		source := s.createWith("source", client.MachineOptions{Image: "busybox"})
+		source.sh("echo saved >/note")
+		must(t, source.CreateService(s.ctx(), "clock", client.ServiceDefinition{Cmd: "sleep", Args: []string{"1000"}}, client.ServiceWatch{}))
+		_, err := source.SaveImage(s.ctx(), "prepared", client.SaveOptions{Memory: true})
+		must(t, err)
+		s.build("more", "FROM prepared\nRUN ! pidof sleep && echo built >>/note", client.BuildOptions{})
+		more := s.createWith("more", client.MachineOptions{Image: "more"})
+		more.want("cat /note", "saved\nbuilt")
+		await(t, "the template's service", func() bool { return more.shell("pidof sleep").Run() == nil })
 	})
 }

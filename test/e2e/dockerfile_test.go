@@ -18,7 +18,8 @@ import (
 // importBusybox gives the server a small image named busybox.
 func (s *site) importBusybox() {
 	s.t.Helper()
-	_, err := s.Client.ImportImage(s.ctx(), bytes.NewReader(imagetest.Busybox(s.t).Archive(s.t)), client.ImportOptions{Name: "busybox"})
+	busybox := imagetest.Busybox(s.t, []imagetest.Entry{imagetest.Probe(s.t, "bin/probe").WithCapability(10)})
+	_, err := s.Client.ImportImage(s.ctx(), bytes.NewReader(busybox.Archive(s.t)), client.ImportOptions{Name: "busybox"})
 	must(s.t, err)
 }
 
@@ -27,6 +28,9 @@ func (s *site) build(name, dockerfile string, options client.BuildOptions) (clie
 	s.t.Helper()
 	var progress strings.Builder
 	options.Progress = &progress
+	if s.vm {
+		options.CPUs, options.MemoryBytes = 1, 512<<20 // as in createWith
+	}
 	ctx, cancel := context.WithTimeout(s.t.Context(), 3*patience) // it boots several machines
 	defer cancel()
 	img, err := s.Client.BuildImage(ctx, name, []byte(dockerfile), options)
@@ -80,6 +84,7 @@ RUN <<END
 echo "$(id -un) $PWD $WHO" >script
 END
 USER root
+RUN mkdir -p /run/app/sockets && chown app /run/app/sockets
 RUN --mount=type=cache,target=/var/cache/x --mount=source=src/two.txt,target=/bound/two cp /bound/two /var/cache/x/
 RUN --mount=type=cache,target=/var/cache/x cp /var/cache/x/two /cached
 USER app
@@ -90,7 +95,7 @@ CMD ["serve", "it"]
 func testDockerfile(t *testing.T, s *site) {
 	s.importBusybox()
 	bundle := imagetest.Gzip(t, imagetest.Tar(t, imagetest.File("deep/file", "packed").WithOwner(5, 6), imagetest.Link("deep/link", "deep/file")))
-	files := imagetest.Tar(t,
+	files := imagetest.Tar(t, imagetest.Dir("src").WithMode(0o700),
 		imagetest.File("src/one.txt", "1").WithOwner(9, 9), imagetest.File("src/two.txt", "2"), imagetest.File("src/skip.md", "3"),
 		imagetest.Symlink("src/out", "/etc/shadow"), imagetest.File("bundle.tgz", string(bundle)))
 	img, progress := s.build("team/app:1", everydayDockerfile, client.BuildOptions{Context: bytes.NewReader(files), Args: map[string]string{"WHO": "you"}})
@@ -105,6 +110,7 @@ func testDockerfile(t *testing.T, s *site) {
 		"/made 7:8 4750 2 11\none.txt 0:0 644 1 1\nrenamed 1000:1000 700 1 1\nby app 1000:1000 644 1 0\n/added/deep/link 5:6 644 2 6\n. 1000\n/whole 0")
 	b.want(`echo * /whole/* /added/*; readlink /libs/b.so; readlink /whole/out`,
 		"by app one.txt renamed script two.txt /whole/one.txt /whole/out /whole/skip.md /whole/two.txt /added/deep /added/one.txt\na.so\n/etc/shadow")
+	b.want(`stat -c %U /run/app/sockets; stat -c %a /whole; /bin/probe | grep -o caps=[0-9a-f]*`, "app\n755\ncaps=400")
 	b.want(`for f in /bin/vi /out /bound /var/cache/x /.roost/build; do test ! -e $f || echo $f; done; grep -c build-- /etc/hosts || true`, "0")
 }
 

@@ -27,7 +27,10 @@ type Root string
 
 // With calls f with the guest's root filesystem, without the mounts on it.
 func With(f func(Root) error) error {
-	dir, err := os.MkdirTemp("/run", "roost-root-")
+	if err := os.MkdirAll(ownRunDir, 0o755); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(ownRunDir, "root-")
 	if err != nil {
 		return err
 	}

@@ -160,6 +160,9 @@ func (w *writer) directory(name string, h *tar.Header) error {
 	if err := w.makeDirs(resolved); err != nil {
 		return err
 	}
+	if name == w.dest { // only a directory's contents are copied
+		h = &tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, ModTime: h.ModTime}
+	}
 	w.dirs = append(w.dirs, tar.Header{Name: resolved, ModTime: h.ModTime})
 	return failure("write", name, w.describe(w.root.path(resolved), h))
 }

@@ -20,6 +20,7 @@ import (
 type Build struct {
 	Machines *machine.Manager
 	Org      string
+	Options  machine.BuilderOptions
 	Plan     plan.Plan
 	Context  *Context
 	// MaxBytes bounds what one step copies.
@@ -88,7 +89,7 @@ func (b *Build) start(ctx context.Context, stage *plan.Stage) (err error) {
 	if stage.Parent != nil {
 		builder, err = b.builders[stage.Parent].Copy(ctx)
 	} else {
-		builder, err = b.Machines.StartBuilder(ctx, machine.Ref{Org: b.Org, Name: stage.Image})
+		builder, err = b.Machines.StartBuilder(ctx, machine.Ref{Org: b.Org, Name: stage.Image}, b.Options)
 	}
 	if err != nil {
 		return err

@@ -26,6 +26,7 @@ const (
 	maxIndexBytes = 256 << 20
 	entryCost     = 256
 	maxNameBytes  = 4096
+	maxPadding    = 1 << 20
 	// roomStep is how much is written between two looks at the free space.
 	roomStep = 16 << 20
 )
@@ -91,8 +92,14 @@ func (c *Context) read(r io.Reader, limits Limits) error {
 	for archive := tar.NewReader(unending{plain}); ; {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+			// A checksum may follow, and the stream's own end.
+			if _, err = io.CopyN(io.Discard, plain, maxPadding); errors.Is(err, io.EOF) {
+				return nil
+			} else if err == nil {
+				err = errors.New("more data follows its end")
+			}
+		}
+		if err != nil {
 			return damaged("the context", err)
 		}
 		if h.Size > limits.Bytes-c.size {

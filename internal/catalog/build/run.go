@@ -15,7 +15,11 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
-const cacheDir = wire.BuildDir + "/caches"
+const (
+	cacheDir = wire.BuildDir + "/caches"
+	// killed is the exit status after SIGKILL.
+	killed = 128 + 9
+)
 
 // stepDir holds what the present step's command needs.
 func (b *Build) stepDir() string { return wire.BuildDir + "/" + strconv.Itoa(b.begun) }
@@ -42,6 +46,8 @@ func (b *Build) run(ctx context.Context, g *guest.Client, r *plan.Run) error {
 	status, err := b.follow(ctx, g, cmd)
 	if err != nil {
 		return err
+	} else if status == killed {
+		return fault.New(fault.Invalid, "the command was killed (status %d); if it ran out of memory, give the build more with --memory", status)
 	} else if status != 0 {
 		return fault.New(fault.Invalid, "the command ended with status %d", status)
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"mime/multipart"
 	"net/http"
-	"sync"
 
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/catalog/dockerfile"
@@ -27,10 +26,12 @@ func (a *api) buildDockerfile(w http.ResponseWriter, r request) error {
 		return err
 	}
 	if options.Context != nil {
-		options.Context = upload{options.Context}
+		options.Context = &lastPart{Reader: upload{options.Context}, form: form, body: r.Body}
+	} else {
+		finishBody(r.Body)
 	}
 	return a.streamImage(w, r, func(progress io.Writer) (machine.Image, error) {
-		return a.Catalog.Build(r.Context(), r.ref(), options, &afterUpload{Writer: progress, body: r.Body})
+		return a.Catalog.Build(r.Context(), r.ref(), options, progress)
 	})
 }
 
@@ -42,6 +43,9 @@ func readBuildForm(form *multipart.Reader) (catalog.BuildOptions, error) {
 			Args        map[string]string          `json:"args"`
 			Target      string                     `json:"target"`
 			Credentials map[string]oci.Credentials `json:"credentials"`
+			Isolation   string                     `json:"isolation"`
+			CPUs        int                        `json:"cpus"`
+			MemoryBytes int64                      `json:"memory_bytes"`
 		}
 	)
 	for seen := map[string]bool{}; o.Context == nil; {
@@ -70,18 +74,33 @@ func readBuildForm(form *multipart.Reader) (catalog.BuildOptions, error) {
 		return o, errBuildForm
 	}
 	o.Dockerfile.Args, o.Dockerfile.Target, o.Credentials = body.Args, body.Target, body.Credentials
+	o.Isolation, o.CPUs, o.MemoryBytes = body.Isolation, body.CPUs, body.MemoryBytes
 	return o, nil
 }
 
-// afterUpload reads the end of a request's body before the first line of progress,
-// which follows the upload. Only from then on does net/http notice a client leaving.
-type afterUpload struct {
-	io.Writer
+// lastPart fails at its end if another part follows, which would go unheeded.
+type lastPart struct {
+	io.Reader
+	form *multipart.Reader
 	body io.Reader
-	once sync.Once
+	err  error
 }
 
-func (a *afterUpload) Write(p []byte) (int, error) {
-	a.once.Do(func() { _, _ = io.Copy(io.Discard, a.body) }) // a failure ends the request's context
-	return a.Writer.Write(p)
+func (l *lastPart) Read(p []byte) (n int, _ error) {
+	if l.err != nil {
+		return 0, l.err
+	}
+	if n, l.err = l.Reader.Read(p); errors.Is(l.err, io.EOF) {
+		if _, err := l.form.NextPart(); !errors.Is(err, io.EOF) {
+			l.err = errBuildForm
+		}
+		finishBody(l.body)
+	}
+	return n, l.err
+}
+
+// finishBody reads past the end of a form. Only at the end of the body does net/http
+// begin to notice a client that leaves.
+func finishBody(body io.Reader) {
+	_, _ = io.CopyN(io.Discard, body, maxJSONBody) // a failure ends the request's context
 }
