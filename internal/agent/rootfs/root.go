@@ -86,16 +86,16 @@ func (r Root) Stat(name string) (subtree.Entry, error) {
 // attributes returns the extended attributes that can be read, as PAX records.
 func attributes(path string, program bool) map[string]string {
 	const capability = "security.capability"
-	names := strings.Split(sized(func(buf []byte) (int, error) { return unix.Llistxattr(path, buf) }), "\x00")
+	names := strings.Split(filled(func(buf []byte) (int, error) { return unix.Llistxattr(path, buf) }), "\x00")
 	if program && !slices.Contains(names, capability) {
-		names = append(names, capability) // gVisor gives it out, but may not list it
+		names = append(names, capability) // gVisor gives it out, but lists none
 	}
 	var records map[string]string
 	for _, name := range names {
 		if name == "" || strings.Contains(name, "=") || strings.HasPrefix(name, "trusted.") {
 			continue
 		}
-		if value := sized(func(buf []byte) (int, error) { return unix.Lgetxattr(path, name, buf) }); value != "" {
+		if value := filled(func(buf []byte) (int, error) { return unix.Lgetxattr(path, name, buf) }); value != "" {
 			if records == nil {
 				records = map[string]string{}
 			}
@@ -105,14 +105,17 @@ func attributes(path string, program bool) map[string]string {
 	return records
 }
 
-// sized makes a call that tells its size when it gets no buffer. A failure gives "".
-func sized(call func([]byte) (int, error)) string {
-	n, err := call(nil)
-	if err != nil || n == 0 {
-		return ""
+// filled returns what a call puts in its buffer, or "" after a failure. It never asks
+// for the size with an empty buffer, at which gVisor crashes.
+func filled(call func([]byte) (int, error)) string {
+	const usual, most = 256, 64 << 10
+	buf := make([]byte, usual)
+	n, err := call(buf)
+	if errors.Is(err, unix.ERANGE) {
+		buf = make([]byte, most)
+		n, err = call(buf)
 	}
-	buf := make([]byte, n)
-	if n, err = call(buf); err != nil {
+	if err != nil {
 		return ""
 	}
 	return string(buf[:n])
