@@ -141,20 +141,30 @@ func (b *Build) export(ctx context.Context, keep func(io.Reader) error) error {
 		return b.blame(origin, err)
 	}
 	defer root.Close()
-	watched := &watchedReader{Reader: root}
+	watched := &watchedReader{Reader: root, progress: b.Progress}
 	if err = keep(watched); err != nil && watched.err != nil {
 		return b.blame(origin, watched.err) // keep saw only an archive that was cut short
 	}
 	return err
 }
 
+// progressStep is how much is packed between two lines of progress.
+const progressStep = 128 << 20
+
+// watchedReader reports how far it has come, and remembers a failure.
 type watchedReader struct {
 	io.Reader
-	err error
+	progress io.Writer
+	read     int64
+	err      error
 }
 
 func (w *watchedReader) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
+	steps := w.read / progressStep
+	if w.read += int64(n); w.read/progressStep > steps {
+		fmt.Fprintf(w.progress, "  %d MiB\n", w.read>>20)
+	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		w.err = err
 	}
