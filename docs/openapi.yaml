@@ -1450,6 +1450,9 @@ paths:
                     args: {type: object, additionalProperties: {type: string}, description: Values for ARG.}
                     target: {type: string, description: The stage to build. The default is the last.}
                     credentials: {type: object, additionalProperties: {type: object}, description: "Those of a pull, by the reference that the Dockerfile has."}
+                    isolation: {type: string, description: "This and the next two describe the build's machines, as in a create."}
+                    cpus: {type: integer}
+                    memory_bytes: {type: integer, format: int64}
                 context: {type: string, format: binary, description: "A tar of the files to copy, which may be compressed. It is the last part."}
       responses:
         "200": {$ref: "#/components/responses/ImageProgress"}
