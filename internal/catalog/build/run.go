@@ -43,12 +43,12 @@ func (b *Build) run(ctx context.Context, g *guest.Client, r *plan.Run) error {
 			return err
 		}
 	}
-	status, err := b.follow(ctx, g, cmd)
-	if err != nil {
+	switch status, err := b.follow(ctx, g, cmd); {
+	case err != nil:
 		return err
-	} else if status == killed {
+	case status == killed:
 		return fault.New(fault.Invalid, "the command was killed (status %d); if it ran out of memory, give the build more with --memory", status)
-	} else if status != 0 {
+	case status != 0:
 		return fault.New(fault.Invalid, "the command ended with status %d", status)
 	}
 	return g.EndStep(ctx)
