@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -76,6 +77,7 @@ For a volume that the machine has, this changes the path and the mode.`,
 				return usagef("%q is not a mount: %v", args[0], err)
 			}
 			info, err := m.AttachVolume(cmd.Context(), mount)
+			mount.Path = path.Clean(mount.Path) // as the server has it
 			if err == nil && restart && (waitsForBoot(info, mount.Volume) || info.State == client.Stopped) {
 				info, err = restartForVolume(cmd, m)
 			}

@@ -115,4 +115,3 @@ func killAmidVolumes(t *testing.T, s *site, rounds int) {
 	}
 	b.want("wc -l </data/log", fmt.Sprint(lines))
 }
-
