@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"hash"
 	"io"
 
@@ -86,7 +87,7 @@ func (s *sized) Read(p []byte) (n int, _ error) {
 	n, s.err = s.r.Read(p)
 	if s.done += int64(n); s.done > s.size {
 		n, s.err = 0, fault.New(fault.Invalid, "it has more than the %d bytes that the image states, so it does not match its digest", s.size)
-	} else if s.err == io.EOF && s.done < s.size {
+	} else if errors.Is(s.err, io.EOF) && s.done < s.size {
 		s.err = fault.New(fault.Invalid, "it is truncated: it has %d of its %d bytes", s.done, s.size)
 	}
 	return n, s.err

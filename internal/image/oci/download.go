@@ -39,7 +39,7 @@ func (r *Registry) download(ctx context.Context, path string) io.ReadCloser {
 func (d *download) Read(p []byte) (int, error) {
 	for {
 		n, err := d.try(p)
-		if d.offset += int64(n); err == nil || err == io.EOF {
+		if d.offset += int64(n); err == nil || errors.Is(err, io.EOF) {
 			return n, err
 		}
 		d.Close()

@@ -132,11 +132,11 @@ func forThisHost(all []v1.Descriptor) (v1.Descriptor, error) {
 	var fit []v1.Descriptor
 	var others []string
 	for _, d := range all {
-		if isAttachment(d) {
-			continue
-		} else if runsHere(d.Platform) {
+		switch {
+		case isAttachment(d):
+		case runsHere(d.Platform):
 			fit = append(fit, d)
-		} else {
+		default:
 			others = append(others, d.Platform.String())
 		}
 	}
