@@ -135,6 +135,8 @@ func (mg *Manager) useImage(ctx context.Context, ref Ref) (_ store.Image, releas
 		return row, nil, fault.New(fault.Invalid, "%v", err)
 	case err != nil:
 		return row, nil, err
+	case row.Digest == "" && ref.Name == image.Base: // no server starts without it, so the data directory is damaged
+		return row, nil, fault.New(fault.Unavailable, "the base image has gone from the data directory; on the server's host, run: roost doctor")
 	case row.Digest == "":
 		return row, nil, fault.New(fault.NotBuilt, "the image %q has not been built; run: roost image build %[1]s", ref.Name)
 	}

@@ -18,7 +18,7 @@ type Usage struct {
 	// PoolGrows says that the pool is a file, which takes more of the host as it fills.
 	PoolGrows bool
 	Images    []ImageUsage
-	Machines  []MachineUsage
+	Machines  []Footprint
 	Volumes   []VolumeUsage
 	// DataBytes is all that the pool holds, with each block counted once.
 	DataBytes int64
@@ -44,8 +44,8 @@ type ImageUsage struct {
 	Share
 }
 
-// MachineUsage is the space of a machine, without its image's base.
-type MachineUsage struct {
+// Footprint is the space of a machine, without its image's base.
+type Footprint struct {
 	Name  string
 	State State
 	// Each counts the blocks that those before it lack, so they add up to Bytes.
@@ -113,12 +113,12 @@ func (s *survey) whole(c capture, share *Share) int64 {
 	return b.Bytes()
 }
 
-func (s *survey) machine(row store.Machine, checkpoints []store.Checkpoint, u *MachineUsage) {
+func (s *survey) machine(row store.Machine, checkpoints []store.Checkpoint, u *Footprint) {
 	own := s.blocks(disk.Disks, row.Disk)
 	// A run's links to the checkpoints that it shows go when those do.
 	disks, memories := []disk.Blocks{own}, []disk.Blocks{s.blocks(disk.Snapshots, row.Snapshot), s.blocks(disk.Runtimes, row.Run, "views")}
 	s.pieces.enter(disk.Union(own, memories[0], memories[1]), nil)
-	*u = MachineUsage{Name: row.Name, State: State(row.State), DiskBytes: own.Bytes(), Checkpoints: make([]CheckpointUsage, len(checkpoints))}
+	*u = Footprint{Name: row.Name, State: State(row.State), DiskBytes: own.Bytes(), Checkpoints: make([]CheckpointUsage, len(checkpoints))}
 	for i, c := range checkpoints {
 		saved, memory := s.blocks(disk.Disks, c.Disk), s.blocks(disk.Snapshots, c.Snapshot)
 		disks, memories = append(disks, saved), append(memories, memory)
@@ -169,15 +169,15 @@ func (m *machine) writeBack() {
 }
 
 func (mg *Manager) surveyMachines(s *survey, org string, machines []store.Machine, u *Usage) error {
-	u.Machines = make([]MachineUsage, 0, len(machines)) // the ledgers point into it
+	u.Machines = make([]Footprint, 0, len(machines)) // the ledgers point into it
 	for _, row := range machines {
 		checkpoints, err := mg.cfg.Store.Read.ListCheckpoints(s.ctx, row.ID)
 		if err != nil {
 			return err
 		}
-		usage := &MachineUsage{}
+		usage := &Footprint{}
 		if row.Org == org && row.Intent != intentCreate {
-			u.Machines = append(u.Machines, MachineUsage{})
+			u.Machines = append(u.Machines, Footprint{})
 			usage = &u.Machines[len(u.Machines)-1]
 		}
 		s.machine(row, checkpoints, usage)

@@ -57,7 +57,7 @@ type volumeUsage struct {
 	spaceShare
 }
 
-func toMachineUsage(m machine.MachineUsage) machineUsage {
+func toMachineUsage(m machine.Footprint) machineUsage {
 	checkpoints := convert(m.Checkpoints, func(c machine.CheckpointUsage) checkpointUsage { return checkpointUsage{c.ID, spaceShare(c.Share)} })
 	return machineUsage{m.Name, m.State, m.DiskBytes, m.CheckpointBytes, m.SnapshotBytes, spaceShare(m.Share), checkpoints}
 }
