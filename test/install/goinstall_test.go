@@ -12,30 +12,32 @@ import (
 
 const module = "github.com/roostvm/roost"
 
-// repository commits the checkout as it is to a new one, with a tag.
-func repository(t *testing.T, tag string) string {
-	dir := t.TempDir() + "/roost.git"
+// repository commits the checkout as it is to a new one, with a tag. The tag follows
+// the contents, because Go's build cache takes a version's files never to change.
+func repository(t *testing.T) (dir, tag string) {
+	dir = t.TempDir() + "/roost.git"
 	cmd := exec.Command("bash", "-euo", "pipefail", "-c", `
 		git init --quiet --bare "$1"
 		git ls-files -z --cached --others --exclude-standard | git --git-dir "$1" --work-tree . update-index --add --remove -z --stdin
 		export GIT_DIR=$1
-		commit=$(git -c user.name=test -c user.email=test@localhost commit-tree -m release "$(git write-tree)")
+		tree=$(git write-tree)
+		commit=$(git -c user.name=test -c user.email=test@localhost commit-tree -m release "$tree")
 		git update-ref HEAD "$commit"
-		git update-ref "refs/tags/$2" "$commit"`, "bash", dir, tag)
+		git update-ref "refs/tags/v0.0.1-test.g${tree:0:12}" "$commit"
+		git tag`, "bash", dir)
 	cmd.Dir = roosttest.Parts(t).Checkout
-	output(t, cmd)
-	return dir
+	return dir, output(t, cmd)
 }
 
 func TestSlowGoInstall(t *testing.T) {
-	const tag = "v0.0.1-test"
+	origin, tag := repository(t)
 	h := newHost(t)
 	h.boot(0, "sh", "-c", reaper) // with the host's network, for the Go proxy
 	h.env = []string{
 		"PATH=" + goEnv(t, "GOROOT") + "/bin:/usr/local/bin:/usr/bin:/bin", "GOBIN=/usr/local/bin", "CGO_ENABLED=0",
 		// Only roost comes by git, and git reaches nothing but files.
 		"GOPRIVATE=" + module, "GOPROXY=" + strings.TrimSuffix(goEnv(t, "GOPROXY"), ",direct"), "GIT_ALLOW_PROTOCOL=file",
-		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + h.give(repository(t, tag)) + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + h.give(origin) + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 	}
 	h.sh("rm -rf /usr/local/{bin,lib}/{roost,roost-agent,runsc}; go install " + module + "/cmd/roost@" + tag)
 	h.want("roost version", "client  "+tag)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,14 +86,20 @@ func (h *host) boot(namespaces uintptr, init ...string) {
 	log, err := os.Create(h.dir + "/init.log")
 	must(h.t, err)
 	defer log.Close()
-	h.init = exec.Command("unshare", append([]string{"--mount", "testdata/enter.sh", h.dir, h.cgroup()}, init...)...)
-	h.init.Env = append(os.Environ(), "GOMODCACHE="+goEnv(h.t, "GOMODCACHE"), "GOCACHE="+goEnv(h.t, "GOCACHE"))
-	h.init.Stdout, h.init.Stderr = log, log
-	h.init.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: namespaces | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC}
-	must(h.t, h.init.Start())
-	cmd, exited := h.init, make(chan struct{})
-	h.exited = exited
-	go func() { _ = cmd.Wait(); close(exited) }() // it ends by a signal
+	cmd := exec.Command("unshare", append([]string{"--mount", "setpriv", "--pdeathsig=KILL", "testdata/enter.sh", h.dir, h.cgroup()}, init...)...)
+	cmd.Env = append(os.Environ(), "GOMODCACHE="+goEnv(h.t, "GOMODCACHE"), "GOCACHE="+goEnv(h.t, "GOCACHE"))
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: namespaces | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC}
+	started, exited := make(chan error), make(chan struct{})
+	go func() {
+		runtime.LockOSThread() // the container dies with the thread that started it
+		defer runtime.UnlockOSThread()
+		defer close(exited)
+		started <- cmd.Start()
+		_ = cmd.Wait() // it ends by a signal
+	}()
+	must(h.t, <-started)
+	h.init, h.exited = cmd, exited
 	for {
 		if _, err := os.Stat(fmt.Sprintf("/proc/%d/root/run/entered", cmd.Process.Pid)); err == nil {
 			break
@@ -146,13 +153,15 @@ func (h *host) try(script string) (string, error) {
 	ctx, cancel := context.WithTimeout(h.t.Context(), patience)
 	defer cancel()
 	// A login gets a cgroup of its own. Here that is one beside init's.
+	// Under v1, systemd removes empty groups now and then, hence the further tries.
 	join := `for top in /sys/fs/cgroup/"$1" /sys/fs/cgroup/*/"$1"; do
-		[ ! -d "$top" ] || { mkdir -p "$top/login" && echo 0 >"$top/login/cgroup.procs"; } || exit
+		enter() { mkdir -p "$top/login" && echo 0 >"$top/login/cgroup.procs"; }
+		[ ! -d "$top" ] || enter 2>/dev/null || enter 2>/dev/null || enter 2>/dev/null || enter || exit
 	done; shift; exec "$@"`
 	cmd := exec.CommandContext(ctx, "sh", "-c", join, "sh", h.cgroup(),
 		"nsenter", "--all", "--target", strconv.Itoa(h.init.Process.Pid), "bash", "-euo", "pipefail", "-c", script)
 	cmd.Env = slices.Concat(devserver.Environ(), []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, h.env)
-	cmd.WaitDelay = time.Second
+	cmd.Dir, cmd.WaitDelay = "/", time.Second
 	out, err := cmd.CombinedOutput()
 	return strings.TrimSpace(string(out)), err
 }
