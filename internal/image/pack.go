@@ -16,6 +16,9 @@ func Pack(ctx context.Context, tree, dest string, log io.Writer) error {
 	if err := makeBootable(tree); err != nil {
 		return fmt.Errorf("add the mount points: %w", err)
 	}
+	if err := markAttributes(tree); err != nil {
+		return fmt.Errorf("look for extended attributes: %w", err)
+	}
 	return run(exec.CommandContext(ctx, "mkfs.erofs", "--quiet", dest, tree), log)
 }
 

@@ -70,14 +70,29 @@ func testPulledImagesBoot(t *testing.T, s *site) {
 	b.want(`readlink /sbin; /usr/bin/plain GREETING`, "/usr/bin\nuid=1000 euid=1000 gid=1000 caps=0 dir=/srv GREETING=hello there")
 	b.want(`stat -c %a /sbin/setuid; setuid | cut -d' ' -f1,2`, "4755\nuid=1000 euid=0")
 	b.want(`capable`, "uid=1000 euid=1000 gid=1000 caps=2000 dir=/srv")
+	// gVisor would crash at the question for the size.
+	const askForSize = `plain -attribute security.capability /sbin/capable`
+	if s.vm {
+		b.want(askForSize, "20\n20")
+	} else {
+		b.want(askForSize, "operation not supported\n20")
+		b.hibernate()
+		b.want(askForSize, "operation not supported\n20")
+	}
 	must(t, b.Destroy(s.ctx()))
 
 	scratch := imagetest.Scratch(t)
 	scratch.Config.User, scratch.Config.Env, scratch.Config.WorkingDir = "65532:65533", []string{"A=1"}, "/in/no/layer"
 	_, err = s.Client.PullImage(s.ctx(), registry.Push(imagetest.Private+"scratch:1", scratch), client.PullOptions{Name: "scratch", Credentials: registryAccount})
 	must(t, err)
-	out, err := s.createWith("scratch", client.MachineOptions{Image: "scratch"}).Command(s.ctx(), "/probe", "A").Output()
+	b = s.createWith("scratch", client.MachineOptions{Image: "scratch"})
+	out, err := b.Command(s.ctx(), "/probe", "A").Output()
 	if err != nil || string(out) != "uid=65532 euid=65532 gid=65533 caps=0 dir=/in/no/layer A=1\n" {
+		t.Errorf("got %q and error %v", out, err)
+	}
+	// An image without attributes gets no guard.
+	out, err = b.Command(s.ctx(), "/probe", "-attribute", "user.none", "/probe").Output()
+	if err != nil || string(out) != "no data available\nno data available\n" {
 		t.Errorf("got %q and error %v", out, err)
 	}
 

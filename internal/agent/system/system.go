@@ -70,6 +70,9 @@ func Boot(boundary Boundary) (*System, error) {
 	if err := errors.Join(mountScratch(boundary), setResourceLimits(boundary)); err != nil {
 		log.Printf("boot: %v", err)
 	}
+	if boundary == GVisor {
+		return s, guardAttributes()
+	}
 	return s, nil
 }
 

@@ -1,5 +1,6 @@
 // Probe is the one program of the tests' scratch image. It prints who and where it
-// is, and then the value of each variable that its arguments name.
+// is, and then the value of each variable that its arguments name. With
+// "-attribute NAME FILE" it asks for that one's size and then its value, as getfattr does.
 package main
 
 import (
@@ -11,6 +12,16 @@ import (
 )
 
 func main() {
+	if len(os.Args) == 4 && os.Args[1] == "-attribute" {
+		for _, room := range []int{0, 256} {
+			if size, err := unix.Getxattr(os.Args[3], os.Args[2], make([]byte, room)); err != nil {
+				fmt.Println(err)
+			} else {
+				fmt.Println(size)
+			}
+		}
+		return
+	}
 	var capabilities [2]unix.CapUserData
 	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0]); err != nil {
 		log.Fatal(err)
