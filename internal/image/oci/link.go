@@ -60,13 +60,26 @@ func isLoopback(u *url.URL) bool {
 // checkAddress refuses link-local addresses, where clouds hand out the host's credentials.
 func checkAddress(address string) error {
 	to, err := netip.ParseAddrPort(address)
-	if err == nil && to.Addr().Unmap().IsLinkLocalUnicast() {
-		return fault.New(fault.Forbidden, "the server does not pull from the link-local address %s", to.Addr())
+	if err != nil {
+		return err
 	}
-	return err
+	return refuseLinkLocal(to.Addr())
+}
+
+func refuseLinkLocal(addr netip.Addr) error {
+	if addr.Unmap().IsLinkLocalUnicast() {
+		return fault.New(fault.Forbidden, "the server does not pull from the link-local address %s", addr)
+	}
+	return nil
 }
 
 func (l *link) checkURL(u *url.URL) error {
+	// With a proxy, the dialer sees only the proxy's address.
+	if addr, err := netip.ParseAddr(u.Hostname()); err == nil {
+		if err := refuseLinkLocal(addr); err != nil {
+			return err
+		}
+	}
 	if u.Scheme == "https" || l.plainAnywhere || l.plainOnLoopback && isLoopback(u) {
 		return nil
 	}

@@ -250,6 +250,8 @@ func TestWhereARegistryMaySendThePull(t *testing.T) {
 		{"localhost.test", "http://localhost.test/", false},
 		{"localhost:5000", "http://[::1]:5001/", true},
 		{"localhost:5000", "http://storage.test/", false},
+		{"registry.test", "https://169.254.7.7/", false},
+		{"registry.test", "https://[fe80::7%25eth0]:5000/", false},
 	} {
 		to, err := url.Parse(c.to)
 		must(t, err)
