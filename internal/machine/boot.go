@@ -112,12 +112,7 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 			return l, err
 		}
 	}
-	err = call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
-		l.run.instance, err = l.run.boundary.Driver.Start(ctx, l.run.spec, snapshot)
-		return err
-	})
-	if err == nil {
-		l.run.loaded = snapshot != ""
+	if err = l.run.start(ctx, snapshot); err == nil {
 		l.link.plug(l.run.instance)
 		err = m.prepare(ctx, l, agentTimeout)
 	}
@@ -170,7 +165,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 	}
 	err := l.run.ask(ctx, limit, func(ctx context.Context) error {
 		hello, err := l.link.agent.Prepare(ctx, wire.Prepare{
-			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID, Loaded: l.run.loaded,
+			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID, Loaded: l.run.loaded(),
 			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: memoryLimit(row), Processes: int(row.Processes),
 			Confinement: decode[Privileges](row.Privileges).confinement(),
 			Image:       defaultsOf(row),

@@ -77,8 +77,5 @@ func (mg *Manager) bootHelper(ctx context.Context, row store.Machine, volumes at
 	if err := r.gateway.Close(); err != nil {
 		return r, err
 	}
-	return r, call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
-		r.instance, err = r.boundary.Driver.Start(ctx, r.spec, "")
-		return err
-	})
+	return r, r.start(ctx, "")
 }

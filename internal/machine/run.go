@@ -53,8 +53,6 @@ type run struct {
 	ready bool
 	// synced says that the guest has not run since it synced. It changes in a turn.
 	synced bool
-	// loaded says that this server started the run from a snapshot.
-	loaded bool
 	// obstacles are what stands in the way of a save.
 	obstacles obstacleNotes
 	// starved says that the machine was paused because the pool is full.
@@ -97,6 +95,28 @@ func (mg *Manager) runFor(row store.Machine) *run {
 }
 
 func (r *run) dir() string { return string(r.overlay) }
+
+func (r *run) loadedMark() string { return filepath.Join(r.dir(), "loaded") }
+
+// start gives the run its runtime, from a snapshot if one is named.
+func (r *run) start(ctx context.Context, snapshot string) error {
+	if snapshot != "" {
+		// This server may die before it has told the agent.
+		if err := os.WriteFile(r.loadedMark(), nil, 0o600); err != nil {
+			return driver.NotStarted(err)
+		}
+	}
+	return call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
+		r.instance, err = r.boundary.Driver.Start(ctx, r.spec, snapshot)
+		return err
+	})
+}
+
+// loaded reports whether any server started the run from a snapshot.
+func (r *run) loaded() bool {
+	_, err := os.Stat(r.loadedMark())
+	return err == nil
+}
 
 // connect gives the run its gateway, through Attach or Adopt.
 func (r *run) connect(open func(network.Spec) (*network.Gateway, error), onData func()) (err error) {

@@ -90,8 +90,7 @@ type Prepare struct {
 	Hostname  string `json:"hostname,omitzero"`
 	MachineID string `json:"machine_id,omitzero"`
 	BootID    string `json:"boot_id,omitzero"`
-	// Loaded says that the runtime was started from a snapshot. A server that has
-	// adopted it does not know.
+	// Loaded says that the runtime was started from a snapshot.
 	Loaded bool `json:"loaded,omitzero"`
 	// Env holds KEY=VALUE pairs for every command.
 	Env []string `json:"env,omitzero"`
