@@ -176,13 +176,15 @@ var liveDockerd = regexp.MustCompile(`^\d+ \(dockerd\) [^Z]`)
 func (s *Supervisor) runningDaemon() int {
 	text, _ := readFile(s.path(pidFile)) // then there is none
 	pid, _ := strconv.Atoi(string(bytes.TrimSpace(text)))
-	if pid <= 0 {
-		return 0
-	}
-	if stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); !liveDockerd.Match(stat) {
+	if pid <= 0 || !isDaemon(pid) {
 		return 0
 	}
 	return pid
+}
+
+func isDaemon(pid int) bool {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // then it has ended
+	return liveDockerd.Match(stat)
 }
 
 // openFile does not wait for a FIFO's writer.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/roostvm/roost/internal/agent/account"
@@ -36,6 +37,9 @@ const (
 	shutdownGrace = 4 * time.Second
 	// policyGrace is what they get when a policy rules Docker out.
 	policyGrace = 10 * time.Second
+	// otherGrace lets a daemon that was started by hand kill its containers itself, which
+	// it does after 10 seconds. The host waits for 30.
+	otherGrace = 15 * time.Second
 )
 
 // Clients show these after "Error response from daemon".
@@ -125,6 +129,21 @@ func (s *Supervisor) Confine(c wire.Confinement) {
 	s.turn.Lock()
 	defer s.turn.Unlock()
 	s.endLocked(policyGrace)
+	s.endOther(otherGrace)
+}
+
+// endOther ends a daemon that was started by hand, as by "service docker start".
+func (s *Supervisor) endOther(grace time.Duration) {
+	pid := s.runningDaemon()
+	if pid == 0 {
+		return
+	}
+	ended := func() bool { return !isDaemon(pid) }
+	_ = syscall.Kill(pid, syscall.SIGTERM) // it may have ended, here and below
+	if !proc.Poll(grace, ended) {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+		proc.Poll(time.Second, ended)
+	}
 }
 
 // Shutdown has the daemon stop its containers and end, for good.
