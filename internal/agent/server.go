@@ -190,7 +190,7 @@ func (s *Server) prepare(p wire.Prepare) (wire.Hello, error) {
 		log.Printf("set limits: %v", err)
 	}
 	s.sessions.SetDefaults(session.Defaults{SystemEnv: s.systemEnv, Image: p.Image, Env: p.Env, OneUser: p.Confinement.NoNewPrivileges})
-	if err := s.volumes.Mount(p.Volumes, s.sessions.User); err != nil {
+	if err := s.volumes.Mount(p.Volumes, s.sessions.User, p.Confinement.NoNewPrivileges); err != nil {
 		return wire.Hello{}, err
 	}
 	for _, part := range s.parts {

@@ -326,6 +326,15 @@ func TestVolumesRefuseBadInput(t *testing.T) {
 		if entries, err := os.ReadDir(both); err != nil || len(entries) > 0 {
 			t.Errorf("the host's %s has %v: %v", both, entries, err)
 		}
+
+		// A user who may not become root cannot lead a volume onto root's files.
+		b.attachVolume(writes("B_-9", "/home/sprite/data"))
+		must(t, b.SetPrivileges(s.ctx(), client.Privileges{NoNewPrivileges: true}))
+		b.sh("ln -s /usr/local/bin data")
+		_, err = b.Restart(s.ctx())
+		wantVolumeError(t, err, client.ErrConflict, "/home/sprite/data is a link")
+		b.detachVolume("B_-9")
+		b.want("grep -c ' /x ' /proc/mounts", "1")
 		s.wantVolumes("B_-9", "a")
 		s.wantNoLeaks()
 	})

@@ -30,20 +30,24 @@ type Table struct {
 }
 
 // Mount mounts, in order, those of the volumes that it has not mounted yet. One
-// that is still as it was made goes to the user.
-func (t *Table) Mount(volumes []wire.Volume, user func() account.User) error {
+// that is still as it was made goes to the user. noLinks is for a user who must not
+// become root, and who could lay a link that puts their files in place of root's.
+func (t *Table) Mount(volumes []wire.Volume, user func() account.User, noLinks bool) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for place := len(t.paths); place < len(volumes); place++ {
 		v := volumes[place]
-		if err := t.mountLocked(place, v, user()); err != nil {
+		if err := t.mountLocked(place, v, user(), noLinks); err != nil {
 			return &wire.Error{Code: wire.CodeVolume, Message: fmt.Sprintf("volume %s at %s: %v", v.Name, v.Path, err)}
 		}
 	}
 	return nil
 }
 
-func (t *Table) mountLocked(place int, v wire.Volume, user account.User) error {
+func (t *Table) mountLocked(place int, v wire.Volume, user account.User, noLinks bool) error {
+	if link := linkIn(v.Path); noLinks && link != "" {
+		return fmt.Errorf("%s is a link, and none is followed under the machine's privileges policy", link)
+	}
 	target, err := t.mountPointLocked(v.Path)
 	if err != nil {
 		return err
@@ -76,6 +80,16 @@ func (t *Table) mountLocked(place int, v wire.Volume, user account.User) error {
 	}
 	t.paths = append(t.paths, target)
 	return nil
+}
+
+// linkIn returns the first link on the way to a clean, absolute path, or "".
+func linkIn(path string) (link string) {
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSymlink {
+			link = path
+		}
+	}
+	return link
 }
 
 // mountPointLocked makes the directory, and returns its path without links.
