@@ -171,7 +171,7 @@ func (h *host) sh(script string) string {
 	h.t.Helper()
 	out, err := h.try(script)
 	if err != nil {
-		log, _ := h.try("tail -n 30 " + data + "/server.log || journalctl -n 60")
+		log, _ := h.try("tail -n 30 " + data + "/server.log || journalctl -n 40 -u roost")
 		h.t.Fatalf("%s: %v\n%s\nthe log:\n%s", script, err, out, log)
 	}
 	return out

@@ -85,7 +85,6 @@ func (h *host) bootSystemd() {
 	h.t.Helper()
 	h.boot(syscall.CLONE_NEWNET, "/lib/systemd/systemd", "--unit=multi-user.target")
 	h.await("systemctl is-active multi-user.target")
-	h.sh("systemctl start systemd-journald")
 }
 
 func testSystemd(t *testing.T, deb string) {

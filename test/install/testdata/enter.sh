@@ -76,6 +76,8 @@ if [[ ! -e /etc/copied ]]; then
   # Nothing of the host's starts here, and no policy keeps a package from starting its own.
   rm -rf /etc/{roost,fstab,crypttab,rc?.d,systemd/system/*} /usr/sbin/policy-rc.d \
     /lib/systemd/system/*.wants /lib/systemd/system-{generators,shutdown} /var/lib/systemd/deb-systemd-helper-*
+  mkdir -p /etc/systemd/system/sysinit.target.wants /var/log/journal
+  ln -s /lib/systemd/system/systemd-{journald,journal-flush}.service /etc/systemd/system/sysinit.target.wants
   touch /etc/copied
 fi
 touch /run/entered
