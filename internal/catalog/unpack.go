@@ -77,9 +77,6 @@ func (u *unpacking) finish(ref machine.Ref, n machine.NewImage, fill func(*rootf
 	if count := tree.Devices(); count > 0 {
 		fmt.Fprintf(u.progress, "Device nodes left out: %d\n", count)
 	}
-	if err := tree.EnsureDir(n.Config.WorkDir); err != nil { // as Docker does when it starts a container
-		return machine.Image{}, err
-	}
 	n.File = filepath.Join(u.work.Dir(), "image")
 	if err := u.pack(tree, dir, n.File); err != nil {
 		return machine.Image{}, err

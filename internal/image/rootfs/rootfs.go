@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 
 	"golang.org/x/sys/unix"
 
@@ -74,17 +73,6 @@ func (t *Tree) AddLayer(ctx context.Context, r io.Reader) error {
 // AddAll unpacks a tar in which no name is a whiteout, and reads r to its end.
 func (t *Tree) AddAll(ctx context.Context, r io.Reader) error {
 	return t.unpack(&stream{ctx: ctx, r: r, meter: &t.meter, needsEnd: true}, t.add)
-}
-
-// EnsureDir makes a directory and its parents, unless something is in the way.
-func (t *Tree) EnsureDir(name string) error {
-	d, err := t.resolve(path.Join(".", path.Clean("/"+name)), toWrite)
-	if err == nil {
-		d.close()
-	} else if refusalOf(err) != "" {
-		return nil
-	}
-	return err
 }
 
 // entry is a member of a tar.

@@ -277,18 +277,6 @@ func TestAWholeRoot(t *testing.T) {
 	}
 }
 
-func TestEnsureDir(t *testing.T) {
-	h := newHost(t)
-	data := imagetest.Tar(t, folder("own").WithOwner(7, 7), file("f", "1"), symlink("l", "/outside"), symlink("up", "../outside"))
-	must(t, h.do(t, roomy(), func(tree *Tree) error {
-		return errors.Join(tree.AddAll(t.Context(), bytes.NewReader(data)),
-			tree.EnsureDir(""), tree.EnsureDir("/own"), tree.EnsureDir("/f/x"), tree.EnsureDir("/l/x"), tree.EnsureDir("/up/y"), tree.EnsureDir("/../z"))
-	}))
-	if got := list(t, h.tree("")); got != "f=1 l>/outside outside/ outside/x/ own/ up>../outside z/" || stat(t, h.tree("own")).Uid != 7 {
-		t.Errorf("got %s", got)
-	}
-}
-
 func TestALayerNeedsNoEndMarker(t *testing.T) {
 	h := newHost(t)
 	must(t, h.apply(t, roomy(), nil, imagetest.Tar(t, file("a", "1"))[:513]))
