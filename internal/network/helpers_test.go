@@ -58,7 +58,24 @@ func (w *world) attach(spec network.Spec) *guest {
 	check(w.t, err)
 	g := &guest{Gateway: gateway, t: w.t, spec: spec}
 	w.t.Cleanup(func() { check(w.t, errors.Join(g.Close(), network.Remove(spec.Dir))) })
+	if !spec.Tap {
+		g.awaitLink()
+	}
 	return g
+}
+
+// awaitLink stands for a guest's boot. The end of a veth pair that came up first
+// drops what it is given until the kernel, in the background, has seen its carrier.
+func (g *guest) awaitLink() {
+	g.t.Helper()
+	check(g.t, namespace.Do(g.Namespace(), func() error {
+		for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(time.Millisecond) {
+			if link, err := netlink.LinkByName("eth0"); err != nil || link.Attrs().OperState == netlink.OperUp {
+				return err
+			}
+		}
+		return errors.New("the guest's link stays down")
+	}))
 }
 
 // serve runs handle for each connection to a test host.
