@@ -13,7 +13,9 @@ import (
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
-func TestJavaScriptSDK(t *testing.T) { runSuite(t, "all.js", roosttest.Options{Dev: devserver.DevIsBase}) }
+func TestJavaScriptSDK(t *testing.T) {
+	runSuite(t, "all.js", roosttest.Options{Dev: devserver.DevIsBase})
+}
 
 // runSuite compiles src and runs one of its programs against a new server.
 func runSuite(t *testing.T, program string, options roosttest.Options) {

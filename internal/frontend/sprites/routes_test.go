@@ -69,7 +69,7 @@ const soundBody = `{"names":["copy"],"source":"a","dest":"b","path":"a","mode":"
 
 func testUnknownMachine(h harness) {
 	for _, r := range (&api{}).privateRoutes() {
-		if !strings.Contains(r.path, "{name}") {
+		if !strings.HasPrefix(r.path, one) {
 			continue
 		}
 		body := soundBody
