@@ -47,7 +47,7 @@ ARG LEVEL=3
 FROM app:$TAG
 ARG MODE=slow LEVEL UNSET
 ENV PATH=/opt/$MODE:$PATH OLD=$PATH NONE=${TAG:-unseen}
-WORKDIR ${HOME_DIR:?}/../work
+WORKDIR ${HOME_DIR:?}/../build
 WORKDIR sub
 SHELL ["/bin/bash", "-ec"]
 RUN echo $MODE
@@ -57,11 +57,11 @@ ENTRYPOINT run it
 EXPOSE 80
 `)})[0]
 	env := []string{"PATH=/opt/fast:/bin", "HOME_DIR=/srv", "OLD=/bin", "NONE=unseen"}
-	equal(t, stage.Config, plan.Config{Env: env, User: "7:8", WorkDir: "/work/sub", Entrypoint: []string{"/bin/bash", "-ec", "run it"}})
-	equal(t, *stage.Steps[3].MakeDir, plan.MakeDir{Path: "/work/sub", Owner: "app"})
+	equal(t, stage.Config, plan.Config{Env: env, User: "7:8", WorkDir: "/build/sub", Entrypoint: []string{"/bin/bash", "-ec", "run it"}})
+	equal(t, *stage.Steps[3].MakeDir, plan.MakeDir{Path: "/build/sub", Owner: "app"})
 	runEnv := slices.Concat(env[:2], []string{"MODE=fast", "LEVEL=3"}, env[2:], []string{"http_proxy=p"})
-	equal(t, *stage.Steps[5].Run, plan.Run{Args: []string{"/bin/bash", "-ec", "echo $MODE"}, Env: runEnv, User: "app", Dir: "/work/sub"})
-	equal(t, *stage.Steps[7].Run, plan.Run{Args: []string{"echo", "$MODE"}, Env: runEnv, User: "7:8", Dir: "/work/sub"})
+	equal(t, *stage.Steps[5].Run, plan.Run{Args: []string{"/bin/bash", "-ec", "echo $MODE"}, Env: runEnv, User: "app", Dir: "/build/sub"})
+	equal(t, *stage.Steps[7].Run, plan.Run{Args: []string{"echo", "$MODE"}, Env: runEnv, User: "7:8", Dir: "/build/sub"})
 	equal(t, stage.Steps[7].Origin, plan.Origin{Place: "line 12", Text: `RUN ["echo", "$MODE"]`})
 }
 
