@@ -101,7 +101,10 @@ func (c *Catalog) runRecipe(ctx context.Context, recipe image.BuiltIn, build *sh
 	c.Log.Info("building an image", "image", recipe.Name)
 	fmt.Fprintf(build, "Building the image %s. This takes several minutes, and goes on if you leave.\n", recipe.Name)
 	file := filepath.Join(space.Dir(), "image")
-	if err = recipe.Build(ctx, file, build); err == nil {
+	output := &recipeOutput{to: build, hostDir: space.Dir()}
+	err = recipe.Build(ctx, file, output)
+	output.flush()
+	if err == nil {
 		_, err = c.Machines.SetBuiltIn(ctx, recipe.Name, recipe.Recipe(), file)
 	}
 	switch {
