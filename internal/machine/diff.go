@@ -58,6 +58,8 @@ type comparison struct {
 	row     store.Machine // of the run, and like the machine's
 	run     *run
 	options treediff.Options
+	// releaseBase lets the image go, which is held for as long as there is a run.
+	releaseBase func()
 }
 
 // The names of the two disks in a comparison.
@@ -89,6 +91,7 @@ func (mg *Manager) Diff(ctx context.Context, ref Ref, opts DiffOptions) (Diff, e
 	defer func() {
 		if c.run != nil {
 			m.tidy(errors.Join(c.run.end(context.WithoutCancel(ctx)), mg.cfg.Pool.Remove(disk.Disks, c.row.Disk)))
+			c.releaseBase()
 		}
 	}()
 	if err := m.inTurn(ctx, func(ctx context.Context) error { return m.gather(ctx, c, diff.From, diff.To) }); err != nil {
@@ -175,6 +178,9 @@ func (m *machine) gather(ctx context.Context, c *comparison, from, to string) er
 	}
 	c.row = m.row
 	c.row.Run, c.row.Disk = newRunName("diff-"+newID()), newID()
+	m.mg.images.mu.Lock()
+	c.releaseBase = m.mg.holdImageLocked(&store.Image{Digest: c.row.ImageDigest})
+	m.mg.images.mu.Unlock()
 	c.run = m.mg.runFor(c.row)
 	if err := os.Mkdir(c.run.spec.StateDir, 0o700); err != nil {
 		return err
