@@ -5,6 +5,7 @@ package sdk
 import (
 	"testing"
 
+	"github.com/roostvm/roost/internal/devserver"
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
@@ -16,5 +17,5 @@ func TestSlowASilentCommandSurvivesWithTheJavaScriptSDK(t *testing.T) {
 
 func TestSlowJavaScriptSDKWithVMs(t *testing.T) {
 	t.Parallel()
-	runSuite(t, "all.js", roosttest.Options{Isolation: "vm"})
+	runSuite(t, "all.js", roosttest.Options{Isolation: "vm", Dev: devserver.DevBuilt})
 }
