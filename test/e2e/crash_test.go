@@ -122,5 +122,5 @@ func lastCheckpoint(b box) string {
 }
 
 func TestTheServerIsKilledMidway(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) { killMidway(t, s, 1) })
+	on(t, "gvisor", func(t *testing.T, s *site) { killMidway(t, s, 1) }) // the slow suite has both boundaries
 }

@@ -17,20 +17,22 @@ import (
 )
 
 func TestManyCommandsAtOnce(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		b := s.create("m")
-		var runs errgroup.Group
-		runs.SetLimit(20)
-		for i := range 500 {
-			runs.Go(func() error {
-				if out, err := b.Machine.Command(b.ctx(), "echo", "ok").Output(); err != nil || string(out) != "ok\n" {
-					return fmt.Errorf("run %d: %q, %v", i, out, err) //nolint:errorlint // err may be nil
-				}
-				return nil
-			})
-		}
-		must(t, runs.Wait())
-	})
+	on(t, "gvisor", testManyCommandsAtOnce)
+}
+
+func testManyCommandsAtOnce(t *testing.T, s *site) {
+	b := s.create("m")
+	var runs errgroup.Group
+	runs.SetLimit(20)
+	for i := range 500 {
+		runs.Go(func() error {
+			if out, err := b.Machine.Command(b.ctx(), "echo", "ok").Output(); err != nil || string(out) != "ok\n" {
+				return fmt.Errorf("run %d: %q, %v", i, out, err) //nolint:errorlint // err may be nil
+			}
+			return nil
+		})
+	}
+	must(t, runs.Wait())
 }
 
 func TestCommandsRunAsSprite(t *testing.T) {

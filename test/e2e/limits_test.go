@@ -93,60 +93,64 @@ func allocated(t *testing.T, path string) int64 {
 }
 
 func TestAFullDiskHurtsOnlyTheWriter(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		b := s.createWith("m", client.MachineOptions{DiskBytes: 128 << 20})
-		b.sh("echo kept >note")
-		empty := b.checkpoint(client.CheckpointOptions{})
-		out, err := b.shell("sudo dd if=/dev/zero of=big bs=1M count=200").CombinedOutput()
-		if status(err) != 1 || !strings.Contains(string(out), "No space left") {
-			t.Fatalf("200 MiB on a disk of 128: %v, %q", err, out)
-		}
-		b.sh("sync; sudo sh -c 'cat /dev/zero >>big; for i in $(seq 200); do echo >small-$i; done' 2>/dev/null; true")
-		b.hibernate()
-		b.fork("copy").want("cat note", "kept")
-		must(t, s.box("copy").Destroy(s.ctx()))
-		b.restart()
-		full := b.restore(empty)
-		b.restore(full)
-		b.want("cat note", "kept")
+	on(t, "gvisor", testAFullDiskHurtsOnlyTheWriter)
+}
 
-		checkpoints, err := b.Checkpoints(b.ctx())
-		must(t, err)
-		for _, c := range checkpoints {
-			must(t, b.DeleteCheckpoint(b.ctx(), c.ID))
-		}
-		disk := s.PoolFiles("disks")[0]
-		if used := allocated(t, disk); used < 90<<20 {
-			t.Fatalf("the full disk %s takes %d bytes", filepath.Base(disk), used)
-		}
-		b.sh("sudo rm big; sync")
-		await(t, "deleted data to go back to the pool", func() bool { b.pause(); b.sh("true"); return allocated(t, disk) < 30<<20 })
-	})
+func testAFullDiskHurtsOnlyTheWriter(t *testing.T, s *site) {
+	b := s.createWith("m", client.MachineOptions{DiskBytes: 128 << 20})
+	b.sh("echo kept >note")
+	empty := b.checkpoint(client.CheckpointOptions{})
+	out, err := b.shell("sudo dd if=/dev/zero of=big bs=1M count=200").CombinedOutput()
+	if status(err) != 1 || !strings.Contains(string(out), "No space left") {
+		t.Fatalf("200 MiB on a disk of 128: %v, %q", err, out)
+	}
+	b.sh("sync; sudo sh -c 'cat /dev/zero >>big; for i in $(seq 200); do echo >small-$i; done' 2>/dev/null; true")
+	b.hibernate()
+	b.fork("copy").want("cat note", "kept")
+	must(t, s.box("copy").Destroy(s.ctx()))
+	b.restart()
+	full := b.restore(empty)
+	b.restore(full)
+	b.want("cat note", "kept")
+
+	checkpoints, err := b.Checkpoints(b.ctx())
+	must(t, err)
+	for _, c := range checkpoints {
+		must(t, b.DeleteCheckpoint(b.ctx(), c.ID))
+	}
+	disk := s.PoolFiles("disks")[0]
+	if used := allocated(t, disk); used < 90<<20 {
+		t.Fatalf("the full disk %s takes %d bytes", filepath.Base(disk), used)
+	}
+	b.sh("sudo rm big; sync")
+	await(t, "deleted data to go back to the pool", func() bool { b.pause(); b.sh("true"); return allocated(t, disk) < 30<<20 })
 }
 
 // A stopped runtime stands for a guest in any trouble: nothing in it answers.
 func TestAGuestCannotStandInTheWay(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		done := make(chan error)
-		operations := map[string]func(box) error{
-			"stop":    func(b box) error { _, err := b.Stop(b.ctx()); return err },
-			"restart": func(b box) error { _, err := b.Restart(b.ctx()); return err },
-			"restore": func(b box) error { _, err := b.Restore(b.ctx(), "v1"); return err },
-			"destroy": func(b box) error { return b.Destroy(b.ctx()) },
-		}
-		for name, operation := range operations {
-			b := s.create(name)
-			b.sh("echo kept >note")
-			b.checkpoint(client.CheckpointOptions{})
-			signalRuntime(t, b.hostProcesses(), syscall.SIGSTOP)
-			go func() { done <- operation(b) }()
-		}
-		for range operations {
-			must(t, <-done)
-		}
-		for _, name := range []string{"stop", "restart", "restore"} {
-			s.box(name).want("cat note", "kept")
-		}
-		s.wantNoLeaks()
-	})
+	on(t, "gvisor", testAGuestCannotStandInTheWay)
+}
+
+func testAGuestCannotStandInTheWay(t *testing.T, s *site) {
+	done := make(chan error)
+	operations := map[string]func(box) error{
+		"stop":    func(b box) error { _, err := b.Stop(b.ctx()); return err },
+		"restart": func(b box) error { _, err := b.Restart(b.ctx()); return err },
+		"restore": func(b box) error { _, err := b.Restore(b.ctx(), "v1"); return err },
+		"destroy": func(b box) error { return b.Destroy(b.ctx()) },
+	}
+	for name, operation := range operations {
+		b := s.create(name)
+		b.sh("echo kept >note")
+		b.checkpoint(client.CheckpointOptions{})
+		signalRuntime(t, b.hostProcesses(), syscall.SIGSTOP)
+		go func() { done <- operation(b) }()
+	}
+	for range operations {
+		must(t, <-done)
+	}
+	for _, name := range []string{"stop", "restart", "restore"} {
+		s.box(name).want("cat note", "kept")
+	}
+	s.wantNoLeaks()
 }

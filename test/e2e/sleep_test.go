@@ -107,39 +107,41 @@ func TestOldMemoryNeverMeetsANewerDisk(t *testing.T) {
 }
 
 func TestAMachineSleepsThroughAnUpgradeOfTheAgent(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		// The same source with its functions elsewhere: memory of one build could not
-		// run on the file of the other.
-		parts, release := roosttest.Parts(t), t.TempDir()
-		build := exec.Command("go", "build", "-ldflags=-s -randlayout=7", "-o", release, "./cmd/roost-agent")
-		build.Dir, build.Env = parts.Checkout, append(os.Environ(), "CGO_ENABLED=0")
-		for _, cmd := range []*exec.Cmd{build, exec.Command("cp", parts.Roost, parts.Runsc, release),
-			exec.Command("mv", filepath.Join(release, filepath.Base(parts.Runsc)), filepath.Join(release, "runsc"))} {
-			if out, err := cmd.CombinedOutput(); err != nil {
-				t.Fatalf("%v: %v\n%s", cmd, err, out)
-			}
-		}
-		const agentDigest = "sudo cksum /proc/1/exe"
-		b := s.create("m")
-		b.startWitness("intact")
-		old := b.sh(agentDigest)
-		b.hibernate()
+	on(t, "gvisor", testAMachineSleepsThroughAnUpgradeOfTheAgent)
+}
 
-		s.Program = filepath.Join(release, "roost")
-		s.Restart()
-		b.want(askWitness, "intact 1")
-		b.want(agentDigest, old)
-		copied := b.fork("copy")
-		copied.want(askWitness, "intact 2")
-		for _, want := range []bool{true, false} { // the second finds nothing to do
-			if restarted, err := copied.Upgrade(b.ctx()); err != nil || restarted != want || copied.sh(agentDigest) == old {
-				t.Errorf("an upgrade gave %v, %v, or kept the old agent; want %v", restarted, err, want)
-			}
+func testAMachineSleepsThroughAnUpgradeOfTheAgent(t *testing.T, s *site) {
+	// The same source with its functions elsewhere: memory of one build could not
+	// run on the file of the other.
+	parts, release := roosttest.Parts(t), t.TempDir()
+	build := exec.Command("go", "build", "-ldflags=-s -randlayout=7", "-o", release, "./cmd/roost-agent")
+	build.Dir, build.Env = parts.Checkout, append(os.Environ(), "CGO_ENABLED=0")
+	for _, cmd := range []*exec.Cmd{build, exec.Command("cp", parts.Roost, parts.Runsc, release),
+		exec.Command("mv", filepath.Join(release, filepath.Base(parts.Runsc)), filepath.Join(release, "runsc"))} {
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v\n%s", cmd, err, out)
 		}
-		if b.restart(); b.sh(agentDigest) == old {
-			t.Error("a new boot still has the old agent")
+	}
+	const agentDigest = "sudo cksum /proc/1/exe"
+	b := s.create("m")
+	b.startWitness("intact")
+	old := b.sh(agentDigest)
+	b.hibernate()
+
+	s.Program = filepath.Join(release, "roost")
+	s.Restart()
+	b.want(askWitness, "intact 1")
+	b.want(agentDigest, old)
+	copied := b.fork("copy")
+	copied.want(askWitness, "intact 2")
+	for _, want := range []bool{true, false} { // the second finds nothing to do
+		if restarted, err := copied.Upgrade(b.ctx()); err != nil || restarted != want || copied.sh(agentDigest) == old {
+			t.Errorf("an upgrade gave %v, %v, or kept the old agent; want %v", restarted, err, want)
 		}
-	})
+	}
+	if b.restart(); b.sh(agentDigest) == old {
+		t.Error("a new boot still has the old agent")
+	}
 }
 
 func TestAnIdleMachinePausesAndThenHibernates(t *testing.T) {

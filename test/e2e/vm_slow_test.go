@@ -65,3 +65,19 @@ func TestSlowViewsNeverCostABootOnVM(t *testing.T) {
 func TestSlowCheckpointsAreReadableInsideOnVM(t *testing.T) {
 	on(t, "vm", testCheckpointsAreReadableInside)
 }
+
+func TestSlowManyCommandsAtOnceOnVM(t *testing.T) {
+	on(t, "vm", testManyCommandsAtOnce)
+}
+
+func TestSlowAFullDiskHurtsOnlyTheWriterOnVM(t *testing.T) {
+	on(t, "vm", testAFullDiskHurtsOnlyTheWriter)
+}
+
+func TestSlowAGuestCannotStandInTheWayOnVM(t *testing.T) {
+	on(t, "vm", testAGuestCannotStandInTheWay)
+}
+
+func TestSlowAMachineSleepsThroughAnUpgradeOfTheAgentOnVM(t *testing.T) {
+	on(t, "vm", testAMachineSleepsThroughAnUpgradeOfTheAgent)
+}
