@@ -222,5 +222,5 @@ func testRefusedImagesLeaveNothing(t *testing.T, s *site) {
 	rest, more := io.Pipe()
 	defer more.Close()
 	ctx, cancel = context.WithCancel(s.ctx())
-	interrupted("a cancelled import", func() error { return load(ctx, io.MultiReader(bytes.NewReader(archive[:1<<19]), rest)) }, "/work/", cancel)
+	interrupted("a cancelled import", func() error { return load(ctx, io.MultiReader(bytes.NewReader(archive[:1<<19]), rest)) }, blob.Open(s.Data.Blobs()).WorkDir()+"/", cancel)
 }
