@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// madeInterfaces lists the network interfaces that were made in the guest: those in
+// madeInterfaces lists, by name, the network interfaces made in the guest: those in
 // the agent's namespace, and those in any other that has a process or a name.
 func madeInterfaces() (own, elsewhere []string, err error) {
 	if own, err = interfacesOf("/proc/self", "lo", uplink); err != nil {
@@ -31,6 +31,9 @@ func madeInterfaces() (own, elsewhere []string, err error) {
 	for _, path := range named {
 		elsewhere = append(elsewhere, interfacesAt(path)...)
 	}
+	// gVisor lists them in another order each time.
+	slices.Sort(own)
+	slices.Sort(elsewhere)
 	return own, elsewhere, nil
 }
 
