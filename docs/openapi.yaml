@@ -1513,6 +1513,34 @@ paths:
               schema: {$ref: "#/components/schemas/Usage"}
         default: {$ref: "#/components/responses/Error"}
 
+  # Egress
+
+  # (end: Egress)
+
+  # Connectors
+
+  # (end: Connectors)
+
+  # Private networks
+
+  # (end: Private networks)
+
+  # Organizations, members and tokens
+
+  # (end: Organizations, members and tokens)
+
+  # Signing in
+
+  # (end: Signing in)
+
+  # Limits and usage
+
+  # (end: Limits and usage)
+
+  # Audit log, events, webhooks and metrics
+
+  # (end: Audit log, events, webhooks and metrics)
+
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
@@ -2130,3 +2158,31 @@ components:
               change: {type: string, enum: [added, modified, deleted]}
               type: {type: string, enum: [file, directory, symlink, other]}
         truncated: {type: boolean, description: There are more changes than are listed.}
+    # Egress
+
+    # (end: Egress)
+
+    # Connectors
+
+    # (end: Connectors)
+
+    # Private networks
+
+    # (end: Private networks)
+
+    # Organizations, members and tokens
+
+    # (end: Organizations, members and tokens)
+
+    # Signing in
+
+    # (end: Signing in)
+
+    # Limits and usage
+
+    # (end: Limits and usage)
+
+    # Audit log, events, webhooks and metrics
+
+    # (end: Audit log, events, webhooks and metrics)
+

@@ -69,6 +69,8 @@ func newRoot(options Options) *cobra.Command {
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand())
 	addGroup(root, "Images and storage", imageCommand(), volumeCommand(), dfCommand())
+	addGroup(root, "What machines reach", slices.Concat(egressCommands(), connectorCommands(), networkCommands())...)
+	addGroup(root, "Teams", slices.Concat(loginCommands(), accountCommands(), meterCommands(), journalCommands())...)
 	root.AddCommand(versionCommand())
 	followOperands(root)
 	addGroup(root, "This host", options.Host...)

@@ -54,6 +54,9 @@ func (d Dir) Database() string { return d.join("roost.db") }
 // AdminToken holds the first token, in the clear.
 func (d Dir) AdminToken() string { return d.join("admin.token") }
 
+// SecretKey is the file whose key encrypts the secrets in the database.
+func (d Dir) SecretKey() string { return d.join("secret.key") }
+
 // Blobs holds images, kernels and programs by digest.
 func (d Dir) Blobs() string { return d.join("blobs") }
 

@@ -99,7 +99,7 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		}
 	}()
 
-	if err := l.run.provision(ctx, m.dataArrived); err != nil {
+	if err := l.run.provision(ctx, m.wayOut()); err != nil {
 		return l, err
 	}
 	if err := m.openVolumes(ctx, l.run, row); err != nil {

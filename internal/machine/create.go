@@ -111,6 +111,7 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 			NextCPUs: model.NextCPUs, NextMemoryBytes: model.NextMemoryBytes, NextDiskBytes: model.NextDiskBytes,
 			Creator: model.Creator, Family: cmp.Or(model.Family, id), SelfForks: model.SelfForks, SelfCheckpoints: model.SelfCheckpoints,
 			URLAuth: model.URLAuth, URLPrivateAccess: model.URLPrivateAccess, Privileges: model.Privileges, Resources: model.Resources,
+			Egress: model.Egress, Networks: model.Networks, CreatorToken: model.CreatorToken, CreatorUser: model.CreatorUser,
 			State: string(Stopped), Intent: intentCreate, Disk: newID(), CreatedAt: now, UpdatedAt: now,
 		})
 		born[i].turn <- struct{}{}

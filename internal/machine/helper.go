@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/treediff"
 	"github.com/roostvm/roost/internal/wire"
@@ -70,7 +71,7 @@ func (mg *Manager) bootHelper(ctx context.Context, row store.Machine, volumes at
 	if err := mg.cfg.Pool.NewDisk(ctx, row.Disk, helperDisk); err != nil {
 		return r, err
 	}
-	if err := r.provision(ctx, func() {}); err != nil {
+	if err := r.provision(ctx, network.Spec{}); err != nil {
 		return r, err
 	}
 	// With the gateway's sockets closed, nothing gets out.

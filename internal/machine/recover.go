@@ -11,6 +11,7 @@ import (
 
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/driver"
+	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -99,7 +100,7 @@ func (m *machine) recover(ctx context.Context) error {
 // is prepared at the first use, so that a guest cannot hold up start-up.
 func (m *machine) adopt(ctx context.Context) error {
 	r := m.mg.runFor(m.row)
-	if err := r.adopt(ctx, m.dataArrived); errors.Is(err, driver.ErrNotRunning) {
+	if err := r.adopt(ctx, m.wayOut()); errors.Is(err, driver.ErrNotRunning) {
 		m.tidy(r.end(ctx))
 		return err
 	} else if err != nil {
@@ -122,7 +123,7 @@ func (m *machine) adopt(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) adopt(ctx context.Context, onData func()) error {
+func (r *run) adopt(ctx context.Context, wayOut network.Spec) error {
 	pids, err := r.spec.Cgroup.PIDs()
 	if err != nil {
 		return err
@@ -134,7 +135,7 @@ func (r *run) adopt(ctx context.Context, onData func()) error {
 		return err
 	})
 	if err == nil {
-		err = r.connect(r.mg.cfg.Network.Adopt, onData)
+		err = r.connect(r.mg.cfg.Network.Adopt, wayOut)
 	}
 	if err != nil {
 		return fmt.Errorf("%w (killing its processes %v gives up its memory and keeps its disk)", err, pids)

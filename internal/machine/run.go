@@ -119,8 +119,9 @@ func (r *run) loaded() bool {
 }
 
 // connect gives the run its gateway, through Attach or Adopt.
-func (r *run) connect(open func(network.Spec) (*network.Gateway, error), onData func()) (err error) {
-	r.gateway, err = open(network.Spec{Dir: r.dir(), Tap: r.boundary.Virtual, TapOwner: r.spec.UID, OnData: onData})
+func (r *run) connect(open func(network.Spec) (*network.Gateway, error), spec network.Spec) (err error) {
+	spec.Dir, spec.Tap, spec.TapOwner = r.dir(), r.boundary.Virtual, r.spec.UID
+	r.gateway, err = open(spec)
 	if err != nil {
 		return fmt.Errorf("set up the network: %w", err)
 	}
@@ -129,13 +130,13 @@ func (r *run) connect(open func(network.Spec) (*network.Gateway, error), onData 
 }
 
 // provision makes all that the driver needs. Call end after a failure too.
-func (r *run) provision(ctx context.Context, onData func()) error {
+func (r *run) provision(ctx context.Context, wayOut network.Spec) error {
 	if err := errors.Join(os.MkdirAll(r.spec.RunDir, 0o700), os.MkdirAll(r.spec.StateDir, 0o700)); err != nil {
 		return err
 	}
 	var steps errgroup.Group
 	steps.Go(r.spec.Cgroup.Create)
-	steps.Go(func() error { return r.connect(r.mg.cfg.Network.Attach, onData) })
+	steps.Go(func() error { return r.connect(r.mg.cfg.Network.Attach, wayOut) })
 	if !r.boundary.Virtual {
 		steps.Go(func() error {
 			base, err := r.mg.bases.Mount(ctx, r.spec.Image)

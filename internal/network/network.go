@@ -91,6 +91,9 @@ type Spec struct {
 	// during one lead to one more. Neither traffic nor Close waits for a call, so
 	// one may outlast Close.
 	OnData func()
+	// Peers and Interceptor may be nil.
+	Peers       Peers
+	Interceptor Interceptor
 }
 
 // Network makes gateways. It is safe for concurrent use on different

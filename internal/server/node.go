@@ -20,6 +20,7 @@ import (
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/parts"
+	"github.com/roostvm/roost/internal/secret"
 	"github.com/roostvm/roost/internal/setup"
 	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/undo"
@@ -30,6 +31,7 @@ type node struct {
 	lock     io.Closer
 	pool     *disk.Pool
 	store    *store.Store
+	secrets  *secret.Box
 	network  *network.Network
 	machines *machine.Manager
 }
@@ -37,7 +39,7 @@ type node struct {
 func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node, err error) {
 	var u undo.Stack
 	defer u.RunIfError(&err)
-	n := &node{}
+	n := &node{secrets: secret.At(s.Data.SecretKey())}
 	if err := errors.Join(setup.CheckData(ctx, s.Data), raiseFileLimit()); err != nil {
 		return nil, err
 	}

@@ -236,11 +236,13 @@ INSERT INTO machines (
     state, intent, disk, snapshot, run, agent, runtime, boot_id,
     source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at,
     creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources,
-    next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes
+    next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes,
+    egress, networks, creator_token, creator_user
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
     $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32,
-    $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46, $47, $48
+    $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46, $47, $48,
+    $49, $50, $51, $52
 )
 `
 
@@ -293,6 +295,10 @@ type InsertMachineParams struct {
 	ImageConfig      string
 	Volumes          string
 	NextVolumes      string
+	Egress           string
+	Networks         string
+	CreatorToken     string
+	CreatorUser      string
 }
 
 func (q *Queries) InsertMachine(ctx context.Context, arg InsertMachineParams) error {
@@ -345,6 +351,10 @@ func (q *Queries) InsertMachine(ctx context.Context, arg InsertMachineParams) er
 		arg.ImageConfig,
 		arg.Volumes,
 		arg.NextVolumes,
+		arg.Egress,
+		arg.Networks,
+		arg.CreatorToken,
+		arg.CreatorUser,
 	)
 	return err
 }
@@ -427,7 +437,7 @@ func (q *Queries) ListEvents(ctx context.Context, machine string) ([]Event, erro
 }
 
 const listMachines = `-- name: ListMachines :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes FROM machines
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user FROM machines
 WHERE org = $1 AND name > $2 AND name LIKE $3 AND intent NOT IN ('create', 'destroy')
 ORDER BY name LIMIT $4
 `
@@ -502,6 +512,10 @@ func (q *Queries) ListMachines(ctx context.Context, arg ListMachinesParams) ([]M
 			&i.ImageConfig,
 			&i.Volumes,
 			&i.NextVolumes,
+			&i.Egress,
+			&i.Networks,
+			&i.CreatorToken,
+			&i.CreatorUser,
 		); err != nil {
 			return nil, err
 		}
@@ -517,7 +531,7 @@ func (q *Queries) ListMachines(ctx context.Context, arg ListMachinesParams) ([]M
 }
 
 const machinesOnNode = `-- name: MachinesOnNode :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes FROM machines WHERE node = $1
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user FROM machines WHERE node = $1
 `
 
 func (q *Queries) MachinesOnNode(ctx context.Context, node string) ([]Machine, error) {
@@ -578,6 +592,10 @@ func (q *Queries) MachinesOnNode(ctx context.Context, node string) ([]Machine, e
 			&i.ImageConfig,
 			&i.Volumes,
 			&i.NextVolumes,
+			&i.Egress,
+			&i.Networks,
+			&i.CreatorToken,
+			&i.CreatorUser,
 		); err != nil {
 			return nil, err
 		}
@@ -599,7 +617,7 @@ UPDATE machines SET
     updated_at = $14, last_running_at = $15, last_paused_at = $16,
     url_auth = $17, url_private_access = $18, self_forks = $19, self_checkpoints = $20, privileges = $21, resources = $22,
     cpus = $23, memory_bytes = $24, disk_bytes = $25, next_cpus = $26, next_memory_bytes = $27, next_disk_bytes = $28,
-    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32
+    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32, egress = $33, networks = $34
 WHERE id = $1
 `
 
@@ -636,6 +654,8 @@ type UpdateMachineParams struct {
 	SavedStamp       int64
 	Volumes          string
 	NextVolumes      string
+	Egress           string
+	Networks         string
 }
 
 func (q *Queries) UpdateMachine(ctx context.Context, arg UpdateMachineParams) error {
@@ -672,6 +692,8 @@ func (q *Queries) UpdateMachine(ctx context.Context, arg UpdateMachineParams) er
 		arg.SavedStamp,
 		arg.Volumes,
 		arg.NextVolumes,
+		arg.Egress,
+		arg.Networks,
 	)
 	return err
 }

@@ -107,6 +107,10 @@ type Machine struct {
 	ImageConfig      string
 	Volumes          string
 	NextVolumes      string
+	Egress           string
+	Networks         string
+	CreatorToken     string
+	CreatorUser      string
 }
 
 type Node struct {

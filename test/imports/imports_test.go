@@ -22,13 +22,14 @@ var layers = [][]string{
 	{"internal/server", "internal/setup", "internal/config", "client"},
 	{"internal/frontend"},
 	{"internal/catalog"},
-	{"internal/machine", "internal/auth"},
+	{"internal/machine", "internal/auth", "internal/login", "internal/connector", "internal/meter", "internal/metrics", "internal/webhook"},
+	{"internal/journal"},
 	append([]string{"internal/guest"}, peers...),
 	{"internal/agent"},
 	{
 		"internal/atomicfile", "internal/blob", "internal/cgroup", "internal/datadir", "internal/fault",
 		"internal/link", "internal/overlay", "internal/parts", "internal/process", "internal/progress",
-		"internal/tartree", "internal/treediff", "internal/undo", "internal/version", "internal/wire",
+		"internal/secret", "internal/tartree", "internal/treediff", "internal/undo", "internal/version", "internal/wire",
 	},
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
 	"github.com/roostvm/roost/internal/wire"
@@ -14,10 +15,10 @@ import (
 
 func (a *api) editRoutes() []route {
 	return []route{
-		{http.MethodPost, one + "/fs/rename", editFiles(a, editBody.transfer, rename)},
-		{http.MethodPost, one + "/fs/copy", editFiles(a, editBody.transfer, copyFiles)},
-		{http.MethodPost, one + "/fs/chmod", editFiles(a, editBody.chmod, chmod)},
-		{http.MethodPost, one + "/fs/chown", editFiles(a, editBody.chown, chown)},
+		{http.MethodPost, one + "/fs/rename", auth.Exec, editFiles(a, editBody.transfer, rename)},
+		{http.MethodPost, one + "/fs/copy", auth.Exec, editFiles(a, editBody.transfer, copyFiles)},
+		{http.MethodPost, one + "/fs/chmod", auth.Exec, editFiles(a, editBody.chmod, chmod)},
+		{http.MethodPost, one + "/fs/chown", auth.Exec, editFiles(a, editBody.chown, chown)},
 	}
 }
 

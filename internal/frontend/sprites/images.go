@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/machine"
 )
@@ -13,15 +14,15 @@ const oneImage = "/v1/images/{name}"
 
 func (a *api) imageRoutes() []route {
 	return []route{
-		{http.MethodGet, "/v1/images", a.listImages},
-		{http.MethodPost, "/v1/images/pull", a.pullImage},
-		{http.MethodPost, "/v1/images/import", a.importImage},
-		{http.MethodGet, oneImage, a.getImage},
-		{http.MethodPost, oneImage + "/build", a.buildBuiltIn},
-		{http.MethodPost, oneImage + "/dockerfile", a.buildDockerfile},
-		{http.MethodDelete, oneImage, a.deleteImage},
-		{http.MethodPost, one + "/image", a.saveImage},
-		{http.MethodGet, "/v1/usage", a.getUsage},
+		{http.MethodGet, "/v1/images", auth.Read, a.listImages},
+		{http.MethodPost, "/v1/images/pull", auth.Images, a.pullImage},
+		{http.MethodPost, "/v1/images/import", auth.Images, a.importImage},
+		{http.MethodGet, oneImage, auth.Read, a.getImage},
+		{http.MethodPost, oneImage + "/build", auth.Operate, a.buildBuiltIn},
+		{http.MethodPost, oneImage + "/dockerfile", auth.Images, a.buildDockerfile},
+		{http.MethodDelete, oneImage, auth.Images, a.deleteImage},
+		{http.MethodPost, one + "/image", auth.Images, a.saveImage},
+		{http.MethodGet, "/v1/usage", auth.Usage, a.getUsage},
 	}
 }
 

@@ -25,29 +25,29 @@ const (
 
 // insideRoutes are those by which an owner sees what a machine does to itself.
 func (a *api) insideRoutes() []route {
-	return []route{{http.MethodGet, one + "/tasks", a.listTasks}}
+	return []route{{http.MethodGet, one + "/tasks", auth.Read, a.listTasks}}
 }
 
 // socketRoutes are all that a machine may ask on its API socket. No path has a
 // place for a machine's name.
 func (a *api) socketRoutes() []route {
 	routes := []route{
-		{http.MethodGet, "/info", a.describeSelf},
-		{http.MethodGet, "/v1/info", a.describeSelf},
-		{http.MethodPost, "/v1/fork", a.forkSelf},
+		{http.MethodGet, "/info", auth.Read, a.describeSelf},
+		{http.MethodGet, "/v1/info", auth.Read, a.describeSelf},
+		{http.MethodPost, "/v1/fork", auth.Create, a.forkSelf},
 
-		{http.MethodGet, "/v1/tasks", a.listTasks},
-		{http.MethodPost, "/v1/tasks", once(a.setTask)},
-		{http.MethodPut, "/v1/tasks", a.setTask},
-		{http.MethodGet, "/v1/tasks/{task}", a.getTask},
-		{http.MethodPut, "/v1/tasks/{task}", a.setTask},
-		{http.MethodDelete, "/v1/tasks/{task}", once(a.deleteTask)},
+		{http.MethodGet, "/v1/tasks", auth.Read, a.listTasks},
+		{http.MethodPost, "/v1/tasks", auth.Lifecycle, once(a.setTask)},
+		{http.MethodPut, "/v1/tasks", auth.Lifecycle, a.setTask},
+		{http.MethodGet, "/v1/tasks/{task}", auth.Read, a.getTask},
+		{http.MethodPut, "/v1/tasks/{task}", auth.Lifecycle, a.setTask},
+		{http.MethodDelete, "/v1/tasks/{task}", auth.Lifecycle, once(a.deleteTask)},
 
-		{http.MethodPost, "/v1/checkpoint", a.checkpointSelf},
-		{http.MethodGet, "/v1/checkpoints", a.listCheckpoints},
-		{http.MethodGet, "/v1/checkpoints/{id}", a.getCheckpoint},
-		{http.MethodDelete, "/v1/checkpoints/{id}", once(a.deleteOwnCheckpoint)},
-		{http.MethodPost, "/v1/checkpoints/{id}/restore", once(a.restoreSelf)},
+		{http.MethodPost, "/v1/checkpoint", auth.Checkpoint, a.checkpointSelf},
+		{http.MethodGet, "/v1/checkpoints", auth.Read, a.listCheckpoints},
+		{http.MethodGet, "/v1/checkpoints/{id}", auth.Read, a.getCheckpoint},
+		{http.MethodDelete, "/v1/checkpoints/{id}", auth.Checkpoint, once(a.deleteOwnCheckpoint)},
+		{http.MethodPost, "/v1/checkpoints/{id}/restore", auth.Checkpoint, once(a.restoreSelf)},
 	}
 	for _, r := range a.serviceRoutes() {
 		if r.path = "/v1" + strings.TrimPrefix(r.path, one); r.method != http.MethodGet {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/machine"
 )
@@ -14,12 +15,12 @@ import (
 func (a *api) policyRoutes() []route {
 	const privileges, resources = one + "/policy/privileges", one + "/policy/resources"
 	return []route{
-		{http.MethodGet, privileges, a.getPrivileges},
-		{http.MethodPost, privileges, a.setPrivileges},
-		{http.MethodDelete, privileges, a.setPrivileges},
-		{http.MethodGet, resources, a.getResources},
-		{http.MethodPost, resources, a.setResources},
-		{http.MethodDelete, resources, a.setResources},
+		{http.MethodGet, privileges, auth.Read, a.getPrivileges},
+		{http.MethodPost, privileges, auth.Policy, a.setPrivileges},
+		{http.MethodDelete, privileges, auth.Policy, a.setPrivileges},
+		{http.MethodGet, resources, auth.Read, a.getResources},
+		{http.MethodPost, resources, auth.Policy, a.setResources},
+		{http.MethodDelete, resources, auth.Policy, a.setResources},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/wire"
@@ -29,12 +30,12 @@ type Publisher interface {
 
 func (a *api) portRoutes() []route {
 	return []route{
-		{http.MethodGet, one + "/proxy", a.proxy},
-		{http.MethodGet, one + "/ports", a.listPorts},
-		{http.MethodGet, one + "/ports/watch", a.watchPorts},
-		{http.MethodGet, one + "/ports/published", a.listPublished},
-		{http.MethodPost, one + "/ports/published", a.publishPort},
-		{http.MethodDelete, one + "/ports/published/{host_port}", a.revokePort},
+		{http.MethodGet, one + "/proxy", auth.Exec, a.proxy},
+		{http.MethodGet, one + "/ports", auth.Exec, a.listPorts},
+		{http.MethodGet, one + "/ports/watch", auth.Exec, a.watchPorts},
+		{http.MethodGet, one + "/ports/published", auth.Read, a.listPublished},
+		{http.MethodPost, one + "/ports/published", auth.Expose, a.publishPort},
+		{http.MethodDelete, one + "/ports/published/{host_port}", auth.Expose, a.revokePort},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
 	"github.com/roostvm/roost/internal/wire"
@@ -22,15 +23,15 @@ const (
 func (a *api) serviceRoutes() []route {
 	const all, named = one + "/services", one + "/services/{service}"
 	return []route{
-		{http.MethodGet, all, a.listServices},
-		{http.MethodPost, all + "/signal", a.signalService},
-		{http.MethodGet, named, a.getService},
-		{http.MethodPut, named, a.putService},
-		{http.MethodDelete, named, a.deleteService},
-		{http.MethodPost, named + "/start", a.startService((*guest.Client).StartService)},
-		{http.MethodPost, named + "/restart", a.startService((*guest.Client).RestartService)},
-		{http.MethodPost, named + "/stop", a.stopService},
-		{http.MethodGet, named + "/logs", a.serviceLogs},
+		{http.MethodGet, all, auth.Exec, a.listServices},
+		{http.MethodPost, all + "/signal", auth.Exec, a.signalService},
+		{http.MethodGet, named, auth.Exec, a.getService},
+		{http.MethodPut, named, auth.Exec, a.putService},
+		{http.MethodDelete, named, auth.Exec, a.deleteService},
+		{http.MethodPost, named + "/start", auth.Exec, a.startService((*guest.Client).StartService)},
+		{http.MethodPost, named + "/restart", auth.Exec, a.startService((*guest.Client).RestartService)},
+		{http.MethodPost, named + "/stop", auth.Exec, a.stopService},
+		{http.MethodGet, named + "/logs", auth.Exec, a.serviceLogs},
 	}
 }
 

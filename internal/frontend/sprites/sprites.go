@@ -26,13 +26,17 @@ const protocolVersion = "v1.0.0"
 
 // Config is what the API serves.
 type Config struct {
-	Machines *machine.Manager
-	Catalog  *catalog.Catalog
-	Tokens   *auth.Tokens
-	URLs     URLConfig
-	Ports    PortConfig
-	Version  string       // of roost
-	Log      *slog.Logger // nil means slog.Default
+	Machines   *machine.Manager
+	Catalog    *catalog.Catalog
+	Tokens     *auth.Tokens
+	URLs       URLConfig
+	Ports      PortConfig
+	Connectors ConnectorConfig
+	Login      LoginConfig
+	Meter      MeterConfig
+	Journal    JournalConfig
+	Version    string       // of roost
+	Log        *slog.Logger // nil means slog.Default
 }
 
 type api struct {
@@ -59,57 +63,60 @@ const one = "/v1/sprites/{name}"
 
 type route struct {
 	method, path string
+	action       auth.Action
 	handle       handler
 }
 
+// anyone is the action of a public route.
+const anyone auth.Action = ""
+
 // publicRoutes are all the routes that answer without a credential.
 func (a *api) publicRoutes() []route {
-	return []route{
-		{http.MethodGet, "/healthz", a.health},
-	}
+	return append(a.loginRoutes(), route{http.MethodGet, "/healthz", anyone, a.health})
 }
 
 func (a *api) privateRoutes() []route {
 	return slices.Concat(a.coreRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(), a.policyRoutes(),
-		a.serviceRoutes(), a.urlRoutes(), a.portRoutes(), a.insideRoutes(), a.volumeRoutes(), a.imageRoutes())
+		a.serviceRoutes(), a.urlRoutes(), a.portRoutes(), a.insideRoutes(), a.volumeRoutes(), a.imageRoutes(),
+		a.egressRoutes(), a.connectorRoutes(), a.networkRoutes(), a.accountRoutes(), a.signInRoutes(), a.meterRoutes(), a.journalRoutes())
 }
 
 func (a *api) coreRoutes() []route {
 	return []route{
-		{http.MethodGet, "/v1/server", a.serverInfo},
+		{http.MethodGet, "/v1/server", auth.Identify, a.serverInfo},
 
-		{http.MethodPost, "/v1/sprites", a.createMachine},
-		{http.MethodGet, "/v1/sprites", a.listMachines},
-		{http.MethodGet, one, a.answerMachine(a.Machines.Get)},
-		{http.MethodPut, one, a.updateMachine},
-		{http.MethodDelete, one, a.destroyMachine},
-		{http.MethodPost, one + "/pause", a.answerMachine(a.Machines.Pause)},
-		{http.MethodPost, one + "/hibernate", a.answerMachine(a.Machines.Hibernate)},
-		{http.MethodPost, one + "/wake", a.answerMachine(a.Machines.Wake)},
-		{http.MethodPost, one + "/stop", a.answerMachine(a.Machines.Stop)},
-		{http.MethodPost, one + "/restart", a.restartMachine},
-		{http.MethodPost, one + "/resize", a.resizeMachine},
-		{http.MethodPost, one + "/fork", a.forkMachine},
-		{http.MethodGet, one + "/events", a.listEvents},
+		{http.MethodPost, "/v1/sprites", auth.Create, a.createMachine},
+		{http.MethodGet, "/v1/sprites", auth.Read, a.listMachines},
+		{http.MethodGet, one, auth.Read, a.answerMachine(a.Machines.Get)},
+		{http.MethodPut, one, auth.Configure, a.updateMachine},
+		{http.MethodDelete, one, auth.Destroy, a.destroyMachine},
+		{http.MethodPost, one + "/pause", auth.Lifecycle, a.answerMachine(a.Machines.Pause)},
+		{http.MethodPost, one + "/hibernate", auth.Lifecycle, a.answerMachine(a.Machines.Hibernate)},
+		{http.MethodPost, one + "/wake", auth.Lifecycle, a.answerMachine(a.Machines.Wake)},
+		{http.MethodPost, one + "/stop", auth.Lifecycle, a.answerMachine(a.Machines.Stop)},
+		{http.MethodPost, one + "/restart", auth.Lifecycle, a.restartMachine},
+		{http.MethodPost, one + "/resize", auth.Configure, a.resizeMachine},
+		{http.MethodPost, one + "/fork", auth.Create, a.forkMachine},
+		{http.MethodGet, one + "/events", auth.Read, a.listEvents},
 
-		{http.MethodGet, one + "/exec", a.getExec},
-		{http.MethodPost, one + "/exec", a.postExec},
-		{http.MethodGet, one + "/exec/{id}", a.getSession},
-		{http.MethodPost, one + "/exec/{id}/kill", a.killSession},
+		{http.MethodGet, one + "/exec", auth.Exec, a.getExec},
+		{http.MethodPost, one + "/exec", auth.Exec, a.postExec},
+		{http.MethodGet, one + "/exec/{id}", auth.Exec, a.getSession},
+		{http.MethodPost, one + "/exec/{id}/kill", auth.Exec, a.killSession},
 
-		{http.MethodGet, one + "/fs/read", a.onFile(a.readFile)},
-		{http.MethodPut, one + "/fs/write", a.onFile(a.writeFile)},
-		{http.MethodGet, one + "/fs/list", a.onFile(a.listFiles)},
-		{http.MethodGet, one + "/fs/stat", a.onFile(a.statFile)},
-		{http.MethodDelete, one + "/fs/delete", a.onFile(a.deleteFile)},
-		{http.MethodGet, one + "/fs/tar", a.onFile(a.readTar)},
-		{http.MethodPut, one + "/fs/tar", a.onFile(a.writeTar)},
+		{http.MethodGet, one + "/fs/read", auth.Exec, a.onFile(a.readFile)},
+		{http.MethodPut, one + "/fs/write", auth.Exec, a.onFile(a.writeFile)},
+		{http.MethodGet, one + "/fs/list", auth.Exec, a.onFile(a.listFiles)},
+		{http.MethodGet, one + "/fs/stat", auth.Exec, a.onFile(a.statFile)},
+		{http.MethodDelete, one + "/fs/delete", auth.Exec, a.onFile(a.deleteFile)},
+		{http.MethodGet, one + "/fs/tar", auth.Exec, a.onFile(a.readTar)},
+		{http.MethodPut, one + "/fs/tar", auth.Exec, a.onFile(a.writeTar)},
 
-		{http.MethodPost, one + "/checkpoint", a.createCheckpoint},
-		{http.MethodGet, one + "/checkpoints", a.listCheckpoints},
-		{http.MethodGet, one + "/checkpoints/{id}", a.getCheckpoint},
-		{http.MethodDelete, one + "/checkpoints/{id}", a.deleteCheckpoint},
-		{http.MethodPost, one + "/checkpoints/{id}/restore", a.restoreCheckpoint},
+		{http.MethodPost, one + "/checkpoint", auth.Checkpoint, a.createCheckpoint},
+		{http.MethodGet, one + "/checkpoints", auth.Read, a.listCheckpoints},
+		{http.MethodGet, one + "/checkpoints/{id}", auth.Read, a.getCheckpoint},
+		{http.MethodDelete, one + "/checkpoints/{id}", auth.Checkpoint, a.deleteCheckpoint},
+		{http.MethodPost, one + "/checkpoints/{id}/restore", auth.Checkpoint, a.restoreCheckpoint},
 	}
 }
 
@@ -123,7 +130,7 @@ func New(config Config) http.Handler {
 		allowed[r.path] = append(allowed[r.path], r.method)
 	}
 	for _, r := range a.privateRoutes() {
-		a.mux.Handle(r.method+" "+r.path, a.serve(a.authenticated(r.handle)))
+		a.mux.Handle(r.method+" "+r.path, a.observed(r, a.admitted(r)))
 		allowed[r.path] = append(allowed[r.path], r.method)
 	}
 	// In one mux, /services/signal for any method would conflict with GET /services/{service}.
@@ -155,22 +162,6 @@ func (a *api) serve(h handler) http.Handler {
 			writeJSON(w, f.status, f)
 		}
 	})
-}
-
-func (a *api) authenticated(h handler) handler {
-	return func(w http.ResponseWriter, r request) (err error) {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
-			err = fault.New(fault.Unauthorized, "this request needs a token, sent as the header Authorization: Bearer TOKEN")
-		} else {
-			r.principal, err = a.Tokens.Check(r.Context(), token)
-		}
-		if err != nil {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			return err
-		}
-		return h(w, r)
-	}
 }
 
 func noRoute(_ http.ResponseWriter, r request) error {

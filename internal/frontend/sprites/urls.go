@@ -28,9 +28,9 @@ func (a *api) urlOf(m machine.Info) string {
 
 func (a *api) urlRoutes() []route {
 	return []route{
-		{http.MethodPost, one + "/shares", a.createShare},
-		{http.MethodGet, one + "/shares", a.listShares},
-		{http.MethodDelete, one + "/shares/{id}", a.revokeShare},
+		{http.MethodPost, one + "/shares", auth.Expose, a.createShare},
+		{http.MethodGet, one + "/shares", auth.Expose, a.listShares},
+		{http.MethodDelete, one + "/shares/{id}", auth.Expose, a.revokeShare},
 	}
 }
 

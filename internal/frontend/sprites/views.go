@@ -4,12 +4,13 @@ import (
 	"net/http"
 	"unicode/utf8"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/treediff"
 )
 
 func (a *api) viewRoutes() []route {
-	return []route{{http.MethodGet, one + "/checkpoints/{id}/diff", a.diffCheckpoint}}
+	return []route{{http.MethodGet, one + "/checkpoints/{id}/diff", auth.Exec, a.diffCheckpoint}}
 }
 
 type pathChange struct {

@@ -5,17 +5,18 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/machine"
 )
 
 func (a *api) volumeRoutes() []route {
 	return []route{
-		{http.MethodPost, "/v1/volumes", a.createVolume},
-		{http.MethodGet, "/v1/volumes", a.listVolumes},
-		{http.MethodGet, "/v1/volumes/{volume}", a.getVolume},
-		{http.MethodDelete, "/v1/volumes/{volume}", a.deleteVolume},
-		{http.MethodPut, one + "/volumes/{volume}", a.attachVolume},
-		{http.MethodDelete, one + "/volumes/{volume}", a.detachVolume},
+		{http.MethodPost, "/v1/volumes", auth.Volumes, a.createVolume},
+		{http.MethodGet, "/v1/volumes", auth.Read, a.listVolumes},
+		{http.MethodGet, "/v1/volumes/{volume}", auth.Read, a.getVolume},
+		{http.MethodDelete, "/v1/volumes/{volume}", auth.Volumes, a.deleteVolume},
+		{http.MethodPut, one + "/volumes/{volume}", auth.Volumes, a.attachVolume},
+		{http.MethodDelete, one + "/volumes/{volume}", auth.Volumes, a.detachVolume},
 	}
 }
 

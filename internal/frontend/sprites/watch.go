@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -15,9 +16,9 @@ const maxUnsentChanges = 4096
 
 func (a *api) watchRoutes() []route {
 	return []route{
-		{http.MethodGet, one + "/fs/watch", a.watchFiles},
-		{http.MethodGet, one + "/check", a.checkMachine},
-		{http.MethodPost, one + "/upgrade", a.upgradeMachine},
+		{http.MethodGet, one + "/fs/watch", auth.Exec, a.watchFiles},
+		{http.MethodGet, one + "/check", auth.Read, a.checkMachine},
+		{http.MethodPost, one + "/upgrade", auth.Lifecycle, a.upgradeMachine},
 	}
 }
 

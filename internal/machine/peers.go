@@ -1,0 +1,5 @@
+package machine
+
+import "github.com/roostvm/roost/internal/network"
+
+func (m *machine) peers() network.Peers { return nil }
