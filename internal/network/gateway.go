@@ -22,8 +22,9 @@ const (
 
 // Stats is a gateway's traffic since it was attached or adopted.
 type Stats struct {
-	// Bytes counts TCP, UDP and DNS payload in both directions.
-	Bytes int64
+	// Sent and Received count the TCP, UDP and DNS payload from and to the guest,
+	// and Bytes is their sum.
+	Bytes, Sent, Received int64
 	// Connections counts outbound TCP connections, open or being dialled.
 	Connections int
 }
@@ -42,7 +43,7 @@ type Gateway struct {
 
 	connections, flows, queries *quota
 
-	bytes atomic.Int64
+	bytesSent, bytesReceived atomic.Int64
 	// arrivals counts what OnData has yet to be told of.
 	arrivals atomic.Int64
 	lastLog  atomic.Pointer[time.Time]
@@ -80,7 +81,8 @@ func (g *Gateway) Namespace() string {
 
 // Stats returns the traffic so far.
 func (g *Gateway) Stats() Stats {
-	return Stats{Bytes: g.bytes.Load(), Connections: g.connections.used()}
+	sent, received := g.bytesSent.Load(), g.bytesReceived.Load()
+	return Stats{Bytes: sent + received, Sent: sent, Received: received, Connections: g.connections.used()}
 }
 
 // Close resets the guest's connections and stops listening, after which its
@@ -122,12 +124,12 @@ func (g *Gateway) dial(protocol string, remote netip.AddrPort) (net.Conn, error)
 }
 
 // sent records n bytes from the guest.
-func (g *Gateway) sent(n int) { g.bytes.Add(int64(n)) }
+func (g *Gateway) sent(n int) { g.bytesSent.Add(int64(n)) }
 
 // arrived records n bytes for the guest, or with 0 the start or end of a
 // connection.
 func (g *Gateway) arrived(n int) {
-	g.bytes.Add(int64(n))
+	g.bytesReceived.Add(int64(n))
 	if g.spec.OnData != nil && g.arrivals.Add(1) == 1 {
 		go g.announce()
 	}

@@ -70,6 +70,8 @@ type Config struct {
 
 	// ResolvConf and Hosts are the host's resolver files. Empty means those in /etc.
 	ResolvConf, Hosts string
+	// Resolvers, if any, are asked in place of the name servers in ResolvConf.
+	Resolvers []netip.AddrPort
 	// Uplink is the path of the network namespace from which guests' traffic
 	// leaves. Empty means the server's own.
 	Uplink string
@@ -127,7 +129,7 @@ func New(config Config) (*Network, error) {
 		up.close()
 		return nil, err
 	}
-	res := resolver.New(resolver.Config{ResolvConf: config.ResolvConf, Hosts: config.Hosts, Dial: up.dial})
+	res := resolver.New(resolver.Config{ResolvConf: config.ResolvConf, Hosts: config.Hosts, Servers: config.Resolvers, Dial: up.dial})
 	return &Network{config: config, policy: pol, uplink: up, resolver: res}, nil
 }
 

@@ -26,7 +26,10 @@ func (r *Resolver) forward(ctx context.Context, query *dns.Msg) *dns.Msg {
 		request.SetEdns0(datagramSize, opt.Do())
 	}
 
-	servers, first := r.servers.load(), int(r.preferred.Load())
+	servers, first := r.chosen, int(r.preferred.Load())
+	if len(servers) == 0 {
+		servers = r.servers.load()
+	}
 	for attempt := range rounds * len(servers) {
 		index := (first + attempt) % len(servers)
 		response, err := r.exchange(ctx, request, UDP, servers[index])

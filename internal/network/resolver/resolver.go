@@ -33,6 +33,8 @@ type Config struct {
 	// ResolvConf and Hosts are read again when they change. Empty means the file
 	// in /etc.
 	ResolvConf, Hosts string
+	// Servers, if any, are asked in place of those in ResolvConf.
+	Servers []netip.AddrPort
 	// Dial connects to a name server by "udp" or "tcp".
 	Dial func(ctx context.Context, protocol string, server netip.AddrPort) (net.Conn, error)
 }
@@ -41,6 +43,7 @@ type Config struct {
 // nothing from it about another.
 type Resolver struct {
 	dial    func(context.Context, string, netip.AddrPort) (net.Conn, error)
+	chosen  []netip.AddrPort
 	servers watchedFile[[]netip.AddrPort]
 	hosts   watchedFile[map[string][]netip.Addr]
 	// preferred is the index of the server to ask first.
@@ -49,7 +52,7 @@ type Resolver struct {
 
 // New returns a Resolver.
 func New(config Config) *Resolver {
-	r := &Resolver{dial: config.Dial}
+	r := &Resolver{dial: config.Dial, chosen: config.Servers}
 	r.servers.path, r.servers.parse = cmp.Or(config.ResolvConf, "/etc/resolv.conf"), parseServers
 	r.hosts.path, r.hosts.parse = cmp.Or(config.Hosts, "/etc/hosts"), parseHosts
 	return r
