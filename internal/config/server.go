@@ -29,6 +29,7 @@ type Settings struct {
 	// Zero means never.
 	Idle, HibernateAfter time.Duration
 	AllowPrivate         []netip.Prefix
+	Resolvers            []netip.AddrPort
 	Domain               Domain
 	MaxImageBytes        int64
 
@@ -46,6 +47,7 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	flags.Var(newValue("duration", "10m", parseDuration), "hibernate-after", "paused time before a machine hibernates; 0 for never")
 	flags.Var(newValue("ranges", "", parsePrefixes), "allow-private", "private addresses and ranges that machines may reach, with commas between")
 	flags.Var(newValue("size", "20G", parseSize), "max-image-size", "largest image that may be pulled, imported or built, uncompressed")
+	addResolverFlag(flags)
 	addDomainFlags(flags)
 }
 
@@ -76,6 +78,7 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 		Idle:           parsed[time.Duration](all, "idle"),
 		HibernateAfter: parsed[time.Duration](all, "hibernate-after"),
 		AllowPrivate:   parsed[[]netip.Prefix](all, "allow-private"),
+		Resolvers:      parsed[[]netip.AddrPort](all, "resolver"),
 		MaxImageBytes:  parsed[int64](all, "max-image-size"),
 	}
 	if s.Domain, err = domainOf(all); err != nil {

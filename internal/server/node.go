@@ -47,7 +47,7 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 		return nil, err
 	}
 	u.Push(n.lock.Close)
-	if n.network, err = network.New(network.Config{Allow: s.AllowPrivate, Log: log}); err != nil {
+	if n.network, err = network.New(network.Config{Allow: s.AllowPrivate, Resolvers: s.Resolvers, Log: log}); err != nil {
 		return nil, err
 	}
 	u.Push(n.network.Close)
