@@ -1,0 +1,73 @@
+package network
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/miekg/dns"
+)
+
+// peerTTL is short because a name passes to a new machine after a destroy.
+const peerTTL = 5
+
+// answerPeerQuery answers a query about private networks, and returns nil for any
+// other. Those are for a name below LocalName, a peer's bare name, or the name of
+// an address in PeerPrefix.
+func (g *Gateway) answerPeerQuery(query []byte) []byte {
+	var request dns.Msg
+	if request.Unpack(query) != nil || request.Response || request.Opcode != dns.OpcodeQuery || len(request.Question) != 1 {
+		return nil
+	}
+	question := request.Question[0]
+	record, ours := peerRecord(g.spec.Peers, question.Name)
+	if !ours {
+		return nil
+	}
+	reply := new(dns.Msg).SetReply(&request)
+	reply.Authoritative, reply.RecursionAvailable, reply.Compress = true, true, true
+	switch {
+	case record == nil:
+		reply.Rcode = dns.RcodeNameError
+	case question.Qtype == record.Header().Rrtype || question.Qtype == dns.TypeANY:
+		reply.Answer = []dns.RR{record}
+	}
+	answer, _ := reply.Pack() // its names have been unpacked, or are machines'
+	return answer
+}
+
+// peerRecord reports whether private networks own a name, and returns the one
+// record that it has, or nil if it does not exist for this guest.
+func peerRecord(peers Peers, asked string) (_ dns.RR, ours bool) {
+	name := strings.ToLower(strings.TrimSuffix(asked, "."))
+	header := dns.RR_Header{Name: asked, Class: dns.ClassINET, Ttl: peerTTL}
+	if addr, ok := reversed(name); ok && isPeerAddr(addr) {
+		if peers != nil {
+			if peer, ok := peers.Name(addr); ok {
+				header.Rrtype = dns.TypePTR
+				return &dns.PTR{Hdr: header, Ptr: peer + "." + LocalName + "."}, true
+			}
+		}
+		return nil, true
+	}
+	name, qualified := strings.CutSuffix(name, "."+LocalName)
+	if peers != nil && !strings.Contains(name, ".") {
+		if addr, ok := peers.Address(name); ok {
+			header.Rrtype = dns.TypeA
+			return &dns.A{Hdr: header, A: addr.AsSlice()}, true
+		}
+	}
+	return nil, qualified
+}
+
+// reversed returns the address that a name under in-addr.arpa stands for.
+func reversed(name string) (netip.Addr, bool) {
+	digits, ok := strings.CutSuffix(name, ".in-addr.arpa")
+	if !ok {
+		return netip.Addr{}, false
+	}
+	parts := strings.Split(digits, ".")
+	slices.Reverse(parts)
+	addr, err := netip.ParseAddr(strings.Join(parts, "."))
+	return addr, err == nil
+}
