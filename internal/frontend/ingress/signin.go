@@ -22,6 +22,19 @@ const (
 	maxFormBytes = 64 << 10
 )
 
+// SignInConfig is what the sign-in needs beyond tokens and grants.
+type SignInConfig struct{}
+
+// signInPages returns the handlers of the server's own host, by method and path.
+func (in *Ingress) signInPages() map[string]http.Handler {
+	sameOrigin := http.NewCrossOriginProtection()
+	return map[string]http.Handler{
+		auth.OpenSignInForm: http.HandlerFunc(in.showSignIn),
+		auth.OpenSignIn:     sameOrigin.Handler(http.HandlerFunc(in.signIn)),
+		auth.OpenSignOut:    sameOrigin.Handler(http.HandlerFunc(in.signOut)),
+	}
+}
+
 // handover is what a code stands for.
 type handover struct {
 	session   *auth.Grant
