@@ -1,0 +1,66 @@
+package journal
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Of the entries that cost their sender nothing, foldBurst like ones are kept
+// whole, and then one each foldPeriod. One more each foldPeriod counts the rest.
+const (
+	foldBurst  = 100
+	foldPeriod = time.Minute
+)
+
+// likeness is what the entries of a run share. It has nothing that a sender can vary
+// freely, and noise in one operation hides no other.
+type likeness struct {
+	org, operation string
+	actor          Actor
+	outcome        Outcome
+}
+
+type fold struct {
+	allowance *rate.Limiter
+	last      Entry // with the Count of all that were absorbed
+}
+
+type folds map[likeness]*fold
+
+// absorb reports whether e has been counted, in place of being kept.
+func (all folds) absorb(e Entry, now time.Time) bool {
+	like := likeness{e.Org, e.Operation, e.Actor, e.Outcome}
+	switch a := e.Actor; {
+	case a.Machine != "":
+	case a.TokenID == "" && a.Token == "" && a.UserID == "":
+		like.actor = Actor{} // a stranger may claim any address
+	case e.Outcome != Refused:
+		return false
+	}
+	f := all[like]
+	if f == nil {
+		f = &fold{allowance: rate.NewLimiter(rate.Every(foldPeriod), foldBurst)}
+		all[like] = f
+	}
+	if f.allowance.AllowN(now, 1) {
+		return false
+	}
+	e.Count += f.last.Count
+	f.last = e
+	return true
+}
+
+// release returns an entry for each run, and forgets the senders that are quiet.
+func (all folds) release(now time.Time) (entries []Entry) {
+	for like, f := range all {
+		if f.last.Count > 0 {
+			entries, f.last = append(entries, f.last), Entry{}
+		} else if f.allowance.TokensAt(now) >= foldBurst {
+			delete(all, like)
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return a.Time.Compare(b.Time) })
+	return entries
+}

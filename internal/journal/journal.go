@@ -1,0 +1,193 @@
+// Package journal keeps two logs for each organization: the audit log of who did
+// what, and the events that happened.
+//
+// Callers only add to a queue. One goroutine writes it in batches, and readers see
+// nothing that is not on the disk, so an id that was given out never comes back.
+package journal
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/roostvm/roost/internal/store"
+)
+
+const (
+	// linger is how long a record waits for others to share its write. The server's
+	// sudden death loses what waits.
+	linger = 50 * time.Millisecond
+	// retryPause follows a write that failed.
+	retryPause = time.Second
+	// maxQueued bounds each queue while the database takes no writes.
+	maxQueued = 20_000
+)
+
+// Journal is the logs of all organizations. Audit and Emit on a nil *Journal do
+// nothing.
+type Journal struct {
+	store *store.Store
+	log   *slog.Logger
+
+	queued  chan struct{} // tells the writer of work
+	stop    context.CancelFunc
+	stopped chan struct{}
+	dropped atomic.Int64
+
+	// Lock order: writing, then mu.
+	writing sync.Mutex
+
+	mu      sync.Mutex
+	entries []Entry
+	events  []Event
+	lost    map[string]loss // by organization, since the last write
+	folds   folds
+	changed map[string]chan struct{}
+	closed  bool
+}
+
+// loss counts the records that found their queue full.
+type loss struct{ entries, events int }
+
+// Open starts the writer. The journal must be closed before db.
+func Open(db *store.Store, log *slog.Logger) *Journal {
+	ctx, stop := context.WithCancel(context.Background())
+	j := &Journal{
+		store: db, log: log, queued: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}),
+		lost: map[string]loss{}, folds: folds{}, changed: map[string]chan struct{}{},
+	}
+	go j.run(ctx)
+	return j
+}
+
+// Audit records who did what, and does not wait. What a guest or a stranger can
+// repeat at will, and any refusal, is folded beyond a rate: see Entry.Count.
+func (j *Journal) Audit(e Entry) {
+	if j == nil {
+		return
+	}
+	e = e.bounded()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.closed:
+		j.log.Warn("an audit entry came after the log was closed", e.attrs()...)
+	case j.folds.absorb(e, time.Now()):
+	default:
+		j.queueLocked(e)
+	}
+}
+
+func (j *Journal) queueLocked(e Entry) {
+	if len(j.entries) < maxQueued {
+		j.entries = append(j.entries, e)
+	} else {
+		j.loseLocked(e.Org, loss{entries: e.Count})
+	}
+	j.nudge()
+}
+
+// Emit records what happened, and does not wait. The caller bounds the rate of
+// what a guest can cause.
+func (j *Journal) Emit(e Event) {
+	if j == nil {
+		return
+	}
+	e = e.bounded()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.closed:
+		j.log.Warn("an event came after the log was closed", e.attrs()...)
+	case len(j.events) < maxQueued:
+		j.events = append(j.events, e)
+	default:
+		j.loseLocked(e.Org, loss{events: 1})
+	}
+	j.nudge()
+}
+
+func (j *Journal) loseLocked(org string, more loss) {
+	had := j.lost[org]
+	j.lost[org] = loss{had.entries + more.entries, had.events + more.events}
+	if had == (loss{}) {
+		j.log.Error("the journal's queue is full, so records are being counted and not kept", "org", org)
+	}
+	j.dropped.Add(int64(more.entries + more.events))
+}
+
+// Dropped is how many records have found their queue full since Open.
+func (j *Journal) Dropped() int64 { return j.dropped.Load() }
+
+func (j *Journal) nudge() {
+	select {
+	case j.queued <- struct{}{}:
+	default:
+	}
+}
+
+func (j *Journal) run(ctx context.Context) {
+	defer close(j.stopped)
+	unfold := time.NewTicker(foldPeriod)
+	defer unfold.Stop()
+	pause := linger
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-unfold.C:
+			j.unfold()
+			continue
+		case <-j.queued:
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		err := j.Flush(ctx)
+		if err == nil {
+			pause = linger
+			continue
+		}
+		if pause == linger {
+			j.log.Error("cannot write the audit log and the events; they wait in memory", "error", err)
+		}
+		pause = retryPause
+		j.nudge()
+	}
+}
+
+// unfold queues one entry for each run of entries that was folded.
+func (j *Journal) unfold() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, e := range j.folds.release(time.Now()) {
+		j.queueLocked(e)
+	}
+}
+
+// Close writes what is queued. What the database will not take goes to the log.
+func (j *Journal) Close() error {
+	j.stop()
+	<-j.stopped
+	j.mu.Lock()
+	j.closed = true
+	j.mu.Unlock()
+	j.unfold()
+	err := j.Flush(context.Background())
+	if err != nil {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.confessLocked()
+		for _, e := range j.entries {
+			j.log.Error("an audit entry could not be stored", e.attrs()...)
+		}
+		for _, e := range j.events {
+			j.log.Error("an event could not be stored", e.attrs()...)
+		}
+	}
+	return err
+}
