@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -49,6 +50,7 @@ func (m *machine) event(ctx context.Context, kind string, cause error, message s
 		log = log.With("cause", cause)
 	}
 	log.Warn(message, "event", kind)
+	m.emit("machine."+kind, message, nil)
 	err := m.mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
 		position, err := q.InsertEvent(ctx, store.InsertEventParams{
 			Machine: m.row.ID, Type: kind, Message: message, CreatedAt: time.Now().UnixMilli(),
@@ -61,6 +63,18 @@ func (m *machine) event(ctx context.Context, kind string, cause error, message s
 	if err != nil {
 		m.log.Error("cannot record an event", "error", err)
 	}
+}
+
+// emit adds to the organization's events. It needs no turn and does not wait, but
+// takes the machine's mu.
+func (m *machine) emit(kind, message string, detail journal.Detail) {
+	m.mg.emit(m.info(), kind, message, detail)
+}
+
+func (mg *Manager) emit(of Info, kind, message string, detail journal.Detail) {
+	mg.cfg.Journal.Emit(journal.Event{
+		Org: of.Org, Machine: of.Name, MachineID: of.ID, Labels: of.Labels, Type: kind, Message: message, Detail: detail,
+	})
 }
 
 // failed turns an error into one that the user may see, and keeps an event of it.

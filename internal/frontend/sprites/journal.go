@@ -1,9 +1,15 @@
 package sprites
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/roostvm/roost/internal/journal"
+)
 
 // JournalConfig is what the journal routes serve.
-type JournalConfig struct{}
+type JournalConfig struct {
+	Records *journal.Journal
+}
 
 func (a *api) journalRoutes() []route { return nil }
 
