@@ -25,6 +25,7 @@ import (
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
 )
@@ -55,6 +56,7 @@ type Config struct {
 	Pool    *disk.Pool
 	Blobs   *blob.Store
 	Network *network.Network
+	Journal *journal.Journal
 	// Cgroup and RunDir are the parents of all the machines' own.
 	Cgroup *cgroup.Group
 	RunDir string

@@ -17,6 +17,7 @@ import (
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/driver/gvisor"
 	"github.com/roostvm/roost/internal/driver/vm"
+	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/parts"
@@ -32,6 +33,7 @@ type node struct {
 	pool     *disk.Pool
 	store    *store.Store
 	secrets  *secret.Box
+	journal  *journal.Journal
 	network  *network.Network
 	machines *machine.Manager
 }
@@ -71,6 +73,9 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 		return nil, err
 	}
 	u.Push(n.store.Close)
+	n.journal = journal.Open(n.store, log)
+	u.Push(n.journal.Close)
+	cfg.Journal = n.journal
 	cfg.Store, cfg.Pool, cfg.Network, cfg.Log = n.store, n.pool, n.network, log
 	// An interrupted adoption would count as a machine's crash.
 	n.machines, err = machine.Open(context.WithoutCancel(ctx), cfg)
@@ -127,7 +132,7 @@ func raiseFileLimit() error {
 // close leaves running machines as they are. With none, it leaves nothing on the
 // host but the data directory.
 func (n *node) close(ctx context.Context) error {
-	err := errors.Join(n.machines.Close(), n.network.Close(), n.store.Close())
+	err := errors.Join(n.machines.Close(), n.network.Close(), n.journal.Close(), n.store.Close())
 	released, releaseErr := n.machines.ReleaseHost()
 	if released {
 		err = errors.Join(err, n.pool.Unmount(ctx))

@@ -49,6 +49,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	images := &catalog.Catalog{Machines: n.machines, Log: log, MaxBytes: s.MaxImageBytes}
 	defer images.StopBuilds()
 	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Version: version, Log: log}
+	apiConfig.Journal.Records = n.journal
 	urls, err := openURLs(ctx, s, listener, &apiConfig)
 	if err != nil {
 		return err

@@ -8,6 +8,28 @@ import (
 	"database/sql"
 )
 
+type AuditEntry struct {
+	Org          string
+	ID           int64
+	CreatedAt    int64
+	UserID       string
+	Email        string
+	TokenID      string
+	TokenName    string
+	ActorMachine string
+	ByOperator   bool
+	Via          string
+	Source       string
+	Operation    string
+	Machine      string
+	Target       string
+	Outcome      string
+	ErrorCode    string
+	Request      string
+	Repeats      int64
+	Detail       string
+}
+
 type Checkpoint struct {
 	Machine     string
 	ID          string
@@ -56,6 +78,24 @@ type Image struct {
 	Environment string
 	Privileges  string
 	Resources   string
+}
+
+type JournalEvent struct {
+	Org       string
+	ID        int64
+	CreatedAt int64
+	Type      string
+	Machine   string
+	MachineID string
+	Labels    string
+	Message   string
+	Detail    string
+}
+
+type JournalHead struct {
+	Org    string
+	Audit  int64
+	Events int64
 }
 
 type Machine struct {
@@ -167,4 +207,23 @@ type Volume struct {
 	ClonedFrom string
 	ClonedFor  string
 	CreatedAt  int64
+}
+
+type Webhook struct {
+	ID            string
+	Org           string
+	Name          string
+	Origin        string
+	SealedURL     string
+	SealedSecret  string
+	Types         string
+	ByOperator    bool
+	CreatedAt     int64
+	Position      int64
+	Delivered     int64
+	Abandoned     int64
+	Attempts      int64
+	LastSuccessAt int64
+	LastFailureAt int64
+	LastError     string
 }
