@@ -16,7 +16,7 @@ func hostCommands(string) []*cobra.Command {
 		Short:              "Needs Linux, as do down, setup, doctor, serve and uninstall",
 		DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return fmt.Errorf("the server runs on Linux only; run \"roost %s\" there, and set ROOST_URL and ROOST_TOKEN here to use it", cmd.CalledAs())
+			return fmt.Errorf("the server runs on Linux only; run \"roost %s\" there, and to use it from here run \"roost login URL\", or set ROOST_URL and ROOST_TOKEN", cmd.CalledAs())
 		},
 	}}
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 )
 
 // File is a temporary file beside its destination.
@@ -35,6 +36,9 @@ func (f *File) Commit() error {
 	}
 	if err := os.Rename(f.Name(), f.dest); err != nil {
 		return err
+	}
+	if runtime.GOOS == "windows" {
+		return nil // which cannot sync a directory
 	}
 	return Sync(filepath.Dir(f.dest))
 }

@@ -26,6 +26,7 @@ func command(t *testing.T, file string, args ...string) *pflag.FlagSet {
 	flags := settings()
 	flags.VisitAll(func(f *pflag.Flag) { t.Setenv(variable(f.Name), "") })
 	t.Setenv("ROOST_CONFIG", write(t, filepath.Join(t.TempDir(), "config.toml"), file))
+	t.Setenv("ROOST_CREDENTIALS", filepath.Join(t.TempDir(), "credentials.json"))
 	if err := flags.Parse(args); err != nil {
 		t.Fatal(err)
 	}
@@ -171,7 +172,7 @@ func TestAdminTokenGoesOnlyToItsServer(t *testing.T) {
 	write(t, filepath.Join(data, "admin.token"), "admin\n")
 
 	for url, want := range map[string]string{"": local, local + "/": local + "/", "localhost:7701": "localhost:7701"} {
-		if e, err := Client(command(t, "", "--data", data, "--url", url)); err != nil || e != (Endpoint{want, "admin"}) {
+		if e, err := Client(command(t, "", "--data", data, "--url", url)); err != nil || e != (Endpoint{URL: want, Token: "admin"}) {
 			t.Errorf("%q: got %+v, %v", url, e, err)
 		}
 	}
@@ -184,7 +185,7 @@ func TestAdminTokenGoesOnlyToItsServer(t *testing.T) {
 		if e.Token != "" {
 			t.Errorf("%s gets the token %q", url, e.Token)
 		}
-		if e, err := Client(command(t, "token = 'theirs'", "--data", data, "--url", url)); err != nil || e != (Endpoint{url, "theirs"}) {
+		if e, err := Client(command(t, "token = 'theirs'", "--data", data, "--url", url)); err != nil || e != (Endpoint{URL: url, Token: "theirs"}) {
 			t.Errorf("%s with a token: got %+v, %v", url, e, err)
 		}
 	}

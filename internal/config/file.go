@@ -18,6 +18,9 @@ import (
 // beforeValue matches each line up to its first quote.
 var beforeValue = regexp.MustCompile(`(?m)^[^"'\n]+`)
 
+// secretKey matches the key of a line that may hold a secret.
+var secretKey = regexp.MustCompile(`(?i)token|(oidc.client.)?secret(.file)?`)
+
 // readFile applies a TOML file of "key = value" lines to the settings.
 func readFile(path string, all *pflag.FlagSet) error {
 	data, err := os.ReadFile(path)
@@ -70,8 +73,8 @@ func syntaxError(data []byte, bad *unstable.ParserError) error {
 	offset := max(0, min(len(data), cap(data)-cap(bad.Highlight)))
 	index := bytes.Count(data[:offset], []byte("\n"))
 	text := strings.TrimSpace(strings.Split(string(data), "\n")[index])
-	if strings.Contains(strings.ToLower(text), "token") {
-		text = "token = ..." // errors end up in logs
+	if key := secretKey.FindString(text); key != "" {
+		text = key + " = ..." // errors end up in logs
 	}
 	return fmt.Errorf(`line %d: cannot read %#.80q (%s); write each setting as: key = "value", with straight quotes`, index+1, text, bad.Message)
 }

@@ -31,6 +31,7 @@ type Settings struct {
 	AllowPrivate         []netip.Prefix
 	Resolvers            []netip.AddrPort
 	Domain               Domain
+	SignIn               SignIn
 	MaxImageBytes        int64
 
 	// Flags gives another process these settings, whatever its environment.
@@ -49,6 +50,7 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	flags.Var(newValue("size", "20G", parseSize), "max-image-size", "largest image that may be pulled, imported or built, uncompressed")
 	addResolverFlag(flags)
 	addDomainFlags(flags)
+	addSignInFlags(flags)
 }
 
 // Server resolves the server's settings. flags are the command's.
@@ -82,6 +84,9 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 		MaxImageBytes:  parsed[int64](all, "max-image-size"),
 	}
 	if s.Domain, err = domainOf(all); err != nil {
+		return Settings{}, err
+	}
+	if s.SignIn, err = signInOf(all); err != nil {
 		return Settings{}, err
 	}
 	if s.Data, err = datadir.At(text(all, "data")); err != nil {

@@ -143,9 +143,10 @@ func (s *Server) connect() error {
 	return err
 }
 
-// Environ is this process's environment without roost's own settings.
+// Environ is this process's environment without roost's own settings and logins.
 func Environ() []string {
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "ROOST_") })
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "ROOST_") })
+	return append(env, "ROOST_CREDENTIALS="+os.DevNull)
 }
 
 // Command prepares the CLI to talk to this server.
