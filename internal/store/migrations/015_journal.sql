@@ -59,7 +59,7 @@ CREATE TABLE webhooks (
     position        BIGINT NOT NULL, -- the last event that needs no more delivery
     delivered       BIGINT NOT NULL,
     abandoned       BIGINT NOT NULL,
-    attempts        BIGINT NOT NULL, -- failed ones, of the event after position
+    attempts        BIGINT NOT NULL, -- those that failed since the last success
     last_success_at BIGINT NOT NULL,
     last_failure_at BIGINT NOT NULL,
     last_error      TEXT NOT NULL,

@@ -1,0 +1,117 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/store"
+)
+
+// MaxPage is the most records that one call returns.
+const MaxPage = 1000
+
+// Filter selects audit entries. A zero field selects all.
+type Filter struct {
+	// Machine is the one that was acted on, or that acted.
+	Machine string
+	// User is an email address or an id, and Token a name or an id.
+	User, Token string
+	// Operation is one, or the first words of some: file stands for file.read too.
+	Operation string
+	Outcome   Outcome
+	// Since is inclusive, and Until is not.
+	Since, Until time.Time
+	// Before is the last id of the page before.
+	Before int64
+	Limit  int
+}
+
+// Entries returns a page of an organization's audit log, newest first, and whether
+// there is more.
+func (j *Journal) Entries(ctx context.Context, org string, f Filter) (_ []Entry, more bool, _ error) {
+	if !slices.Contains([]Outcome{"", OK, Started, Refused, Failed}, f.Outcome) {
+		return nil, false, fault.New(fault.Invalid, "an outcome is ok, started, refused or failed, not %.50q", f.Outcome)
+	}
+	j.catchUp(ctx)
+	limit := min(cmp.Or(f.Limit, MaxPage), MaxPage)
+	query := store.ListAuditEntriesParams{
+		Org: org, Before: cmp.Or(f.Before, math.MaxInt64), Since: f.Since.UnixMilli(), Until: math.MaxInt64,
+		Machine: f.Machine, Person: strings.ToLower(f.User), Token: f.Token, Outcome: string(f.Outcome), MaxRows: int32(limit + 1),
+	}
+	if !f.Until.IsZero() {
+		query.Until = f.Until.UnixMilli()
+	}
+	if stem := stemOf(f.Operation); stem != "" {
+		query.Operation = stem + "."
+	}
+	rows, err := j.store.Read.ListAuditEntries(ctx, query)
+	entries := make([]Entry, min(len(rows), limit))
+	for i := range entries {
+		entries[i] = entryOf(rows[i])
+	}
+	return entries, len(rows) > limit, err
+}
+
+// catchUp lets a reader see what has just happened. If the database takes no
+// writes, the writer says so, and what is stored can still be read.
+func (j *Journal) catchUp(ctx context.Context) { _ = j.Flush(ctx) }
+
+// Head returns the id of an organization's latest event, or 0.
+func (j *Journal) Head(ctx context.Context, org string) (int64, error) {
+	j.catchUp(ctx)
+	return j.head(ctx, org)
+}
+
+func (j *Journal) head(ctx context.Context, org string) (int64, error) {
+	head, err := j.store.Read.GetJournalHead(ctx, org)
+	if errors.Is(err, store.ErrNotFound) {
+		return 0, nil
+	}
+	return head.Events, err
+}
+
+// Page is the events that follow a cursor.
+type Page struct {
+	Events []Event
+	// Expired counts those between the cursor and Events that are no longer kept.
+	Expired int64
+	// Head is the id of the latest event.
+	Head int64
+}
+
+// EventsAfter returns at most limit events, oldest first.
+func (j *Journal) EventsAfter(ctx context.Context, org string, after int64, limit int) (Page, error) {
+	head, err := j.head(ctx, org)
+	if err != nil || head <= after {
+		return Page{Head: head}, err
+	}
+	rows, err := j.store.Read.ListJournalEvents(ctx, store.ListJournalEventsParams{Org: org, After: after, MaxRows: int32(limit)})
+	if err != nil {
+		return Page{}, err
+	}
+	page := Page{Expired: head - after, Head: head}
+	for _, row := range rows {
+		page.Events = append(page.Events, eventOf(row))
+	}
+	if len(rows) > 0 {
+		page.Expired, page.Head = rows[0].ID-after-1, max(head, rows[len(rows)-1].ID)
+	}
+	return page, nil
+}
+
+// Changed returns a channel that is closed once the organization has a new event.
+// Take it before reading, or an event could come in between.
+func (j *Journal) Changed(org string) <-chan struct{} {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.changed[org] == nil {
+		j.changed[org] = make(chan struct{})
+	}
+	return j.changed[org]
+}
