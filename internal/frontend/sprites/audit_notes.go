@@ -1,9 +1,11 @@
 package sprites
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
+	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/journal"
 )
 
@@ -12,6 +14,9 @@ type notes struct {
 	mu     sync.Mutex
 	target string
 	detail journal.Detail
+	// These are of the first error that the client was told of.
+	outcome journal.Outcome
+	code    string
 }
 
 type notesKey struct{}
@@ -37,5 +42,22 @@ func (r request) note(key, value string) {
 			n.detail = journal.Detail{}
 		}
 		n.detail[key] = value
+	})
+}
+
+// noteFailure records an error that a client is told of, also within a stream.
+func noteFailure(ctx context.Context, err error, f failure) {
+	withNotes(ctx, func(n *notes) {
+		if n.outcome != "" {
+			return
+		}
+		n.outcome, n.code = journal.Failed, cmp.Or(f.Code, f.Error)
+		if n.code == f.Message { // a guest's words
+			n.code = string(fault.Internal)
+		}
+		switch fault.KindOf(err) {
+		case fault.Unauthorized, fault.Forbidden, fault.OverLimit:
+			n.outcome = journal.Refused
+		}
 	})
 }
