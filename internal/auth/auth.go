@@ -1,7 +1,9 @@
-// Package auth tells who is calling.
+// Package auth tells who is calling, and decides what they may do. It keeps the
+// organizations, their members and their tokens. docs/teams.md describes the rules.
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -18,76 +20,166 @@ import (
 	"github.com/roostvm/roost/internal/store"
 )
 
-const adminName = "admin"
+// adminID is the id and the name of the token in admin.token.
+const adminID = "admin"
 
 // DefaultOrg is the organization that every server starts with.
 const DefaultOrg = store.DefaultOrg
 
-// Principal is the holder of a valid token.
-type Principal struct {
-	Org string
-	// Name is the token's.
-	Name string
-}
+var errUnknownToken = fault.New(fault.Unauthorized, "the token is missing or not valid")
 
-// Tokens issues and checks bearer tokens. Only their hashes are stored.
+// Tokens issues and checks bearer tokens, and keeps the organizations and members
+// that they stand for. It stores only hashes, and a check reads no database.
 type Tokens struct {
 	store *store.Store
-	// valid holds a Principal by hash, so that a machine's URL costs no query.
-	// Whatever deletes a token must clear it.
-	valid sync.Map
+
+	// changing makes a change to the database and to the fields below one step. They
+	// change only with both locks, so either is enough to read. Lock order: changing,
+	// then mu.
+	changing     sync.Mutex
+	mu           sync.RWMutex
+	byHash, byID map[string]*token
+	orgs         map[string]Org
+	users        map[string]User
+	members      map[membership]store.Member
+	orgWatchers  []func(org string)
 }
 
-// NewTokens keeps tokens in s.
-func NewTokens(s *store.Store) *Tokens { return &Tokens{store: s} }
+// OpenTokens loads what s holds.
+func OpenTokens(ctx context.Context, s *store.Store) (*Tokens, error) {
+	t := &Tokens{
+		store: s, byHash: map[string]*token{}, byID: map[string]*token{},
+		orgs: map[string]Org{}, users: map[string]User{}, members: map[membership]store.Member{},
+	}
+	if err := errors.Join(t.loadOrgs(ctx), t.loadMembers(ctx)); err != nil {
+		return nil, err
+	}
+	return t, t.loadTokens(ctx)
+}
+
+// change writes to the database and then, if that worked, to memory. It needs changing.
+func (t *Tokens) change(ctx context.Context, write func(context.Context, *store.Queries) error, apply func()) error {
+	ctx = context.WithoutCancel(ctx) // a commit that is given up on may yet have happened
+	if err := t.store.Write(ctx, func(q *store.Queries) error { return write(ctx, q) }); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	apply()
+	return nil
+}
 
 // Check returns the token's holder, or a fault of kind Unauthorized.
-func (t *Tokens) Check(ctx context.Context, token string) (Principal, error) {
-	key := hash(token)
-	if principal, ok := t.valid.Load(key); ok {
-		return principal.(Principal), nil
-	}
-	row, err := t.store.Read.GetToken(ctx, key)
-	if errors.Is(err, store.ErrNotFound) {
-		return Principal{}, fault.New(fault.Unauthorized,
-			"the token is missing or not valid; the admin token is in admin.token in the server's data directory")
-	} else if err != nil {
-		return Principal{}, err
-	}
-	principal := Principal{Org: row.Org, Name: row.Name}
-	t.valid.Store(key, principal)
-	return principal, nil
+func (t *Tokens) Check(_ context.Context, token string) (Principal, error) {
+	return t.holder(hash(token))
 }
 
-// EnsureAdmin makes sure that the file at path holds a valid admin token. If it
-// does not, a new one replaces the old, so deleting the file rotates the token.
+func (t *Tokens) holder(hash string) (Principal, error) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	k := t.byHash[hash]
+	if k == nil {
+		return Principal{}, errUnknownToken
+	}
+	if err := k.ended(); err != nil {
+		return Principal{}, err
+	}
+	return k.holder, nil
+}
+
+// life returns a context that ends when a token does. Unlike Valid, it outlasts a
+// change of role.
+func (t *Tokens) life(hash string) context.Context {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if k := t.byHash[hash]; k != nil {
+		return k.life
+	}
+	ended, end := context.WithCancelCause(context.Background())
+	end(errUnknownToken)
+	return ended
+}
+
+// In returns the principal as it acts in an organization, which only the operator
+// can do outside its own. The empty name stands for its own.
+func (t *Tokens) In(p Principal, org string) (Principal, error) {
+	if org == "" || org == p.Org {
+		return p, nil
+	}
+	if err := p.Authorize(Identify, Target{Org: org}); err != nil {
+		return p, err
+	}
+	if !t.HasOrg(org) {
+		return p, errNoOrg(org)
+	}
+	p.Org = org
+	return p, nil
+}
+
+// Self is a machine, with the ids of the token and the user that made it.
+type Self struct {
+	Org, Name                          string
+	Creator, CreatorToken, CreatorUser string
+}
+
+// Inside returns the principal of a machine that asks on its own socket.
+func (t *Tokens) Inside(m Self) Principal {
+	p := Principal{
+		Org: m.Org, Machine: m.Name, Name: m.Creator, TokenID: cmp.Or(m.CreatorToken, adminID), UserID: m.CreatorUser,
+		Limits: Limits{Actions: ownActions},
+	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	p.Email = t.users[p.UserID].Email
+	if k := t.byID[p.TokenID]; k != nil && k.ended() == nil {
+		p.maker = new(k.holder)
+	}
+	return p
+}
+
+// EnsureAdmin makes sure that the file at path holds the admin token. If it does
+// not, a new one replaces the old, so deleting the file rotates the token. The
+// operator tokens that the old one made end with it, and the others go on.
 func (t *Tokens) EnsureAdmin(ctx context.Context, path string) error {
 	text, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if _, err := t.Check(ctx, strings.TrimSpace(string(text))); fault.KindOf(err) != fault.Unauthorized {
+	if p, err := t.Check(ctx, strings.TrimSpace(string(text))); err == nil && p.TokenID == adminID {
+		return nil
+	}
+	t.changing.Lock()
+	defer t.changing.Unlock()
+	if err := t.revokeLocked(ctx, errRevoked, func(k *token) bool { return k.Operator && k.ID != adminID }); err != nil {
 		return err
 	}
-	token := newToken(store.DefaultOrg)
-	err = t.store.Write(ctx, func(q *store.Queries) error {
-		if err := q.DeleteTokensNamed(ctx, store.DeleteTokensNamedParams{Org: store.DefaultOrg, Name: adminName}); err != nil {
+	secret := newSecret(DefaultOrg, newID())
+	row := store.Token{
+		Hash: hash(secret), ID: adminID, Org: DefaultOrg, Name: adminID, Role: string(RoleAdmin), Operator: true,
+		Limits: "{}", CreatedAt: time.Now().UnixMilli(),
+	}
+	err = t.change(ctx, func(ctx context.Context, q *store.Queries) error {
+		if err := q.DeleteToken(ctx, adminID); err != nil {
 			return err
 		}
-		return q.InsertToken(ctx, store.InsertTokenParams{
-			Hash: hash(token), Org: store.DefaultOrg, Name: adminName, CreatedAt: time.Now().UnixMilli(),
-		})
+		return q.InsertToken(ctx, store.InsertTokenParams(row))
+	}, func() {
+		if old := t.byID[adminID]; old != nil {
+			t.dropLocked(old, errUnknownToken)
+		}
+		t.refreshLocked(t.addLocked(row, Limits{}))
 	})
 	if err != nil {
 		return err
 	}
-	t.valid.Clear()
-	return atomicfile.Write(path, []byte(token+"\n"), 0o600)
+	return atomicfile.Write(path, []byte(secret+"\n"), 0o600)
 }
 
-// newToken has the four parts that the Sprites CLI expects of a token.
-func newToken(org string) string {
-	return strings.ToLower(strings.Join([]string{org, "roost", rand.Text()[:8], rand.Text()}, "/"))
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
+
+// newSecret has the four parts that the Sprites CLI expects of a token.
+func newSecret(org, id string) string {
+	return strings.ToLower(strings.Join([]string{org, "roost", id, rand.Text()}, "/"))
 }
 
 // IsToken reports whether text has the form of roost's tokens, valid or not.
@@ -100,4 +192,11 @@ func IsToken(text string) bool {
 func hash(token string) string {
 	sum := sha256.Sum256([]byte(token))
 	return hex.EncodeToString(sum[:])
+}
+
+func timeOf(milliseconds int64) time.Time {
+	if milliseconds == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(milliseconds).UTC()
 }

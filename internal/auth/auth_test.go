@@ -21,7 +21,11 @@ func newTokens(t *testing.T) (*Tokens, string) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.Close() })
-	return NewTokens(s), filepath.Join(dir, "admin.token")
+	tokens, err := OpenTokens(t.Context(), s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tokens, filepath.Join(dir, "admin.token")
 }
 
 func ensureAdmin(t *testing.T, tokens *Tokens, path string) string {
@@ -39,7 +43,7 @@ func ensureAdmin(t *testing.T, tokens *Tokens, path string) string {
 
 func wantRefused(t *testing.T, tokens *Tokens, token string) {
 	t.Helper()
-	if holder, err := tokens.Check(t.Context(), token); fault.KindOf(err) != fault.Unauthorized || holder != (Principal{}) {
+	if holder, err := tokens.Check(t.Context(), token); fault.KindOf(err) != fault.Unauthorized || holder.May(Identify) {
 		t.Errorf("%q belongs to %+v, %v", token, holder, err)
 	}
 }

@@ -1,0 +1,270 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/store"
+)
+
+const (
+	maxTokenName   = 128
+	maxPrefix      = 63
+	maxScopeLabels = 16
+	maxLabelBytes  = 128
+	// These bound what one token can make the server keep. The operator has no bound.
+	maxGenerations = 8
+	maxDescendants = 10000
+)
+
+// Token describes a token that is in force, without its secret.
+type Token struct {
+	Principal
+	// MadeBy is the id of the token that made it, or empty for a sign-in.
+	MadeBy  string
+	Created time.Time
+}
+
+func (k *token) describe() Token {
+	return Token{Principal: k.holder, MadeBy: k.Parent, Created: timeOf(k.CreatedAt)}
+}
+
+// TokenOptions describes a new token. It gets the limits of its maker where they
+// are left out.
+type TokenOptions struct {
+	Name string
+	// Email makes it another member's. Without it, it is its maker's user's, or nobody's.
+	Email string
+	// Role is the highest that it can have. Without it, a user's token follows the
+	// user, and any other is a member's.
+	Role     Role
+	Operator bool
+	Limits
+	Expires time.Time
+}
+
+// Issue makes a token in by's organization. It can do no more than by, and ends
+// when by does.
+func (t *Tokens) Issue(ctx context.Context, by Principal, o TokenOptions) (_ Token, secret string, _ error) {
+	t.changing.Lock()
+	defer t.changing.Unlock()
+	if err := cmp.Or(by.Authorize(Issue, Target{}), o.check()); err != nil {
+		return Token{}, "", err
+	}
+	row := store.Token{Org: by.Org, Parent: by.TokenID, UserID: by.UserID, Operator: o.Operator}
+	if o.Operator {
+		row.Org = DefaultOrg
+	}
+	if o.Email != "" {
+		member, err := t.memberLocked(by.Org, o.Email)
+		if err != nil {
+			return Token{}, "", err
+		}
+		if row.UserID = member.ID; row.UserID != by.UserID {
+			if err := by.Authorize(Admin, Target{Kind: OnMember, Role: member.Role}); err != nil {
+				return Token{}, "", err
+			}
+		}
+	}
+	if err := o.narrow(by, t.byID[by.TokenID].limits.Actions); err != nil {
+		return Token{}, "", err
+	}
+	if err := t.checkBroodLocked(by); err != nil {
+		return Token{}, "", err
+	}
+	if o.Role == "" && (row.UserID != "" || o.Operator || slices.Contains(o.Actions, Admin) || slices.Contains(o.Actions, Audit)) {
+		o.Role = RoleAdmin
+	}
+	o.Role = cmp.Or(o.Role, RoleMember)
+	if err := o.checkActions(); err != nil {
+		return Token{}, "", err
+	}
+	return t.issueLocked(ctx, row, o)
+}
+
+// IssueFor makes the token of a member who has signed in. A zero time means no expiry.
+func (t *Tokens) IssueFor(ctx context.Context, org, userID, name string, expires time.Time) (_ Token, secret string, _ error) {
+	t.changing.Lock()
+	defer t.changing.Unlock()
+	o := TokenOptions{Name: name, Role: RoleAdmin, Expires: expires}
+	if err := o.check(); err != nil {
+		return Token{}, "", err
+	}
+	if _, ok := t.members[membership{org, userID}]; !ok {
+		return Token{}, "", forbid("you are not a member of %.80q; ask one of its admins to run: roost member add", org)
+	}
+	return t.issueLocked(ctx, store.Token{Org: org, UserID: userID}, o)
+}
+
+func (t *Tokens) issueLocked(ctx context.Context, row store.Token, o TokenOptions) (_ Token, secret string, _ error) {
+	if _, ok := t.orgs[row.Org]; !ok {
+		return Token{}, "", errNoOrg(row.Org)
+	}
+	limits, err := json.Marshal(o.Limits)
+	if err := cmp.Or(err, t.sweepLocked(ctx, time.Now())); err != nil {
+		return Token{}, "", err
+	}
+	row.ID, row.Name, row.Role, row.Limits, row.CreatedAt = newID(), o.Name, string(o.Role), string(limits), time.Now().UnixMilli()
+	if !o.Expires.IsZero() {
+		row.ExpiresAt = o.Expires.UnixMilli()
+	}
+	secret = newSecret(row.Org, row.ID)
+	row.Hash = hash(secret)
+	err = t.change(ctx, func(ctx context.Context, q *store.Queries) error {
+		return q.InsertToken(ctx, store.InsertTokenParams(row))
+	}, func() { t.refreshLocked(t.addLocked(row, o.Limits)) })
+	if err != nil {
+		return Token{}, "", err
+	}
+	return t.byID[row.ID].describe(), secret, nil
+}
+
+func isText(s string, limit int) bool {
+	return s != "" && len(s) <= limit && utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
+}
+
+func invalid(format string, args ...any) error { return fault.New(fault.Invalid, format, args...) }
+
+func (o TokenOptions) check() error {
+	switch {
+	case !isText(o.Name, maxTokenName):
+		return invalid("a token needs a name of 1 to %d bytes without control characters, not %.80q", maxTokenName, o.Name)
+	case o.Role != "" && !slices.Contains(roles, o.Role):
+		return invalid("there is no role %.40q; use admin, member or viewer", o.Role)
+	case o.Prefix != "" && (len(o.Prefix) > maxPrefix || !isLabel(o.Prefix+"x")):
+		return invalid("no machine's name can start with %.80q; a prefix is like ci-, in lower case and without a wildcard", o.Prefix)
+	case len(o.Labels) > maxScopeLabels || slices.ContainsFunc(o.Labels, func(label string) bool { return !isText(label, maxLabelBytes) }):
+		return invalid("a token takes up to %d labels, each of 1 to %d bytes without control characters", maxScopeLabels, maxLabelBytes)
+	case o.MaxMachines < 0:
+		return invalid("max_machines cannot be %d; leave it out for no limit", o.MaxMachines)
+	case !o.Expires.IsZero() && !o.Expires.After(time.Now()):
+		return invalid("the token would have expired already, at %s", o.Expires.UTC().Format(time.RFC3339))
+	case o.Operator && (o.Scoped() || o.MaxMachines > 0 || len(o.Actions) > 0 || o.Email != "" || o.Role != "" && o.Role != RoleAdmin):
+		return invalid("an operator token can have an expiry, but no other limit, no lower role and no user")
+	}
+	nameable := keep(operatorActions, func(a Action) bool { return a != Operate })
+	for _, action := range o.Actions {
+		if !slices.Contains(nameable, action) {
+			return invalid("a token cannot be given the action %.40q; the actions are: %s", action, joinActions(nameable))
+		}
+	}
+	return nil
+}
+
+// narrow refuses what by could not do itself, and fills in the limits that o leaves
+// out. inherited are the actions to which by's token was limited.
+func (o *TokenOptions) narrow(by Principal, inherited []Action) error {
+	for _, action := range o.Actions {
+		if err := by.Authorize(action, Target{}); err != nil {
+			return forbid("a token cannot make one that does more than itself, and this one lacks the action %q", action)
+		}
+	}
+	switch {
+	case o.Operator && !by.Operator:
+		return by.Authorize(Operate, Target{})
+	case by.Role.below(o.Role):
+		return forbid("a token with the role %s cannot make one with the role %s", by.Role, o.Role)
+	case o.Prefix != "" && !strings.HasPrefix(o.Prefix, by.Prefix):
+		return forbid("this token is limited to the prefix %q, so the prefix of one that it makes must start with that", by.Prefix)
+	case by.MaxMachines > 0 && o.MaxMachines > by.MaxMachines:
+		return forbid("this token may have %d machines, so one that it makes cannot have %d", by.MaxMachines, o.MaxMachines)
+	case !by.Expires.IsZero() && o.Expires.After(by.Expires):
+		return forbid("this token expires at %s, and one that it makes cannot outlive it; ask for less, or leave the expiry out", by.Expires.Format(time.RFC3339))
+	}
+	o.Prefix, o.Expires = cmp.Or(o.Prefix, by.Prefix), cmp.Or(o.Expires, by.Expires)
+	o.Labels = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Labels, by.Labels))))
+	if len(o.Actions) == 0 && len(inherited) > 0 {
+		// Never none, which would mean all: by has Issue, which every role and scope keeps.
+		o.Actions = actionsOf(Principal{Role: cmp.Or(o.Role, by.Role), Limits: Limits{inherited, o.Prefix, o.Labels, o.MaxMachines}})
+	}
+	o.Actions = slices.Compact(slices.Sorted(slices.Values(o.Actions)))
+	return nil
+}
+
+// checkActions refuses an action that the token would be given and could never use.
+func (o TokenOptions) checkActions() error {
+	usable := actionsOf(Principal{Role: o.Role, Limits: o.Limits})
+	for _, action := range o.Actions {
+		switch {
+		case slices.Contains(usable, action):
+		case slices.Contains(actionsByRole[o.Role], action):
+			return invalid("the action %q bears on the whole organization, so it does not go with this token's other limits", action)
+		default:
+			return invalid("the role %s does not have the action %q; leave out one of the two", o.Role, action)
+		}
+	}
+	return nil
+}
+
+func (t *Tokens) checkBroodLocked(by Principal) error {
+	makers := keep(slices.Collect(t.lineage(by.TokenID)), func(k *token) bool { return !k.Operator })
+	if len(makers) == 0 {
+		return nil
+	}
+	if len(makers) >= maxGenerations {
+		return fault.New(fault.Conflict, "tokens that make tokens go %d deep at most; use one of this token's makers", maxGenerations)
+	}
+	first, made := makers[len(makers)-1], 0
+	for id := range t.byID {
+		if t.descends(id, first.ID) {
+			made++
+		}
+	}
+	if made > maxDescendants {
+		return fault.Over(fault.Count{Limit: maxDescendants, Current: made - 1},
+			"%d tokens come from the token %q, which is the most; revoke some, and they stop counting an hour later", maxDescendants, first.Name)
+	}
+	return nil
+}
+
+// manages reports whether by may see and revoke k. It needs a lock.
+func (t *Tokens) manages(by Principal, k *token) bool {
+	switch {
+	case by.Machine != "" || k.Org != by.Org || k.ended() != nil:
+		return false
+	case t.descends(k.ID, by.TokenID):
+		return true
+	case k.Operator:
+		return by.Operator
+	case by.May(Admin):
+		return true
+	}
+	own := t.byID[by.TokenID]
+	unlimited := own != nil && Role(own.Role) == RoleAdmin && len(own.limits.Actions) == 0 && !by.Scoped() && by.MaxMachines == 0
+	return unlimited && k.UserID != "" && k.UserID == by.UserID
+}
+
+// List returns the tokens that by may revoke, oldest first: itself and those that
+// come from it, with a user's unlimited token that user's, and for an admin all.
+func (t *Tokens) List(by Principal) (tokens []Token) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, k := range t.byID {
+		if t.manages(by, k) {
+			tokens = append(tokens, k.describe())
+		}
+	}
+	slices.SortFunc(tokens, func(a, b Token) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.TokenID, b.TokenID)) })
+	return tokens
+}
+
+// Revoke ends a token and those that come from it. Any token may revoke itself.
+func (t *Tokens) Revoke(ctx context.Context, by Principal, id string) error {
+	t.changing.Lock()
+	defer t.changing.Unlock()
+	switch k := t.byID[id]; {
+	case k == nil || !t.manages(by, k):
+		// The id is not repeated, since it may be a secret given by mistake.
+		return fault.New(fault.NotFound, "there is no token with that id; run: roost token list")
+	case id == adminID:
+		return fault.New(fault.Conflict, "the admin token cannot be revoked; to rotate it, delete admin.token and restart the server")
+	}
+	return t.revokeLocked(ctx, errRevoked, func(k *token) bool { return k.ID == id })
+}
