@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -20,6 +21,10 @@ type ForkOptions struct {
 	DiskOnly bool
 	// FromInside says that the machine itself asks, within its allowance.
 	FromInside bool
+	// Maker is whose the copies are. A fork from inside keeps its source's.
+	Maker Maker
+	// Admit, if set, is asked about each copy, in the source's turn.
+	Admit func(source Info, name string) error
 }
 
 // Fork makes running copies of a machine as it is at one instant, all of them or
@@ -39,11 +44,20 @@ func (mg *Manager) Fork(ctx context.Context, ref Ref, opts ForkOptions) ([]Info,
 	}
 	var copies []Info
 	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) (err error) {
+		for _, name := range opts.Names {
+			if opts.Admit != nil {
+				err = cmp.Or(err, opts.Admit(m.info(), name))
+			}
+		}
+		if err != nil {
+			return err
+		}
 		defer m.touch()
 		model := m.row
 		model.URLAuth = URLPrivate // nobody has chosen to show the copies
 		if !opts.FromInside {
 			model.Family = ""
+			opts.Maker.applyTo(&model)
 		}
 		copies, err = mg.bear(ctx, model, opts.Names, func(ctx context.Context, born []*machine) error {
 			return m.copyInto(ctx, born, !opts.DiskOnly)

@@ -13,6 +13,8 @@ type Update struct {
 	Labels []string
 	URL    URLSettings
 	Allowance
+	// Admit, if set, is asked about the change, in the machine's turn.
+	Admit func(before, after Info) error
 }
 
 // Allowance is what a machine may do to itself.
@@ -46,7 +48,11 @@ func (mg *Manager) Update(ctx context.Context, ref Ref, u Update) (Info, error) 
 			row.Labels = encode(u.Labels)
 		}
 		u.URL.applyTo(&row)
-		if err := u.applyTo(&row); err != nil || row == m.row {
+		err := u.applyTo(&row)
+		if err == nil && u.Admit != nil {
+			err = u.Admit(infoOf(m.row), infoOf(row))
+		}
+		if err != nil || row == m.row {
 			return err
 		}
 		return m.commit(ctx, row)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
@@ -12,8 +13,8 @@ import (
 )
 
 var (
-	// errPrivate is also the answer for a machine that does not exist, to all but
-	// those who could list the machines.
+	// errPrivate is also the answer for a machine that does not exist, to those
+	// without a valid credential.
 	errPrivate = fault.New(fault.Unauthorized, "This URL is private. Open it in a browser to sign in, "+
 		"or send a token as the header Authorization: Bearer TOKEN.")
 	errBadLink = fault.New(fault.Unauthorized, "This share link has expired or was revoked. Ask for a new one.")
@@ -22,52 +23,68 @@ var (
 
 // admission is what let a request in.
 type admission struct {
-	// owner is set for the machine's own organization, which may learn why a
+	// owner is set for those who could look inside the machine, and so may learn why a
 	// request failed.
 	owner bool
+	// holder is zero for a share link, and for the public.
+	holder auth.Principal
 	// grant is nil for a token, and for the public.
 	grant    *auth.Grant
 	asPublic bool
 }
 
+// mayVisit returns the refusal to show, if p may not open a private URL.
+func (in *Ingress) mayVisit(p auth.Principal, t target, door machine.Door) error {
+	if door.ID == "" {
+		return in.errNoMachine(t)
+	}
+	m := auth.Target{Kind: auth.OnMachine, Org: t.Org, Name: t.Name, PrivateAccess: door.PrivateAccess, Port: t.port}
+	if len(p.Labels) > 0 {
+		m.Labels = door.Labels()
+	}
+	err := p.Authorize(auth.Visit, m)
+	if fault.KindOf(err) == fault.NotFound {
+		return in.errNoMachine(t)
+	}
+	return err
+}
+
 // admit prefers a credential to the URL's being public, since a visit ends with
-// what let it in.
+// what let it in. A valid credential that does not open the URL gets the reason.
 func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door machine.Door) (admission, error) {
+	var holders []admission
+	var share *auth.Grant
 	for _, token := range shown.tokens {
-		principal, err := in.Tokens.Check(ctx, token)
-		switch {
-		case err != nil && fault.KindOf(err) != fault.Unauthorized:
-			return admission{}, err
-		case err != nil || principal.Org != t.Org:
-		case door.ID == "":
-			return admission{}, in.errNoMachine(t)
-		default:
-			return admission{owner: true}, nil
+		if p, err := in.Tokens.Check(ctx, token); err == nil {
+			holders = append(holders, admission{holder: p})
 		}
 	}
-	if door.ID != "" {
-		scope := auth.Scope{Org: t.Org, MachineID: door.ID, Port: t.port}
-		var share *auth.Grant
-		for _, secret := range shown.secrets {
-			switch g := in.Grants.Find(secret); {
-			case g == nil || g.Scope != scope:
-			case g.Kind == auth.Pass:
-				return admission{owner: true, grant: g}, nil
-			case share == nil:
-				share = g
-			}
-		}
-		if share != nil {
-			return admission{grant: share}, nil
-		}
-		if door.Public && t.port == 0 {
-			return admission{asPublic: true}, nil
+	scope := auth.Scope{Org: t.Org, MachineID: door.ID, Port: t.port}
+	for _, secret := range shown.secrets {
+		switch g := in.Grants.Find(secret); {
+		case door.ID == "" || g == nil || g.Scope != scope:
+		case g.Kind == auth.Pass:
+			return admission{owner: true, grant: g}, nil
+		case share == nil:
+			share = g
 		}
 	}
-	if shown.link != "" {
+	refusal := errPrivate
+	for _, a := range holders {
+		if refusal = in.mayVisit(a.holder, t, door); refusal == nil {
+			a.owner = slices.Contains(a.holder.Actions, auth.Exec)
+			return a, nil
+		}
+	}
+	switch {
+	case share != nil:
+		return admission{grant: share}, nil
+	case door.Public && t.port == 0:
+		return admission{asPublic: true}, nil
+	case shown.link != "" && len(holders) == 0:
 		return admission{}, errBadLink
 	}
-	return admission{}, errPrivate
+	return admission{}, refusal
 }
 
 func (in *Ingress) errNoMachine(t target) error {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"sync"
 
 	"github.com/roostvm/roost/internal/auth"
@@ -20,6 +21,7 @@ type Config struct {
 	Machines *machine.Manager
 	Tokens   *auth.Tokens
 	Grants   *auth.Grants
+	SignIn   SignInConfig
 	// BehindProxy says that a proxy in front ends TLS, so that requests for an
 	// HTTPS site arrive in the clear.
 	BehindProxy bool
@@ -54,12 +56,7 @@ func (in *Ingress) Close() { in.unwatch() }
 // Before returns the handler of a listener. api gets all that is neither for a
 // machine's host nor part of the sign-in.
 func (in *Ingress) Before(api http.Handler) http.Handler {
-	sameOrigin := http.NewCrossOriginProtection()
-	signIn := map[string]http.Handler{
-		auth.OpenSignInForm: http.HandlerFunc(in.showSignIn),
-		auth.OpenSignIn:     sameOrigin.Handler(http.HandlerFunc(in.signIn)),
-		auth.OpenSignOut:    sameOrigin.Handler(http.HandlerFunc(in.signOut)),
-	}
+	signIn := in.signInPages()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		t, forMachine := in.Site.target(r.Host)
 		var page http.Handler
@@ -126,11 +123,13 @@ func (in *Ingress) follow(v *visit) (stop func()) {
 	in.mu.Lock()
 	in.visits[v] = struct{}{}
 	in.mu.Unlock()
-	stopGrant := func() bool { return true }
+	revoke := func() { v.end(errRevoked) }
+	stopHolder, stopGrant := context.AfterFunc(v.holder.Valid(), revoke), func() bool { return true }
 	if v.grant != nil {
-		stopGrant = context.AfterFunc(v.grant.Valid(), func() { v.end(errRevoked) })
+		stopGrant = context.AfterFunc(v.grant.Valid(), revoke)
 	}
 	return func() {
+		stopHolder()
 		stopGrant()
 		v.end(nil)
 		in.mu.Lock()
@@ -144,8 +143,8 @@ func (in *Ingress) machineChanged(c machine.Change) {
 	case c.Destroyed:
 		in.machineIs(c.Before.ID, machine.Door{})
 		in.Grants.Forget(c.Before.ID)
-	case c.Before.URL.Auth == machine.URLPublic && c.After.URL.Auth != machine.URLPublic:
-		in.machineIs(c.Before.ID, machine.Door{ID: c.After.ID})
+	case !c.Created && (c.Before.URL != c.After.URL || !slices.Equal(c.Before.Labels, c.After.Labels)):
+		in.machineIs(c.Before.ID, in.Machines.Door(c.After.Ref()))
 	}
 }
 
@@ -154,7 +153,7 @@ func (in *Ingress) machineIs(id string, door machine.Door) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for v := range in.visits {
-		if v.machineID == id && (door.ID != id || v.asPublic && !door.Public) {
+		if v.machineID == id && (door.ID != id || v.asPublic && !door.Public || v.holder.Org != "" && in.mayVisit(v.holder, v.target, door) != nil) {
 			v.end(errRevoked)
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/roostvm/roost/internal/machine"
 )
 
 // visitKey finds the *visit in a request's context.
@@ -39,10 +41,10 @@ func (in *Ingress) newProxy() *httputil.ReverseProxy {
 
 // pass wakes the machine and proxies the request.
 func (in *Ingress) pass(w http.ResponseWriter, r *http.Request, v *visit, fromSibling bool) {
-	lease, err := in.Machines.Use(v.ctx, v.Ref)
+	lease, err := in.Machines.Use(v.ctx, machine.Ref{Org: v.Org, Name: v.Name, ID: v.machineID})
 	if err == nil {
 		defer lease.Release()
-		err = v.ctx.Err() // the name may be another machine's by now
+		err = v.ctx.Err() // a wake outlasts a revocation
 	}
 	if err != nil {
 		in.showFailure(w, r, v, err)

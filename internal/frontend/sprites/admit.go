@@ -1,19 +1,60 @@
 package sprites
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guard"
+	"github.com/roostvm/roost/internal/machine"
 )
 
-// admitted lets through the requests that may take a private route.
-func (a *api) admitted(r route) handler { return a.authenticated(r.handle) }
+// orgHeader names the organization in which the operator acts.
+const orgHeader = "Roost-Org"
+
+// admission is what has been learnt of a request, whether or not it was let through.
+type admission struct {
+	// principal is zero without a valid token.
+	principal auth.Principal
+	// machine is the one in the path, if the principal sees it.
+	machine machine.Info
+}
+
+// readsMachines are the routes whose product can hold what is inside any machine of
+// the organization, or any template. They need Exec as well as their own action.
+var readsMachines = map[string]bool{one + "/image": true, oneImage + "/dockerfile": true}
+
+// admitted lets through the requests that may take a private route, and ends each
+// as soon as it no longer may.
+func (a *api) admitted(rt route) handler {
+	return a.authenticated(func(w http.ResponseWriter, r request) error {
+		if err := a.authorize(rt, r); err != nil {
+			return err
+		}
+		return a.whileAllowed(w, r, rt.handle)
+	})
+}
+
+func (a *api) authorize(rt route, r request) (err error) {
+	if strings.HasPrefix(rt.path, one) {
+		r.admit.machine, err = a.Guard.Machine(r.Context(), r.principal, rt.action, r.PathValue("name"))
+	} else {
+		err = r.principal.Authorize(rt.action, auth.Target{})
+	}
+	if err == nil && readsMachines[rt.path] {
+		err = r.principal.Authorize(auth.Exec, auth.Target{})
+	}
+	return err
+}
 
 func (a *api) authenticated(h handler) handler {
 	return func(w http.ResponseWriter, r request) (err error) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+		// The Sprites SDKs ask for a token with the scheme of a Fly.io credential.
+		known := strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "FlyV1") && r.PathValue("org") != ""
+		if token = strings.TrimSpace(token); token == "" || !known {
 			err = fault.New(fault.Unauthorized, "this request needs a token, sent as the header Authorization: Bearer TOKEN")
 		} else {
 			r.principal, err = a.Tokens.Check(r.Context(), token)
@@ -22,6 +63,28 @@ func (a *api) authenticated(h handler) handler {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			return err
 		}
+		r.admit = cmp.Or(r.admit, &admission{})
+		r.principal, err = a.Tokens.In(r.principal, cmp.Or(r.PathValue("org"), r.Header.Get(orgHeader)))
+		if r.admit.principal = r.principal; err != nil {
+			return err
+		}
 		return h(w, r)
+	}
+}
+
+// asCaller points a request on the socket at the machine that it came from.
+func (a *api) asCaller(rt route) handler {
+	return func(w http.ResponseWriter, r request) error {
+		self := r.caller().Info()
+		r.principal = a.Tokens.Inside(auth.Self{
+			Org: self.Org, Name: self.Name, Creator: self.Creator, CreatorToken: self.CreatorToken, CreatorUser: self.CreatorUser,
+		})
+		r.admit = cmp.Or(r.admit, &admission{})
+		*r.admit = admission{principal: r.principal, machine: self}
+		r.SetPathValue("name", self.Name)
+		if err := r.principal.Authorize(rt.action, guard.Target(self)); err != nil {
+			return err
+		}
+		return rt.handle(w, r)
 	}
 }

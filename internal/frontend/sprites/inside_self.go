@@ -66,7 +66,7 @@ func (a *api) forkSelf(w http.ResponseWriter, r request) error {
 		writeJSON(w, http.StatusCreated, forked{Role: "copy", self: a.toSelf(c.Info())})
 		return nil
 	}
-	copies, err := c.Fork(r.Context(), machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly})
+	copies, err := c.Fork(r.Context(), a.Guard.Fork(r.principal, machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly}))
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -82,7 +83,12 @@ type spriteConfig struct {
 	StorageGB int64 `json:"storage_gb"`
 }
 
-func (a *api) toSprite(m machine.Info) sprite {
+func (a *api) toSprites(r request, machines []machine.Info) []sprite {
+	return convert(machines, func(m machine.Info) sprite { return a.toSprite(r, m) })
+}
+
+func (a *api) toSprite(r request, m machine.Info) sprite {
+	m = guard.Shown(r.principal, m)
 	return sprite{
 		ID:            m.ID,
 		Name:          m.Name,
@@ -188,12 +194,14 @@ func (a *api) createMachine(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	options.Creator = r.principal.Name
-	info, err := a.createAndBuild(r, machine.Ref{Org: r.principal.Org, Name: body.Name}, options)
-	if err != nil {
+	if options, err = a.Guard.Create(r.principal, body.Name, options); err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, a.toSprite(info))
+	info, err := a.createAndBuild(r, machine.Ref{Org: r.principal.Org, Name: body.Name}, options)
+	if err != nil {
+		return a.Guard.Discreet(r.Context(), r.principal, err, convert(body.Volumes, func(m mount) string { return m.Volume })...)
+	}
+	writeJSON(w, http.StatusCreated, a.toSprite(r, info))
 	return nil
 }
 
@@ -230,12 +238,12 @@ func (a *api) listMachines(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	page, err := a.Machines.List(r.Context(), r.principal.Org, options)
+	page, err := a.Machines.List(r.Context(), r.principal.Org, guard.Lists(r.principal, options))
 	if err != nil {
 		return err
 	}
 	total := toCounts(r.principal.Org, page)
-	answer := spritePage{Sprites: convert(page.Machines, a.toSprite), counts: total, Org: total}
+	answer := spritePage{Sprites: a.toSprites(r, page.Machines), counts: total, Org: total}
 	if n := len(page.Machines); page.More && n > 0 {
 		answer.HasMore, answer.Next = true, base64.RawURLEncoding.EncodeToString([]byte(page.Machines[n-1].Name))
 	}
@@ -250,7 +258,7 @@ func (a *api) answerMachine(operation func(context.Context, machine.Ref) (machin
 		if err != nil {
 			return err
 		}
-		writeJSON(w, http.StatusOK, a.toSprite(info))
+		writeJSON(w, http.StatusOK, a.toSprite(r, info))
 		return nil
 	}
 }
@@ -269,7 +277,7 @@ func (a *api) updateMachine(w http.ResponseWriter, r request) error {
 		body.Labels = orEmpty(body.Labels)
 	}
 	return a.answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
-		return a.Machines.Update(ctx, ref, machine.Update{
+		return a.Guard.Update(ctx, r.principal, ref, machine.Update{
 			Labels: body.Labels, URL: machine.URLSettings(body.URLSettings), Allowance: machine.Allowance(body.allowance),
 		})
 	})(w, r)
@@ -303,7 +311,7 @@ func (a *api) restartMachine(w http.ResponseWriter, r request) error {
 		SpriteName string `json:"sprite_name"`
 		MachineID  string `json:"machine_id"`
 		Message    string `json:"message"`
-	}{a.toSprite(info), info.Name, info.ID, "restarted"})
+	}{a.toSprite(r, info), info.Name, info.ID, "restarted"})
 	return nil
 }
 
@@ -315,13 +323,13 @@ func (a *api) forkMachine(w http.ResponseWriter, r request) error {
 	if err := readJSON(r, &body); err != nil {
 		return err
 	}
-	copies, err := a.Machines.Fork(r.Context(), r.ref(), machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly})
+	copies, err := a.Machines.Fork(r.Context(), r.ref(), a.Guard.Fork(r.principal, machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly}))
 	if err != nil {
 		return err
 	}
 	writeJSON(w, http.StatusCreated, struct {
 		Sprites []sprite `json:"sprites"`
-	}{convert(copies, a.toSprite)})
+	}{a.toSprites(r, copies)})
 	return nil
 }
 

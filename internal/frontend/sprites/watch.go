@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -49,21 +50,23 @@ func heartbeat() stateLine { return stateLine{Type: "heartbeat", Timestamp: time
 // state. It wakes nothing.
 func (a *api) watchMachines(w http.ResponseWriter, r request) error {
 	p := parseParams(r.URL.RawQuery)
-	org, prefix, limit := r.principal.Org, p.Get("prefix"), int(p.count("max_results", math.MaxInt32))
+	who, prefix, limit := r.principal, p.Get("prefix"), int(p.count("max_results", math.MaxInt32))
 	if p.err != nil {
 		return p.err
 	}
 	ctx, fellBehind := context.WithCancel(r.Context())
 	defer fellBehind()
 	changes := make(chan stateLine, maxUnsentChanges)
+	shown := func(m machine.Info) bool {
+		return m.Org == who.Org && strings.HasPrefix(m.Name, prefix) && who.Sees(m.Name, m.Labels)
+	}
 	// The watch comes before the list, so a change in between is told twice and not never.
 	defer a.Machines.Watch(func(c machine.Change) {
-		info, line := c.After, toStateLine(c.After)
-		if c.Destroyed {
-			info = c.Before
-			line.Name, line.ID, line.Status = info.Name, info.ID, "destroyed"
-		}
-		if info.Org != org || !strings.HasPrefix(info.Name, prefix) || c.Before.State == c.After.State {
+		line := toStateLine(c.After)
+		switch was, is := shown(c.Before), shown(c.After); {
+		case was && !is: // or it has lost a label that the token needs, which looks the same
+			line = stateLine{Name: c.Before.Name, ID: c.Before.ID, Status: "destroyed", Timestamp: line.Timestamp}
+		case !is || was && c.Before.State == c.After.State:
 			return
 		}
 		select {
@@ -72,7 +75,7 @@ func (a *api) watchMachines(w http.ResponseWriter, r request) error {
 			fellBehind()
 		}
 	})()
-	lines, err := a.presentStates(ctx, org, prefix, limit)
+	lines, err := a.presentStates(ctx, who, prefix, limit)
 	if err != nil {
 		return err
 	}
@@ -81,7 +84,7 @@ func (a *api) watchMachines(w http.ResponseWriter, r request) error {
 	defer context.AfterFunc(ctx, func() { _ = control.SetWriteDeadline(time.Now()) })() // for a reader that has stopped
 	ticker := time.NewTicker(keepalivePeriod)
 	defer ticker.Stop()
-	for lines = append(lines, heartbeat()); a.sendStates(ctx, w, org, lines) == nil; {
+	for lines = append(lines, heartbeat()); a.sendStates(ctx, w, who, lines) == nil; {
 		select {
 		case line := <-changes:
 			lines = []stateLine{line}
@@ -99,9 +102,9 @@ func (a *api) watchMachines(w http.ResponseWriter, r request) error {
 }
 
 // presentStates lists at most limit machines, or with 0 all of them.
-func (a *api) presentStates(ctx context.Context, org, prefix string, limit int) (lines []stateLine, err error) {
+func (a *api) presentStates(ctx context.Context, who auth.Principal, prefix string, limit int) (lines []stateLine, err error) {
 	for options := (machine.ListOptions{Prefix: prefix}); ; options.After = lines[len(lines)-1].Name {
-		page, err := a.Machines.List(ctx, org, options)
+		page, err := a.Machines.List(ctx, who.Org, guard.Lists(who, options))
 		if err != nil {
 			return nil, err
 		}
@@ -115,16 +118,16 @@ func (a *api) presentStates(ctx context.Context, org, prefix string, limit int) 
 	}
 }
 
-func (a *api) sendStates(ctx context.Context, w http.ResponseWriter, org string, lines []stateLine) error {
+func (a *api) sendStates(ctx context.Context, w http.ResponseWriter, who auth.Principal, lines []stateLine) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	page, err := a.Machines.List(ctx, org, machine.ListOptions{Limit: 1})
+	page, err := a.Machines.List(ctx, who.Org, guard.Lists(who, machine.ListOptions{Limit: 1}))
 	if err != nil {
 		return err
 	}
 	for i := range lines {
-		lines[i].Org = toCounts(org, page)
+		lines[i].Org = toCounts(who.Org, page)
 	}
 	writeLines(w, lines...)
 	return http.NewResponseController(w).Flush()
