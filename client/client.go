@@ -34,6 +34,7 @@ const DefaultReconnectTimeout = 30 * time.Second
 type Client struct {
 	base      string
 	token     string
+	org       string
 	http      *http.Client
 	reconnect time.Duration
 }
@@ -51,6 +52,12 @@ func WithHTTPClient(h *http.Client) Option {
 // connection breaks. With 0 it fails at once.
 func WithReconnectTimeout(d time.Duration) Option {
 	return func(c *Client) { c.reconnect = d }
+}
+
+// WithOrg acts in an organization other than the token's own, which only the
+// server's operator can. The empty name changes nothing.
+func WithOrg(org string) Option {
+	return func(c *Client) { c.org = org }
 }
 
 // New returns a client of the server at serverURL. It sends no request.
@@ -133,6 +140,9 @@ func (c *Client) header() http.Header {
 	h := http.Header{}
 	if c.token != "" {
 		h.Set("Authorization", "Bearer "+c.token)
+	}
+	if c.org != "" {
+		h.Set("Roost-Org", c.org)
 	}
 	return h
 }

@@ -172,7 +172,7 @@ func connect(cmd *cobra.Command) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.New(endpoint.URL, endpoint.Token)
+	return client.New(endpoint.URL, endpoint.Token, client.WithOrg(endpoint.Org))
 }
 
 // onMachine makes the body of a command whose first argument names a machine.

@@ -31,6 +31,9 @@ func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, err
 		return Info{}, err
 	}
 	defer release()
+	if isTemplate(from) && opts.RefuseTemplate != nil {
+		return Info{}, opts.RefuseTemplate
+	}
 	row, err := mg.describe(opts, from)
 	if err != nil {
 		return Info{}, err
@@ -98,6 +101,9 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 		if mg.machines[Ref{Org: model.Org, Name: name}] != nil {
 			return nil, fault.New(fault.Conflict, "machine %q already exists; choose another name, or run: roost destroy %[1]s", name)
 		}
+	}
+	if err := mg.admitMakerLocked(model, names); err != nil {
+		return nil, err
 	}
 	born := make([]*machine, len(names))
 	for i, name := range names {

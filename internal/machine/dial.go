@@ -15,7 +15,13 @@ import (
 type Door struct {
 	ID     string
 	Public bool
+	// PrivateAccess is that of URLSettings.
+	PrivateAccess string
+	labels        string
 }
+
+// Labels returns the machine's labels.
+func (d Door) Labels() []string { return decode[[]string](d.labels) }
 
 // Door is cheap enough to ask at each request, and wakes nothing.
 func (mg *Manager) Door(ref Ref) Door {
@@ -28,7 +34,7 @@ func (mg *Manager) Door(ref Ref) Door {
 	if m.gone || m.row.Intent == intentCreate || m.row.Intent == intentDestroy {
 		return Door{}
 	}
-	return Door{ID: m.row.ID, Public: m.row.URLAuth == URLPublic}
+	return Door{ID: m.row.ID, Public: m.row.URLAuth == URLPublic, PrivateAccess: m.row.URLPrivateAccess, labels: m.row.Labels}
 }
 
 // PeekPorts lists the ports that a running machine listens on. It neither wakes

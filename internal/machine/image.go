@@ -109,7 +109,7 @@ func (mg *Manager) findImage(ctx context.Context, ref Ref) (store.Image, error) 
 		digest, err := mg.cfg.Blobs.Lookup(parts.Image(ref.Name))
 		return store.Image{Org: ref.Org, Name: ref.Name, Digest: string(digest), Source: "built in"}, err
 	}
-	row, err := mg.cfg.Store.Read.GetImage(ctx, store.GetImageParams(ref))
+	row, err := mg.cfg.Store.Read.GetImage(ctx, store.GetImageParams{Org: ref.Org, Name: ref.Name})
 	if errors.Is(err, store.ErrNotFound) {
 		err = fault.New(fault.NotFound, "there is no image %.255q; to fetch one from a registry, run: roost image pull REF; to see those here, run: roost image list", ref.Name)
 	}

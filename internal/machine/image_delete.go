@@ -30,7 +30,9 @@ func (mg *Manager) DeleteImage(ctx context.Context, ref Ref) error {
 		if slices.Contains(builtIns, ref.Name) {
 			return mg.cfg.Blobs.Unname(parts.Image(ref.Name))
 		}
-		err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.DeleteImage(ctx, store.DeleteImageParams(ref)) })
+		err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+			return q.DeleteImage(ctx, store.DeleteImageParams{Org: ref.Org, Name: ref.Name})
+		})
 		if err == nil {
 			mg.images.retired = append(mg.images.retired, row)
 		}

@@ -13,6 +13,8 @@ import (
 // Ref names a machine.
 type Ref struct {
 	Org, Name string
+	// ID, if set, rules out any other machine of that name.
+	ID string
 }
 
 // Info describes a machine.
@@ -31,12 +33,13 @@ type Info struct {
 	Labels    []string
 	// Parent is the name that a fork's source had.
 	Parent string
-	// Creator names the token that made the machine, or the one that it was forked from.
-	Creator                    string
-	SelfForks, SelfCheckpoints int
-	URL                        URLSettings
-	Privileges                 Privileges
-	Resources                  Resources
+	// Creator names the token that made the machine or, if the machine is a fork from
+	// inside, its source. The other two are the ids of that token and of its user.
+	Creator, CreatorToken, CreatorUser string
+	SelfForks, SelfCheckpoints         int
+	URL                                URLSettings
+	Privileges                         Privileges
+	Resources                          Resources
 	// Volumes are those that it has, and those that wait for its next boot.
 	Volumes []Attachment
 	// BootID changes when the machine's processes are lost or replaced, but not in a sleep.
@@ -61,7 +64,8 @@ func infoOf(row store.Machine) Info {
 		CPUs: int(row.CPUs), MemoryBytes: row.MemoryBytes, DiskBytes: row.DiskBytes, Processes: int(row.Processes),
 		Env: decode[map[string]string](row.Environment), Labels: decode[[]string](row.Labels), Parent: row.Parent,
 		Pending: pendingOf(row), Privileges: decode[Privileges](row.Privileges), Resources: decode[Resources](row.Resources),
-		Creator: row.Creator, SelfForks: int(row.SelfForks), SelfCheckpoints: int(row.SelfCheckpoints),
+		Creator: row.Creator, CreatorToken: row.CreatorToken, CreatorUser: row.CreatorUser,
+		SelfForks: int(row.SelfForks), SelfCheckpoints: int(row.SelfCheckpoints),
 		URL: URLSettings{Auth: row.URLAuth, PrivateAccess: row.URLPrivateAccess}, BootID: row.BootID, NextWake: timeOf(row.WakeAt),
 		Volumes: attachmentsOf(row), Created: timeOf(row.CreatedAt), Updated: timeOf(row.UpdatedAt),
 		LastRunning: timeOf(row.LastRunningAt), LastPaused: timeOf(row.LastPausedAt),
@@ -106,6 +110,8 @@ type ListOptions struct {
 	Prefix, After string
 	// Limit is the page's size. Zero means the largest.
 	Limit int
+	// Only, if set, hides the other machines, from the counts too.
+	Only func(name string, labels []string) bool
 }
 
 const maxPage = 1000
@@ -120,6 +126,9 @@ type Page struct {
 
 // List returns a page of the organization's machines.
 func (mg *Manager) List(ctx context.Context, org string, opts ListOptions) (Page, error) {
+	if opts.Only != nil {
+		return mg.listOnly(org, opts), nil
+	}
 	counts, err := mg.cfg.Store.Read.CountMachines(ctx, org)
 	if err != nil {
 		return Page{}, err

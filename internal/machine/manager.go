@@ -69,6 +69,8 @@ type Config struct {
 	// HoldParts keeps setup from adding blobs until the result is closed. It
 	// returns nil while setup is at work.
 	HoldParts func() (io.Closer, error)
+	// CheckCount, if set, holds tokens to their counts of machines.
+	CheckCount CountCheck
 	// Authorities are the extra certificate authorities that guests trust, as PEM.
 	Authorities []byte
 
@@ -192,7 +194,7 @@ func (mg *Manager) all() []*machine {
 func (mg *Manager) find(ref Ref) (*machine, error) {
 	mg.mu.Lock()
 	defer mg.mu.Unlock()
-	if m := mg.machines[ref]; m != nil && !hidden(ref.Name) {
+	if m := mg.machines[Ref{Org: ref.Org, Name: ref.Name}]; m != nil && !hidden(ref.Name) && m.answersTo(ref) {
 		return m, nil
 	}
 	return nil, notFound(ref)

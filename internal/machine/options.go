@@ -54,8 +54,9 @@ type Options struct {
 	Labels                 []string
 	URL                    URLSettings
 	Volumes                []Mount
-	// Creator names the token that asks.
-	Creator string
+	Maker                  Maker
+	// RefuseTemplate, if set, is the answer if the image turns out to be a template.
+	RefuseTemplate error
 	Allowance
 }
 
@@ -138,8 +139,9 @@ func (mg *Manager) describe(o Options, from store.Image) (store.Machine, error) 
 		Processes:   int64(cmp.Or(o.Processes, DefaultProcesses)),
 		Environment: encode(o.Env),
 		Labels:      encode(o.Labels),
-		Creator:     o.Creator, SelfForks: DefaultSelfForks, SelfCheckpoints: DefaultSelfCheckpoints,
+		SelfForks:   DefaultSelfForks, SelfCheckpoints: DefaultSelfCheckpoints,
 	}
+	o.Maker.applyTo(&row)
 	o.URL.applyTo(&row)
 	if err := cmp.Or(
 		sizeOf(row).check(),

@@ -11,6 +11,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/cgroup"
 	"github.com/roostvm/roost/internal/config"
@@ -33,6 +34,7 @@ type node struct {
 	pool     *disk.Pool
 	store    *store.Store
 	secrets  *secret.Box
+	tokens   *auth.Tokens
 	journal  *journal.Journal
 	network  *network.Network
 	machines *machine.Manager
@@ -73,6 +75,10 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 		return nil, err
 	}
 	u.Push(n.store.Close)
+	if n.tokens, err = auth.OpenTokens(ctx, n.store); err != nil {
+		return nil, fmt.Errorf("read the organizations and their tokens: %w", err)
+	}
+	cfg.CheckCount = n.tokens.CheckCount
 	n.journal = journal.Open(n.store, log)
 	u.Push(n.journal.Close)
 	cfg.Journal = n.journal

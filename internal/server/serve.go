@@ -33,7 +33,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 		return err
 	}
 	defer func() { err = errors.Join(err, n.close(context.WithoutCancel(ctx))) }()
-	tokens := auth.NewTokens(n.store)
+	tokens := n.tokens
 	if err := tokens.EnsureAdmin(ctx, s.Data.AdminToken()); err != nil {
 		return fmt.Errorf("write the admin token: %w", err)
 	}
@@ -49,6 +49,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	images := &catalog.Catalog{Machines: n.machines, Log: log, MaxBytes: s.MaxImageBytes}
 	defer images.StopBuilds()
 	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Version: version, Log: log}
+	apiConfig.Guard.Machines = n.machines
 	apiConfig.Journal.Records = n.journal
 	urls, err := openURLs(ctx, s, listener, &apiConfig)
 	if err != nil {

@@ -153,12 +153,20 @@ type Machine struct {
 	CreatorUser      string
 }
 
+type Member struct {
+	Org       string
+	UserID    string
+	Role      string
+	CreatedAt int64
+}
+
 type Node struct {
 	Name string
 }
 
 type Organization struct {
-	Name string
+	Name      string
+	CreatedAt int64
 }
 
 type PublishedPort struct {
@@ -182,6 +190,14 @@ type Token struct {
 	Org       string
 	Name      string
 	CreatedAt int64
+	ID        string
+	Parent    string
+	UserID    string
+	Role      string
+	Operator  bool
+	Limits    string
+	ExpiresAt int64
+	RevokedAt int64
 }
 
 type URLGrant struct {
@@ -195,6 +211,13 @@ type URLGrant struct {
 	Port      int64
 	CreatedAt int64
 	ExpiresAt int64
+}
+
+type User struct {
+	ID      string
+	Email   string
+	Issuer  string
+	Subject string
 }
 
 type Volume struct {

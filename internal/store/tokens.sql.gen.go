@@ -9,22 +9,17 @@ import (
 	"context"
 )
 
-const deleteTokensNamed = `-- name: DeleteTokensNamed :exec
-DELETE FROM tokens WHERE org = $1 AND name = $2
+const deleteToken = `-- name: DeleteToken :exec
+DELETE FROM tokens WHERE id = $1
 `
 
-type DeleteTokensNamedParams struct {
-	Org  string
-	Name string
-}
-
-func (q *Queries) DeleteTokensNamed(ctx context.Context, arg DeleteTokensNamedParams) error {
-	_, err := q.db.ExecContext(ctx, deleteTokensNamed, arg.Org, arg.Name)
+func (q *Queries) DeleteToken(ctx context.Context, id string) error {
+	_, err := q.db.ExecContext(ctx, deleteToken, id)
 	return err
 }
 
 const getToken = `-- name: GetToken :one
-SELECT hash, org, name, created_at FROM tokens WHERE hash = $1
+SELECT hash, org, name, created_at, id, parent, user_id, role, operator, limits, expires_at, revoked_at FROM tokens WHERE hash = $1
 `
 
 func (q *Queries) GetToken(ctx context.Context, hash string) (Token, error) {
@@ -35,12 +30,21 @@ func (q *Queries) GetToken(ctx context.Context, hash string) (Token, error) {
 		&i.Org,
 		&i.Name,
 		&i.CreatedAt,
+		&i.ID,
+		&i.Parent,
+		&i.UserID,
+		&i.Role,
+		&i.Operator,
+		&i.Limits,
+		&i.ExpiresAt,
+		&i.RevokedAt,
 	)
 	return i, err
 }
 
 const insertToken = `-- name: InsertToken :exec
-INSERT INTO tokens (hash, org, name, created_at) VALUES ($1, $2, $3, $4)
+INSERT INTO tokens (hash, org, name, created_at, id, parent, user_id, role, operator, limits, expires_at, revoked_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
 `
 
 type InsertTokenParams struct {
@@ -48,6 +52,14 @@ type InsertTokenParams struct {
 	Org       string
 	Name      string
 	CreatedAt int64
+	ID        string
+	Parent    string
+	UserID    string
+	Role      string
+	Operator  bool
+	Limits    string
+	ExpiresAt int64
+	RevokedAt int64
 }
 
 func (q *Queries) InsertToken(ctx context.Context, arg InsertTokenParams) error {
@@ -56,6 +68,95 @@ func (q *Queries) InsertToken(ctx context.Context, arg InsertTokenParams) error 
 		arg.Org,
 		arg.Name,
 		arg.CreatedAt,
+		arg.ID,
+		arg.Parent,
+		arg.UserID,
+		arg.Role,
+		arg.Operator,
+		arg.Limits,
+		arg.ExpiresAt,
+		arg.RevokedAt,
 	)
 	return err
+}
+
+const listTokens = `-- name: ListTokens :many
+SELECT hash, org, name, created_at, id, parent, user_id, role, operator, limits, expires_at, revoked_at FROM tokens
+`
+
+func (q *Queries) ListTokens(ctx context.Context) ([]Token, error) {
+	rows, err := q.db.QueryContext(ctx, listTokens)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Token
+	for rows.Next() {
+		var i Token
+		if err := rows.Scan(
+			&i.Hash,
+			&i.Org,
+			&i.Name,
+			&i.CreatedAt,
+			&i.ID,
+			&i.Parent,
+			&i.UserID,
+			&i.Role,
+			&i.Operator,
+			&i.Limits,
+			&i.ExpiresAt,
+			&i.RevokedAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const revokeToken = `-- name: RevokeToken :exec
+UPDATE tokens SET revoked_at = $2 WHERE id = $1
+`
+
+type RevokeTokenParams struct {
+	ID        string
+	RevokedAt int64
+}
+
+func (q *Queries) RevokeToken(ctx context.Context, arg RevokeTokenParams) error {
+	_, err := q.db.ExecContext(ctx, revokeToken, arg.ID, arg.RevokedAt)
+	return err
+}
+
+const tokensWithMachines = `-- name: TokensWithMachines :many
+SELECT DISTINCT creator_token FROM machines
+`
+
+func (q *Queries) TokensWithMachines(ctx context.Context) ([]string, error) {
+	rows, err := q.db.QueryContext(ctx, tokensWithMachines)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var creator_token string
+		if err := rows.Scan(&creator_token); err != nil {
+			return nil, err
+		}
+		items = append(items, creator_token)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }

@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"internal/cli", "internal/hostcli"},
 	{"internal/server", "internal/setup", "internal/config", "client"},
 	{"internal/frontend"},
-	{"internal/catalog"},
+	{"internal/catalog", "internal/guard"},
 	{"internal/machine", "internal/auth", "internal/login", "internal/connector", "internal/meter", "internal/metrics", "internal/webhook"},
 	{"internal/journal"},
 	append([]string{"internal/guest"}, peers...),

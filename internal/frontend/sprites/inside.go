@@ -78,7 +78,7 @@ func NewInside(config Config) *http.Server {
 	a := &api{Config: config, mux: http.NewServeMux()}
 	routes := a.socketRoutes()
 	for _, r := range routes {
-		a.mux.Handle(r.method+" "+r.path, a.serve(asCaller(r.handle)))
+		a.mux.Handle(r.method+" "+r.path, a.serve(a.asCaller(r)))
 	}
 	unrouted := a.serve(a.noSocketRoute(routes))
 	server := &http.Server{
@@ -104,16 +104,6 @@ func NewInside(config Config) *http.Server {
 	// inherits none that is stale.
 	server.SetKeepAlivesEnabled(false)
 	return server
-}
-
-// asCaller points a request at the machine that it came from.
-func asCaller(h handler) handler {
-	return func(w http.ResponseWriter, r request) error {
-		self := r.caller().Info()
-		r.principal = auth.Principal{Org: self.Org, Name: self.Creator}
-		r.SetPathValue("name", self.Name)
-		return h(w, r)
-	}
 }
 
 var errInterrupted = fault.New(fault.Gone, "the request was interrupted, because the machine was copied, restored or hibernated, "+

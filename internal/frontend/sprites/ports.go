@@ -119,6 +119,11 @@ func (a *api) publishPort(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
+	if body.HostPort != 0 || address != netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+		if err := r.principal.Authorize(auth.Expose, auth.Target{Kind: auth.OnHost}); err != nil {
+			return err
+		}
+	}
 	published, err := a.Ports.Publisher.Publish(r.Context(), r.ref(), body.Port, netip.AddrPortFrom(address, uint16(body.HostPort)))
 	if err != nil {
 		return err

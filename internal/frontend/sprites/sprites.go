@@ -17,6 +17,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -27,6 +28,7 @@ const protocolVersion = "v1.0.0"
 // Config is what the API serves.
 type Config struct {
 	Machines   *machine.Manager
+	Guard      guard.Guard
 	Catalog    *catalog.Catalog
 	Tokens     *auth.Tokens
 	URLs       URLConfig
@@ -48,10 +50,15 @@ type api struct {
 type request struct {
 	*http.Request
 	principal auth.Principal
+	// admit may be set beforehand by whoever wants to know how the request was judged.
+	admit *admission
 }
 
-// ref names the machine in the request's path.
+// ref names the machine in the request's path: the very one that was authorized.
 func (r request) ref() machine.Ref {
+	if r.admit != nil && r.admit.machine.ID != "" {
+		return r.admit.machine.Ref()
+	}
 	return machine.Ref{Org: r.principal.Org, Name: r.PathValue("name")}
 }
 

@@ -37,6 +37,6 @@ func (a *api) upgradeMachine(w http.ResponseWriter, r request) error {
 	writeJSON(w, http.StatusOK, struct {
 		sprite
 		Restarted bool `json:"restarted"`
-	}{a.toSprite(info), restarted})
+	}{a.toSprite(r, info), restarted})
 	return nil
 }

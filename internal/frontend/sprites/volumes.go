@@ -13,10 +13,21 @@ func (a *api) volumeRoutes() []route {
 	return []route{
 		{http.MethodPost, "/v1/volumes", auth.Volumes, a.createVolume},
 		{http.MethodGet, "/v1/volumes", auth.Read, a.listVolumes},
-		{http.MethodGet, "/v1/volumes/{volume}", auth.Read, a.getVolume},
-		{http.MethodDelete, "/v1/volumes/{volume}", auth.Volumes, a.deleteVolume},
-		{http.MethodPut, one + "/volumes/{volume}", auth.Volumes, a.attachVolume},
-		{http.MethodDelete, one + "/volumes/{volume}", auth.Volumes, a.detachVolume},
+		{http.MethodGet, "/v1/volumes/{volume}", auth.Read, a.onVolume(a.getVolume)},
+		{http.MethodDelete, "/v1/volumes/{volume}", auth.Volumes, a.onVolume(a.deleteVolume)},
+		{http.MethodPut, one + "/volumes/{volume}", auth.Volumes, a.onVolume(a.attachVolume)},
+		{http.MethodDelete, one + "/volumes/{volume}", auth.Volumes, a.onVolume(a.detachVolume)},
+	}
+}
+
+// onVolume keeps a route to the volumes that the principal sees.
+func (a *api) onVolume(h handler) handler {
+	return func(w http.ResponseWriter, r request) error {
+		name := r.PathValue("volume")
+		if err := r.principal.Authorize(auth.Identify, auth.Target{Kind: auth.OnVolume, Name: name}); err != nil {
+			return err
+		}
+		return a.Guard.Discreet(r.Context(), r.principal, h(w, r), name)
 	}
 }
 
@@ -70,6 +81,9 @@ func (a *api) createVolume(w http.ResponseWriter, r request) error {
 	if err := readJSON(r, &body); err != nil {
 		return err
 	}
+	if err := r.principal.Authorize(auth.Volumes, auth.Target{Kind: auth.OnNewVolume, Name: body.Name}); err != nil {
+		return err
+	}
 	v, err := a.Machines.CreateVolume(r.Context(), machine.Ref{Org: r.principal.Org, Name: body.Name}, body.SizeBytes)
 	if err != nil {
 		return err
@@ -85,7 +99,7 @@ func (a *api) listVolumes(w http.ResponseWriter, r request) error {
 	}
 	writeJSON(w, http.StatusOK, struct {
 		Volumes []volume `json:"volumes"`
-	}{convert(volumes, toVolume)})
+	}{convert(a.Guard.Volumes(r.Context(), r.principal, volumes), toVolume)})
 	return nil
 }
 
@@ -94,7 +108,7 @@ func (a *api) getVolume(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, toVolume(v))
+	writeJSON(w, http.StatusOK, toVolume(a.Guard.Volume(r.Context(), r.principal, v)))
 	return nil
 }
 
