@@ -21,12 +21,14 @@ const (
 	linger = 50 * time.Millisecond
 	// retryPause follows a write that failed.
 	retryPause = time.Second
+	// holdPatience is how long Close waits for the holds.
+	holdPatience = 2 * time.Second
 	// maxQueued bounds each queue while the database takes no writes.
 	maxQueued = 20_000
 )
 
-// Journal is the logs of all organizations. Audit and Emit on a nil *Journal do
-// nothing.
+// Journal is the logs of all organizations. Audit, Emit and Hold on a nil *Journal
+// do nothing.
 type Journal struct {
 	store *store.Store
 	log   *slog.Logger
@@ -35,6 +37,7 @@ type Journal struct {
 	stop    context.CancelFunc
 	stopped chan struct{}
 	dropped atomic.Int64
+	holds   atomic.Int64
 
 	// Lock order: writing, then mu.
 	writing sync.Mutex
@@ -169,8 +172,20 @@ func (j *Journal) unfold() {
 	}
 }
 
+// Hold has Close wait a little for an entry that is yet to come, until release.
+func (j *Journal) Hold() (release func()) {
+	if j == nil {
+		return func() {}
+	}
+	j.holds.Add(1)
+	return func() { j.holds.Add(-1) }
+}
+
 // Close writes what is queued. What the database will not take goes to the log.
 func (j *Journal) Close() error {
+	for deadline := time.Now().Add(holdPatience); j.holds.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 	j.stop()
 	<-j.stopped
 	j.mu.Lock()
