@@ -1,0 +1,108 @@
+package metrics
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/procfs"
+
+	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/store"
+)
+
+const queryTimeout = 5 * time.Second
+
+// Sources are what is read at each scrape. None of it wakes a machine.
+type Sources struct {
+	Store   *store.Store
+	Journal *journal.Journal
+	// Pool describes the pool's filesystem, and DataDir is on the host's.
+	Pool    func() (disk.Capacity, error)
+	DataDir string
+}
+
+// Describe implements prometheus.Collector. With no descriptions, Collect may send any.
+func (Sources) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (s Sources) Collect(metrics chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+	defer cancel()
+	out := sink(metrics)
+	out.counter("roost_journal_dropped_total", "Audit entries and events that found their queue full.", float64(s.Journal.Dropped()))
+	if err := errors.Join(s.machines(ctx, out), s.space(out), memory(out)); err != nil {
+		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
+	}
+}
+
+func (s Sources) machines(ctx context.Context, out sink) error {
+	rows, err := s.Store.Read.CountAllMachines(ctx)
+	counts := map[string]map[machine.State]int64{}
+	for _, row := range rows {
+		if counts[row.Org] == nil {
+			counts[row.Org] = map[machine.State]int64{}
+		}
+		counts[row.Org][machine.State(row.State)] = row.Total
+	}
+	for org, byState := range counts {
+		for _, state := range []machine.State{machine.Running, machine.Paused, machine.Hibernated, machine.Stopped} {
+			out.gauge("roost_machines", "Machines by state.", float64(byState[state]), "org", org, "state", string(state))
+		}
+	}
+	return err
+}
+
+func (s Sources) space(out sink) error {
+	pool, poolErr := s.Pool()
+	if poolErr == nil {
+		out.gauge("roost_pool_size_bytes", "Size of the pool, which may grow.", float64(pool.Bytes))
+		out.gauge("roost_pool_free_bytes", "Free space in the pool.", float64(pool.FreeBytes))
+	}
+	host, hostErr := disk.CapacityOf(s.DataDir)
+	if hostErr == nil {
+		out.gauge("roost_host_disk_size_bytes", "Size of the filesystem that holds the data directory.", float64(host.Bytes))
+		out.gauge("roost_host_disk_free_bytes", "Free space on the filesystem that holds the data directory.", float64(host.FreeBytes))
+	}
+	return errors.Join(poolErr, hostErr)
+}
+
+func memory(out sink) error {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return err
+	}
+	info, err := proc.Meminfo()
+	if err == nil && info.MemTotalBytes != nil && info.MemAvailableBytes != nil {
+		out.gauge("roost_host_memory_size_bytes", "The host's memory.", float64(*info.MemTotalBytes))
+		out.gauge("roost_host_memory_available_bytes", "The host's memory that can be used without swapping.", float64(*info.MemAvailableBytes))
+	}
+	return err
+}
+
+// sink takes samples, whose labels are names and values in turn.
+type sink chan<- prometheus.Metric
+
+func (out sink) gauge(name, help string, value float64, labels ...string) {
+	out.send(prometheus.GaugeValue, name, help, value, labels)
+}
+
+func (out sink) counter(name, help string, value float64, labels ...string) {
+	out.send(prometheus.CounterValue, name, help, value, labels)
+}
+
+func (out sink) send(kind prometheus.ValueType, name, help string, value float64, labels []string) {
+	named := prometheus.Labels{}
+	for i := 0; i < len(labels); i += 2 {
+		named[labels[i]] = labels[i+1]
+	}
+	desc := prometheus.NewDesc(name, help, nil, named)
+	metric, err := prometheus.NewConstMetric(desc, kind, value)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(desc, err)
+	}
+	out <- metric
+}
