@@ -3,17 +3,23 @@ package sprites
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"strconv"
 	"sync"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guest"
 	"github.com/roostvm/roost/internal/journal"
 )
 
 // notes are what handlers add to a request's audit entry.
 type notes struct {
-	mu     sync.Mutex
-	target string
-	detail journal.Detail
+	operation operation
+	arguments bool // of commands are kept
+
+	mu              sync.Mutex
+	machine, target string
+	detail          journal.Detail
 	// These are of the first error that the client was told of.
 	outcome journal.Outcome
 	code    string
@@ -21,7 +27,12 @@ type notes struct {
 
 type notesKey struct{}
 
-// withNotes calls f with the request's notes, if it is audited.
+func withNotesOf(ctx context.Context, n *notes) context.Context {
+	n.detail = journal.Detail{}
+	return context.WithValue(ctx, notesKey{}, n)
+}
+
+// withNotes calls f with the request's notes, if it has any.
 func withNotes(ctx context.Context, f func(*notes)) {
 	if n, ok := ctx.Value(notesKey{}).(*notes); ok {
 		n.mu.Lock()
@@ -37,11 +48,40 @@ func (r request) about(target string) {
 
 // note adds a detail to the request's audit entry. It must be no secret.
 func (r request) note(key, value string) {
-	withNotes(r.Context(), func(n *notes) {
-		if n.detail == nil {
-			n.detail = journal.Detail{}
+	withNotes(r.Context(), func(n *notes) { n.detail[key] = value })
+}
+
+// noteChange says what a setting was, and what it is to be.
+func (r request) noteChange(from, to any) {
+	r.note("from", jsonText(from))
+	r.note("to", jsonText(to))
+}
+
+func jsonText(v any) string {
+	text, _ := json.Marshal(v) // of plain structs
+	return string(text)
+}
+
+// noteBody takes from a request's body the fields that its operation lists. It gets
+// the body as it was decoded, since JSON has many ways to spell one field.
+func noteBody(ctx context.Context, body any) {
+	withNotes(ctx, func(n *notes) {
+		if n.operation.body == "" {
+			return
 		}
-		n.detail[key] = value
+		var fields map[string]json.RawMessage
+		_ = json.Unmarshal([]byte(jsonText(body)), &fields) // what is no object has no fields
+		e := journal.Entry{Machine: n.machine, Target: n.target, Detail: n.detail}
+		take(&e, n.operation.body, n.arguments, func(name string) string {
+			switch text := string(fields[name]); text {
+			case "null", "0", "false", "{}":
+				return ""
+			default:
+				_ = json.Unmarshal(fields[name], &text) // what is no string stays JSON
+				return text
+			}
+		})
+		n.machine, n.target = e.Machine, e.Target
 	})
 }
 
@@ -54,10 +94,25 @@ func noteFailure(ctx context.Context, err error, f failure) {
 		n.outcome, n.code = journal.Failed, cmp.Or(f.Code, f.Error)
 		if n.code == f.Message { // a guest's words
 			n.code = string(fault.Internal)
+		} else if n.code == string(fault.Internal) && ctx.Err() != nil {
+			n.code = "interrupted"
 		}
 		switch fault.KindOf(err) {
 		case fault.Unauthorized, fault.Forbidden, fault.OverLimit:
 			n.outcome = journal.Refused
 		}
 	})
+}
+
+func (r request) noteExit(exit guest.Event) { r.note("exit_code", strconv.Itoa(exit.ExitCode)) }
+
+// notedOutput notes the exit of a command that is followed over HTTP.
+type notedOutput struct {
+	outputWriter
+	r request
+}
+
+func (o notedOutput) exit(event guest.Event) error {
+	o.r.noteExit(event)
+	return o.outputWriter.exit(event)
 }
