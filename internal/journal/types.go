@@ -13,7 +13,9 @@ import (
 const maxTypes = 50
 
 // subjects are the first words of the types of event.
-var subjects = map[string]bool{"machine": true, "checkpoint": true, "egress": true, "allowance": true, "connector": true, "journal": true}
+var subjects = map[string]bool{
+	"machine": true, "checkpoint": true, "egress": true, "connector": true, "allowance": true, "limit": true, "journal": true,
+}
 
 var typePattern = regexp.MustCompile(`^[a-z_]{1,40}(\.[a-z_]{1,40})?$`)
 

@@ -72,6 +72,9 @@ func (m *machine) emit(kind, message string, detail journal.Detail) {
 }
 
 func (mg *Manager) emit(of Info, kind, message string, detail journal.Detail) {
+	if hidden(of.Name) {
+		return
+	}
 	mg.cfg.Journal.Emit(journal.Event{
 		Org: of.Org, Machine: of.Name, MachineID: of.ID, Labels: of.Labels, Type: kind, Message: message, Detail: detail,
 	})

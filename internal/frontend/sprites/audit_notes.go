@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -115,4 +116,13 @@ type notedOutput struct {
 func (o notedOutput) exit(event guest.Event) error {
 	o.r.noteExit(event)
 	return o.outputWriter.exit(event)
+}
+
+// noteWatched adds the paths of a subscription to the target.
+func noteWatched(ctx context.Context, paths []string) {
+	withNotes(ctx, func(n *notes) {
+		if len(n.target) < maxSubscribeMessage {
+			n.target = strings.TrimSpace(n.target + " " + strings.Join(paths, " "))
+		}
+	})
 }
