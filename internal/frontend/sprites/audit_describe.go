@@ -23,7 +23,7 @@ type operation struct {
 	wildcards []string
 }
 
-var wildcard = regexp.MustCompile(`\{(\w+)(\.\.\.)?\}`)
+var pathParameter = regexp.MustCompile(`\{(\w+)(\.\.\.)?\}`)
 
 // operationOf names a route that operations lacks after its path and its method.
 func operationOf(rt route, via string) operation {
@@ -37,11 +37,11 @@ func operationOf(rt route, via string) operation {
 	}
 	op, listed := operations[rt.method+" "+key]
 	if !listed {
-		words := strings.FieldsFunc(wildcard.ReplaceAllString(strings.TrimPrefix(path, "/v1"), ""), func(r rune) bool { return r == '/' })
+		words := strings.FieldsFunc(pathParameter.ReplaceAllString(strings.TrimPrefix(path, "/v1"), ""), func(r rune) bool { return r == '/' })
 		op.name = strings.Join(append(words, strings.ToLower(rt.method)), ".")
 	}
 	op.onMachine = onMachine
-	for _, match := range wildcard.FindAllStringSubmatch(path, -1) {
+	for _, match := range pathParameter.FindAllStringSubmatch(path, -1) {
 		op.wildcards = append(op.wildcards, match[1])
 	}
 	return op
