@@ -25,6 +25,7 @@ tags:
   - name: ports
   - name: volumes
   - name: images
+  - name: journal
 
 paths:
   /healthz:
@@ -1538,6 +1539,142 @@ paths:
   # (end: Limits and usage)
 
   # Audit log, events, webhooks and metrics
+  /v1/audit:
+    get:
+      operationId: listAudit
+      x-roost: true
+      tags: [journal]
+      summary: Read the audit log, newest first
+      parameters:
+        - {name: machine, in: query, schema: {type: string}, description: "The machine that was acted on, or that acted."}
+        - {name: user, in: query, schema: {type: string}, description: An email address or an id.}
+        - {name: token, in: query, schema: {type: string}, description: A token's name or id.}
+        - {name: operation, in: query, schema: {type: string}, description: "An operation, or a first word such as file."}
+        - {name: outcome, in: query, schema: {type: string, enum: [ok, started, refused, failed]}}
+        - {name: since, in: query, schema: {type: string, format: date-time}, description: Inclusive.}
+        - {name: until, in: query, schema: {type: string, format: date-time}, description: Exclusive.}
+        - {name: before, in: query, schema: {type: integer}, description: The next_before of the page before.}
+        - {name: limit, in: query, schema: {type: integer, default: 100, maximum: 1000}}
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [entries]
+                properties:
+                  entries: {type: array, items: {$ref: "#/components/schemas/AuditEntry"}}
+                  next_before: {type: integer, description: Absent on the last page.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/events:
+    get:
+      operationId: streamEvents
+      x-roost: true
+      tags: [journal]
+      summary: Read or follow the organization's events, oldest first
+      parameters:
+        - {name: after, in: query, schema: {type: integer}, description: "The id of the last line that was read; 0 for all that are kept. If events after it have expired, the answer is 410."}
+        - {name: tail, in: query, schema: {type: integer, maximum: 10000}, description: "In place of after, how many of the latest come first. The default is 100, or 0 with follow."}
+        - {name: follow, in: query, schema: {type: boolean}}
+        - {name: machine, in: query, schema: {type: string}}
+        - {name: type, in: query, schema: {type: array, items: {type: string}}, description: "Types, or first words such as machine."}
+      responses:
+        "200":
+          description: The events so far, a line of the type heartbeat, and with follow the new events and a heartbeat every 15 seconds.
+          content:
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/OrgEvent"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/webhooks:
+    post:
+      operationId: createWebhook
+      x-roost: true
+      tags: [journal]
+      summary: Have events posted to a URL
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, url]
+              properties:
+                name: {type: string}
+                url: {type: string}
+                types: {type: array, items: {type: string}, description: "Types of event, or first words. None means all."}
+      responses:
+        "201":
+          description: The webhook, with its secret.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Webhook"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listWebhooks
+      x-roost: true
+      tags: [journal]
+      summary: List the webhooks, and how their deliveries go
+      responses:
+        "200":
+          description: In order of name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [webhooks]
+                properties:
+                  webhooks: {type: array, items: {$ref: "#/components/schemas/Webhook"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/webhooks/{webhook}:
+    parameters:
+      - {name: webhook, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: deleteWebhook
+      x-roost: true
+      tags: [journal]
+      summary: Delete a webhook
+      responses:
+        "204": {description: It is deleted.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/webhooks/{webhook}/test:
+    parameters:
+      - {name: webhook, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: testWebhook
+      x-roost: true
+      tags: [journal]
+      summary: Send a signed ping
+      responses:
+        "200":
+          description: How it went, also if it failed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ok]
+                properties:
+                  ok: {type: boolean}
+                  status: {type: integer, description: "The endpoint's, if it answered."}
+                  error: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      x-roost: true
+      tags: [journal]
+      summary: Read the server's figures for Prometheus
+      responses:
+        "200":
+          description: docs/metrics.md lists them.
+          content:
+            text/plain:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
 
   # (end: Audit log, events, webhooks and metrics)
 
@@ -2183,6 +2320,64 @@ components:
     # (end: Limits and usage)
 
     # Audit log, events, webhooks and metrics
+    AuditEntry:
+      type: object
+      description: docs/audit.md explains the fields.
+      required: [id, time, org, actor, operation, outcome, count]
+      properties:
+        id: {type: integer}
+        time: {type: string, format: date-time}
+        org: {type: string}
+        actor:
+          type: object
+          properties:
+            user_id: {type: string}
+            email: {type: string}
+            token: {type: string, description: The token's name.}
+            token_id: {type: string}
+            machine: {type: string, description: Set if a machine acted.}
+            operator: {type: boolean}
+        via: {type: string}
+        source: {type: string}
+        operation: {type: string}
+        machine: {type: string}
+        target: {type: string}
+        outcome: {type: string, enum: [ok, started, refused, failed]}
+        error: {type: string}
+        request: {type: string}
+        count: {type: integer}
+        detail: {type: object, additionalProperties: {type: string}}
+    OrgEvent:
+      type: object
+      description: A heartbeat has only the required fields.
+      required: [id, time, type]
+      properties:
+        id: {type: integer}
+        time: {type: string, format: date-time}
+        type: {type: string}
+        org: {type: string}
+        machine: {type: string}
+        machine_id: {type: string}
+        labels: {type: array, items: {type: string}}
+        message: {type: string}
+        detail: {type: object, additionalProperties: {type: string}}
+    Webhook:
+      type: object
+      required: [name, origin, types, created_at, position, behind, delivered, abandoned, failures]
+      properties:
+        name: {type: string}
+        origin: {type: string, description: The URL's scheme and host.}
+        types: {type: array, items: {type: string}}
+        created_at: {type: string, format: date-time}
+        secret: {type: string, description: Only in the answer that makes it.}
+        position: {type: integer, description: The id of the last event that is done with.}
+        behind: {type: integer, description: The events of any type since position.}
+        delivered: {type: integer}
+        abandoned: {type: integer}
+        failures: {type: integer, description: The attempts since the last that succeeded.}
+        last_success_at: {type: string, format: date-time}
+        last_failure_at: {type: string, format: date-time}
+        last_error: {type: string}
 
     # (end: Audit log, events, webhooks and metrics)
 

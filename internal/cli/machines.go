@@ -139,24 +139,6 @@ func infoRows(info client.MachineInfo) [][]string {
 	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
 }
 
-func eventsCommand() *cobra.Command {
-	return withJSON(&cobra.Command{
-		Use:     "events NAME",
-		Short:   "Show what happened to a machine, such as crashes",
-		Example: `  roost events web`,
-		Args:    takes("NAME"),
-		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, _ []string) error {
-			events, err := m.Events(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return showList(cmd, events, "No events.", []string{"TIME", "TYPE", "MESSAGE"}, func(e client.Event) []string {
-				return []string{formatTime(e.Time), e.Type, e.Message}
-			})
-		}),
-	})
-}
-
 func destroyCommand() *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{

@@ -33,6 +33,7 @@ type Settings struct {
 	Domain               Domain
 	SignIn               SignIn
 	MaxImageBytes        int64
+	Journal              Journal
 
 	// Flags gives another process these settings, whatever its environment.
 	Flags []string
@@ -49,6 +50,7 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	flags.Var(newValue("ranges", "", parsePrefixes), "allow-private", "private addresses and ranges that machines may reach, with commas between")
 	flags.Var(newValue("size", "20G", parseSize), "max-image-size", "largest image that may be pulled, imported or built, uncompressed")
 	addResolverFlag(flags)
+	addJournalFlags(flags)
 	addDomainFlags(flags)
 	addSignInFlags(flags)
 }
@@ -83,6 +85,7 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 		Resolvers:      parsed[[]netip.AddrPort](all, "resolver"),
 		MaxImageBytes:  parsed[int64](all, "max-image-size"),
 	}
+	s.Journal = journalOf(all)
 	if s.Domain, err = domainOf(all); err != nil {
 		return Settings{}, err
 	}

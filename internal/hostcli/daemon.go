@@ -64,6 +64,9 @@ func runs(pid int, cmd *exec.Cmd, variable string) bool {
 // startServer returns once the server listens. If it ends instead, log gets what
 // it said.
 func startServer(ctx context.Context, data datadir.Dir, cmd *exec.Cmd, log io.Writer) error {
+	if err := retireLog(data.Log()); err != nil {
+		return err
+	}
 	output, err := os.OpenFile(data.Log(), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err

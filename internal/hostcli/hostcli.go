@@ -69,7 +69,8 @@ func serveCommand(version string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		log := newLog(slog.LevelInfo)
+		log := serverLog(os.Stderr, s.Data.Log())
+		slog.SetDefault(log) // for the libraries that use the log package
 		return server.Serve(ctx, s, version, log, func() {
 			if _, err := daemon.SdNotify(true, daemon.SdNotifyReady+"\nSTATUS="+status); err != nil {
 				log.Error("cannot tell systemd that the server is ready", "error", err)

@@ -121,6 +121,7 @@ func (m *machine) keep(ctx context.Context, withMemory bool, describe func(*stor
 	if err != nil {
 		return store.Checkpoint{}, errors.Join(err, c.remove(m.mg.cfg.Pool))
 	}
+	m.announceCheckpoint(made, "created")
 	return made, nil
 }
 
@@ -177,6 +178,7 @@ func (m *machine) deleteCheckpoint(ctx context.Context, row store.Checkpoint) er
 	if err != nil {
 		return err
 	}
+	m.announceCheckpoint(row, "deleted")
 	if !row.Automatic {
 		m.showCheckpoints(ctx)
 	}

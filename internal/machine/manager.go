@@ -110,6 +110,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg := &Manager{cfg: cfg, bases: disk.NewBases(filepath.Join(cfg.RunDir, "images")), machines: map[Ref]*machine{}}
 	mg.callers = make(chan *Caller)
 	mg.closing, mg.startClose = context.WithCancel(context.Background())
+	mg.Watch(mg.announce)
 	if err := mg.recover(ctx); err != nil {
 		return nil, errors.Join(err, mg.Close())
 	}

@@ -89,6 +89,9 @@ func (m *machine) recover(ctx context.Context) error {
 		if err := m.erase(ctx); err != nil {
 			return fmt.Errorf("remove %s: %w", m.ref.Name, err)
 		}
+		if m.row.Intent == intentDestroy {
+			m.mg.announce(Change{Before: m.info(), Destroyed: true})
+		}
 		m.forget()
 	case intentStop:
 		return m.stop(ctx)

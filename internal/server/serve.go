@@ -50,7 +50,11 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	defer images.StopBuilds()
 	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Version: version, Log: log}
 	apiConfig.Guard.Machines = n.machines
-	apiConfig.Journal.Records = n.journal
+	stopJournal, err := n.serveJournal(ctx, s, &apiConfig)
+	if err != nil {
+		return err
+	}
+	defer stopJournal()
 	urls, err := openURLs(ctx, s, listener, &apiConfig)
 	if err != nil {
 		return err

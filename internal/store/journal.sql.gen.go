@@ -29,6 +29,41 @@ func (q *Queries) AdvanceJournal(ctx context.Context, arg AdvanceJournalParams) 
 	return i, err
 }
 
+const countAllMachines = `-- name: CountAllMachines :many
+SELECT o.name AS org, CAST(COALESCE(m.state, '') AS TEXT) AS state, COUNT(m.id) AS total
+FROM organizations o LEFT JOIN machines m ON m.org = o.name AND m.intent NOT IN ('create', 'destroy')
+GROUP BY o.name, m.state
+`
+
+type CountAllMachinesRow struct {
+	Org   string
+	State string
+	Total int64
+}
+
+func (q *Queries) CountAllMachines(ctx context.Context) ([]CountAllMachinesRow, error) {
+	rows, err := q.db.QueryContext(ctx, countAllMachines)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CountAllMachinesRow
+	for rows.Next() {
+		var i CountAllMachinesRow
+		if err := rows.Scan(&i.Org, &i.State, &i.Total); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const deleteAuditEntries = `-- name: DeleteAuditEntries :execrows
 DELETE FROM audit_entries WHERE audit_entries.org = $1 AND audit_entries.id IN (
     SELECT a.id FROM audit_entries a WHERE a.org = $1 AND a.id < $2 ORDER BY a.id LIMIT $3)

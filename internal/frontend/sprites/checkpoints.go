@@ -54,6 +54,7 @@ func (a *api) createCheckpoint(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
+	r.about(c.ID)
 	writeCreated(w, c)
 	return nil
 }

@@ -73,7 +73,11 @@ func readJSON(r request, v any) error {
 	if len(data) > maxJSONBody {
 		return tooLarge
 	}
-	return decodeJSON(data, v)
+	if err := decodeJSON(data, v); err != nil {
+		return err
+	}
+	noteBody(r.Context(), v)
+	return nil
 }
 
 var errBodyCut = fault.New(fault.Invalid, "the request's body was cut short")

@@ -89,7 +89,7 @@ func (a *api) serveHTTPExec(w http.ResponseWriter, r request, cmd *attached, std
 
 	events := make(chan guest.Event, 1024)
 	workers.Go(func() { queueEvents(ctx, cancel, cmd, events) })
-	if err := relayBatches(ctx, cmd, events, out); err != nil {
+	if err := relayBatches(ctx, cmd, events, notedOutput{out, r}); err != nil {
 		if !errors.Is(err, errClientGone) {
 			out.lost(a.explain(r.Request, err))
 		}

@@ -78,7 +78,7 @@ func NewInside(config Config) *http.Server {
 	a := &api{Config: config, mux: http.NewServeMux()}
 	routes := a.socketRoutes()
 	for _, r := range routes {
-		a.mux.Handle(r.method+" "+r.path, a.serve(a.asCaller(r)))
+		a.mux.Handle(r.method+" "+r.path, a.observedInside(r))
 	}
 	unrouted := a.serve(a.noSocketRoute(routes))
 	server := &http.Server{

@@ -76,6 +76,7 @@ func (a *api) setPrivileges(w http.ResponseWriter, r request) error {
 	if err := readPolicy(r, &policy); err != nil {
 		return err
 	}
+	r.noteChange(privilegesPolicy(r.admit.machine.Privileges), policy)
 	if _, err := a.Machines.SetPrivileges(r.Context(), r.ref(), machine.Privileges(policy)); err != nil {
 		return err
 	}
@@ -88,12 +89,15 @@ func (a *api) getResources(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	var policy resourcesPolicy
-	if limit := info.Resources; limit.MemoryBytes > 0 {
+	writeJSON(w, http.StatusOK, toResourcesPolicy(info.Resources))
+	return nil
+}
+
+func toResourcesPolicy(limit machine.Resources) (policy resourcesPolicy) {
+	if limit.MemoryBytes > 0 {
 		policy.Memory = &memoryPolicy{LimitMB: limit.MemoryBytes / mebibyte, Autoscale: limit.Autoscale}
 	}
-	writeJSON(w, http.StatusOK, policy)
-	return nil
+	return policy
 }
 
 func (a *api) setResources(w http.ResponseWriter, r request) error {
@@ -108,6 +112,7 @@ func (a *api) setResources(w http.ResponseWriter, r request) error {
 		}
 		resources = machine.Resources{MemoryBytes: memory.LimitMB * mebibyte, Autoscale: memory.Autoscale}
 	}
+	r.noteChange(toResourcesPolicy(r.admit.machine.Resources), policy)
 	if _, err := a.Machines.SetResources(r.Context(), r.ref(), resources); err != nil {
 		return err
 	}

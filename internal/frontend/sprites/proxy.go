@@ -71,6 +71,7 @@ func (a *api) proxy(w http.ResponseWriter, r request) error {
 	var inner *machine.Conn
 	req, err := readProxyRequest(r.Context(), conn)
 	if err == nil {
+		r.about(net.JoinHostPort(req.Host, strconv.Itoa(req.Port)))
 		target := machine.Target{Host: req.Host, Port: req.Port}
 		if stopped {
 			target.Patience = bootPatience

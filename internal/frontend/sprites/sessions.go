@@ -97,6 +97,7 @@ func (a *api) startDetached(w http.ResponseWriter, r request, command wire.Comma
 	if err != nil {
 		return err
 	}
+	r.note("session", guestText(info.ID))
 	writeJSON(w, http.StatusCreated, toSession(info))
 	return nil
 }

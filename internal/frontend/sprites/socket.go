@@ -119,6 +119,7 @@ func (a *api) serveSocket(w http.ResponseWriter, r request, cmd *attached, q exe
 	s.release(err)
 	switch {
 	case err == nil:
+		r.noteExit(exit)
 		s.finish(connected, following, exit)
 	case !errors.Is(err, errClientGone) && !errors.Is(err, errClientLeft) && connected.Err() == nil:
 		s.lose(connected, a.explain(r.Request, err))

@@ -133,11 +133,11 @@ func New(config Config) http.Handler {
 	a := &api{Config: config, mux: http.NewServeMux()}
 	allowed := map[string][]string{}
 	for _, r := range a.publicRoutes() {
-		a.mux.Handle(r.method+" "+r.path, a.serve(r.handle))
+		a.mux.Handle(r.method+" "+r.path, a.counted(r, a.serve(r.handle)))
 		allowed[r.path] = append(allowed[r.path], r.method)
 	}
 	for _, r := range a.privateRoutes() {
-		a.mux.Handle(r.method+" "+r.path, a.observed(r, a.admitted(r)))
+		a.mux.Handle(r.method+" "+r.path, a.observed(r))
 		allowed[r.path] = append(allowed[r.path], r.method)
 	}
 	// In one mux, /services/signal for any method would conflict with GET /services/{service}.

@@ -101,6 +101,7 @@ func (s *fileSocket) serve(ctx context.Context) {
 			s.end(ctx, err)
 			continue
 		}
+		noteWatched(ctx, m.Paths)
 		workers.Go(func() { s.end(ctx, s.follow(ctx, m)) })
 	}
 }
