@@ -2,8 +2,15 @@ package network
 
 import (
 	"context"
+	"errors"
+	"math"
 	"net"
 	"net/netip"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/network/namespace"
 )
 
 // PeerPrefix holds the addresses of machines on private networks. It is from the
@@ -23,14 +30,25 @@ type Peers interface {
 
 // PeerConn is a connection to a peer.
 type PeerConn struct {
-	Conn *net.TCPConn
+	Link *PeerLink
 	// Allowed ends when the connection must be cut.
 	Allowed context.Context
-	// Sent is told of each read on its way to the peer, and Received of each read
-	// from it. The end of a direction is a read of 0. Neither may block.
-	Sent, Received func(n int)
+	// Active is called for each read in either direction, and at the end of each.
+	// It must not block.
+	Active func()
 	// Release is called once, when the connection has ended.
 	Release func()
+}
+
+// PeerAddr returns the address with a number, counted from 1, and false if
+// PeerPrefix has too few. None ends in 0 or 255, which some programs refuse.
+func PeerAddr(number int64) (netip.Addr, bool) {
+	const hosts = 254
+	block, host := (number-1)/hosts, (number-1)%hosts+1
+	if number < 1 || block > math.MaxUint16 {
+		return netip.Addr{}, false
+	}
+	return netip.AddrFrom4([4]byte{PeerPrefix.Addr().As4()[0], byte(block >> 8), byte(block), byte(host)}), true
 }
 
 // isPeerAddr reports whether addr is for private networks alone. Such an address
@@ -39,7 +57,7 @@ func isPeerAddr(addr netip.Addr) bool { return PeerPrefix.Contains(addr) }
 
 // forwardToPeer connects the guest to a peer, and relays until the end.
 func (g *Gateway) forwardToPeer(a *attempt) {
-	if g.spec.Peers == nil || !isPeerAddr(a.syn.key.remote.Addr()) {
+	if g.spec.Peers == nil {
 		g.refuse(a.syn)
 		return
 	}
@@ -50,18 +68,72 @@ func (g *Gateway) forwardToPeer(a *attempt) {
 		return
 	}
 	defer peer.Release()
-	defer peer.Conn.Close()
+	defer peer.Link.Close()
 
+	// The handshake may wait for a guest that has given up.
+	defer context.AfterFunc(peer.Allowed, peer.Link.reset)()
 	guest := g.handshake(a)
 	if guest == nil {
 		return
 	}
 	defer guest.Close()
-	r := &relay{guest: guest, remote: peer.Conn}
-	defer context.AfterFunc(g.ctx, r.abort)()
-	defer context.AfterFunc(peer.Allowed, r.abort)()
-	r.run(peer.Sent, func(n int) {
-		peer.Received(n)
+	r := &relay{guest: guest, remote: peer.Link.conn}
+	for _, end := range []context.Context{g.ctx, peer.Link.gateway.ctx, peer.Allowed} {
+		defer context.AfterFunc(end, r.abort)()
+	}
+	r.run(func(int) {
+		peer.Active()
+		peer.Link.gateway.arrived(0)
+	}, func(int) {
+		peer.Active()
 		g.arrived(0)
 	})
+}
+
+// ErrTooManyConnections says that a machine is at its limit of TCP connections.
+var ErrTooManyConnections = errors.New("the machine has too many connections")
+
+// PeerLink is the last leg of a peer's connection. It counts as one of the
+// connections of the guest that it leads to.
+type PeerLink struct {
+	conn    *net.TCPConn
+	gateway *Gateway
+}
+
+// DialAsPeer connects to a port at the guest's address, over its link, from a
+// peer's address. A guest's firewall may leave it unanswered, so ctx needs a
+// deadline.
+func (g *Gateway) DialAsPeer(ctx context.Context, from netip.Addr, port uint16) (_ *PeerLink, err error) {
+	if !g.take(g.connections) {
+		return nil, ErrTooManyConnections
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(g.ctx, cancel)()
+	dialer := net.Dialer{
+		LocalAddr: net.TCPAddrFromAddrPort(netip.AddrPortFrom(from, 0)),
+		Control:   control(transparent, intOption(unix.SOL_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)),
+		KeepAlive: -1, // a paused guest answers no probe
+	}
+	conn, err := namespace.Open(filepath.Join(g.spec.Dir, gatewayFile), func() (net.Conn, error) {
+		return dialer.DialContext(ctx, "tcp4", netip.AddrPortFrom(GuestPrefix.Addr(), port).String())
+	})
+	if err != nil {
+		g.connections.release()
+		return nil, err
+	}
+	link := &PeerLink{conn: conn.(*net.TCPConn), gateway: g}
+	if err := prepareGuestConn(link.conn); err != nil {
+		link.Close()
+		return nil, err
+	}
+	return link, nil
+}
+
+func (l *PeerLink) reset() { _ = l.conn.Close() }
+
+// Close must be called once.
+func (l *PeerLink) Close() {
+	l.reset()
+	l.gateway.connections.release()
 }

@@ -1,0 +1,254 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/network"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+const (
+	// maxCallers bounds the connections that peers have to one machine, so that they
+	// leave it half of its own.
+	maxCallers = network.DefaultMaxConnections / 2
+	// A closed port is tried until peerStartWait after its machine began to run, and
+	// for peerLeastWait in any case, which covers a server that restarts.
+	peerStartWait, peerLeastWait = 30 * time.Second, 2 * time.Second
+	// peerAnswerLimit bounds the wait for a guest that does not answer at all.
+	peerAnswerLimit = peerStartWait + 15*time.Second
+	// peerSilence is how many idle times a silent connection keeps awake the machine
+	// that it leads to, which may be working on an answer.
+	peerSilence = 10
+)
+
+// peerCall is a connection from one machine to another, from its first SYN on.
+type peerCall struct {
+	from, to *machine
+	seat     *seat // of to
+	allowed  context.Context
+	cut      context.CancelFunc
+
+	mu sync.Mutex
+	// lease keeps to awake. It is nil while the connection has long been silent.
+	lease      *Lease
+	lastActive time.Time
+	silence    *time.Timer // nil if machines never idle
+	ended      bool
+}
+
+func (p peersOf) Connect(ctx context.Context, to netip.AddrPort) (_ *network.PeerConn, err error) {
+	peering := &p.m.mg.peering
+	select {
+	case <-peering.recovered:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	peer, seat := p.at(to.Addr())
+	own := peering.seatOf(p.m.member().id)
+	if peer == nil || own == nil {
+		return nil, errNoPeer
+	}
+	c := &peerCall{from: p.m, to: peer, seat: seat}
+	c.allowed, c.cut = context.WithCancel(ctx)
+	if !peering.begin(c) {
+		c.cut()
+		return nil, network.ErrTooManyConnections
+	}
+	defer func() {
+		if err != nil {
+			c.end()
+		}
+	}()
+	if !c.from.reaches(c.to) { // a leave may have looked just before the call was on record
+		return nil, errNoPeer
+	}
+	if c.lease, err = c.wake(); err != nil {
+		return nil, err
+	}
+	link, err := c.dial(own.addr, to.Port())
+	if err != nil {
+		return nil, err
+	}
+	c.watchSilence()
+	return &network.PeerConn{Link: link, Allowed: c.allowed, Active: c.active, Release: c.end}, nil
+}
+
+func (p *peering) begin(c *peerCall) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.seat.callers >= maxCallers {
+		return false
+	}
+	c.seat.callers++
+	p.calls[c] = struct{}{}
+	return true
+}
+
+// cutForbidden ends the machine's connections that no network allows any more.
+func (p *peering) cutForbidden(m *machine) {
+	p.mu.Lock()
+	calls := slices.Collect(maps.Keys(p.calls))
+	p.mu.Unlock()
+	for _, c := range calls {
+		if (c.from == m || c.to == m) && !c.from.reaches(c.to) {
+			c.cut()
+		}
+	}
+}
+
+// wake leaves the work to another goroutine. A wake cannot be interrupted and may
+// close a gateway, and closing one waits for that gateway's calls.
+func (c *peerCall) wake() (*Lease, error) {
+	type result struct {
+		lease *Lease
+		err   error
+	}
+	mg, woken := c.to.mg, make(chan result)
+	mg.spawn(func() {
+		lease, err := mg.Use(c.allowed, c.to.ref)
+		if err == nil && lease.m != c.to { // a later machine of that name
+			lease.Release()
+			lease, err = nil, errNoPeer
+		}
+		select {
+		case woken <- result{lease, err}:
+			return
+		case <-c.allowed.Done():
+		case <-mg.closing.Done():
+		}
+		if err == nil {
+			lease.Release()
+		}
+	})
+	select {
+	case r := <-woken:
+		return r.lease, r.err
+	case <-c.allowed.Done():
+		return nil, errNoPeer
+	case <-mg.closing.Done():
+		return nil, errClosing
+	}
+}
+
+// dial waits for the port. It outlasts a sleep, which the lease ends.
+func (c *peerCall) dial(from netip.Addr, port uint16) (*network.PeerLink, error) {
+	const firstRetry, longestRetry = 5 * time.Millisecond, 200 * time.Millisecond
+	ctx, cancel := context.WithTimeout(c.allowed, peerAnswerLimit)
+	defer cancel()
+	asked := time.Now()
+	for delay := firstRetry; ; delay = min(2*delay, longestRetry) {
+		m := c.to
+		m.mu.Lock()
+		r, current, since := m.run, m.link == c.lease.link, timeOf(m.row.LastRunningAt)
+		m.mu.Unlock()
+		if !current {
+			return nil, guest.ErrLost
+		}
+		if r != nil {
+			link, err := r.gateway.DialAsPeer(ctx, from, port)
+			if err == nil || errors.Is(err, network.ErrTooManyConnections) ||
+				time.Since(asked) > peerLeastWait && time.Since(since) > peerStartWait {
+				return link, err
+			}
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// watchSilence lets the machine sleep under an open connection that is not used.
+func (c *peerCall) watchSilence() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lease.Attach()
+	c.lastActive = time.Now()
+	if c.silenceLimit() > 0 {
+		c.silence = time.AfterFunc(c.silenceLimit(), c.checkSilence)
+	}
+}
+
+func (c *peerCall) silenceLimit() time.Duration { return peerSilence * c.to.mg.cfg.Idle }
+
+func (c *peerCall) checkSilence() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lease == nil {
+		return
+	}
+	if left := c.silenceLimit() - time.Since(c.lastActive); left > 0 {
+		c.silence.Reset(left)
+		return
+	}
+	c.lease.Release()
+	c.lease = nil
+}
+
+// active keeps both machines awake. The gateways resume one that is paused.
+func (c *peerCall) active() {
+	c.from.touch()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastActive = time.Now()
+	if c.lease == nil && !c.ended {
+		c.to.mu.Lock()
+		c.lease = c.to.leaseLocked()
+		c.to.mu.Unlock()
+		c.lease.Attach()
+		c.silence.Reset(c.silenceLimit())
+	}
+}
+
+func (c *peerCall) end() {
+	c.cut()
+	p := &c.to.mg.peering
+	p.mu.Lock()
+	c.seat.callers--
+	delete(p.calls, c)
+	p.mu.Unlock()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.silence != nil {
+		c.silence.Stop()
+	}
+	if c.lease != nil {
+		c.lease.Release()
+	}
+	c.lease, c.ended = nil, true
+}
+
+// shedPeerConnections tells a VM that has come from a snapshot that its connections
+// with peers are gone, or a server in it could wait on one for ever. gVisor resets
+// them by itself.
+func (m *machine) shedPeerConnections(l launched) {
+	if !l.run.boundary.Virtual || m.mg.peering.seatOf(m.row.ID) == nil || !l.run.loaded() {
+		return
+	}
+	m.mg.spawn(func() {
+		ctx, cancel := context.WithTimeout(l.link.closed, runtimeTimeout)
+		defer cancel()
+		for _, path := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+			table, entry, err := l.link.agent.ReadFile(ctx, wire.Path{Path: path})
+			if err != nil {
+				continue // the guest learns at its next write
+			}
+			if entry.Size <= maxSocketTable {
+				l.run.gateway.ProbePeerConnections(table)
+			}
+			_ = table.Close()
+		}
+	})
+}
+
+// maxSocketTable bounds what a guest may send as its list of sockets.
+const maxSocketTable = 16 << 20

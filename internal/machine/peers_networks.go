@@ -1,0 +1,242 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/store"
+)
+
+const (
+	maxNetworks          = 1000
+	maxNetworksOfMachine = 16
+)
+
+// Sight reports whether the one who asks may see a machine. Nil sees them all.
+type Sight func(name string, labels []string) bool
+
+func (s Sight) covers(row store.Machine) bool {
+	return s == nil || s(row.Name, decode[[]string](row.Labels))
+}
+
+// Joining asks for a machine to be put on private networks. It is refused if one
+// holds a machine that Sees does not cover, which the newcomer would reach.
+type Joining struct {
+	Names []string
+	Sees  Sight
+}
+
+// Network is a private network.
+type Network struct {
+	Name    string
+	Created time.Time
+	// Members are in order of name.
+	Members []NetworkMember
+}
+
+// NetworkMember is a machine on a private network.
+type NetworkMember struct {
+	Name    string
+	Address netip.Addr
+}
+
+func networksOf(row store.Machine) []string {
+	if row.Networks == "" {
+		return nil
+	}
+	return decode[[]string](row.Networks)
+}
+
+func setNetworks(row *store.Machine, names []string) {
+	if row.Networks = ""; len(names) > 0 {
+		row.Networks = encode(slices.Compact(slices.Sorted(slices.Values(names))))
+	}
+}
+
+func findNetwork(ctx context.Context, q *store.Queries, ref Ref) (store.Network, error) {
+	row, err := q.GetNetwork(ctx, store.GetNetworkParams{Org: ref.Org, Name: ref.Name})
+	if errors.Is(err, store.ErrNotFound) {
+		err = fault.New(fault.NotFound, "there is no network %.80q; run: roost network list", ref.Name)
+	}
+	return row, err
+}
+
+// membersOf returns the machines on each of an organization's networks, with those
+// that are being made or destroyed.
+func (mg *Manager) membersOf(org string) map[string][]store.Machine {
+	members := map[string][]store.Machine{}
+	for _, row := range mg.rows() {
+		if row.Org == org {
+			for _, name := range networksOf(row) {
+				members[name] = append(members[name], row)
+			}
+		}
+	}
+	return members
+}
+
+// CreateNetwork makes a private network with no machine on it.
+func (mg *Manager) CreateNetwork(ctx context.Context, ref Ref) (Network, error) {
+	if err := checkName(ref.Name); err != nil {
+		return Network{}, err
+	}
+	now := time.Now().UnixMilli()
+	err := mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		rows, err := q.ListNetworks(ctx, ref.Org)
+		switch {
+		case err != nil:
+			return err
+		case slices.ContainsFunc(rows, func(row store.Network) bool { return row.Name == ref.Name }):
+			return fault.New(fault.Conflict, "network %q already exists; to put a machine on it, run: roost network join NAME %[1]s", ref.Name)
+		case len(rows) >= maxNetworks:
+			return fault.New(fault.Conflict, "the organization has %d networks, which is the limit; delete one", maxNetworks)
+		}
+		return q.InsertNetwork(ctx, store.InsertNetworkParams{Org: ref.Org, Name: ref.Name, CreatedAt: now})
+	})
+	return Network{Name: ref.Name, Created: timeOf(now)}, err
+}
+
+// Networks returns an organization's private networks in order of name, with the
+// members that sees covers.
+func (mg *Manager) Networks(ctx context.Context, org string, sees Sight) ([]Network, error) {
+	rows, err := mg.cfg.Store.Read.ListNetworks(ctx, org)
+	if err != nil {
+		return nil, err
+	}
+	members, networks := mg.membersOf(org), make([]Network, len(rows))
+	for i, row := range rows {
+		networks[i] = Network{Name: row.Name, Created: timeOf(row.CreatedAt)}
+		for _, m := range members[row.Name] {
+			if s := mg.peering.seatOf(m.ID); s != nil && isSettled(m) && sees.covers(m) {
+				networks[i].Members = append(networks[i].Members, NetworkMember{Name: m.Name, Address: s.addr})
+			}
+		}
+	}
+	return networks, nil
+}
+
+// DeleteNetwork deletes a private network that no machine is on.
+func (mg *Manager) DeleteNetwork(ctx context.Context, ref Ref, sees Sight) error {
+	mg.peering.changing.Lock()
+	defer mg.peering.changing.Unlock()
+	// A new machine is counted here, or else its own transaction finds no network.
+	return mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		if _, err := findNetwork(ctx, q, ref); err != nil {
+			return err
+		}
+		members := mg.membersOf(ref.Org)[ref.Name]
+		if i := slices.IndexFunc(members, sees.covers); i >= 0 {
+			return fault.New(fault.Conflict, "network %q still has machines on it; first run, for each: roost network leave %s %[1]s", ref.Name, members[i].Name)
+		} else if len(members) > 0 {
+			return errUnseenMembers(ref.Name)
+		}
+		return q.DeleteNetwork(ctx, store.DeleteNetworkParams{Org: ref.Org, Name: ref.Name})
+	})
+}
+
+func errUnseenMembers(network string) error {
+	return fault.New(fault.Forbidden, "network %q has machines that this token does not cover; use a token without a limit by name or label", network)
+}
+
+// enter adds networks to a record, if the one who asks may. Whether they exist is
+// for the transaction that stores it to say.
+func (mg *Manager) enter(row *store.Machine, j Joining) error {
+	if len(j.Names) == 0 {
+		return nil
+	}
+	before := networksOf(*row)
+	setNetworks(row, slices.Concat(before, j.Names))
+	if n := len(networksOf(*row)); n > maxNetworksOfMachine {
+		return fault.New(fault.Invalid, "a machine can be on %d networks, not %d; leave one", maxNetworksOfMachine, n)
+	}
+	members := mg.membersOf(row.Org)
+	for _, name := range j.Names {
+		if err := checkName(name); err != nil {
+			return err
+		}
+		if !slices.Contains(before, name) && slices.ContainsFunc(members[name], func(m store.Machine) bool { return !j.Sees.covers(m) }) {
+			return errUnseenMembers(name)
+		}
+	}
+	return nil
+}
+
+// bearOnNetworks gives a new machine its address, if it is on any network.
+func (m *machine) bearOnNetworks(ctx context.Context, q *store.Queries) error {
+	if m.row.Networks == "" {
+		return nil
+	}
+	if err := checkNetworks(ctx, q, m.row); err != nil {
+		return err
+	}
+	s, err := m.newSeat(ctx, q)
+	if err == nil {
+		m.mg.peering.add(s) // a machine that is not born is forgotten
+	}
+	return err
+}
+
+func checkNetworks(ctx context.Context, q *store.Queries, row store.Machine) error {
+	for _, name := range networksOf(row) {
+		if _, err := findNetwork(ctx, q, Ref{Org: row.Org, Name: name}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// JoinNetwork puts a machine on a private network, without waking it. It does
+// nothing to one that is on it.
+func (mg *Manager) JoinNetwork(ctx context.Context, ref Ref, name string, sees Sight) (Info, error) {
+	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
+		mg.peering.changing.Lock()
+		defer mg.peering.changing.Unlock()
+		row := m.row
+		if err := mg.enter(&row, Joining{Names: []string{name}, Sees: sees}); err != nil || row == m.row {
+			return err
+		}
+		s := mg.peering.seatOf(row.ID)
+		err := m.commit(ctx, row, func(q *store.Queries) error {
+			err := checkNetworks(ctx, q, row)
+			if err == nil && s == nil {
+				s, err = m.newSeat(ctx, q)
+			}
+			return err
+		})
+		if f, ok := errors.AsType[*fault.Error](err); ok {
+			return f
+		} else if err != nil {
+			return err
+		}
+		mg.peering.add(s)
+		m.emit("network.joined", "the machine joined the network "+name, journal.Detail{"network": name})
+		return nil
+	})
+}
+
+// LeaveNetwork takes a machine off a private network, without waking it, and cuts
+// the connections that only this network allowed. It does nothing to one that is
+// not on it.
+func (mg *Manager) LeaveNetwork(ctx context.Context, ref Ref, name string) (Info, error) {
+	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
+		mg.peering.changing.Lock()
+		defer mg.peering.changing.Unlock()
+		row := m.row
+		setNetworks(&row, slices.DeleteFunc(networksOf(row), func(on string) bool { return on == name }))
+		if row == m.row { // a mistyped name must not look like a success
+			_, err := findNetwork(ctx, mg.cfg.Store.Read, Ref{Org: ref.Org, Name: name})
+			return err
+		}
+		if err := m.commit(ctx, row); err != nil {
+			return err
+		}
+		mg.peering.cutForbidden(m)
+		m.emit("network.left", "the machine left the network "+name, journal.Detail{"network": name})
+		return nil
+	})
+}

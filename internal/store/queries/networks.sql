@@ -1,0 +1,23 @@
+-- name: InsertNetwork :exec
+INSERT INTO networks (org, name, created_at) VALUES ($1, $2, $3);
+
+-- name: GetNetwork :one
+SELECT * FROM networks WHERE org = $1 AND name = $2;
+
+-- name: ListNetworks :many
+SELECT * FROM networks WHERE org = $1 ORDER BY name;
+
+-- name: DeleteNetwork :exec
+DELETE FROM networks WHERE org = $1 AND name = $2;
+
+-- name: NextPeerNumber :one
+INSERT INTO peer_counters (org, issued) VALUES ($1, 1)
+ON CONFLICT (org) DO UPDATE SET issued = peer_counters.issued + 1
+RETURNING issued;
+
+-- name: InsertPeerNumber :exec
+INSERT INTO peer_numbers (machine, number) VALUES ($1, $2);
+
+-- name: PeerNumbersOnNode :many
+SELECT machines.id, machines.org, machines.name, peer_numbers.number
+FROM peer_numbers JOIN machines ON machines.id = peer_numbers.machine WHERE machines.node = $1;
