@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// maxCallers bounds the connections that peers have to one machine, so that they
+	// maxPeerCalls bounds the connections that peers have to one machine, so that they
 	// leave it half of its own.
-	maxCallers = network.DefaultMaxConnections / 2
+	maxPeerCalls = network.DefaultMaxConnections / 2
 	// A closed port is tried until peerStartWait after its machine began to run, and
 	// for peerLeastWait in any case, which covers a server that restarts.
 	peerStartWait, peerLeastWait = 30 * time.Second, 2 * time.Second
@@ -83,7 +83,7 @@ func (p peersOf) Connect(ctx context.Context, to netip.AddrPort) (_ *network.Pee
 func (p *peering) begin(c *peerCall) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c.seat.callers >= maxCallers {
+	if c.seat.callers >= maxPeerCalls {
 		return false
 	}
 	c.seat.callers++

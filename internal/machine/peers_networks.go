@@ -121,7 +121,7 @@ func (mg *Manager) Networks(ctx context.Context, org string, sees Sight) ([]Netw
 }
 
 // DeleteNetwork deletes a private network that no machine is on.
-func (mg *Manager) DeleteNetwork(ctx context.Context, ref Ref, sees Sight) error {
+func (mg *Manager) DeleteNetwork(ctx context.Context, ref Ref) error {
 	mg.peering.changing.Lock()
 	defer mg.peering.changing.Unlock()
 	// A new machine is counted here, or else its own transaction finds no network.
@@ -129,18 +129,11 @@ func (mg *Manager) DeleteNetwork(ctx context.Context, ref Ref, sees Sight) error
 		if _, err := findNetwork(ctx, q, ref); err != nil {
 			return err
 		}
-		members := mg.membersOf(ref.Org)[ref.Name]
-		if i := slices.IndexFunc(members, sees.covers); i >= 0 {
-			return fault.New(fault.Conflict, "network %q still has machines on it; first run, for each: roost network leave %s %[1]s", ref.Name, members[i].Name)
-		} else if len(members) > 0 {
-			return errUnseenMembers(ref.Name)
+		if members := mg.membersOf(ref.Org)[ref.Name]; len(members) > 0 {
+			return fault.New(fault.Conflict, "network %q still has machines on it; first run, for each: roost network leave %s %[1]s", ref.Name, members[0].Name)
 		}
 		return q.DeleteNetwork(ctx, store.DeleteNetworkParams{Org: ref.Org, Name: ref.Name})
 	})
-}
-
-func errUnseenMembers(network string) error {
-	return fault.New(fault.Forbidden, "network %q has machines that this token does not cover; use a token without a limit by name or label", network)
 }
 
 // enter adds networks to a record, if the one who asks may. Whether they exist is
@@ -160,7 +153,8 @@ func (mg *Manager) enter(row *store.Machine, j Joining) error {
 			return err
 		}
 		if !slices.Contains(before, name) && slices.ContainsFunc(members[name], func(m store.Machine) bool { return !j.Sees.covers(m) }) {
-			return errUnseenMembers(name)
+			return fault.New(fault.Forbidden, "network %q has machines that this token does not cover, which a new member would reach; "+
+				"use a token that is not limited by prefix or label", name)
 		}
 	}
 	return nil
