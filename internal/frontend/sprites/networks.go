@@ -1,3 +1,95 @@
 package sprites
 
-func (a *api) networkRoutes() []route { return nil }
+import (
+	"context"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/machine"
+)
+
+func (a *api) networkRoutes() []route {
+	return []route{
+		{http.MethodPost, "/v1/networks", auth.Admin, a.createNetwork},
+		{http.MethodGet, "/v1/networks", auth.Read, a.listNetworks},
+		{http.MethodDelete, "/v1/networks/{network}", auth.Admin, a.deleteNetwork},
+		{http.MethodPut, one + "/networks/{network}", auth.Policy, a.joinNetwork},
+		{http.MethodDelete, one + "/networks/{network}", auth.Policy, a.leaveNetwork},
+	}
+}
+
+type privateNetwork struct {
+	Name    string          `json:"name"`
+	Created time.Time       `json:"created_at"`
+	Members []networkMember `json:"members"`
+}
+
+type networkMember struct {
+	Machine string     `json:"machine"`
+	Address netip.Addr `json:"address"`
+}
+
+func toNetwork(n machine.Network) privateNetwork {
+	members := convert(n.Members, func(m machine.NetworkMember) networkMember { return networkMember{m.Name, m.Address} })
+	return privateNetwork{Name: n.Name, Created: n.Created, Members: members}
+}
+
+// joining is what a create asks of private networks, which takes the same action as
+// a join.
+func (r request) joining(names []string) (machine.Joining, error) {
+	if len(names) == 0 {
+		return machine.Joining{}, nil
+	}
+	r.note("networks", strings.Join(names, ","))
+	return machine.Joining{Names: names, Sees: r.principal.Sees}, r.principal.Authorize(auth.Policy, auth.Target{})
+}
+
+func (a *api) createNetwork(w http.ResponseWriter, r request) error {
+	var body struct {
+		Name string `json:"name"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	r.about(body.Name)
+	n, err := a.Machines.CreateNetwork(r.Context(), machine.Ref{Org: r.principal.Org, Name: body.Name})
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusCreated, toNetwork(n))
+	return nil
+}
+
+func (a *api) listNetworks(w http.ResponseWriter, r request) error {
+	networks, err := a.Machines.Networks(r.Context(), r.principal.Org, r.principal.Sees)
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, struct {
+		Networks []privateNetwork `json:"networks"`
+	}{convert(networks, toNetwork)})
+	return nil
+}
+
+func (a *api) deleteNetwork(w http.ResponseWriter, r request) error {
+	if err := a.Machines.DeleteNetwork(r.Context(), machine.Ref{Org: r.principal.Org, Name: r.PathValue("network")}); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (a *api) joinNetwork(w http.ResponseWriter, r request) error {
+	return a.answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
+		return a.Machines.JoinNetwork(ctx, ref, r.PathValue("network"), r.principal.Sees)
+	})(w, r)
+}
+
+func (a *api) leaveNetwork(w http.ResponseWriter, r request) error {
+	return a.answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
+		return a.Machines.LeaveNetwork(ctx, ref, r.PathValue("network"))
+	})(w, r)
+}
