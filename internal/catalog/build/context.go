@@ -39,6 +39,8 @@ type Context struct {
 	entries map[string]*contextEntry
 	// size is that of spool, and index what entries takes.
 	size, index int64
+	// skipped is what was read and not kept, and limit bounds it together with size.
+	skipped, limit int64
 }
 
 type contextEntry struct {
@@ -60,7 +62,7 @@ type Limits struct {
 // ReadContext takes in an untrusted tar archive, which may be compressed, and keeps
 // its contents in a file in dir. A nil archive is an empty context.
 func ReadContext(archive io.Reader, dir string, limits Limits) (_ *Context, err error) {
-	c := &Context{entries: map[string]*contextEntry{"/": newDirectory()}}
+	c := &Context{entries: map[string]*contextEntry{"/": newDirectory()}, limit: limits.Bytes}
 	if c.spool, err = os.Create(filepath.Join(dir, "context")); err != nil {
 		return nil, err
 	}
@@ -89,7 +91,7 @@ func (c *Context) read(r io.Reader, limits Limits) error {
 	}
 	defer plain.Close()
 	var checked int64 // the size for which there was room
-	for archive := tar.NewReader(unending{plain}); ; {
+	for archive := newEntries(unending{plain}, limits.Bytes); ; {
 		h, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			// A checksum may follow, and the stream's own end.
@@ -99,10 +101,12 @@ func (c *Context) read(r io.Reader, limits Limits) error {
 				err = errors.New("more data follows its end")
 			}
 		}
-		if err != nil {
+		if errors.Is(err, errMostlyHeaders) {
+			return fault.New(fault.TooLarge, "the context has too many files, or headers that are too large; name what the build does not need in .dockerignore")
+		} else if err != nil {
 			return damaged("the context", err)
 		}
-		if h.Size > limits.Bytes-c.size {
+		if h.Size > limits.Bytes-c.size-c.skipped {
 			return fault.New(fault.TooLarge, "the context is over the limit of %s at %.200q; name what the build does not need in .dockerignore",
 				units.BytesSize(float64(limits.Bytes)), h.Name)
 		}
@@ -169,7 +173,12 @@ func (c *Context) add(h *tar.Header, contents io.Reader) error {
 			return damaged("the context", err)
 		}
 	default:
-		return c.count(name) // a build has no use for devices and FIFOs
+		// A build has no use for devices, FIFOs and unknown types, of which the last have data.
+		n, err := io.Copy(io.Discard, contents)
+		if c.skipped += n; err != nil {
+			return damaged("the context", err)
+		}
+		return c.count(name)
 	}
 	return c.put(strings.Clone(name), e)
 }

@@ -69,6 +69,40 @@ func TestSourcesStayInsideTheContext(t *testing.T) {
 	}
 }
 
+// tarOf makes an archive of entries that a context does not keep.
+func tarOf(t *testing.T, kind byte, count, size int) []byte {
+	t.Helper()
+	var buf bytes.Buffer
+	w, filling := tar.NewWriter(&buf), strings.Repeat("x", size)
+	for range count {
+		h, data := tar.Header{Typeflag: kind, Name: "x", Size: int64(size)}, filling
+		if kind == tar.TypeXGlobalHeader {
+			h, data = tar.Header{Typeflag: kind, PAXRecords: map[string]string{"comment": filling}}, ""
+		}
+		headerErr := w.WriteHeader(&h)
+		if _, err := io.WriteString(w, data); errors.Join(headerErr, err) != nil {
+			t.Fatal(headerErr, err)
+		}
+	}
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return buf.Bytes()
+}
+
+func TestSkippedEntriesWithinTheLimitDoNoHarm(t *testing.T) {
+	for _, kind := range []byte{'Z', tar.TypeXGlobalHeader} {
+		c, err := ReadContext(bytes.NewReader(tarOf(t, kind, 2, 400<<10)), t.TempDir(), limits(1<<30))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if names, _ := c.List("/"); len(names) > 0 {
+			t.Errorf("the context has %q", names)
+		}
+		c.Close()
+	}
+}
+
 func TestBadContextsAreRefused(t *testing.T) {
 	whole := imagetest.Tar(t, imagetest.File("a", "text"))
 	for name, c := range map[string]struct {
@@ -83,6 +117,8 @@ func TestBadContextsAreRefused(t *testing.T) {
 		"through a link":  {imagetest.Tar(t, imagetest.Symlink("a", "/tmp"), imagetest.File("a/b", "")), 1 << 30, fault.Invalid},
 		"link to nothing": {imagetest.Tar(t, imagetest.Link("a", "/etc/passwd")), 1 << 30, fault.Invalid},
 		"too large":       {imagetest.Gzip(t, imagetest.Tar(t, imagetest.File("a", "a"), imagetest.File("b", strings.Repeat("b", 1<<20)))), 1 << 30, fault.TooLarge},
+		"skipped entries": {tarOf(t, 'Z', 3, 400<<10), 1 << 30, fault.TooLarge},
+		"only headers":    {tarOf(t, tar.TypeXGlobalHeader, 20, 900<<10), 1 << 30, fault.TooLarge},
 		"no room":         {whole, 100, fault.NoSpace},
 	} {
 		if _, err := ReadContext(bytes.NewReader(c.archive), t.TempDir(), limits(c.room)); fault.KindOf(err) != c.want {
