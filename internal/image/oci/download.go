@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -110,6 +111,9 @@ func (r *Registry) explain(ctx context.Context, err error) error {
 	}
 	if f, ok := errors.AsType[*fault.Error](err); ok {
 		return f
+	}
+	if e, ok := errors.AsType[*net.DNSError](err); ok && r.remote.Confined != nil {
+		err = &net.DNSError{Err: "the name does not resolve", Name: e.Name} // without the host's name server
 	}
 	cause, _, _ := strings.Cut(err.Error(), "\n") // an answer's body may follow
 	return fault.New(fault.Unavailable, "the server cannot pull from %s: %s", host, printable(cause))

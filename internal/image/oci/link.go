@@ -33,23 +33,47 @@ type link struct {
 	stall                          time.Duration
 	// untrusted is a certificate's flaw, which a second try in plain HTTP would hide.
 	untrusted atomic.Pointer[tls.CertificateVerificationError]
+	// refused is set by an errConfined, which such a try would hide too.
+	refused atomic.Bool
 }
 
-func newLink(registry string, plainHTTP bool) *link {
+func newLink(registry string, remote Remote) *link {
 	dialer := &net.Dialer{Timeout: dialTimeout, Control: func(_, address string, _ syscall.RawConn) error { return checkAddress(address) }}
+	proxy := http.ProxyFromEnvironment
+	if remote.Confined != nil {
+		// A proxy would connect where the dialer cannot see, with the host's credentials.
+		dialer, proxy = confine(*remote.Confined), nil
+	}
 	return &link{
 		Transport: &http.Transport{
-			Proxy:                  http.ProxyFromEnvironment,
+			Proxy:                  proxy,
 			DialContext:            dialer.DialContext,
 			TLSHandshakeTimeout:    dialTimeout,
 			ResponseHeaderTimeout:  stallTimeout,
 			MaxResponseHeaderBytes: 1 << 20,
 			DisableCompression:     true, // digests are of the bytes as they are stored
 		},
-		plainAnywhere:   plainHTTP,
+		plainAnywhere:   remote.PlainHTTP,
 		plainOnLoopback: isLoopback(&url.URL{Host: registry}),
 		stall:           stallTimeout,
 	}
+}
+
+// errConfined names no address, which may be what a private name stands for.
+var errConfined = fault.New(fault.Forbidden, "the registry, or a place that it sent the pull to, is at an address that machines may not reach; "+
+	"ask the server's operator to pull the image or to open the address with --allow-private, or use roost image import")
+
+// confine turns a dialer's refusals into a fault, which is not tried again.
+func confine(dialer net.Dialer) *net.Dialer {
+	if judge := dialer.Control; judge != nil {
+		dialer.Control = func(network, address string, conn syscall.RawConn) error {
+			if judge(network, address, conn) != nil {
+				return errConfined
+			}
+			return nil
+		}
+	}
+	return &dialer
 }
 
 func isLoopback(u *url.URL) bool {
@@ -100,6 +124,8 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 		cancel(nil)
 		if flaw, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 			l.untrusted.Store(flaw)
+		} else if errors.Is(err, errConfined) {
+			l.refused.Store(true)
 		}
 		return nil, err
 	}

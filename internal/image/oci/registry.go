@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -58,6 +59,9 @@ type Remote struct {
 	Credentials Credentials
 	// PlainHTTP lets a registry that is not on loopback do without TLS.
 	PlainHTTP bool
+	// Confined, if set, makes every connection, and its Control judges each address.
+	// Otherwise the pull reaches what the host does, through the host's proxy.
+	Confined *net.Dialer
 }
 
 // Registry is a session with the registry of one image.
@@ -78,7 +82,7 @@ func NewRegistry(remote Remote) (*Registry, error) {
 		// The text is not repeated, since it may hold a password.
 		return nil, fault.New(fault.Invalid, "that is not an image's reference; write [REGISTRY/]REPOSITORY[:TAG][@sha256:DIGEST], with the repository in lower case")
 	}
-	link := newLink(ref.Context().RegistryStr(), remote.PlainHTTP)
+	link := newLink(ref.Context().RegistryStr(), remote)
 	if link.plainAnywhere || link.plainOnLoopback {
 		if ref, err = name.ParseReference(remote.Reference, name.Insecure); err != nil {
 			return nil, err
@@ -130,6 +134,8 @@ func (r *Registry) signIn(ctx context.Context) error {
 	if err != nil {
 		if untrusted := r.link.untrusted.Load(); untrusted != nil {
 			err = untrusted
+		} else if r.link.refused.Load() {
+			err = errConfined
 		}
 		if e, ok := errors.AsType[*transport.Error](err); ok && e.StatusCode == http.StatusNotFound {
 			return fault.New(fault.Invalid, "%s is not a container registry", repository.RegistryStr())

@@ -255,7 +255,7 @@ func TestWhereARegistryMaySendThePull(t *testing.T) {
 	} {
 		to, err := url.Parse(c.to)
 		must(t, err)
-		if err := newLink(c.registry, false).checkURL(to); (err == nil) != c.allowed {
+		if err := newLink(c.registry, Remote{}).checkURL(to); (err == nil) != c.allowed {
 			t.Errorf("from %s to %s: got %v", c.registry, c.to, err)
 		}
 	}
