@@ -2,6 +2,7 @@ package sprites
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
@@ -18,7 +19,7 @@ func (a *api) imageRoutes() []route {
 		{http.MethodPost, "/v1/images/pull", auth.Images, a.pullImage},
 		{http.MethodPost, "/v1/images/import", auth.Images, a.importImage},
 		{http.MethodGet, oneImage, auth.Read, a.getImage},
-		{http.MethodPost, oneImage + "/build", auth.Operate, a.buildBuiltIn},
+		{http.MethodPost, oneImage + "/build", auth.Create, a.buildBuiltIn},
 		{http.MethodPost, oneImage + "/dockerfile", auth.Images, a.buildDockerfile},
 		{http.MethodDelete, oneImage, auth.Images, a.deleteImage},
 		{http.MethodPost, one + "/image", auth.Images, a.saveImage},
@@ -47,7 +48,14 @@ type imageTemplate struct {
 	Processes int `json:"processes"`
 }
 
-func (a *api) toImage(img machine.Image) imageInfo {
+// toImage names only the machines that the request's principal sees.
+func (a *api) toImage(r request, img machine.Image) imageInfo {
+	if r.principal.Scoped() {
+		img.Machines = slices.DeleteFunc(img.Machines, func(name string) bool {
+			m, err := a.Machines.Get(r.Context(), machine.Ref{Org: r.principal.Org, Name: name})
+			return err != nil || !r.principal.Sees(m.Name, m.Labels)
+		})
+	}
 	info := imageInfo{
 		Name: img.Name, Digest: img.Digest, Source: img.Source, BuiltIn: img.BuiltIn, Default: img.Name == a.Machines.DefaultImage(),
 		Bytes: img.Bytes, CreatedAt: img.Created.UTC(), Config: img.Config, Machines: orEmpty(img.Machines),
@@ -58,25 +66,43 @@ func (a *api) toImage(img machine.Image) imageInfo {
 	return info
 }
 
+// checkImage hides a template, which holds a machine's data, from a token whose
+// scope it is outside.
+func (r request) checkImage(img machine.Image) error {
+	if img.Template == nil {
+		return nil
+	}
+	return r.principal.Authorize(auth.Read, auth.Target{Kind: auth.OnTemplate, Name: img.Name})
+}
+
 func (a *api) listImages(w http.ResponseWriter, r request) error {
 	images, err := a.Machines.Images(r.Context(), r.principal.Org)
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, convert(images, a.toImage))
+	images = slices.DeleteFunc(images, func(img machine.Image) bool { return r.checkImage(img) != nil })
+	writeJSON(w, http.StatusOK, convert(images, func(img machine.Image) imageInfo { return a.toImage(r, img) }))
 	return nil
 }
 
 func (a *api) getImage(w http.ResponseWriter, r request) error {
 	img, err := a.Machines.Image(r.Context(), r.ref())
+	if err == nil {
+		err = r.checkImage(img)
+	}
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, a.toImage(img))
+	writeJSON(w, http.StatusOK, a.toImage(r, img))
 	return nil
 }
 
 func (a *api) deleteImage(w http.ResponseWriter, r request) error {
+	if _, builtIn := image.Find(r.ref().Name); builtIn { // every organization has it
+		if err := r.principal.Authorize(auth.Operate, auth.Target{}); err != nil {
+			return err
+		}
+	}
 	if err := a.Machines.DeleteImage(r.Context(), r.ref()); err != nil {
 		return err
 	}
@@ -96,6 +122,6 @@ func (a *api) saveImage(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, a.toImage(img))
+	writeJSON(w, http.StatusCreated, a.toImage(r, img))
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/machine"
 )
@@ -14,6 +15,13 @@ func (a *api) buildBuiltIn(w http.ResponseWriter, r request) error {
 	again := !p.flag("if_missing", false)
 	if p.err != nil {
 		return p.err
+	}
+	// Every organization has the image, so replacing it is the operator's alone.
+	if refusal := r.principal.Authorize(auth.Operate, auth.Target{}); refusal != nil && again {
+		if img, err := a.Machines.Image(r.Context(), r.ref()); err == nil && img.BuiltIn && img.Digest != "" {
+			return refusal
+		}
+		again = false
 	}
 	return a.streamImage(w, r, func(progress io.Writer) (machine.Image, error) {
 		return a.Catalog.BuildBuiltIn(r.Context(), r.ref().Name, again, progress)

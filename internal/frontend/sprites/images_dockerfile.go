@@ -6,6 +6,7 @@ import (
 	"mime/multipart"
 	"net/http"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/catalog/dockerfile"
 	"github.com/roostvm/roost/internal/fault"
@@ -25,6 +26,7 @@ func (a *api) buildDockerfile(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
+	options.Operator = r.principal.May(auth.Operate)
 	if options.Context != nil {
 		options.Context = &lastPart{Reader: upload{options.Context}, form: form, body: r.Body}
 	} else {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/image/oci"
@@ -21,7 +22,10 @@ func (a *api) pullImage(w http.ResponseWriter, r request) error {
 	if err := readJSON(r, &body); err != nil {
 		return err
 	}
-	options := catalog.PullOptions{Reference: strings.TrimSpace(body.Reference), Credentials: body.Credentials, PlainHTTP: body.PlainHTTP}
+	options := catalog.PullOptions{
+		Reference: strings.TrimSpace(body.Reference), Credentials: body.Credentials, PlainHTTP: body.PlainHTTP,
+		Operator: r.principal.May(auth.Operate),
+	}
 	switch {
 	case options.Reference == "":
 		return fault.New(fault.Invalid, "the body needs a reference, such as registry.example/team/app:1")
