@@ -37,7 +37,7 @@ type orgAddr struct {
 
 // seat is a machine's address.
 type seat struct {
-	id   string
+	// ref has the machine's id, so it finds no later machine of that name.
 	ref  Ref
 	addr netip.Addr
 	// callers counts the connections to it. It needs the peering's mu.
@@ -53,7 +53,7 @@ func (p *peering) load(ctx context.Context, db *store.Store) error {
 	}
 	for _, row := range rows {
 		addr, _ := network.PeerAddr(row.Number) // no other is stored
-		p.add(&seat{id: row.ID, ref: Ref{Org: row.Org, Name: row.Name}, addr: addr})
+		p.add(&seat{ref: Ref{Org: row.Org, Name: row.Name, ID: row.ID}, addr: addr})
 	}
 	return nil
 }
@@ -61,7 +61,7 @@ func (p *peering) load(ctx context.Context, db *store.Store) error {
 func (p *peering) add(s *seat) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.seats[s.id], p.byAddr[orgAddr{s.ref.Org, s.addr}] = s, s
+	p.seats[s.ref.ID], p.byAddr[orgAddr{s.ref.Org, s.addr}] = s, s
 }
 
 func (p *peering) forget(id string) {
@@ -98,7 +98,7 @@ func (m *machine) newSeat(ctx context.Context, q *store.Queries) (*seat, error) 
 	if !ok {
 		return nil, fault.New(fault.Conflict, "the organization has used up the addresses of %s, which are never reused; use another organization", network.PeerPrefix)
 	}
-	return &seat{id: m.row.ID, ref: m.ref, addr: addr}, q.InsertPeerNumber(ctx, store.InsertPeerNumberParams{Machine: m.row.ID, Number: number})
+	return &seat{ref: Ref{Org: m.ref.Org, Name: m.ref.Name, ID: m.row.ID}, addr: addr}, q.InsertPeerNumber(ctx, store.InsertPeerNumberParams{Machine: m.row.ID, Number: number})
 }
 
 // member is a machine as private networks see it at one moment.
@@ -163,7 +163,7 @@ func (p peersOf) at(addr netip.Addr) (*machine, *seat) {
 		return nil, nil
 	}
 	peer, err := mg.find(s.ref)
-	if err != nil || peer.member().id != s.id || !p.m.reaches(peer) {
+	if err != nil || !p.m.reaches(peer) {
 		return nil, nil
 	}
 	return peer, s

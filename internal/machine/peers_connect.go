@@ -112,11 +112,7 @@ func (c *peerCall) wake() (*Lease, error) {
 	}
 	mg, woken := c.to.mg, make(chan result)
 	mg.spawn(func() {
-		lease, err := mg.Use(c.allowed, c.to.ref)
-		if err == nil && lease.m != c.to { // a later machine of that name
-			lease.Release()
-			lease, err = nil, errNoPeer
-		}
+		lease, err := mg.Use(c.allowed, c.seat.ref)
 		select {
 		case woken <- result{lease, err}:
 			return

@@ -17,20 +17,6 @@ const (
 	maxNetworksOfMachine = 16
 )
 
-// Sight reports whether the one who asks may see a machine. Nil sees them all.
-type Sight func(name string, labels []string) bool
-
-func (s Sight) covers(row store.Machine) bool {
-	return s == nil || s(row.Name, decode[[]string](row.Labels))
-}
-
-// Joining asks for a machine to be put on private networks. It is refused if one
-// holds a machine that Sees does not cover, which the newcomer would reach.
-type Joining struct {
-	Names []string
-	Sees  Sight
-}
-
 // Network is a private network.
 type Network struct {
 	Name    string
@@ -42,6 +28,7 @@ type Network struct {
 // NetworkMember is a machine on a private network.
 type NetworkMember struct {
 	Name    string
+	Labels  []string
 	Address netip.Addr
 }
 
@@ -101,9 +88,8 @@ func (mg *Manager) CreateNetwork(ctx context.Context, ref Ref) (Network, error) 
 	return Network{Name: ref.Name, Created: timeOf(now)}, err
 }
 
-// Networks returns an organization's private networks in order of name, with the
-// members that sees covers.
-func (mg *Manager) Networks(ctx context.Context, org string, sees Sight) ([]Network, error) {
+// Networks returns an organization's private networks in order of name.
+func (mg *Manager) Networks(ctx context.Context, org string) ([]Network, error) {
 	rows, err := mg.cfg.Store.Read.ListNetworks(ctx, org)
 	if err != nil {
 		return nil, err
@@ -112,8 +98,8 @@ func (mg *Manager) Networks(ctx context.Context, org string, sees Sight) ([]Netw
 	for i, row := range rows {
 		networks[i] = Network{Name: row.Name, Created: timeOf(row.CreatedAt)}
 		for _, m := range members[row.Name] {
-			if s := mg.peering.seatOf(m.ID); s != nil && isSettled(m) && sees.covers(m) {
-				networks[i].Members = append(networks[i].Members, NetworkMember{Name: m.Name, Address: s.addr})
+			if s := mg.peering.seatOf(m.ID); s != nil && isSettled(m) {
+				networks[i].Members = append(networks[i].Members, NetworkMember{Name: m.Name, Labels: decode[[]string](m.Labels), Address: s.addr})
 			}
 		}
 	}
@@ -136,25 +122,16 @@ func (mg *Manager) DeleteNetwork(ctx context.Context, ref Ref) error {
 	})
 }
 
-// enter adds networks to a record, if the one who asks may. Whether they exist is
-// for the transaction that stores it to say.
-func (mg *Manager) enter(row *store.Machine, j Joining) error {
-	if len(j.Names) == 0 {
-		return nil
-	}
-	before := networksOf(*row)
-	setNetworks(row, slices.Concat(before, j.Names))
+// addNetworks adds networks to a record. Whether they exist is for the transaction
+// that stores it to say.
+func addNetworks(row *store.Machine, names []string) error {
+	setNetworks(row, slices.Concat(networksOf(*row), names))
 	if n := len(networksOf(*row)); n > maxNetworksOfMachine {
 		return fault.New(fault.Invalid, "a machine can be on %d networks, not %d; leave one", maxNetworksOfMachine, n)
 	}
-	members := mg.membersOf(row.Org)
-	for _, name := range j.Names {
+	for _, name := range names {
 		if err := checkName(name); err != nil {
 			return err
-		}
-		if !slices.Contains(before, name) && slices.ContainsFunc(members[name], func(m store.Machine) bool { return !j.Sees.covers(m) }) {
-			return fault.New(fault.Forbidden, "network %q has machines that this token does not cover, which a new member would reach; "+
-				"use a token that is not limited by prefix or label", name)
 		}
 	}
 	return nil
@@ -186,12 +163,12 @@ func checkNetworks(ctx context.Context, q *store.Queries, row store.Machine) err
 
 // JoinNetwork puts a machine on a private network, without waking it. It does
 // nothing to one that is on it.
-func (mg *Manager) JoinNetwork(ctx context.Context, ref Ref, name string, sees Sight) (Info, error) {
+func (mg *Manager) JoinNetwork(ctx context.Context, ref Ref, name string) (Info, error) {
 	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
 		mg.peering.changing.Lock()
 		defer mg.peering.changing.Unlock()
 		row := m.row
-		if err := mg.enter(&row, Joining{Names: []string{name}, Sees: sees}); err != nil || row == m.row {
+		if err := addNetworks(&row, []string{name}); err != nil || row == m.row {
 			return err
 		}
 		s := mg.peering.seatOf(row.ID)

@@ -2,7 +2,6 @@ package sprites
 
 import (
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
@@ -48,14 +47,7 @@ type imageTemplate struct {
 	Processes int `json:"processes"`
 }
 
-// toImage names only the machines that the request's principal sees.
-func (a *api) toImage(r request, img machine.Image) imageInfo {
-	if r.principal.Scoped() {
-		img.Machines = slices.DeleteFunc(img.Machines, func(name string) bool {
-			m, err := a.Machines.Get(r.Context(), machine.Ref{Org: r.principal.Org, Name: name})
-			return err != nil || !r.principal.Sees(m.Name, m.Labels)
-		})
-	}
+func (a *api) toImage(img machine.Image) imageInfo {
 	info := imageInfo{
 		Name: img.Name, Digest: img.Digest, Source: img.Source, BuiltIn: img.BuiltIn, Default: img.Name == a.Machines.DefaultImage(),
 		Bytes: img.Bytes, CreatedAt: img.Created.UTC(), Config: img.Config, Machines: orEmpty(img.Machines),
@@ -66,34 +58,24 @@ func (a *api) toImage(r request, img machine.Image) imageInfo {
 	return info
 }
 
-// checkImage hides a template, which holds a machine's data, from a token whose
-// scope it is outside.
-func (r request) checkImage(img machine.Image) error {
-	if img.Template == nil {
-		return nil
-	}
-	return r.principal.Authorize(auth.Read, auth.Target{Kind: auth.OnTemplate, Name: img.Name})
-}
-
 func (a *api) listImages(w http.ResponseWriter, r request) error {
 	images, err := a.Machines.Images(r.Context(), r.principal.Org)
 	if err != nil {
 		return err
 	}
-	images = slices.DeleteFunc(images, func(img machine.Image) bool { return r.checkImage(img) != nil })
-	writeJSON(w, http.StatusOK, convert(images, func(img machine.Image) imageInfo { return a.toImage(r, img) }))
+	writeJSON(w, http.StatusOK, convert(a.Guard.Images(r.Context(), r.principal, images), a.toImage))
 	return nil
 }
 
 func (a *api) getImage(w http.ResponseWriter, r request) error {
 	img, err := a.Machines.Image(r.Context(), r.ref())
 	if err == nil {
-		err = r.checkImage(img)
+		img, err = a.Guard.Image(r.Context(), r.principal, img)
 	}
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, a.toImage(r, img))
+	writeJSON(w, http.StatusOK, a.toImage(img))
 	return nil
 }
 
@@ -122,6 +104,6 @@ func (a *api) saveImage(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, a.toImage(r, img))
+	writeJSON(w, http.StatusCreated, a.toImage(img))
 	return nil
 }

@@ -47,7 +47,7 @@ func (a *api) streamImage(w http.ResponseWriter, r request, work func(progress i
 		f := a.explain(r.Request, err)
 		stream.sendLocked(imageLine{Type: "error", Error: f.Message, Code: f.Error, Status: f.status})
 	} else {
-		stream.sendLocked(imageLine{Type: "complete", Data: "Image " + img.Name + " is ready", Image: a.toImage(r, img)})
+		stream.sendLocked(imageLine{Type: "complete", Data: "Image " + img.Name + " is ready", Image: a.toImage(img)})
 	}
 	return nil
 }

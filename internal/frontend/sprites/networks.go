@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
@@ -37,14 +37,13 @@ func toNetwork(n machine.Network) privateNetwork {
 	return privateNetwork{Name: n.Name, Created: n.Created, Members: members}
 }
 
-// joining is what a create asks of private networks, which takes the same action as
-// a join.
-func (r request) joining(names []string) (machine.Joining, error) {
-	if len(names) == 0 {
-		return machine.Joining{}, nil
+// mayJoin decides whether a machine may be put on networks. It would reach machines
+// whatever their names and labels, and they it.
+func (r request) mayJoin(networks []string) error {
+	if len(networks) == 0 {
+		return nil
 	}
-	r.note("networks", strings.Join(names, ","))
-	return machine.Joining{Names: names, Sees: r.principal.Sees}, r.principal.Authorize(auth.Policy, auth.Target{})
+	return r.principal.Authorize(auth.Policy, auth.Target{Kind: auth.OnShared})
 }
 
 func (a *api) createNetwork(w http.ResponseWriter, r request) error {
@@ -64,9 +63,12 @@ func (a *api) createNetwork(w http.ResponseWriter, r request) error {
 }
 
 func (a *api) listNetworks(w http.ResponseWriter, r request) error {
-	networks, err := a.Machines.Networks(r.Context(), r.principal.Org, r.principal.Sees)
+	networks, err := a.Machines.Networks(r.Context(), r.principal.Org)
 	if err != nil {
 		return err
+	}
+	for i, n := range networks {
+		networks[i].Members = slices.DeleteFunc(n.Members, func(m machine.NetworkMember) bool { return !r.principal.Sees(m.Name, m.Labels) })
 	}
 	writeJSON(w, http.StatusOK, struct {
 		Networks []privateNetwork `json:"networks"`
@@ -83,8 +85,11 @@ func (a *api) deleteNetwork(w http.ResponseWriter, r request) error {
 }
 
 func (a *api) joinNetwork(w http.ResponseWriter, r request) error {
+	if err := r.mayJoin([]string{r.PathValue("network")}); err != nil {
+		return err
+	}
 	return a.answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
-		return a.Machines.JoinNetwork(ctx, ref, r.PathValue("network"), r.principal.Sees)
+		return a.Machines.JoinNetwork(ctx, ref, r.PathValue("network"))
 	})(w, r)
 }
 
