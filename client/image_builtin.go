@@ -10,6 +10,7 @@ import (
 
 // BuildBuiltIn builds the image base or dev anew from its recipe, and writes
 // lines of progress to progress, which may be nil. The build goes on if ctx ends.
+// Only the operator may replace one that has been built.
 func (c *Client) BuildBuiltIn(ctx context.Context, name string, progress io.Writer) (Image, error) {
 	return c.streamImage(ctx, request{method: http.MethodPost, path: imagePath(name) + "/build"}, progress)
 }
@@ -24,7 +25,9 @@ func (c *Client) createWatching(ctx context.Context, create request, options Mac
 		return info, err
 	}
 	images, err := c.Images(ctx)
-	if err != nil {
+	if e, ok := errors.AsType[*Error](err); ok && e.StatusCode == http.StatusForbidden { // the token may only create
+		return fetch[MachineInfo](ctx, c, create)
+	} else if err != nil {
 		return info, err
 	}
 	for _, img := range images {

@@ -57,7 +57,8 @@ type MachineInfo struct {
 	SelfCheckpoints int         `json:"self_checkpoints"`
 	NextWake        time.Time   `json:"next_wake_at,omitzero"` // when a cron entry is next due
 
-	Volumes []Attachment `json:"volumes,omitempty"`
+	Volumes  []Attachment `json:"volumes,omitempty"`
+	Networks []string     `json:"networks,omitempty"` // the private networks that it is on
 }
 
 // URLAuth says who may use a machine's URL.
@@ -96,6 +97,7 @@ type MachineOptions struct {
 	Labels      []string          `json:"labels,omitempty"`
 	URLSettings URLSettings       `json:"url_settings,omitzero"`
 	Volumes     []Mount           `json:"volumes,omitempty"`
+	Networks    []string          `json:"networks,omitempty"` // private networks to join
 	Allowance
 	// BuildProgress receives the progress of the image's build, if it needs one.
 	BuildProgress io.Writer `json:"-"`

@@ -24,6 +24,7 @@ tags:
   - name: services
   - name: ports
   - name: volumes
+  - name: networks
   - name: images
   - name: journal
 
@@ -1371,7 +1372,7 @@ paths:
       x-roost: true
       tags: [images]
       summary: Build base or dev from its recipe
-      description: All callers share one build, which goes on when they leave.
+      description: All callers share one build, which goes on when they leave. Only the operator may replace an image that has been built.
       parameters:
         - {name: if_missing, in: query, description: Keep an image that has been built., schema: {type: boolean, default: false}}
       responses:
@@ -1384,7 +1385,9 @@ paths:
       x-roost: true
       tags: [images]
       summary: Make an image from one in a container registry
-      description: A registry that refuses the credentials gives 403, and one that cannot be reached 503.
+      description: >-
+        A registry that refuses the credentials gives 403, and one that cannot be reached 503. For all but the operator,
+        an address that machines may not reach gives 403 too.
       requestBody:
         required: true
         content:
@@ -1523,6 +1526,82 @@ paths:
   # (end: Connectors)
 
   # Private networks
+
+  /v1/networks:
+    get:
+      operationId: listNetworks
+      tags: [networks]
+      x-roost: true
+      summary: List the private networks and their machines
+      responses:
+        "200":
+          description: The organization's networks, in order of name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [networks]
+                properties:
+                  networks: {type: array, items: {$ref: "#/components/schemas/Network"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createNetwork
+      tags: [networks]
+      x-roost: true
+      summary: Create a private network
+      description: A name that is taken gives 409.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string, description: Formed like a machine's.}
+      responses:
+        "201":
+          description: The network.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Network"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/networks/{network}:
+    parameters:
+      - {name: network, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: deleteNetwork
+      tags: [networks]
+      x-roost: true
+      summary: Delete a private network
+      description: One that a machine is on gives 409.
+      responses:
+        "204": {description: It is deleted.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/networks/{network}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - {name: network, in: path, required: true, schema: {type: string}}
+    put:
+      operationId: joinNetwork
+      tags: [networks]
+      x-roost: true
+      summary: Put a machine on a private network, without waking it
+      description: It may be repeated. A token that is limited by prefix or label gets 403.
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: leaveNetwork
+      tags: [networks]
+      x-roost: true
+      summary: Take a machine off a private network, and cut its connections there
+      description: It may be repeated.
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
 
   # (end: Private networks)
 
@@ -2006,6 +2085,7 @@ components:
         disk_bytes: {type: integer, x-roost: true, format: int64, minimum: 0}
         processes: {type: integer, x-roost: true, minimum: 0, description: The limit on processes and threads.}
         volumes: {type: array, x-roost: true, maxItems: 16, items: {$ref: "#/components/schemas/Mount"}}
+        networks: {type: array, x-roost: true, maxItems: 16, items: {type: string}, description: Private networks to join.}
         url_settings: {$ref: "#/components/schemas/URLSettings"}
         self_forks: {$ref: "#/components/schemas/SelfForks"}
         self_checkpoints: {$ref: "#/components/schemas/SelfCheckpoints"}
@@ -2045,6 +2125,7 @@ components:
         self_checkpoints: {$ref: "#/components/schemas/SelfCheckpoints"}
         next_wake_at: {type: string, format: date-time, x-roost: true, description: When a cron entry is next due.}
         volumes: {type: array, x-roost: true, items: {$ref: "#/components/schemas/Attachment"}}
+        networks: {type: array, x-roost: true, items: {type: string}, description: The private networks that it is on.}
 
     Counts:
       type: object
@@ -2304,6 +2385,22 @@ components:
     # (end: Connectors)
 
     # Private networks
+
+    Network:
+      type: object
+      required: [name, created_at, members]
+      properties:
+        name: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        members:
+          type: array
+          description: The machines that the token covers, in order of name.
+          items:
+            type: object
+            required: [machine, address]
+            properties:
+              machine: {type: string}
+              address: {type: string, format: ipv4, description: "The same on every network, and never another machine's."}
 
     # (end: Private networks)
 

@@ -23,6 +23,8 @@ type BuildOptions struct {
 	Context io.Reader
 	// Credentials are for the images that have to be pulled, by reference.
 	Credentials map[string]oci.Credentials
+	// Operator is that of the PullOptions for them.
+	Operator bool
 	machine.BuilderOptions
 }
 
@@ -50,7 +52,7 @@ func (c *Catalog) Build(ctx context.Context, ref machine.Ref, o BuildOptions, pr
 	}
 	var failure error // Compile would show even the host's details to the user
 	p, err := o.Dockerfile.Compile(func(name string) (plan.Config, error) {
-		img, err := c.obtain(ctx, machine.Ref{Org: ref.Org, Name: name}, o.Credentials[name], progress)
+		img, err := c.obtain(ctx, machine.Ref{Org: ref.Org, Name: name}, PullOptions{Reference: name, Credentials: o.Credentials[name], Operator: o.Operator}, progress)
 		if err != nil && fault.KindOf(err) == fault.Internal {
 			failure = err
 		}
@@ -72,11 +74,11 @@ func (c *Catalog) Build(ctx context.Context, ref machine.Ref, o BuildOptions, pr
 }
 
 // obtain returns the image of that name, which it builds or pulls if it must.
-func (c *Catalog) obtain(ctx context.Context, ref machine.Ref, credentials oci.Credentials, progress io.Writer) (machine.Image, error) {
+func (c *Catalog) obtain(ctx context.Context, ref machine.Ref, pull PullOptions, progress io.Writer) (machine.Image, error) {
 	img, err := c.Machines.Image(ctx, ref)
 	switch {
 	case fault.KindOf(err) == fault.NotFound:
-		img, err = c.Pull(ctx, ref, PullOptions{Reference: ref.Name, Credentials: credentials}, progress)
+		img, err = c.Pull(ctx, ref, pull, progress)
 		if f, ok := errors.AsType[*fault.Error](err); ok {
 			err = fault.New(f.Kind, "there is no image %.255q here, and it cannot be pulled: %v", ref.Name, f)
 		}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/network"
 )
 
 // DefaultMaxBytes bounds the files of an image that comes from outside.
@@ -17,7 +18,9 @@ const DefaultMaxBytes = 20 << 30
 // Catalog makes images for one node's machines.
 type Catalog struct {
 	Machines *machine.Manager
-	Log      *slog.Logger
+	// Network judges where a pull may connect, unless it is the operator's.
+	Network *network.Network
+	Log     *slog.Logger
 	// MaxBytes bounds the unpacked size of an image.
 	MaxBytes int64
 

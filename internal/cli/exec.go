@@ -23,6 +23,7 @@ func (f *execFlags) addShared(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.dir, "dir", "", "the working `directory` (default the image's WORKDIR, or the home directory)")
 	cmd.Flags().StringVarP(&f.user, "user", "u", "", "run as this `user[:group]`, by name or number")
 	cmd.Flags().VarP(&f.env, "env", "e", "a variable to set; may be repeated")
+	addEnvFileFlag(cmd, &f.env)
 }
 
 func (f *execFlags) apply(c *client.Cmd) *client.Cmd {

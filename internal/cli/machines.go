@@ -57,8 +57,10 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 	flags.Var((*countFlag)(&options.Processes), "processes", "how many processes and threads it may have")
 	flags.StringVar((*string)(&options.Isolation), "isolation", "", "its `boundary`: vm or gvisor (default the server's)")
 	flags.VarP(&env, "env", "e", "a variable for every command; may be repeated")
+	addEnvFileFlag(cmd, &env)
 	flags.StringArrayVar(&options.Labels, "label", nil, "a `label`; may be repeated")
 	addVolumeFlag(cmd, &options.Volumes)
+	addNetworkFlag(cmd, &options.Networks)
 	addAllowanceFlags(cmd, &options.Allowance)
 	return withJSON(cmd)
 }
@@ -128,6 +130,7 @@ func infoRows(info client.MachineInfo) [][]string {
 		{"Memory:", withPending(info.MemoryBytes, info.Pending.MemoryBytes, formatSize)},
 		{"Disk:", withPending(info.DiskBytes, info.Pending.DiskBytes, formatSize)},
 		{"Volumes:", describeVolumes(info)},
+		{"Networks:", strings.Join(info.Networks, ", ")},
 		{"Process limit:", strconv.Itoa(info.Processes)},
 		{"Variables:", strings.Join(slices.Sorted(maps.Keys(info.Env)), ", ")}, // the values may be secrets
 		{"Labels:", strings.Join(info.Labels, ", ")},

@@ -76,6 +76,7 @@ stays defined, and is tried again until you stop or delete it.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.dir, "dir", "", "the working `directory` (default the image's WORKDIR, or the home directory)")
 	flags.VarP(&f.env, "env", "e", "a variable to set; may be repeated")
+	addEnvFileFlag(cmd, &f.env)
 	flags.StringSliceVar(&f.needs, "needs", nil, "`services` that start before this one, with commas between them")
 	flags.Var(&f.httpPort, "http-port", "the `port` that the machine's URL leads to")
 	flags.StringVar(&f.shell, "shell", "", "a `line` for bash (or else sh) to run, in place of PROGRAM")

@@ -216,6 +216,7 @@ func (m *machine) take(l launched) {
 		m.mg.spawn(func() { m.followAlarms(l.link) })
 		m.mg.spawn(func() { m.lendCheckpoints(l.link) })
 	}
+	m.shedPeerConnections(l)
 	m.mg.spawn(func() {
 		select {
 		case <-l.run.instance.Done():

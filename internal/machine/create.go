@@ -39,6 +39,9 @@ func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, err
 		return Info{}, err
 	}
 	row.Org = ref.Org
+	if err := addNetworks(&row, opts.Networks); err != nil {
+		return Info{}, err
+	}
 	infos, err := mg.bear(context.WithoutCancel(ctx), row, []string{ref.Name}, func(ctx context.Context, born []*machine) error {
 		if err := born[0].takeVolumes(ctx, opts.Volumes); err != nil {
 			return err
@@ -146,6 +149,9 @@ func (mg *Manager) bringUp(ctx context.Context, born []*machine, fill func(conte
 			if err := q.InsertMachine(ctx, store.InsertMachineParams(m.row)); err != nil {
 				return err
 			}
+			if err := m.bearOnNetworks(ctx, q); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
@@ -205,6 +211,7 @@ func (mg *Manager) Destroy(ctx context.Context, ref Ref) error {
 		if err := m.commit(ctx, row); err != nil {
 			return err
 		}
+		mg.peering.cutForbidden(m)
 		if err := m.erase(ctx); err != nil {
 			m.halt(ctx)
 			return err
@@ -249,6 +256,7 @@ func (m *machine) erase(ctx context.Context) error {
 
 // forget frees the machine's name.
 func (m *machine) forget() {
+	m.mg.peering.forget(m.row.ID)
 	m.mg.mu.Lock()
 	defer m.mg.mu.Unlock()
 	delete(m.mg.machines, m.ref)

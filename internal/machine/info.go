@@ -42,6 +42,8 @@ type Info struct {
 	Resources                          Resources
 	// Volumes are those that it has, and those that wait for its next boot.
 	Volumes []Attachment
+	// Networks are the private networks that it is on.
+	Networks []string
 	// BootID changes when the machine's processes are lost or replaced, but not in a sleep.
 	BootID string
 	// NextWake is when a cron entry is next due, or zero.
@@ -68,7 +70,7 @@ func infoOf(row store.Machine) Info {
 		SelfForks: int(row.SelfForks), SelfCheckpoints: int(row.SelfCheckpoints),
 		URL: URLSettings{Auth: row.URLAuth, PrivateAccess: row.URLPrivateAccess}, BootID: row.BootID, NextWake: timeOf(row.WakeAt),
 		Volumes: attachmentsOf(row), Created: timeOf(row.CreatedAt), Updated: timeOf(row.UpdatedAt),
-		LastRunning: timeOf(row.LastRunningAt), LastPaused: timeOf(row.LastPausedAt),
+		LastRunning: timeOf(row.LastRunningAt), LastPaused: timeOf(row.LastPausedAt), Networks: networksOf(row),
 	}
 }
 

@@ -89,6 +89,7 @@ type Manager struct {
 	images   images
 	watchers watchers
 	volumes  volumeGuard
+	peering  peering
 	callers  chan *Caller
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64
@@ -111,9 +112,13 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg.callers = make(chan *Caller)
 	mg.closing, mg.startClose = context.WithCancel(context.Background())
 	mg.Watch(mg.announce)
+	if err := mg.peering.load(ctx, cfg.Store); err != nil {
+		return nil, errors.Join(err, mg.Close())
+	}
 	if err := mg.recover(ctx); err != nil {
 		return nil, errors.Join(err, mg.Close())
 	}
+	close(mg.peering.recovered)
 	mg.clearWorkspaces()
 	mg.spawn(mg.watchIdleness)
 	mg.spawn(mg.watchSpace)

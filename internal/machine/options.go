@@ -54,7 +54,9 @@ type Options struct {
 	Labels                 []string
 	URL                    URLSettings
 	Volumes                []Mount
-	Maker                  Maker
+	// Networks are the private networks to put it on.
+	Networks []string
+	Maker    Maker
 	// RefuseTemplate, if set, is the answer if the image turns out to be a template.
 	RefuseTemplate error
 	Allowance

@@ -46,7 +46,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	// connection, which they resume, and not a lost machine.
 	defer listener.cut()
 
-	images := &catalog.Catalog{Machines: n.machines, Log: log, MaxBytes: s.MaxImageBytes}
+	images := &catalog.Catalog{Machines: n.machines, Network: n.network, Log: log, MaxBytes: s.MaxImageBytes}
 	defer images.StopBuilds()
 	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Version: version, Log: log}
 	apiConfig.Guard.Machines = n.machines

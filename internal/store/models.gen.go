@@ -160,6 +160,12 @@ type Member struct {
 	CreatedAt int64
 }
 
+type Network struct {
+	Org       string
+	Name      string
+	CreatedAt int64
+}
+
 type Node struct {
 	Name string
 }
@@ -167,6 +173,16 @@ type Node struct {
 type Organization struct {
 	Name      string
 	CreatedAt int64
+}
+
+type PeerCounter struct {
+	Org    string
+	Issued int64
+}
+
+type PeerNumber struct {
+	Machine string
+	Number  int64
 }
 
 type PublishedPort struct {

@@ -26,7 +26,7 @@ func (c *Context) unpack(to *tar.Writer, source subtree.Source) (isArchive bool,
 		return false, nil
 	}
 	defer plain.Close()
-	archive := tar.NewReader(plain)
+	archive := newEntries(plain, c.limit)
 	h, err := archive.Next()
 	if err != nil {
 		return false, nil
