@@ -13,6 +13,7 @@ func commands() []command {
 	return slices.Concat(
 		[]command{{"info", "", "Describe this machine, with its URL and its limits", fixed("GET", "/info")}},
 		serviceCommands(),
+		connectorCommands(),
 		[]command{
 			{"tasks list", "", "List the tasks that hold this machine awake", fixed("GET", "/v1/tasks")},
 			{"tasks get", "NAME", "Describe a task", named("GET", "/v1/tasks/", "")},

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"bytes"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/roostvm/roost/internal/wire"
 )
 
 const (
@@ -45,6 +48,21 @@ func bundles(root string) (paths []string) {
 	return paths
 }
 
+// bundlesFor makes no bundle for the connectors' authority alone. That vouches for few
+// hosts, and would take the place of the lists that programs bring with them.
+func bundlesFor(root string, authorities []byte) []string {
+	paths := bundles(root)
+	if exists(paths[0]) {
+		return paths
+	}
+	for block, rest := pem.Decode(authorities); block != nil; block, rest = pem.Decode(rest) {
+		if !bytes.Contains(block.Bytes, []byte(wire.ConnectorAuthority)) {
+			return paths
+		}
+	}
+	return nil
+}
+
 // bundleVariables point at the system's bundle the programs that bring their own.
 var bundleVariables = []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"}
 
@@ -56,11 +74,22 @@ func trustEnv(root string, authorities []byte) []string {
 		return nil
 	}
 	env := []string{nodeVariable + "=" + filepath.Join(root, extraBundle)}
-	bundle := bundles(root)[0]
-	for _, name := range bundleVariables {
-		env = append(env, name+"="+bundle)
+	if found := bundlesFor(root, authorities); len(found) > 0 {
+		for _, name := range bundleVariables {
+			env = append(env, name+"="+found[0])
+		}
 	}
 	return env
+}
+
+// Trust takes other authorities under the same identity, and returns the environment
+// as Become does.
+func (s *System) Trust(authorities []byte) (env []string) {
+	if !bytes.Equal(authorities, s.authorities) {
+		s.authorities, s.trustEnv = authorities, append(localeEnv("/"), trustEnv("/", authorities)...)
+		s.record([]func() error{func() error { return trust("/", authorities) }})
+	}
+	return slices.Clone(s.trustEnv)
 }
 
 // trust makes the system under root trust these extra authorities, in place of
@@ -73,7 +102,7 @@ func trust(root string, authorities []byte) error {
 	}
 	var err error
 	edited := map[string]bool{}
-	for _, path := range bundles(root) {
+	for _, path := range bundlesFor(root, authorities) {
 		if target, err := filepath.EvalSymlinks(path); err == nil {
 			path = target
 		}
