@@ -24,6 +24,7 @@ tags:
   - name: services
   - name: ports
   - name: volumes
+  - name: connectors
   - name: networks
   - name: images
   - name: journal
@@ -1523,6 +1524,182 @@ paths:
 
   # Connectors
 
+  /v1/oauth/connections:
+    get:
+      operationId: listConnectors
+      tags: [connectors]
+      summary: List the connectors
+      parameters:
+        - {name: provider, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: The organization's connectors, in order of name.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorList"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/connections/api_key:
+    post:
+      operationId: createConnector
+      tags: [connectors]
+      summary: Store a credential
+      description: A name that is taken gives 409. docs/connectors.md describes the gateway, which answers only inside a machine.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NewConnector"}}}
+      responses:
+        "201":
+          description: The connector.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAnswer"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/connections/custom_api:
+    post:
+      operationId: createCustomConnector
+      tags: [connectors]
+      summary: Store a credential, as api_key does
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NewConnector"}}}
+      responses:
+        "201":
+          description: The connector.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAnswer"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/connections/provision:
+    post:
+      operationId: provisionConnector
+      tags: [connectors]
+      summary: Always 400, since roost has no accounts with providers
+      responses:
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/connections/{connector}:
+    parameters:
+      - {name: connector, in: path, required: true, description: The connector's id or name., schema: {type: string}}
+    get:
+      operationId: getConnector
+      tags: [connectors]
+      summary: Describe a connector, without its secret
+      responses:
+        "200":
+          description: The connector.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAnswer"}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: updateConnector
+      tags: [connectors]
+      summary: Change a connector, and cut the requests that it no longer allows
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorChange"}}}
+      responses:
+        "200":
+          description: The connector.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAnswer"}}}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: patchConnector
+      tags: [connectors]
+      summary: Change a connector, as PUT does
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorChange"}}}
+      responses:
+        "200":
+          description: The connector.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAnswer"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteConnector
+      tags: [connectors]
+      summary: Delete a connector, and cut its requests
+      responses:
+        "204": {description: It is deleted.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/github/authorize:
+    get:
+      operationId: authorizeGitHubConnector
+      tags: [connectors]
+      summary: Begin an OAuth flow
+      parameters: &authorizeParameters
+        - {name: connection, in: query, x-roost: true, description: The connector. The default is the provider's only one with OAuth., schema: {type: string}}
+        - {name: redirect_uri, in: query, description: As it is registered with the provider., schema: {type: string}}
+        - {name: scopes, in: query, description: "Separated by commas. The default is the connector's.", schema: {type: string}}
+        - {name: add_scopes, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: The page at which a user consents. The state lasts 15 minutes.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAuthorization"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/github/callback:
+    post:
+      operationId: completeGitHubConnector
+      tags: [connectors]
+      summary: End an OAuth flow
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorCallback"}}}
+      responses:
+        "200":
+          description: The connector.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAnswer"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/slack/authorize:
+    get:
+      operationId: authorizeSlackConnector
+      tags: [connectors]
+      summary: Begin an OAuth flow
+      parameters: *authorizeParameters
+      responses:
+        "200":
+          description: The page at which a user consents. The state lasts 15 minutes.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAuthorization"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/slack/callback:
+    post:
+      operationId: completeSlackConnector
+      tags: [connectors]
+      summary: End an OAuth flow
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorCallback"}}}
+      responses:
+        "200":
+          description: The connector.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAnswer"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/custom_api/authorize:
+    get:
+      operationId: authorizeCustomConnector
+      tags: [connectors]
+      summary: Begin an OAuth flow
+      parameters: *authorizeParameters
+      responses:
+        "200":
+          description: The page at which a user consents. The state lasts 15 minutes.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAuthorization"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/oauth/custom_api/callback:
+    post:
+      operationId: completeCustomConnector
+      tags: [connectors]
+      summary: End an OAuth flow
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorCallback"}}}
+      responses:
+        "200":
+          description: The connector.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAnswer"}}}
+        default: {$ref: "#/components/responses/Error"}
+
   # (end: Connectors)
 
   # Private networks
@@ -2381,6 +2558,93 @@ components:
     # (end: Egress)
 
     # Connectors
+
+    AccessPolicy:
+      type: object
+      description: Without `allow_all`, a prefix or a label, no machine is admitted. An unknown field is refused.
+      properties:
+        allow_all: {type: boolean}
+        name_prefix: {type: string}
+        sprite_labels: {type: array, items: {type: string}, description: A machine needs all of them.}
+        allowed_methods: {type: array, items: {type: string}, x-roost: true}
+        allowed_endpoints: {type: array, items: {type: string}, description: "Paths below the base URL. One may end in `*`, and follow a method."}
+        blocked_endpoints: {type: array, items: {type: string}}
+    ConnectorBasis:
+      type: object
+      description: What never changes in a connector.
+      properties:
+        name: {type: string, description: The default is the provider.}
+        provider: {type: string, description: "`anthropic`, `github`, `openai`, `slack` or `custom_api`, which is the default."}
+        base_api_url: {type: string, example: "https://api.example.com/v2"}
+        auth_method: {type: string, enum: [header, custom_header, basic, query_param, url_path]}
+        auth_header_name: {type: string}
+        auth_header_prefix: {type: string}
+        auth_query_param: {type: string}
+        auth_username: {type: string, x-roost: true}
+        oauth:
+          type: object
+          x-roost: true
+          required: [client_id]
+          properties:
+            client_id: {type: string}
+            authorize_url: {type: string}
+            token_url: {type: string}
+            scopes: {type: array, items: {type: string}}
+    ConnectorChange:
+      type: object
+      description: A field that is left out stays as it is.
+      properties:
+        access_policy: {$ref: "#/components/schemas/AccessPolicy"}
+        description: {type: string}
+        env: {type: array, items: {type: string}, x-roost: true, description: The variables that get the placeholder.}
+        api_key: {type: string, description: "An API key, a password or an OAuth access token."}
+        access_token: {type: string, description: The same as `api_key`.}
+        refresh_token: {type: string}
+        client_secret: {type: string, x-roost: true}
+    NewConnector:
+      allOf:
+        - $ref: "#/components/schemas/ConnectorBasis"
+        - $ref: "#/components/schemas/ConnectorChange"
+    Connector:
+      allOf:
+        - $ref: "#/components/schemas/ConnectorBasis"
+        - type: object
+          required: [id, description, connection_type, status, hosts, gateway_base_url, env, placeholder, access_policy, created_at, updated_at]
+          properties:
+            id: {type: string}
+            description: {type: string}
+            connection_type: {type: string, enum: [api_key, oauth]}
+            status: {type: string, enum: [ready, pending], description: Pending until an OAuth connector has a token.}
+            hosts: {type: array, items: {type: string}, x-roost: true, description: All to which the credential goes.}
+            gateway_base_url: {type: string}
+            env: {type: array, items: {type: string}, x-roost: true}
+            placeholder: {type: string, x-roost: true}
+            access_policy: {$ref: "#/components/schemas/AccessPolicy"}
+            created_at: {type: string, format: date-time}
+            updated_at: {type: string, format: date-time}
+    ConnectorAnswer:
+      type: object
+      required: [connection]
+      properties:
+        connection: {$ref: "#/components/schemas/Connector"}
+    ConnectorList:
+      type: object
+      required: [connections]
+      properties:
+        connections: {type: array, items: {$ref: "#/components/schemas/Connector"}}
+    ConnectorAuthorization:
+      type: object
+      required: [authorize_url, state]
+      properties:
+        authorize_url: {type: string}
+        state: {type: string}
+    ConnectorCallback:
+      type: object
+      required: [code, state]
+      properties:
+        code: {type: string}
+        state: {type: string}
+        access_policy: {$ref: "#/components/schemas/AccessPolicy"}
 
     # (end: Connectors)
 

@@ -40,10 +40,12 @@ func (*system) GrowDisk(int64) error           { return nil }
 func (*system) Sync()                          {}
 func (*system) Shutdown()                      {}
 
-func (s *system) Become(wire.Prepare) ([]string, error) {
+func (s *system) Become(p wire.Prepare) ([]string, error) {
 	s.identities.Add(1)
-	return []string{"A=system", "B=system", "C=system"}, nil
+	return s.Trust(p.Authorities), nil
 }
+
+func (*system) Trust([]byte) []string { return []string{"A=system", "B=system", "C=system"} }
 
 // machine is an agent in this process, and a client of it.
 type machine struct {

@@ -35,6 +35,9 @@ type System interface {
 	// Become takes a new identity. It returns the environment that commands need
 	// with it, and may be repeated after a failure.
 	Become(wire.Prepare) (env []string, err error)
+	// Trust takes the authorities of a prepare that brings no new identity, and
+	// returns the environment again.
+	Trust(authorities []byte) (env []string)
 	// Sync writes all that is cached to the disk.
 	Sync()
 	// Shutdown ends every other process and syncs.
@@ -183,6 +186,8 @@ func (s *Server) prepare(p wire.Prepare) (wire.Hello, error) {
 			return wire.Hello{}, err
 		}
 		s.bootID, s.systemEnv = p.BootID, env
+	} else {
+		s.systemEnv = s.config.System.Trust(p.Authorities)
 	}
 	// Root can break the limits from within, which must not lock it out. The
 	// host's own still hold.

@@ -164,7 +164,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 		env = append(env, key+"="+values[key])
 	}
 	err := l.run.ask(ctx, limit, func(ctx context.Context) error {
-		hello, err := l.link.agent.Prepare(ctx, wire.Prepare{
+		hello, err := m.prepareAgent(ctx, l, wire.Prepare{
 			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID, Loaded: l.run.loaded(),
 			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: memoryLimit(row), Processes: int(row.Processes),
 			Confinement: decode[Privileges](row.Privileges).confinement(),

@@ -22,6 +22,7 @@ import (
 
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/cgroup"
+	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/fault"
@@ -73,6 +74,8 @@ type Config struct {
 	CheckCount CountCheck
 	// Authorities are the extra certificate authorities that guests trust, as PEM.
 	Authorities []byte
+	// Connectors may be nil.
+	Connectors *connector.Service
 
 	// Idle is how long a machine runs unused before it pauses, and HibernateAfter
 	// how long it then stays paused. Zero means for ever.
@@ -120,6 +123,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	}
 	close(mg.peering.recovered)
 	mg.clearWorkspaces()
+	mg.followConnectors()
 	mg.spawn(mg.watchIdleness)
 	mg.spawn(mg.watchSpace)
 	mg.spawn(mg.watchAlarms)

@@ -15,6 +15,7 @@ import (
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/cgroup"
 	"github.com/roostvm/roost/internal/config"
+	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/driver/gvisor"
 	"github.com/roostvm/roost/internal/driver/vm"
@@ -38,6 +39,8 @@ type node struct {
 	journal  *journal.Journal
 	network  *network.Network
 	machines *machine.Manager
+
+	connectors *connector.Service
 }
 
 func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node, err error) {
@@ -83,6 +86,10 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 	u.Push(n.journal.Close)
 	cfg.Journal = n.journal
 	cfg.Store, cfg.Pool, cfg.Network, cfg.Log = n.store, n.pool, n.network, log
+	if err := n.openConnectors(ctx, &cfg, log); err != nil {
+		return nil, err
+	}
+	u.Push(n.connectors.Close)
 	// An interrupted adoption would count as a machine's crash.
 	n.machines, err = machine.Open(context.WithoutCancel(ctx), cfg)
 	return n, err
@@ -138,7 +145,7 @@ func raiseFileLimit() error {
 // close leaves running machines as they are. With none, it leaves nothing on the
 // host but the data directory.
 func (n *node) close(ctx context.Context) error {
-	err := errors.Join(n.machines.Close(), n.network.Close(), n.journal.Close(), n.store.Close())
+	err := errors.Join(n.machines.Close(), n.connectors.Close(), n.network.Close(), n.journal.Close(), n.store.Close())
 	released, releaseErr := n.machines.ReleaseHost()
 	if released {
 		err = errors.Join(err, n.pool.Unmount(ctx))

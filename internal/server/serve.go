@@ -55,6 +55,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 		return err
 	}
 	defer stopJournal()
+	n.serveConnectors(&apiConfig)
 	urls, err := openURLs(ctx, s, listener, &apiConfig)
 	if err != nil {
 		return err

@@ -49,6 +49,23 @@ type Checkpoint struct {
 	DiskBytes   int64
 }
 
+type Connector struct {
+	ID        string
+	Org       string
+	Name      string
+	Settings  string
+	Sealed    string
+	CreatedAt int64
+	UpdatedAt int64
+}
+
+type ConnectorAuthority struct {
+	ID          string
+	Certificate string
+	SealedKey   string
+	CreatedAt   int64
+}
+
 type Event struct {
 	Machine   string
 	Position  int64

@@ -75,7 +75,7 @@ const (
 
 // Capabilities lists what this version can do.
 func Capabilities() []string {
-	return []string{CapabilityExec, CapabilityFiles, CapabilityTar, CapabilityPolicy, CapabilityUser}
+	return []string{CapabilityExec, CapabilityFiles, CapabilityTar, CapabilityPolicy, CapabilityUser, CapabilityTrust}
 }
 
 // Prepare makes a guest fit to admit users. The host sends it after every

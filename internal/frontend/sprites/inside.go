@@ -55,7 +55,7 @@ func (a *api) socketRoutes() []route {
 		}
 		routes = append(routes, r)
 	}
-	return routes
+	return append(routes, a.connectorSocketRoutes()...)
 }
 
 type callerKey struct{}

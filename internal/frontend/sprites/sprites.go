@@ -147,6 +147,7 @@ func New(config Config) http.Handler {
 	}
 	// This answers /control too, which sends every SDK to the routes above.
 	refusals.Handle("/", a.serve(a.authenticated(noRoute)))
+	refusals.Handle("/v1/gateway/", a.serve(notAMachine))
 	a.mux.Handle("/", refusals)
 	return a
 }
