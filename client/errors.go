@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"time"
 )
 
 // Kinds of [*Error], for use with [errors.Is]. An error about a file also
@@ -23,6 +24,11 @@ var (
 	ErrTooLarge    = errors.New("too large")
 	ErrNoSpace     = errors.New("no space left")
 	ErrUnavailable = errors.New("unavailable")
+	// ErrForbidden means that the token or its role does not allow the request, or
+	// that a file's permissions do not.
+	ErrForbidden = errors.New("forbidden")
+	// ErrOverLimit means that a limit was met. [Error.Code] says which.
+	ErrOverLimit = errors.New("over a limit")
 )
 
 var (
@@ -44,6 +50,8 @@ var kindByStatus = map[int]error{
 	http.StatusRequestEntityTooLarge: ErrTooLarge,
 	http.StatusInsufficientStorage:   ErrNoSpace,
 	http.StatusServiceUnavailable:    ErrUnavailable,
+	http.StatusForbidden:             ErrForbidden,
+	http.StatusTooManyRequests:       ErrOverLimit,
 }
 
 var kindByErrno = map[string]error{
@@ -62,7 +70,23 @@ type Error struct {
 	// of an errno, such as "ENOENT".
 	Code    string
 	Message string
+
+	// Limit and Current come with [ErrOverLimit]. They count bytes for
+	// [CodeDiskLimit], and seconds for [CodeAllowanceSpent].
+	Limit, Current int64
+	// Window is the time that the limit is for, if it is a rate.
+	Window time.Duration
+	// RetryAfter is set if waiting that long is enough.
+	RetryAfter time.Duration
 }
+
+// The codes of an [*Error] for an organization's [Limits].
+const (
+	CodeCreationRate   = "sprite_creation_rate_limited"
+	CodeConcurrent     = "concurrent_sprite_limit_exceeded"
+	CodeDiskLimit      = "disk_limit_exceeded"
+	CodeAllowanceSpent = "runtime_allowance_spent"
+)
 
 func (e *Error) Error() string { return e.Message }
 
@@ -72,13 +96,23 @@ func (e *Error) Is(target error) bool {
 }
 
 func responseError(resp *http.Response) *Error {
-	var body struct{ Error, Message, Code string }
+	var body struct {
+		Error, Message, Code string
+		Limit                int64
+		Current              int64 `json:"current_count"`
+		Window               int64 `json:"window_seconds"`
+		RetryAfter           int64 `json:"retry_after_seconds"`
+	}
 	// Whatever is not the API's JSON, such as a proxy's page, leaves the status to speak.
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&body)
 	return &Error{
 		StatusCode: resp.StatusCode,
 		Code:       cmp.Or(body.Code, body.Error),
 		Message:    cmp.Or(body.Message, body.Error, "the server answered "+resp.Status),
+		Limit:      body.Limit,
+		Current:    body.Current,
+		Window:     time.Duration(body.Window) * time.Second,
+		RetryAfter: time.Duration(body.RetryAfter) * time.Second,
 	}
 }
 

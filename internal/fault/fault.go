@@ -7,6 +7,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Kind says what went wrong, in terms that every front end can map to its own
@@ -42,7 +43,19 @@ type Count struct {
 	// Code, if set, is a more exact error code than the kind.
 	Code           string
 	Limit, Current int
+	// Window is the time that the limit is for, if it is a rate.
+	Window time.Duration
+	// RetryAfter is set if waiting that long is enough.
+	RetryAfter time.Duration
 }
+
+// The codes of a Count. The first two are Sprites'.
+const (
+	CodeCreationRate = "sprite_creation_rate_limited"
+	CodeConcurrent   = "concurrent_sprite_limit_exceeded"
+	CodeDisk         = "disk_limit_exceeded"
+	CodeAllowance    = "runtime_allowance_spent"
+)
 
 func (e *Error) Error() string { return e.Message }
 

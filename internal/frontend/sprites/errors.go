@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -78,9 +80,30 @@ type failure struct {
 
 // limitMet is what a 429 adds.
 type limitMet struct {
-	Limit            int  `json:"limit"`
-	CurrentCount     int  `json:"current_count"`
-	UpgradeAvailable bool `json:"upgrade_available"`
+	Limit             int   `json:"limit"`
+	CurrentCount      int   `json:"current_count"`
+	WindowSeconds     int64 `json:"window_seconds,omitempty"`
+	RetryAfterSeconds int64 `json:"retry_after_seconds,omitempty"`
+	UpgradeAvailable  bool  `json:"upgrade_available"`
+}
+
+func toLimitMet(c fault.Count) *limitMet {
+	roundUp := func(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+	return &limitMet{Limit: c.Limit, CurrentCount: c.Current, WindowSeconds: roundUp(c.Window), RetryAfterSeconds: roundUp(c.RetryAfter)}
+}
+
+// write sends the failure as a whole response.
+func (f failure) write(w http.ResponseWriter) {
+	if l := f.limitMet; l != nil {
+		set := func(name string, n int64) { w.Header().Set(name, strconv.FormatInt(n, 10)) }
+		set("X-RateLimit-Limit", int64(l.Limit))
+		set("X-RateLimit-Remaining", int64(max(l.Limit-l.CurrentCount, 0)))
+		if l.RetryAfterSeconds > 0 {
+			set("Retry-After", l.RetryAfterSeconds)
+			set("X-RateLimit-Reset", time.Now().Unix()+1+l.RetryAfterSeconds)
+		}
+	}
+	writeJSON(w, f.status, f)
 }
 
 // fileError marks an error of a file route.
@@ -102,7 +125,7 @@ func (a *api) explain(r *http.Request, err error) failure {
 	if e, ok := errors.AsType[*fault.Error](err); ok {
 		f := newFailure(e.Kind, e.Message)
 		if e.Count != nil {
-			f.Error, f.limitMet = cmp.Or(e.Count.Code, f.Error), &limitMet{Limit: e.Count.Limit, CurrentCount: e.Count.Current}
+			f.Error, f.limitMet = cmp.Or(e.Count.Code, f.Error), toLimitMet(*e.Count)
 		}
 		return f
 	}
