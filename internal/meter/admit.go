@@ -150,9 +150,9 @@ func (mt *Meter) Review() map[string]Standing {
 		}
 		switch {
 		case s.DiskFull && !o.full:
-			tell("disk.full", showBytes(s.StoredBytes)+" is stored, and the disk limit is "+showBytes(s.Limits.DiskBytes))
+			tell("limit.disk_full", showBytes(s.StoredBytes)+" is stored, and the disk limit is "+showBytes(s.Limits.DiskBytes))
 		case !s.DiskFull && o.full:
-			tell("disk.freed", "what is stored is within the disk limit again")
+			tell("limit.disk_freed", "what is stored is within the disk limit again")
 		}
 		limited[name], o.spent, o.full = s, s.AllowanceSpent, s.DiskFull
 	}

@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/bits"
 	"time"
+
+	"github.com/roostvm/roost/internal/price"
 )
 
 // Lengths of time, in milliseconds.
@@ -14,13 +16,10 @@ const (
 )
 
 // Amounts is what was used in some time. The units are whole, so sums are exact.
-type Amounts struct {
-	RunningMillis, CPUMicros           int64
-	MemoryMiBSeconds, StoredMiBSeconds int64
-	WrittenBytes                       int64
-	// SentBytes is egress, and ReceivedBytes what came back.
-	SentBytes, ReceivedBytes int64
-}
+type Amounts price.Quantities
+
+// Cost is a decimal number, or empty if there are no prices.
+func (a Amounts) Cost(prices price.List) string { return prices.Cost(price.Quantities(a)) }
 
 func (a *Amounts) fields() [7]*int64 {
 	return [...]*int64{&a.RunningMillis, &a.CPUMicros, &a.MemoryMiBSeconds, &a.StoredMiBSeconds, &a.WrittenBytes, &a.SentBytes, &a.ReceivedBytes}

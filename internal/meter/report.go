@@ -168,7 +168,10 @@ func (r *Report) add(q Query, subjects []store.UsageSubject, sums []store.SumUsa
 		if q.Every == Monthly {
 			sum.Period = monthOf(sum.Period)
 		}
-		used := Amounts{sum.RunningMillis, sum.CpuMicros, sum.MemoryMibSeconds, sum.StoredMibSeconds, sum.WrittenBytes, sum.SentBytes, sum.ReceivedBytes}
+		used := Amounts{
+			RunningMillis: sum.RunningMillis, CPUMicros: sum.CpuMicros, MemoryMiBSeconds: sum.MemoryMibSeconds, StoredMiBSeconds: sum.StoredMibSeconds,
+			WrittenBytes: sum.WrittenBytes, SentBytes: sum.SentBytes, ReceivedBytes: sum.ReceivedBytes,
+		}
 		at := key{s.ID, sum.Period}
 		line := Line{Subject: s, Amounts: lines[at].plus(used)}
 		if q.Every == "" {
