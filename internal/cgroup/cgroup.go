@@ -3,6 +3,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,8 @@ var (
 type Group struct {
 	path string
 	v2   bool
+	// top replaces the root of the hierarchies, in tests.
+	top string
 }
 
 // Limits bounds everything in a group together.
@@ -83,7 +86,7 @@ func New(path string) (*Group, error) {
 
 // Child names the group called name inside g.
 func (g *Group) Child(name string) *Group {
-	return &Group{path: filepath.Join(g.path, name), v2: g.v2}
+	return &Group{path: filepath.Join(g.path, name), v2: g.v2, top: g.top}
 }
 
 // Path is the group's absolute path within a hierarchy.
@@ -101,7 +104,7 @@ func (g *Group) dir(controller string) string {
 	if g.v2 {
 		controller = ""
 	}
-	return filepath.Join(root, controller, g.path)
+	return filepath.Join(cmp.Or(g.top, root), controller, g.path)
 }
 
 func (g *Group) write(controller, file, value string) error {
