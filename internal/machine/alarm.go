@@ -225,9 +225,17 @@ func (m *machine) ring(wakeAt int64) {
 	if m.mg.closing.Err() != nil {
 		return
 	}
+	if !m.mayWake() { // the next look tries again, so the entry runs as soon as the limit lets it
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.alarm.ringing = false
+		return
+	}
 	_ = m.inTurn(m.mg.closing, func(ctx context.Context) error { // fails only if there is nothing left to do
 		if m.row.WakeAt == wakeAt { // or it was stopped or woken meanwhile
-			if err := m.wake(ctx); err != nil {
+			if err := m.wake(ctx); refused(err) {
+				m.log.Warn("a cron entry waits", "cause", err)
+			} else if err != nil {
 				m.log.Error("cannot wake for a cron entry", "error", err)
 			}
 		}

@@ -47,14 +47,14 @@ func (u usage) busySince(before usage, span time.Duration, cpuShare float64) boo
 		float64(u.network-before.network) > idleNetRate*seconds
 }
 
-// meter decides from samples whether a run is idle. It judges the whole quiet
+// quietSpell decides from samples whether a run is idle. It judges the whole quiet
 // spell, so that a small burst does not restart it, and also the last interval,
 // so that work which has only just begun is not paused.
-type meter struct {
+type quietSpell struct {
 	quietFrom, last usage
 }
 
-func (mt *meter) idle(now usage, lastUsed time.Time, limit time.Duration, cpuShare float64) bool {
+func (mt *quietSpell) idle(now usage, lastUsed time.Time, limit time.Duration, cpuShare float64) bool {
 	last := mt.last
 	mt.last = now
 	if !mt.quietFrom.at.After(lastUsed) || now.busySince(mt.quietFrom, limit, cpuShare) {
@@ -112,7 +112,7 @@ func (mg *Manager) every(interval time.Duration, f func()) {
 
 // sleeper is the idle watcher's notes on one run.
 type sleeper struct {
-	meter
+	quietSpell
 	notBefore time.Time // the next attempt to hibernate
 }
 
@@ -145,7 +145,7 @@ func (mg *Manager) considerSleep(o observed, s *sleeper, cpuShare float64) {
 	switch {
 	case o.state == Running && mg.cfg.Idle > 0:
 		if s.idle(o.run.usage(), o.lastUsed, mg.cfg.Idle, cpuShare) {
-			s.meter, s.notBefore = meter{}, time.Time{}
+			s.quietSpell, s.notBefore = quietSpell{}, time.Time{}
 			o.ifStillUnused("pause", o.pause)
 		}
 	case o.state == Paused && mg.cfg.HibernateAfter > 0 && !o.run.starved.Load():
@@ -191,9 +191,9 @@ func (m *machine) dataArrived() {
 	}
 	m.inBackground("resume for inbound data", func(ctx context.Context) error {
 		m.rousing.Store(false)
-		if m.state() != Paused || m.run.starved.Load() {
+		if m.state() != Paused || m.run.starved.Load() || m.standing.overDisk.Load() {
 			return nil
 		}
-		return m.wake(ctx)
+		return m.wakeWhenAllowed(ctx)
 	})
 }

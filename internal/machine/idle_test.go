@@ -31,7 +31,7 @@ func TestMeter(t *testing.T) {
 		{name: "network alone", load: usage{network: 20 << 10}, until: 999, want: never},
 	} {
 		start := time.Unix(1e9, 0)
-		var mt meter
+		var mt quietSpell
 		var now usage
 		lastUsed, got := start, never
 		if c.share == 0 {

@@ -45,23 +45,36 @@ func (mg *Manager) Stop(ctx context.Context, ref Ref) (Info, error) {
 
 // Restart stops a machine and boots it from its disk.
 func (mg *Manager) Restart(ctx context.Context, ref Ref) (Info, error) {
-	return mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
-		if err := m.stop(ctx); err != nil {
-			return err
-		}
-		return m.start(ctx)
-	})
+	return mg.operate(ctx, ref, (*machine).restart)
+}
+
+func (m *machine) restart(ctx context.Context) error {
+	release, err := m.admitRun()
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := m.stop(ctx); err != nil {
+		return err
+	}
+	return m.start(ctx)
 }
 
 func (m *machine) wake(ctx context.Context) error {
+	release, err := m.admitRun()
+	if err != nil {
+		return err
+	}
+	defer release()
 	defer m.touch()
+	m.standing.owed.Store(false)
+	m.standing.overDisk.Store(false)
 	if !m.state().live() {
 		return m.start(ctx)
 	}
 	if m.run.starved.Load() {
 		return errStarved(m.ref)
 	}
-	var err error
 	if m.state() == Paused {
 		err = m.resume(ctx)
 	}
@@ -87,6 +100,7 @@ func (m *machine) resume(ctx context.Context) error {
 		return err
 	}
 	m.follow(ctx, moved(m.row, Running))
+	m.run.meterAs(true)
 	return m.catchUp(ctx)
 }
 
@@ -104,6 +118,7 @@ func (m *machine) catchUp(ctx context.Context) error {
 // freeze with it and go on at the next wake; any other request is served.
 func (m *machine) sleepOnRequest(ctx context.Context, sleep func(context.Context) error) error {
 	m.stopAdmitting()
+	m.standing.owed.Store(false)
 	for end := time.Now().Add(drainTimeout); m.state() == Running && m.holders().all > 0 && time.Now().Before(end); {
 		time.Sleep(2 * time.Millisecond)
 	}
@@ -113,7 +128,7 @@ func (m *machine) sleepOnRequest(ctx context.Context, sleep func(context.Context
 			if m.link == nil {
 				return nil // it was stopped meanwhile, which ended the request
 			}
-			return m.wake(ctx)
+			return m.wakeWhenAllowed(ctx)
 		})
 	}
 	return err
@@ -182,6 +197,7 @@ func (m *machine) freeze(ctx context.Context) error {
 		return errors.Join(err, m.unpause(ctx))
 	}
 	m.follow(ctx, moved(m.row, Paused))
+	m.run.meterAs(false)
 	return nil
 }
 
@@ -191,6 +207,7 @@ func (m *machine) unpause(ctx context.Context) error {
 	if err := m.resumeRun(ctx); err != nil {
 		m.stopAdmitting()
 		m.follow(ctx, moved(m.row, Paused))
+		m.run.meterAs(false)
 		return err
 	}
 	return m.catchUp(ctx)
@@ -209,9 +226,7 @@ func (m *machine) hibernate(ctx context.Context) error {
 		return err
 	}
 	if err := m.commitHibernation(ctx); err != nil {
-		// Even one that was paused: a runtime may need to run before it can save again.
-		m.touch()
-		return m.failed(ctx, "hibernate", errors.Join(err, m.resume(ctx)))
+		return m.failed(ctx, "hibernate", errors.Join(err, m.runAfterFailedSave(ctx)))
 	}
 	if m.holders().all == 0 {
 		m.dropLink()
@@ -220,6 +235,18 @@ func (m *machine) hibernate(ctx context.Context) error {
 	}
 	m.endRun(ctx)
 	return nil
+}
+
+// runAfterFailedSave resumes even a machine that was paused, since a runtime may need
+// to run before it can save again. If a limit forbids that, it runs only for a moment.
+func (m *machine) runAfterFailedSave(ctx context.Context) error {
+	release, err := m.admitRun()
+	if err != nil {
+		return errors.Join(m.resumeRun(ctx), m.run.pause(ctx))
+	}
+	defer release()
+	m.touch()
+	return m.resume(ctx)
 }
 
 // pauseForSave leaves a machine that has an obstacle in the state that it was in,
@@ -255,77 +282,4 @@ func (m *machine) commitHibernation(ctx context.Context) error {
 		return errors.Join(err, pool.Remove(disk.Snapshots, row.Snapshot))
 	}
 	return nil
-}
-
-func (m *machine) stop(ctx context.Context) error {
-	row := m.row
-	m.stoppedOnRequest(&row)
-	if m.state() == Stopped {
-		if row == m.row {
-			return nil
-		}
-		return m.commit(ctx, row)
-	}
-	m.stopAdmitting()
-	row.Intent = intentStop
-	m.follow(ctx, row)
-	if m.run != nil {
-		if err := m.shutDown(ctx); err != nil {
-			m.event(ctx, eventSyncFailed, err, "the guest could not shut down and was killed; writes that it had not synced may be lost")
-		}
-	}
-	m.halt(ctx)
-	return nil
-}
-
-// stopUnasked is a stop after which cron still starts the machine.
-func (m *machine) stopUnasked(ctx context.Context) error {
-	wakeAt := m.row.WakeAt
-	if err := m.stop(ctx); err != nil {
-		return err
-	}
-	row := m.row
-	row.WakeAt = wakeAt
-	return m.commit(ctx, row)
-}
-
-// shutDown lets the guest end its processes and sync, from the reserve if need be.
-func (m *machine) shutDown(ctx context.Context) error {
-	if m.run.starved.Load() {
-		if err := m.mg.needSpace(ctx, "sync", lastSpace); err != nil {
-			return err
-		}
-	}
-	if err := m.run.resume(ctx); err != nil {
-		return err
-	}
-	return m.run.ask(ctx, partingTimeout, m.link.agent.Shutdown)
-}
-
-// halt drops the machine's memory, live or saved, without asking the guest.
-func (m *machine) halt(ctx context.Context) {
-	m.stopAdmitting()
-	m.dropLink()
-	m.endRun(ctx)
-	snapshot, row := m.row.Snapshot, moved(m.row, Stopped)
-	if row.Intent == intentStop {
-		row.Intent = ""
-	}
-	m.follow(ctx, row)
-	m.tidy(m.mg.cfg.Pool.Remove(disk.Snapshots, snapshot))
-}
-
-func (m *machine) endRun(ctx context.Context) {
-	m.mu.Lock()
-	r := m.run
-	m.run = nil
-	m.mu.Unlock()
-	if r != nil {
-		m.tidy(r.end(ctx))
-	}
-}
-
-func (m *machine) crashed(ctx context.Context) {
-	m.event(ctx, eventCrashed, nil, "the machine's runtime ended; its disk is kept, and the next use boots from it")
-	m.halt(ctx)
 }

@@ -78,6 +78,18 @@ func (m *machine) resize(ctx context.Context, to Size) error {
 	if err := m.checkDiskSize(to.DiskBytes); err != nil {
 		return err
 	}
+	if to.DiskBytes > have.DiskBytes {
+		if err := m.mg.needDisk(ctx, m.ref.Org, "grow a disk"); err != nil {
+			return err
+		}
+		if m.state() != Stopped { // it wakes for that, and a refusal must leave its size alone
+			release, err := m.admitRun()
+			if err != nil {
+				return err
+			}
+			defer release()
+		}
+	}
 	switch boundary := m.mg.cfg.Boundaries[row.Isolation]; m.state() {
 	case Stopped:
 		have.CPUs, have.MemoryBytes = want.CPUs, want.MemoryBytes

@@ -47,6 +47,14 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	if err := m.mg.needSpace(ctx, "restore", restoreSpace); err != nil {
 		return store.Checkpoint{}, err
 	}
+	if err := m.mg.needDisk(ctx, m.ref.Org, "restore, which keeps the disk that it replaces"); err != nil {
+		return store.Checkpoint{}, err
+	}
+	release, err := m.admitRun()
+	if err != nil {
+		return store.Checkpoint{}, err
+	}
+	defer release()
 	if m.row.Volumes != "" {
 		if err := m.stopUnasked(ctx); err != nil {
 			return store.Checkpoint{}, err

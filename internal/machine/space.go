@@ -121,6 +121,6 @@ func (o observed) feed() {
 		if m.run != o.run {
 			return nil
 		}
-		return errors.Join(os.RemoveAll(o.run.starvedMark()), m.wake(ctx))
+		return errors.Join(os.RemoveAll(o.run.starvedMark()), m.wakeWhenAllowed(ctx))
 	})
 }

@@ -70,6 +70,9 @@ func (mg *Manager) CreateVolume(ctx context.Context, ref Ref, sizeBytes int64) (
 	if err := mg.needSpace(ctx, "make a volume", lowSpace); err != nil {
 		return Volume{}, err
 	}
+	if err := mg.needDisk(ctx, ref.Org, "make a volume"); err != nil {
+		return Volume{}, err
+	}
 	err := mg.cfg.Pool.NewDisk(ctx, row.ID, row.SizeBytes)
 	if err == nil {
 		err = mg.recordVolume(ctx, row)

@@ -1,0 +1,148 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/roostvm/roost/internal/meter"
+)
+
+// limiter is the manager's part in holding machines to limits.
+type limiter struct {
+	surveyors sync.Map // of *surveyor, by organization
+	// relieving is held while machines are put away for their memory. It comes after
+	// a machine's turn, and its holder waits for no other.
+	relieving sync.Mutex
+	// loading is the memory that the starts in progress may yet take.
+	loading atomic.Int64
+}
+
+// standing is a machine's part in it.
+type standing struct {
+	// claims counts the admissions of the operation in progress. It changes with both
+	// the turn and the machine's mu.
+	claims int
+	// owed says that a limit has put off a wake that no request would repeat.
+	owed atomic.Bool
+	// overDisk says that it was paused for writing past the disk limit.
+	overDisk atomic.Bool
+	// queued is set while the watcher of limits waits for the turn.
+	queued atomic.Bool
+}
+
+// refusal is the error of a start or a resume that a limit has kept from beginning.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+func refused(err error) bool {
+	_, ok := errors.AsType[refusal](err)
+	return ok
+}
+
+// countLocked returns how many of an organization's machines run or are about to, and
+// how many are paused. Only a holder of the manager's mu adds to the first.
+func (mg *Manager) countLocked(org string) (running, paused int) {
+	for ref, m := range mg.machines {
+		if ref.Org != org {
+			continue
+		}
+		m.mu.Lock()
+		if m.state() == Running || m.standing.claims > 0 || m.row.Intent == intentCreate {
+			running++
+		} else if m.state() == Paused {
+			paused++
+		}
+		m.mu.Unlock()
+	}
+	return running, paused
+}
+
+func (mg *Manager) admitRunningLocked(org string, n int) error {
+	return mg.cfg.Meter.AdmitRunning(org, n, func() int {
+		running, _ := mg.countLocked(org)
+		return running
+	})
+}
+
+// admitBirthsLocked spends the creation rate, so it comes after every other check.
+func (mg *Manager) admitBirthsLocked(org string, n int) error {
+	err := mg.admitRunningLocked(org, n)
+	if err == nil {
+		err = mg.cfg.Meter.AdmitCreations(org, n)
+	}
+	return mg.cfg.Meter.Refused(org, err)
+}
+
+// admitRun comes before anything that leaves the machine running. The machine keeps
+// its place until release, whatever states it passes through.
+func (m *machine) admitRun() (release func(), err error) {
+	mg, org := m.mg, m.ref.Org
+	claim := func(n int) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.standing.claims += n
+	}
+	mg.mu.Lock()
+	defer mg.mu.Unlock()
+	switch {
+	case m.standing.claims > 0:
+	case m.state() == Running:
+		err = mg.cfg.Meter.CheckAllowance(org)
+	default:
+		err = mg.admitRunningLocked(org, 1)
+	}
+	if err != nil {
+		return nil, refusal{mg.cfg.Meter.Refused(org, err)}
+	}
+	claim(1)
+	return func() { claim(-1) }, nil
+}
+
+// mayWake says whether a wake is worth trying. It needs no turn.
+func (m *machine) mayWake() bool {
+	m.mg.mu.Lock()
+	defer m.mg.mu.Unlock()
+	return m.mg.admitRunningLocked(m.ref.Org, 1) == nil
+}
+
+// wakeWhenAllowed is wake for those who cannot be told of a refusal.
+func (m *machine) wakeWhenAllowed(ctx context.Context) error {
+	err := m.wake(ctx)
+	if refused(err) {
+		m.standing.owed.Store(true)
+		return nil
+	}
+	return err
+}
+
+// Standing is how an organization stands against its limits.
+type Standing struct {
+	meter.Standing
+	// Running counts the machines that are starting too, and those of builds.
+	Running, Paused int
+}
+
+// Standing measures an organization. It wakes no machine.
+func (mg *Manager) Standing(ctx context.Context, org string) (Standing, error) {
+	return mg.standingOf(ctx, org, false)
+}
+
+func (mg *Manager) standingOf(ctx context.Context, org string, settle bool) (Standing, error) {
+	err := mg.measure(ctx, org, settle)
+	s := Standing{Standing: mg.cfg.Meter.Standing(org)}
+	mg.mu.Lock()
+	defer mg.mu.Unlock()
+	s.Running, s.Paused = mg.countLocked(org)
+	return s, err
+}
+
+// SetLimits changes an organization's limits. They hold for all that begins afterwards.
+func (mg *Manager) SetLimits(ctx context.Context, org string, change func(*meter.Limits)) (Standing, error) {
+	if err := mg.cfg.Meter.SetLimits(ctx, org, change); err != nil {
+		return Standing{}, err
+	}
+	return mg.standingOf(ctx, org, mg.cfg.Meter.Limits(org).DiskBytes != meter.None)
+}

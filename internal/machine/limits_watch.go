@@ -1,0 +1,172 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/meter"
+	"github.com/roostvm/roost/internal/process"
+)
+
+const (
+	limitInterval = 500 * time.Millisecond
+	// overDiskAllowance lets a machine delete files while its organization is over
+	// the disk limit.
+	overDiskAllowance = 64 << 20
+)
+
+const (
+	eventAllowanceSpent = "allowance_spent"
+	eventDiskLimit      = "disk_limit"
+)
+
+// watchLimits does what a refusal cannot: it puts machines to sleep for a limit, and
+// wakes those that have waited for one.
+func (mg *Manager) watchLimits() {
+	var written map[*run]int64 // by each run, when it was first seen running over the disk limit
+	mg.every(limitInterval, func() {
+		limited := mg.cfg.Meter.Review()
+		live, _ := mg.observe()
+		paused, writers := map[string][]observed{}, map[*run]int64{}
+		for _, o := range live {
+			s, ok := limited[o.ref.Org]
+			switch {
+			case !ok || hidden(o.ref.Name):
+			case s.AllowanceSpent:
+				if o.state == Running || o.run.mayTryHibernation() {
+					o.enforce("sleep for the allowance", o.sleepForAllowance)
+				}
+			case o.state == Paused && s.Limits.Warm != meter.None:
+				paused[o.ref.Org] = append(paused[o.ref.Org], o)
+			case o.state == Running && s.DiskFull:
+				_, now, _ := process.DiskIO(o.run.instance.PID()) // fails only for a runtime that has ended
+				before, seen := written[o.run]
+				if !seen {
+					before = now
+				}
+				if writers[o.run] = before; now-before > overDiskAllowance {
+					o.enforce("pause a writer", o.pauseForDisk)
+				}
+			}
+		}
+		written = writers
+		for org, all := range paused {
+			for _, o := range pastWarmLimit(all, int(limited[org].Limits.Warm)) {
+				o.enforce("hibernate", o.hibernateForLimit)
+			}
+		}
+		for _, m := range mg.all() {
+			if m.standing.owed.Load() && (!m.standing.overDisk.Load() || !limited[m.ref.Org].DiskFull) && m.mayWake() {
+				m.queue("wake", m.wakeOwed)
+			}
+		}
+	})
+}
+
+func longestPausedFirst(a, b observed) int { return a.pausedAt.Compare(b.pausedAt) }
+
+// pastWarmLimit chooses those to hibernate. One that cannot keeps its place, and a
+// later one goes for it.
+func pastWarmLimit(paused []observed, limit int) []observed {
+	excess := max(len(paused)-limit, 0)
+	able := slices.DeleteFunc(paused, func(o observed) bool { return !o.run.mayTryHibernation() })
+	slices.SortFunc(able, longestPausedFirst)
+	return able[:min(excess, len(able))]
+}
+
+// queue is inBackground, unless the last call still waits or runs.
+func (m *machine) queue(what string, f func(context.Context) error) {
+	if !m.standing.queued.Swap(true) {
+		m.inBackground(what, func(ctx context.Context) error {
+			defer m.standing.queued.Store(false)
+			return f(ctx)
+		})
+	}
+}
+
+func (o observed) enforce(what string, f func(context.Context) error) {
+	o.queue(what, func(ctx context.Context) error {
+		if !o.stillHolds() {
+			return nil
+		}
+		return f(ctx)
+	})
+}
+
+// stillHolds reports whether the machine is as it was observed. It needs the turn.
+func (o observed) stillHolds() bool {
+	m := o.machine
+	return m.run == o.run && m.state() == o.state && timeOf(m.row.LastPausedAt).Equal(o.pausedAt)
+}
+
+func (r *run) mayTryHibernation() bool {
+	return !r.starved.Load() && time.Since(time.UnixMilli(r.hibernationFailed.Load())) > retrySleepAfter
+}
+
+// hibernateForLimit leaves a machine that cannot hibernate paused, for a while.
+func (m *machine) hibernateForLimit(ctx context.Context) error {
+	err := m.hibernateIdle(ctx)
+	if m.run != nil {
+		m.run.hibernationFailed.Store(time.Now().UnixMilli())
+	}
+	return err
+}
+
+// sleepForAllowance pauses first, since that ends the spending even of a machine that
+// cannot hibernate.
+func (m *machine) sleepForAllowance(ctx context.Context) error {
+	spent := m.mg.cfg.Meter.CheckAllowance(m.ref.Org)
+	if spent == nil {
+		return nil
+	}
+	if m.state() == Running {
+		err := m.sleepOnRequest(ctx, m.pause)
+		if m.state() == Running {
+			return err
+		}
+		m.event(ctx, eventAllowanceSpent, err, spent.Error())
+	}
+	err := m.hibernateForLimit(ctx)
+	if m.state() == Hibernated && m.holders().attached == 0 {
+		m.dropLink() // a request would otherwise wait, perhaps for weeks
+	}
+	return err
+}
+
+// pauseForDisk has no sync, during which the guest would write on.
+func (m *machine) pauseForDisk(ctx context.Context) error {
+	m.stopAdmitting()
+	if err := m.freeze(ctx); err != nil {
+		return err
+	}
+	m.standing.overDisk.Store(true)
+	m.standing.owed.Store(true)
+	m.event(ctx, eventDiskLimit, nil, "the machine was paused, because it went on writing while its organization is over its disk limit; "+
+		"it goes on by itself once there is room, and a command wakes it, so that you can delete files; run: roost limits")
+	return nil
+}
+
+// wakeOwed does nothing once the reason for the wake has gone.
+func (m *machine) wakeOwed(ctx context.Context) error {
+	held := m.holders()
+	waiting := m.link != nil && (held.all > held.attached || held.all > 0 && m.standing.overDisk.Load())
+	if !m.standing.owed.Swap(false) || m.state() != Paused && !waiting {
+		return nil
+	}
+	return m.wakeWhenAllowed(ctx)
+}
+
+// stopsBuilds returns the error of a limit that a build in progress has run into.
+func (mg *Manager) stopsBuilds(org string) error {
+	err := mg.cfg.Meter.CheckAllowance(org)
+	if err == nil && mg.cfg.Meter.Standing(org).DiskFull {
+		err = mg.needDisk(mg.closing, org, "go on with the build")
+	}
+	if _, ok := errors.AsType[*fault.Error](err); !ok {
+		return nil // a survey that failed is no reason to lose the build
+	}
+	return err
+}
