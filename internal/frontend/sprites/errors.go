@@ -121,9 +121,10 @@ func newFailure(kind fault.Kind, message string) failure {
 
 // explain is the one place where errors become statuses and words for a client.
 // It logs those whose own words may hold details of the host.
-func (a *api) explain(r *http.Request, err error) failure {
+func (a *api) explain(r *http.Request, err error) (f failure) {
+	defer func() { noteFailure(r.Context(), err, f) }()
 	if e, ok := errors.AsType[*fault.Error](err); ok {
-		f := newFailure(e.Kind, e.Message)
+		f = newFailure(e.Kind, e.Message)
 		if e.Count != nil {
 			f.Error, f.limitMet = cmp.Or(e.Count.Code, f.Error), toLimitMet(*e.Count)
 		}

@@ -3,6 +3,7 @@ package sprites
 import (
 	"net/http"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -63,7 +64,7 @@ func toMachineUsage(m machine.Footprint) machineUsage {
 }
 
 func (a *api) getUsage(w http.ResponseWriter, r request) error {
-	u, err := a.Machines.Usage(r.Context(), r.principal.Org)
+	u, err := a.Machines.Usage(r.Context(), machine.UsageScope{Org: r.principal.Org, Sees: r.principal.Sees, Host: r.principal.May(auth.Metrics)})
 	if err != nil {
 		return err
 	}
