@@ -6,9 +6,9 @@ import (
 )
 
 // Usage says where a server's space is. Images' bases and programs are on the
-// host's filesystem, and all else is in the pool. For a token that may not see the
-// figures of the whole server, Host, Pool, CacheBytes and ProgramBytes are zero, and
-// DataBytes covers only what is listed.
+// host's filesystem, and all else is in the pool. For all but the server's operator,
+// Host, Pool, CacheBytes and ProgramBytes are zero, and DataBytes is the sum of what
+// is listed.
 type Usage struct {
 	Host Capacity `json:"host"`
 	Pool Capacity `json:"pool"`

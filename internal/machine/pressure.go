@@ -3,7 +3,9 @@ package machine
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/roostvm/roost/internal/disk"
@@ -64,8 +66,7 @@ func (mg *Manager) watchMemory() {
 func (m *machine) claimMemory(ctx context.Context, p plan) (release func(), err error) {
 	mg, need := m.mg, int64(0)
 	if !mg.cfg.Boundaries[p.row.Isolation].Virtual {
-		saved, _ := mg.cfg.Pool.Blocks(disk.Snapshots, p.from.snapshot, "views") // a failure leaves what was found
-		need = saved.Bytes()
+		need = mg.savedBytes(p.from)
 	}
 	release = func() { mg.limits.loading.Add(-need) }
 	if !mg.makeMemory(ctx, mg.limits.loading.Add(need)) {
@@ -74,6 +75,20 @@ func (m *machine) claimMemory(ctx context.Context, p plan) (release func(), err 
 			"nothing was lost; stop or hibernate a machine, or try again when others have fallen asleep", m.ref.Name)}
 	}
 	return release, nil
+}
+
+// savedBytes leaves a snapshot that cannot be read for the runtime to report.
+func (mg *Manager) savedBytes(saved memory) (total int64) {
+	if saved.snapshot == "" {
+		return 0
+	}
+	files, _ := os.ReadDir(mg.cfg.Pool.Path(disk.Snapshots, saved.snapshot))
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && !strings.HasPrefix(file.Name(), snapshotView) {
+			total += info.Size()
+		}
+	}
+	return total
 }
 
 // makeMemory hibernates paused machines, the longest-paused first, until the host has

@@ -70,9 +70,8 @@ type VolumeUsage struct {
 
 // survey collects the blocks of all that is in the pool.
 type survey struct {
-	ctx   context.Context
-	pool  *disk.Pool
-	scope UsageScope
+	ctx  context.Context
+	pool *disk.Pool
 	// owners are what a user can delete. pieces are the same, with each checkpoint
 	// apart from its machine.
 	owners, pieces ledger
@@ -132,51 +131,26 @@ func (s *survey) machine(row store.Machine, checkpoints []store.Checkpoint, u *F
 	s.owners.enter(all, &u.Share)
 }
 
-// UsageScope says how much of the server someone may see.
-type UsageScope struct {
-	Org string
-	// Sees chooses the organization's machines, volumes and templates.
-	Sees func(name string, labels []string) bool
-	// Host adds the figures of the whole server. Without it they are zero, and
-	// DataBytes covers only what is listed.
-	Host bool
-}
-
 // Usage measures an organization's images, machines and volumes, after collecting
 // what is unused. It wakes no machine, and waits for none.
-func (mg *Manager) Usage(ctx context.Context, scope UsageScope) (Usage, error) {
-	org := scope.Org
+func (mg *Manager) Usage(ctx context.Context, org string) (Usage, error) {
 	mg.collect()
 	mg.writeBack(org)
-	u, s, machines := Usage{}, &survey{ctx: ctx, pool: mg.cfg.Pool, scope: scope}, mg.rows()
-	if !scope.Host {
-		machines = slices.DeleteFunc(machines, func(row store.Machine) bool { return !scope.lists(row) })
-	}
-	err := errors.Join(mg.surveyImages(s, org, machines, &u), mg.surveyMachines(s, machines, &u), mg.surveyVolumes(s, org, &u))
+	u, s, machines := Usage{PoolGrows: mg.cfg.Pool.Grows()}, &survey{ctx: ctx, pool: mg.cfg.Pool}, mg.rows()
+	err := errors.Join(mg.surveyImages(s, org, machines, &u), mg.surveyMachines(s, org, machines, &u), mg.surveyVolumes(s, org, &u))
 	if err != nil {
 		return u, err
 	}
-	if scope.Host {
-		for _, c := range mg.boots.captures() {
-			u.CacheBytes += s.whole(c, nil)
-		}
+	for _, c := range mg.boots.captures() {
+		u.CacheBytes += s.whole(c, nil)
 	}
 	s.owners.settle()
 	s.pieces.settle()
 	u.DataBytes = disk.Union(s.owners.blocks...).Bytes()
-	if !scope.Host {
-		u.ProgramBytes = 0
-		return u, s.err
-	}
-	u.PoolGrows = mg.cfg.Pool.Grows()
 	var hostErr, poolErr error
 	u.Host, hostErr = disk.CapacityOf(mg.cfg.Blobs.Path(""))
 	u.Pool, poolErr = mg.cfg.Pool.Capacity()
 	return u, errors.Join(s.err, hostErr, poolErr)
-}
-
-func (s UsageScope) lists(row store.Machine) bool {
-	return row.Org == s.Org && row.Intent != intentCreate && s.Sees(row.Name, decode[[]string](row.Labels))
 }
 
 func (mg *Manager) writeBack(org string) {
@@ -200,7 +174,7 @@ func (m *machine) writeBack() {
 	}
 }
 
-func (mg *Manager) surveyMachines(s *survey, machines []store.Machine, u *Usage) error {
+func (mg *Manager) surveyMachines(s *survey, org string, machines []store.Machine, u *Usage) error {
 	u.Machines = make([]Footprint, 0, len(machines)) // the ledgers point into it
 	for _, row := range machines {
 		checkpoints, err := mg.cfg.Store.Read.ListCheckpoints(s.ctx, row.ID)
@@ -208,7 +182,7 @@ func (mg *Manager) surveyMachines(s *survey, machines []store.Machine, u *Usage)
 			return err
 		}
 		usage := &Footprint{}
-		if s.scope.lists(row) {
+		if row.Org == org && row.Intent != intentCreate {
 			u.Machines = append(u.Machines, Footprint{})
 			usage = &u.Machines[len(u.Machines)-1]
 		}
@@ -222,14 +196,10 @@ func (mg *Manager) surveyVolumes(s *survey, org string, u *Usage) error {
 	if err != nil {
 		return err
 	}
-	volumes = slices.DeleteFunc(volumes, func(v Volume) bool { return !s.scope.Sees(v.Name, nil) })
 	u.Volumes = make([]VolumeUsage, len(volumes))
 	for i, v := range volumes {
 		u.Volumes[i] = VolumeUsage{Name: v.Name, SizeBytes: v.SizeBytes}
 		s.whole(capture{disk: v.ID}, &u.Volumes[i].Share)
-	}
-	if !s.scope.Host {
-		return nil
 	}
 	all, err := mg.cfg.Store.Read.VolumesOnNode(s.ctx, store.LocalNode)
 	for _, id := range all {
@@ -255,12 +225,12 @@ func (mg *Manager) surveyImages(s *survey, org string, machines []store.Machine,
 	}
 	holders := map[string]int{} // of each base
 	for _, row := range recorded {
-		if row.Org != org && s.scope.Host {
+		if row.Org != org {
 			holders[row.Digest]++
 			s.whole(captureOfImage(row), nil)
 		}
 	}
-	images = slices.DeleteFunc(images, func(row store.Image) bool { return row.Digest == "" || isTemplate(row) && !s.scope.Sees(row.Name, nil) })
+	images = slices.DeleteFunc(images, func(row store.Image) bool { return row.Digest == "" })
 	current := len(images)
 	for _, m := range machines {
 		holders[m.ImageDigest]++

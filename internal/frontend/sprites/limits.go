@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/meter"
@@ -71,7 +72,7 @@ func writeStanding(w http.ResponseWriter, r request, s machine.Standing) {
 	if l.Runtime != meter.None {
 		answer.Limits.RuntimeSeconds = new(int64(l.Runtime / time.Second))
 	}
-	if !r.principal.Scoped() { // it tells of machines outside a scope
+	if r.principal.Authorize(auth.Read, auth.Target{Kind: auth.OnShared}) == nil {
 		answer.Used = &limitsUsed{s.Creations, s.Running, s.Paused, s.StoredBytes, int64(s.Runtime / time.Second)}
 	}
 	writeJSON(w, http.StatusOK, answer)

@@ -82,9 +82,13 @@ func (a *api) parseUsageQuery(r request) (q meter.Query, prices price.List, err 
 		p.fail("usage can be grouped by machine or by org, not by %.50q", by)
 	}
 	name, all := p.Get("name"), p.flag("all", false)
+	seesShared := r.principal.Authorize(auth.Usage, auth.Target{Kind: auth.OnShared}) == nil
 	q.Includes = func(s meter.Subject) bool {
 		if name != "" && (s.Kind != meter.Machine || s.Name != name) {
 			return false
+		}
+		if s.Kind == meter.Image || s.Kind == meter.Builds {
+			return seesShared
 		}
 		return r.principal.Sees(s.Name, s.Labels)
 	}

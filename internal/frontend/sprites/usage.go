@@ -3,7 +3,6 @@ package sprites
 import (
 	"net/http"
 
-	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -64,10 +63,11 @@ func toMachineUsage(m machine.Footprint) machineUsage {
 }
 
 func (a *api) getUsage(w http.ResponseWriter, r request) error {
-	u, err := a.Machines.Usage(r.Context(), machine.UsageScope{Org: r.principal.Org, Sees: r.principal.Sees, Host: r.principal.May(auth.Metrics)})
+	u, err := a.Machines.Usage(r.Context(), r.principal.Org)
 	if err != nil {
 		return err
 	}
+	u = a.Guard.Space(r.Context(), r.principal, u)
 	writeJSON(w, http.StatusOK, usage{
 		Host: capacity(u.Host), Pool: capacity(u.Pool), PoolGrows: u.PoolGrows,
 		DataBytes: u.DataBytes, CacheBytes: u.CacheBytes, ProgramBytes: u.ProgramBytes,
