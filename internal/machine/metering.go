@@ -25,7 +25,7 @@ type runMeter struct {
 	tab *meter.Tab // nil before the run is a machine's, and from its last reading
 }
 
-func subjectOf(row store.Machine) meter.Subject {
+func chargedTo(row store.Machine) meter.Subject {
 	if hidden(row.Name) {
 		return meter.Subject{Org: row.Org, ID: string(meter.Builds), Kind: meter.Builds}
 	}
@@ -38,13 +38,13 @@ func subjectOf(row store.Machine) meter.Subject {
 func (m *machine) startMetering(r *run) {
 	r.metered.mu.Lock()
 	defer r.metered.mu.Unlock()
-	r.metered.tab = m.mg.cfg.Meter.OpenTab(subjectOf(m.row), r.name, m.state() == Running, timeOf(m.row.LastRunningAt))
+	r.metered.tab = m.mg.cfg.Meter.OpenTab(chargedTo(m.row), r.name, m.state() == Running, timeOf(m.row.LastRunningAt))
 }
 
 // endLostRun ends a run that died while the server was away. Its cgroup and its
 // mounts may still tell what it used, though not for how long.
 func (m *machine) endLostRun(ctx context.Context, r *run) error {
-	r.metered.tab = m.mg.cfg.Meter.OpenTab(subjectOf(m.row), r.name, false, time.Time{})
+	r.metered.tab = m.mg.cfg.Meter.OpenTab(chargedTo(m.row), r.name, false, time.Time{})
 	return r.endMetered(ctx)
 }
 

@@ -73,7 +73,7 @@ func (m *machine) endRun(ctx context.Context) {
 		m.tidy(r.endMetered(ctx))
 	}
 	if m.row.Intent == intentDestroy {
-		m.mg.cfg.Meter.Retire(subjectOf(m.row))
+		m.mg.cfg.Meter.Retire(chargedTo(m.row))
 	}
 }
 

@@ -135,7 +135,7 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 		for _, c := range checkpoints {
 			captures = append(captures, captureOf(c))
 		}
-		payFor(row.ImageDigest, row.Image, enter(subjectOf(row), captures...))
+		payFor(row.ImageDigest, row.Image, enter(chargedTo(row), captures...))
 	}
 	sizes, err := mg.cfg.Blobs.Sizes()
 	for i, share := range disk.Shares(sets) {
