@@ -27,6 +27,7 @@ tags:
   - name: connectors
   - name: networks
   - name: images
+  - name: limits
   - name: journal
 
 paths:
@@ -1792,6 +1793,52 @@ paths:
 
   # Limits and usage
 
+  /v1/limits:
+    get:
+      operationId: getLimits
+      x-roost: true
+      tags: [limits]
+      summary: Show the organization's limits, and what counts against them
+      responses: &standing
+        "200":
+          description: The limits. docs/limits.md explains them.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Standing"}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: setLimits
+      x-roost: true
+      tags: [limits]
+      summary: Change the organization's limits, as the operator
+      description: A field that is left out stays as it is, and null or -1 removes a limit. An unknown field gives 400.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Limits"}
+      responses: *standing
+
+  /v1/usage/report:
+    get:
+      operationId: getUsageReport
+      x-roost: true
+      tags: [limits]
+      summary: Say what was used in a period, without waking any machine
+      parameters:
+        - {name: since, in: query, schema: {type: string, format: date-time}, description: Inclusive. The default is the start of the month.}
+        - {name: until, in: query, schema: {type: string, format: date-time}, description: Exclusive. The default is the end of the month.}
+        - {name: every, in: query, schema: {type: string, enum: [hour, day, month]}, description: "Divides the period, in UTC. A step without usage has no line."}
+        - {name: by, in: query, schema: {type: string, enum: [machine, org], default: machine}}
+        - {name: name, in: query, schema: {type: string}, description: Only the machines that have or had this name.}
+        - {name: all, in: query, schema: {type: boolean}, description: "Every organization, for the operator."}
+        - {name: prices, in: query, schema: {type: string}, description: "In place of the server's, as in `cpu-hour=0.07,currency=USD`."}
+      responses:
+        "200":
+          description: The report. docs/usage.md explains the figures.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/UsageReport"}
+        default: {$ref: "#/components/responses/Error"}
   # (end: Limits and usage)
 
   # Audit log, events, webhooks and metrics
@@ -2234,6 +2281,8 @@ components:
         path: {type: string}
         limit: {type: integer, description: "With a 429, the limit that was met."}
         current_count: {type: integer}
+        window_seconds: {type: integer, description: "The time that the limit is for, if it is a rate."}
+        retry_after_seconds: {type: integer, description: "Set, like the header Retry-After, if waiting that long is enough."}
         upgrade_available: {type: boolean}
 
     Server:
@@ -2312,6 +2361,8 @@ components:
         running: {type: integer}
         warm: {type: integer}
         cold: {type: integer}
+        running_limit: {type: integer, description: Absent if there is none.}
+        warm_limit: {type: integer, description: Absent if there is none.}
 
     Event:
       type: object
@@ -2678,6 +2729,76 @@ components:
 
     # Limits and usage
 
+    Limits:
+      type: object
+      description: Null means no limit, and 0 allows nothing.
+      properties:
+        creations: {type: integer, nullable: true, description: New machines in any creation_window_seconds.}
+        creation_window_seconds: {type: integer, minimum: 1, maximum: 86400}
+        running: {type: integer, nullable: true}
+        warm: {type: integer, nullable: true}
+        disk_bytes: {type: integer, nullable: true}
+        runtime_seconds: {type: integer, nullable: true, description: Of all machines in a calendar month.}
+
+    Standing:
+      type: object
+      required: [organization, limits, renews_at, allowance_spent, disk_full]
+      properties:
+        organization: {type: string}
+        limits: {$ref: "#/components/schemas/Limits"}
+        used:
+          type: object
+          description: Absent for a token that is limited by prefix or label.
+          required: [creations, running, warm, disk_bytes, runtime_seconds]
+          properties:
+            creations: {type: integer}
+            running: {type: integer}
+            warm: {type: integer}
+            disk_bytes: {type: integer}
+            runtime_seconds: {type: integer}
+        renews_at: {type: string, format: date-time, description: When the runtime next counts from zero.}
+        allowance_spent: {type: boolean}
+        disk_full: {type: boolean}
+
+    UsageAmounts:
+      type: object
+      required: [running_seconds, cpu_seconds, memory_mib_seconds, stored_mib_seconds, stored_bytes, written_bytes, egress_bytes, received_bytes]
+      properties:
+        running_seconds: {type: number}
+        cpu_seconds: {type: number}
+        memory_mib_seconds: {type: integer}
+        stored_mib_seconds: {type: integer}
+        stored_bytes: {type: integer, description: What is stored now. It is 0 in the lines of a divided report.}
+        written_bytes: {type: integer}
+        egress_bytes: {type: integer}
+        received_bytes: {type: integer}
+        cost: {type: string, description: "A decimal number, if there are prices."}
+
+    UsageReport:
+      type: object
+      required: [since, until, lines, total]
+      properties:
+        since: {type: string, format: date-time}
+        until: {type: string, format: date-time}
+        currency: {type: string}
+        prices: {type: object, additionalProperties: {type: string}}
+        total: {$ref: "#/components/schemas/UsageAmounts"}
+        lines:
+          type: array
+          items:
+            allOf:
+              - $ref: "#/components/schemas/UsageAmounts"
+              - type: object
+                required: [organization]
+                properties:
+                  start: {type: string, format: date-time}
+                  organization: {type: string}
+                  kind: {type: string, enum: [machine, builds, volume, image]}
+                  id: {type: string}
+                  name: {type: string}
+                  labels: {type: array, items: {type: string}}
+                  created_at: {type: string, format: date-time}
+                  deleted_at: {type: string, format: date-time}
     # (end: Limits and usage)
 
     # Audit log, events, webhooks and metrics

@@ -34,6 +34,7 @@ type Settings struct {
 	SignIn               SignIn
 	MaxImageBytes        int64
 	Journal              Journal
+	Meter                Meter
 
 	// Flags gives another process these settings, whatever its environment.
 	Flags []string
@@ -51,6 +52,7 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	flags.Var(newValue("size", "20G", parseSize), "max-image-size", "largest image that may be pulled, imported or built, uncompressed")
 	addResolverFlag(flags)
 	addJournalFlags(flags)
+	addMeterFlags(flags)
 	addDomainFlags(flags)
 	addSignInFlags(flags)
 }
@@ -84,6 +86,7 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 		AllowPrivate:   parsed[[]netip.Prefix](all, "allow-private"),
 		Resolvers:      parsed[[]netip.AddrPort](all, "resolver"),
 		MaxImageBytes:  parsed[int64](all, "max-image-size"),
+		Meter:          meterOf(all),
 	}
 	s.Journal = journalOf(all)
 	if s.Domain, err = domainOf(all); err != nil {

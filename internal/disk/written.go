@@ -10,8 +10,23 @@ import (
 )
 
 // Written counts the bytes that have reached the disk's file since it was mounted.
-func (o Overlay) Written() (int64, error) {
-	device, err := overlay.DeviceOf(o.disk())
+func (o Overlay) Written() (int64, error) { return writtenTo(o.disk()) }
+
+// WrittenWith is Written with the volumes' bytes. What is not mounted counts as none.
+func (o Overlay) WrittenWith(v Volumes) (total int64) {
+	count := func(target string) error {
+		if mounted(target) {
+			written, _ := writtenTo(target) // a volume that is only read has none
+			total += written
+		}
+		return nil
+	}
+	_ = errors.Join(count(o.disk()), v.each(count)) // a list that fails leaves what was found
+	return total
+}
+
+func writtenTo(mount string) (int64, error) {
+	device, err := overlay.DeviceOf(mount)
 	if err != nil {
 		return 0, err
 	}

@@ -62,7 +62,7 @@ func (m *machine) unchanged(ctx context.Context) bool {
 // autosave makes a checkpoint of a machine that has synced and paused, if it has
 // changed. A failure does not keep it from sleeping.
 func (m *machine) autosave(ctx context.Context) {
-	if m.unchanged(ctx) {
+	if m.unchanged(ctx) || m.mg.cfg.Meter.Standing(m.ref.Org).DiskFull {
 		return
 	}
 	err := m.mg.needSpace(ctx, "make an automatic checkpoint", lowSpace)

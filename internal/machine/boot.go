@@ -71,6 +71,11 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		m.event(ctx, eventMemoryLeftOut, nil, "volumes attach at boot, so the machine boots from its disk, without the saved processes")
 		p.from = memory{}
 	}
+	release, err := m.claimMemory(ctx, p)
+	if err != nil {
+		return launched{}, err
+	}
+	defer release()
 	row := moved(p.row, Running)
 	row.Run, row.Agent, row.Runtime = newRunName(row.ID), p.from.agent, p.from.runtime
 	snapshot := m.mg.cfg.Pool.Path(disk.Snapshots, p.from.snapshot)
@@ -207,6 +212,7 @@ func (r *run) ask(ctx context.Context, limit time.Duration, f func(context.Conte
 
 // take makes a launched run the machine's own, and watches for its end.
 func (m *machine) take(l launched) {
+	m.startMetering(l.run)
 	m.mu.Lock()
 	fresh := m.link != l.link
 	m.run, m.link, m.lastUsed = l.run, l.link, time.Now()

@@ -156,6 +156,8 @@ func (b *Builder) watch(r *run) {
 		case <-time.After(spaceInterval):
 			if r.starved.Load() {
 				b.end(fault.New(fault.NoSpace, "the server ran out of disk space during the build; %s", makeSpace))
+			} else if err := b.m.mg.stopsBuilds(b.m.ref.Org); err != nil {
+				b.end(err)
 			}
 		}
 	}

@@ -91,7 +91,7 @@ func (m *machine) checkpoint(ctx context.Context, opts CheckpointOptions) (store
 		}
 		memoryBytes = m.run.memoryInUse()
 	}
-	release, err := m.mg.claimSpace(ctx, "make a checkpoint", lowSpace, memoryBytes)
+	release, err := m.claimStorage(ctx, "make a checkpoint", memoryBytes)
 	if err != nil {
 		return store.Checkpoint{}, err
 	}

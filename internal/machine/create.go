@@ -90,6 +90,9 @@ func (mg *Manager) bear(ctx context.Context, model store.Machine, names []string
 
 // reserve claims the names, and returns the new machines with their turns taken.
 func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, error) {
+	if err := mg.needDisk(context.Background(), model.Org, "make a machine"); err != nil {
+		return nil, err
+	}
 	mg.mu.Lock()
 	defer mg.mu.Unlock()
 	if mg.closing.Err() != nil {
@@ -106,6 +109,9 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 		}
 	}
 	if err := mg.admitMakerLocked(model, names); err != nil {
+		return nil, err
+	}
+	if err := mg.admitBirthsLocked(model.Org, len(names)); err != nil {
 		return nil, err
 	}
 	born := make([]*machine, len(names))

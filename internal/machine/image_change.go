@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -47,6 +48,15 @@ func (mg *Manager) AddImage(ctx context.Context, ref Ref, n NewImage) (Image, er
 		return Image{}, fault.New(fault.TooLarge, "the image's environment and commands have %s and may have %s; put large values in files",
 			showBytes(int64(len(config))), showBytes(maxConfigBytes))
 	}
+	made, err := os.Stat(n.File)
+	if err != nil {
+		return Image{}, err
+	}
+	done, err := mg.claimDisk(ctx, ref.Org, "keep the image", made.Size())
+	if err != nil {
+		return Image{}, err
+	}
+	defer done()
 	file, err := blob.Seal(n.File)
 	if err != nil {
 		return Image{}, err

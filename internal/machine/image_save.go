@@ -60,7 +60,7 @@ func (m *machine) saveImage(ctx context.Context, opts SaveOptions) (store.Image,
 		}
 		memoryBytes = m.run.memoryInUse()
 	}
-	release, err := mg.claimSpace(ctx, "save an image", lowSpace, memoryBytes)
+	release, err := m.claimStorage(ctx, "save an image", memoryBytes)
 	if err != nil {
 		return store.Image{}, err
 	}

@@ -27,8 +27,9 @@ type machine struct {
 	wakeErr      error
 	wakeFailedAt time.Time
 	// rousing is set while a wake for inbound data waits for the turn.
-	rousing atomic.Bool
-	tasks   taskList
+	rousing  atomic.Bool
+	tasks    taskList
+	standing standing
 
 	mu sync.Mutex
 	// These change only with both the turn and mu, so either is enough to read.

@@ -27,6 +27,7 @@ import (
 	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/meter"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
 )
@@ -81,6 +82,11 @@ type Config struct {
 	// how long it then stays paused. Zero means for ever.
 	Idle, HibernateAfter time.Duration
 
+	Meter *meter.Meter
+	// MemoryReserve is how much of the host's memory to keep available, or AutoReserve.
+	// Zero leaves the host to itself.
+	MemoryReserve int64
+
 	Log *slog.Logger
 }
 
@@ -93,6 +99,7 @@ type Manager struct {
 	watchers watchers
 	volumes  volumeGuard
 	peering  peering
+	limits   limiter
 	callers  chan *Caller
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64
@@ -128,6 +135,10 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg.spawn(mg.watchSpace)
 	mg.spawn(mg.watchAlarms)
 	mg.spawn(mg.watchGarbage)
+	mg.spawn(mg.watchUsage)
+	mg.spawn(mg.watchStorage)
+	mg.spawn(mg.watchLimits)
+	mg.spawn(mg.watchMemory)
 	return mg, nil
 }
 

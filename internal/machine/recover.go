@@ -104,7 +104,7 @@ func (m *machine) recover(ctx context.Context) error {
 func (m *machine) adopt(ctx context.Context) error {
 	r := m.mg.runFor(m.row)
 	if err := r.adopt(ctx, m.wayOut()); errors.Is(err, driver.ErrNotRunning) {
-		m.tidy(r.end(ctx))
+		m.tidy(m.endLostRun(ctx, r))
 		return err
 	} else if err != nil {
 		return errors.Join(err, r.letGo()) // a fault of the host's must not cost the machine its memory

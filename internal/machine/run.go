@@ -57,6 +57,9 @@ type run struct {
 	obstacles obstacleNotes
 	// starved says that the machine was paused because the pool is full.
 	starved atomic.Bool
+	// hibernationFailed is when one for a limit last did, in Unix milliseconds.
+	hibernationFailed atomic.Int64
+	metered           runMeter
 	// interrupt ends a wait for the agent.
 	interrupt chan struct{}
 }

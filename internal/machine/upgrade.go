@@ -16,10 +16,7 @@ func (mg *Manager) Upgrade(ctx context.Context, ref Ref) (_ Info, restarted bool
 			return nil
 		}
 		restarted = true
-		if err := m.stop(ctx); err != nil {
-			return err
-		}
-		return m.start(ctx)
+		return m.restart(ctx)
 	})
 	return info, restarted, err
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/roostvm/roost/internal/driver/vm"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/meter"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/parts"
 	"github.com/roostvm/roost/internal/secret"
@@ -38,6 +39,7 @@ type node struct {
 	tokens   *auth.Tokens
 	journal  *journal.Journal
 	network  *network.Network
+	meter    *meter.Meter
 	machines *machine.Manager
 
 	connectors *connector.Service
@@ -90,6 +92,9 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 		return nil, err
 	}
 	u.Push(n.connectors.Close)
+	if err := n.openMeter(ctx, s, &cfg); err != nil {
+		return nil, err
+	}
 	// An interrupted adoption would count as a machine's crash.
 	n.machines, err = machine.Open(context.WithoutCancel(ctx), cfg)
 	return n, err
@@ -145,7 +150,7 @@ func raiseFileLimit() error {
 // close leaves running machines as they are. With none, it leaves nothing on the
 // host but the data directory.
 func (n *node) close(ctx context.Context) error {
-	err := errors.Join(n.machines.Close(), n.connectors.Close(), n.network.Close(), n.journal.Close(), n.store.Close())
+	err := errors.Join(n.machines.Close(), n.meter.Flush(ctx), n.connectors.Close(), n.network.Close(), n.journal.Close(), n.store.Close())
 	released, releaseErr := n.machines.ReleaseHost()
 	if released {
 		err = errors.Join(err, n.pool.Unmount(ctx))

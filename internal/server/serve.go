@@ -50,6 +50,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	defer images.StopBuilds()
 	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Version: version, Log: log}
 	apiConfig.Guard.Machines = n.machines
+	apiConfig.Meter = sprites.MeterConfig{Meter: n.meter, Prices: s.Meter.Prices}
 	stopJournal, err := n.serveJournal(ctx, s, &apiConfig)
 	if err != nil {
 		return err

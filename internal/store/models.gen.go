@@ -115,6 +115,16 @@ type JournalHead struct {
 	Events int64
 }
 
+type Limit struct {
+	Org            string
+	Creations      int64
+	CreationWindow int64
+	Running        int64
+	Warm           int64
+	DiskBytes      int64
+	Runtime        int64
+}
+
 type Machine struct {
 	ID               string
 	Org              string
@@ -244,6 +254,43 @@ type URLGrant struct {
 	Port      int64
 	CreatedAt int64
 	ExpiresAt int64
+}
+
+type UsageBucket struct {
+	Org              string
+	StartAt          int64
+	Span             int64
+	Subject          string
+	RunningMillis    int64
+	CpuMicros        int64
+	MemoryMibSeconds int64
+	StoredMibSeconds int64
+	WrittenBytes     int64
+	SentBytes        int64
+	ReceivedBytes    int64
+}
+
+type UsageReading struct {
+	Run          string
+	Node         string
+	Running      bool
+	ReadAt       int64
+	CpuMicros    int64
+	WrittenBytes int64
+	MemoryBytes  int64
+}
+
+type UsageSubject struct {
+	Org         string
+	ID          string
+	Node        string
+	Kind        string
+	Name        string
+	Labels      string
+	CreatedAt   int64
+	DeletedAt   int64
+	StoredBytes int64
+	StoredAt    int64
 }
 
 type User struct {

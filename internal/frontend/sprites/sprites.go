@@ -166,8 +166,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (a *api) serve(h handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := h(w, request{Request: r}); err != nil {
-			f := a.explain(r, err)
-			writeJSON(w, f.status, f)
+			a.explain(r, err).write(w)
 		}
 	})
 }
