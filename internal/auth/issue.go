@@ -30,10 +30,29 @@ type Token struct {
 	// MadeBy is the id of the token that made it, or empty for a sign-in.
 	MadeBy  string
 	Created time.Time
+	// AllActions says that it is not limited by action.
+	AllActions bool
 }
 
 func (k *token) describe() Token {
-	return Token{Principal: k.holder, MadeBy: k.Parent, Created: timeOf(k.CreatedAt)}
+	return Token{Principal: k.holder, MadeBy: k.Parent, Created: timeOf(k.CreatedAt), AllActions: len(k.limits.Actions) == 0}
+}
+
+// Describe returns a principal's token. If its role has been lowered within the time
+// steady, it returns the fault that ended its requests instead.
+func (t *Tokens) Describe(p Principal, steady time.Duration) (Token, error) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	k := t.byID[p.TokenID]
+	switch {
+	case k == nil:
+		return Token{}, errUnknownToken
+	case time.Since(k.demoted) < steady:
+		return Token{}, errDemoted
+	}
+	token := k.describe()
+	token.Org = p.Org
+	return token, nil
 }
 
 // TokenOptions describes a new token. It gets the limits of its maker where they

@@ -78,6 +78,13 @@ func (t *Tokens) UserByIdentity(issuer, subject string) (User, bool) {
 	return t.findUser(func(u User) bool { return subject != "" && u.Issuer == issuer && u.Subject == subject })
 }
 
+// EmailOf returns a user's address, or "" for one who is no longer a member.
+func (t *Tokens) EmailOf(userID string) string {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.users[userID].Email
+}
+
 // Link ties a user to an identity. Within one issuer that is for good, so that an
 // address which passes to another person does not bring its memberships along.
 func (t *Tokens) Link(ctx context.Context, userID, issuer, subject string) error {

@@ -34,8 +34,9 @@ type token struct {
 	end  context.CancelCauseFunc
 
 	// holder.valid lies within life, and demote ends it.
-	holder Principal
-	demote context.CancelCauseFunc
+	holder  Principal
+	demote  context.CancelCauseFunc
+	demoted time.Time
 }
 
 // ended asks the wall clock too, since timers stand still in a suspended host.
@@ -122,7 +123,7 @@ func (t *Tokens) refreshLocked(k *token) {
 	p.Actions = actionsOf(p)
 	if p.valid != nil && p.Role.below(k.holder.Role) {
 		k.demote(errDemoted)
-		p.valid = nil
+		p.valid, k.demoted = nil, time.Now()
 	}
 	if p.valid == nil {
 		p.valid, k.demote = context.WithCancelCause(k.life)

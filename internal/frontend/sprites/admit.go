@@ -22,9 +22,13 @@ type admission struct {
 	machine machine.Info
 }
 
-// readsMachines are the routes whose product can hold what is inside any machine of
-// the organization, or any template. They need Exec as well as their own action.
-var readsMachines = map[string]bool{one + "/image": true, oneImage + "/dockerfile": true}
+// reachesInside has the routes that lead to what is inside a machine or a template,
+// and so need Exec as well as their own action.
+var reachesInside = map[string]bool{
+	"POST " + one + "/image":           true,
+	"POST " + one + "/ports/published": true,
+	"POST " + oneImage + "/dockerfile": true,
+}
 
 // admitted lets through the requests that may take a private route, and ends each
 // as soon as it no longer may.
@@ -43,7 +47,7 @@ func (a *api) authorize(rt route, r request) (err error) {
 	} else {
 		err = r.principal.Authorize(rt.action, auth.Target{})
 	}
-	if err == nil && readsMachines[rt.path] {
+	if err == nil && reachesInside[rt.method+" "+rt.path] {
 		err = r.principal.Authorize(auth.Exec, auth.Target{})
 	}
 	return err

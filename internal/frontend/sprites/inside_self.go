@@ -96,6 +96,7 @@ func (a *api) checkpointSelf(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
+	r.about(made.ID)
 	writeCreated(w, made)
 	return nil
 }

@@ -54,11 +54,15 @@ type sprite struct {
 	DiskBytes       int64         `json:"disk_bytes"`
 	Processes       int           `json:"processes"`
 	Parent          string        `json:"parent,omitempty"`
+	Creator         string        `json:"creator"`
+	CreatorToken    string        `json:"creator_token,omitempty"`
+	CreatorEmail    string        `json:"creator_email,omitempty"`
 	Pending         size          `json:"pending,omitzero"`
 	SelfForks       int           `json:"self_forks"`
 	SelfCheckpoints int           `json:"self_checkpoints"`
 	NextWakeAt      time.Time     `json:"next_wake_at,omitzero"`
 	Volumes         []attachment  `json:"volumes,omitempty"`
+	Networks        []string      `json:"networks,omitempty"`
 }
 
 type size struct {
@@ -113,11 +117,15 @@ func (a *api) toSprite(r request, m machine.Info) sprite {
 		DiskBytes:       m.DiskBytes,
 		Processes:       m.Processes,
 		Parent:          m.Parent,
+		Creator:         m.Creator,
+		CreatorToken:    m.CreatorToken,
+		CreatorEmail:    a.Tokens.EmailOf(m.CreatorUser),
 		Pending:         size(m.Pending),
 		SelfForks:       m.SelfForks,
 		SelfCheckpoints: m.SelfCheckpoints,
 		NextWakeAt:      m.NextWake,
 		Volumes:         convert(m.Volumes, toAttachment),
+		Networks:        m.Networks,
 	}
 }
 
@@ -136,13 +144,14 @@ type createRequest struct {
 	Runtime     string            `json:"runtime"`
 	URLSettings urlSettings       `json:"url_settings"`
 
-	Image       string  `json:"image"`
-	Isolation   string  `json:"isolation"`
-	CPUs        int     `json:"cpus"`
-	MemoryBytes int64   `json:"memory_bytes"`
-	DiskBytes   int64   `json:"disk_bytes"`
-	Processes   int     `json:"processes"`
-	Volumes     []mount `json:"volumes"`
+	Image       string   `json:"image"`
+	Isolation   string   `json:"isolation"`
+	CPUs        int      `json:"cpus"`
+	MemoryBytes int64    `json:"memory_bytes"`
+	DiskBytes   int64    `json:"disk_bytes"`
+	Processes   int      `json:"processes"`
+	Volumes     []mount  `json:"volumes"`
+	Networks    []string `json:"networks"`
 	allowance
 }
 
@@ -180,6 +189,7 @@ func (c createRequest) options() (machine.Options, error) {
 		Env:         c.Environment,
 		Labels:      c.Labels,
 		Volumes:     convert(c.Volumes, fromMount),
+		Networks:    c.Networks,
 		URL:         machine.URLSettings(c.URLSettings),
 		Allowance:   machine.Allowance(c.allowance),
 	}, nil
@@ -192,6 +202,9 @@ func (a *api) createMachine(w http.ResponseWriter, r request) error {
 	}
 	options, err := body.options()
 	if err != nil {
+		return err
+	}
+	if err := r.mayJoin(options.Networks); err != nil {
 		return err
 	}
 	if options, err = a.Guard.Create(r.principal, body.Name, options); err != nil {

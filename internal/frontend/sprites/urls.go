@@ -7,6 +7,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -63,14 +64,18 @@ func (a *api) createShare(w http.ResponseWriter, r request) error {
 	if body.Port < 0 || body.Port > math.MaxUint16 {
 		return fault.New(fault.Invalid, "port must be from 1 to %d, not %d; leave it out for the main URL", math.MaxUint16, body.Port)
 	}
-	info, err := a.Machines.Get(r.Context(), r.ref())
-	if err != nil {
+	info := r.admit.machine
+	// A link opens no more than its maker could.
+	visit := guard.Target(info)
+	visit.Port = body.Port
+	if err := r.principal.Authorize(auth.Visit, visit); err != nil {
 		return err
 	}
 	g, secret, err := a.URLs.Grants.NewShare(r.Context(), auth.Scope{Org: info.Org, MachineID: info.ID, Port: body.Port}, lifetime)
 	if err != nil {
 		return err
 	}
+	r.about(g.ID)
 	made := a.toShare(r.ref(), g)
 	made.Link = a.URLs.Site.ShareLink(r.ref(), g.Port, secret)
 	writeJSON(w, http.StatusCreated, made)
