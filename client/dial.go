@@ -32,6 +32,7 @@ func (m *Machine) Dial(ctx context.Context, port int) (*Conn, error) {
 // DialHost is [Machine.Dial] for any host that the machine can reach.
 func (m *Machine) DialHost(ctx context.Context, host string, port int) (*Conn, error) {
 	c := m.client
+	explain := c.inquest(context.WithoutCancel(ctx))
 	socket, err := c.dialSocket(ctx, m.path("/proxy"), nil)
 	if err != nil {
 		return nil, err
@@ -41,7 +42,7 @@ func (m *Machine) DialHost(ctx context.Context, host string, port int) (*Conn, e
 		_ = socket.CloseNow()
 		return nil, err
 	}
-	return newConn(socket, connAddr(c.base), connAddr(target)), nil
+	return newConn(socket, connAddr(c.base), connAddr(target), explain), nil
 }
 
 func askForTarget(ctx context.Context, socket *websocket.Conn, host string, port int) (string, error) {
@@ -81,14 +82,15 @@ type Conn struct {
 	in, out net.Conn
 	sent    chan struct{} // closed when nothing more will be sent
 	broken  atomic.Bool   // the data that came in was cut short
+	explain func(error) error
 	closing sync.Once
 }
 
-func newConn(socket *websocket.Conn, local, remote net.Addr) *Conn {
+func newConn(socket *websocket.Conn, local, remote net.Addr, explain func(error) error) *Conn {
 	socket.SetReadLimit(-1)
 	in, inbound := net.Pipe()
 	out, outbound := net.Pipe()
-	c := &Conn{socket: socket, local: local, remote: remote, in: in, out: out, sent: make(chan struct{})}
+	c := &Conn{socket: socket, local: local, remote: remote, in: in, out: out, sent: make(chan struct{}), explain: explain}
 	go c.receive(inbound)
 	go c.send(outbound)
 	return c
@@ -150,9 +152,18 @@ func (c *Conn) send(from net.Conn) {
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.in.Read(p)
 	if errors.Is(err, io.EOF) && c.broken.Load() {
-		err = ErrReset
+		return n, c.Err()
 	}
 	return n, asClosed(err)
+}
+
+// Err returns [ErrReset] if the connection has broken, and otherwise nil. If the server
+// broke it because of the token, the error is also an [*Error] that says so.
+func (c *Conn) Err() error {
+	if !c.broken.Load() {
+		return nil
+	}
+	return c.explain(ErrReset)
 }
 
 // Write sends data.

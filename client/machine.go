@@ -59,6 +59,11 @@ type MachineInfo struct {
 
 	Volumes  []Attachment `json:"volumes,omitempty"`
 	Networks []string     `json:"networks,omitempty"` // the private networks that it is on
+
+	// Creator and CreatorToken are the name and the id of the token that made it.
+	Creator      string `json:"creator"`
+	CreatorToken string `json:"creator_token,omitempty"`
+	CreatorEmail string `json:"creator_email,omitempty"`
 }
 
 // URLAuth says who may use a machine's URL.
@@ -73,6 +78,9 @@ const (
 // URLSettings are those of a machine's URL.
 type URLSettings struct {
 	Auth URLAuth `json:"auth,omitempty"`
+	// PrivateAccess says who of the organization opens its private URLs: "admins",
+	// "members", or with viewers "org_users". Empty means "members".
+	PrivateAccess string `json:"private_access,omitempty"`
 }
 
 // Allowance is what a machine may do to itself. A nil field is left as it is, or

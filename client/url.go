@@ -20,9 +20,14 @@ func (m MachineInfo) PortURL(port int) string {
 // SetURLAuth makes the machine's main URL public or private. The URLs of its other
 // ports are always private. Going private cuts the public's open connections.
 func (m *Machine) SetURLAuth(ctx context.Context, auth URLAuth) (MachineInfo, error) {
+	return m.SetURLSettings(ctx, URLSettings{Auth: auth})
+}
+
+// SetURLSettings changes who may use the machine's URLs. An empty field stays as it is.
+func (m *Machine) SetURLSettings(ctx context.Context, settings URLSettings) (MachineInfo, error) {
 	body := struct {
 		Settings URLSettings `json:"url_settings"`
-	}{URLSettings{Auth: auth}}
+	}{settings}
 	return fetch[MachineInfo](ctx, m.client, request{method: http.MethodPut, path: m.path(""), json: body})
 }
 

@@ -34,7 +34,10 @@ type WatchOptions struct {
 
 // FileWatch follows changes to files, and keeps their machine from idling. It
 // must be closed.
-type FileWatch struct{ conn *websocket.Conn }
+type FileWatch struct {
+	conn    *websocket.Conn
+	explain func(error) error
+}
 
 // Watch returns once the paths, which must exist, are watched. ctx covers only that.
 func (f Files) Watch(ctx context.Context, paths []string, options WatchOptions) (*FileWatch, error) {
@@ -43,12 +46,13 @@ func (f Files) Watch(ctx context.Context, paths []string, options WatchOptions) 
 			return nil, err
 		}
 	}
+	explain := f.machine.client.inquest(context.WithoutCancel(ctx))
 	conn, err := f.machine.client.dialSocket(ctx, f.machine.path("/fs/watch"), nil)
 	if err != nil {
 		return nil, err
 	}
 	conn.SetReadLimit(maxMessage)
-	w := &FileWatch{conn}
+	w := &FileWatch{conn, explain}
 	err = wsjson.Write(ctx, conn, struct {
 		Type      string   `json:"type"`
 		Paths     []string `json:"paths"`
@@ -78,8 +82,10 @@ func (w *FileWatch) await(ctx context.Context, kind string) (FileEvent, error) {
 			Missed                     bool
 		}
 		switch err := wsjson.Read(ctx, w.conn, &m); {
+		case err != nil && ctx.Err() != nil:
+			return FileEvent{}, ctx.Err()
 		case err != nil:
-			return FileEvent{}, cmp.Or(ctx.Err(), fmt.Errorf("watch files: %w", err))
+			return FileEvent{}, fmt.Errorf("watch files: %w", w.explain(err))
 		case m.Type == kind:
 			return m.FileEvent, nil
 		case m.Missed:

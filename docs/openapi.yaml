@@ -28,6 +28,7 @@ tags:
   - name: networks
   - name: images
   - name: limits
+  - name: teams
   - name: journal
 
 paths:
@@ -1784,6 +1785,228 @@ paths:
   # (end: Private networks)
 
   # Organizations, members and tokens
+  /v1/whoami:
+    get:
+      operationId: whoAmI
+      tags: [teams]
+      x-roost: true
+      summary: Describe the token of this request
+      parameters:
+        - name: role_kept_for
+          in: query
+          description: A duration such as `12.5s`. If the token's role was lowered within it, the answer is 403. A client learns from this why a stream broke.
+          schema: {type: string}
+      responses:
+        "200":
+          description: The token.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Token"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/tokens:
+    get:
+      operationId: listTokens
+      tags: [teams]
+      x-roost: true
+      summary: List the tokens in force that the caller may revoke
+      responses:
+        "200":
+          description: The tokens, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tokens]
+                properties:
+                  tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createToken
+      tags: [teams]
+      x-roost: true
+      summary: Make a token
+      description: It can do no more than the caller's, and ends when that does.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NewToken"}
+      responses:
+        "201":
+          description: The token, with its secret.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Token"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/tokens/self:
+    delete:
+      operationId: revokeOwnToken
+      tags: [teams]
+      x-roost: true
+      summary: Revoke the token of this request
+      description: Any token may, except the admin token, which gives 409.
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/tokens/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: revokeToken
+      tags: [teams]
+      x-roost: true
+      summary: Revoke a token, and those that it made
+      description: Their open requests end at once.
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/organizations:
+    get:
+      operationId: listOrganizations
+      tags: [teams]
+      x-roost: true
+      summary: List the organizations in which the caller can act
+      responses:
+        "200":
+          description: The organizations, in order of name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [organizations]
+                properties:
+                  organizations: {type: array, items: {$ref: "#/components/schemas/Organization"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createOrganization
+      tags: [teams]
+      x-roost: true
+      summary: Create an organization
+      description: For the operator, who acts in it by sending the header `Roost-Org` with any request.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string, maxLength: 24, pattern: "^[a-z](-?[a-z0-9])*$"}
+      responses:
+        "201":
+          description: The organization.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Organization"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/organizations/{org}:
+    parameters:
+      - {name: org, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: deleteOrganization
+      tags: [teams]
+      x-roost: true
+      summary: Delete an organization, with its members, tokens and settings
+      description: For the operator. One that has a machine, a volume or an image gives 409.
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/organizations/{org}/tokens:
+    parameters:
+      - {name: org, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: createOrganizationToken
+      tags: [teams]
+      summary: Make a token in an organization
+      description: As `POST /v1/tokens`. The scheme `FlyV1` may stand for `Bearer`, with a token of this server.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/NewToken"}
+      responses:
+        "201":
+          description: The token, with its secret.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Token"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/members:
+    get:
+      operationId: listMembers
+      tags: [teams]
+      x-roost: true
+      summary: List the members
+      responses:
+        "200":
+          description: The members, in order of address.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [members]
+                properties:
+                  members: {type: array, items: {$ref: "#/components/schemas/Member"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: addMember
+      tags: [teams]
+      x-roost: true
+      summary: Add a member
+      description: The default role is `member`. One who is a member already gives 409.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [email]
+              properties:
+                email: {type: string}
+                role: {$ref: "#/components/schemas/Role"}
+      responses:
+        "201":
+          description: The member.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Member"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/members/{email}:
+    parameters:
+      - {name: email, in: path, required: true, schema: {type: string}}
+    put:
+      operationId: setRole
+      tags: [teams]
+      x-roost: true
+      summary: Change a member's role
+      description: Their tokens follow, and a lower role ends their open requests.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [role]
+              properties:
+                role: {$ref: "#/components/schemas/Role"}
+      responses:
+        "200":
+          description: The member.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Member"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: removeMember
+      tags: [teams]
+      x-roost: true
+      summary: End a membership, and revoke its tokens
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
 
   # (end: Organizations, members and tokens)
 
@@ -2234,7 +2457,7 @@ components:
       type: object
       properties:
         auth: {type: string, enum: [sprite, public], description: "`sprite`, the default, needs a credential."}
-        private_access: {type: string, enum: [admins, org_users], description: Kept and returned. Every token is an admin's.}
+        private_access: {type: string, enum: [admins, members, org_users], description: "Who opens private URLs. `members`, roost's own, is the default, and `org_users` adds viewers."}
     SelfForks:
       {type: integer, x-roost: true, minimum: 0, description: How many copies the machine and those copies may make from inside. The default is 4.}
     SelfCheckpoints:
@@ -2343,6 +2566,9 @@ components:
         memory_bytes: {type: integer, x-roost: true, format: int64}
         disk_bytes: {type: integer, x-roost: true, format: int64}
         processes: {type: integer, x-roost: true}
+        creator: {type: string, x-roost: true, description: The name of the token that made it.}
+        creator_token: {type: string, x-roost: true, description: That token's id.}
+        creator_email: {type: string, x-roost: true, description: "That token's user, while they are a member."}
         parent: {type: string, x-roost: true, description: The machine that this one was forked from.}
         pending: {$ref: "#/components/schemas/Size"}
         url: {type: string}
@@ -2720,6 +2946,62 @@ components:
     # (end: Private networks)
 
     # Organizations, members and tokens
+    Role: {type: string, enum: [admin, member, viewer]}
+    Action:
+      type: string
+      description: docs/teams.md says what each allows. No token can be given `operate`.
+      enum: [read, create, destroy, exec, lifecycle, checkpoint, configure, expose, policy, visit, images, volumes, tokens, usage, audit, admin, metrics, operate]
+    Organization:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        created_at: {type: string, format: date-time}
+    Member:
+      type: object
+      required: [user_id, email, role, signed_in, added_at]
+      properties:
+        user_id: {type: string}
+        email: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        signed_in: {type: boolean, description: The user has signed in with the server's provider.}
+        added_at: {type: string, format: date-time}
+    NewToken:
+      type: object
+      additionalProperties: false
+      description: A limit that is left out is that of the caller's token.
+      properties:
+        name: {type: string, maxLength: 128}
+        description: {type: string, description: The Sprites SDKs' word for `name`.}
+        invite_code: {type: string, description: Ignored.}
+        email: {type: string, description: The member whose token it is. Another than the caller takes an admin.}
+        role: {$ref: "#/components/schemas/Role"}
+        operator: {type: boolean}
+        actions: {type: array, minItems: 1, items: {$ref: "#/components/schemas/Action"}}
+        prefix: {type: string}
+        labels: {type: array, maxItems: 16, items: {type: string}}
+        max_machines: {type: integer, minimum: 1}
+        expires_in: {type: string, description: A duration such as `720h`.}
+    Token:
+      type: object
+      required: [id, name, organization, role, operator, all_actions, created_at]
+      properties:
+        token: {type: string, description: "The secret, only in the answer that makes it."}
+        id: {type: string}
+        name: {type: string}
+        organization: {type: string}
+        user_id: {type: string}
+        email: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        operator: {type: boolean}
+        actions: {type: array, description: All that it may do now., items: {$ref: "#/components/schemas/Action"}}
+        all_actions: {type: boolean, description: It is not limited by action.}
+        prefix: {type: string}
+        labels: {type: array, items: {type: string}}
+        max_machines: {type: integer, description: The lowest of its own count and its makers'.}
+        made_by: {type: string, description: The id of the token that made it.}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time}
 
     # (end: Organizations, members and tokens)
 

@@ -78,6 +78,9 @@ func writeUsage(w io.Writer, u client.Usage, withCheckpoints bool) error {
 }
 
 func usageSummary(u client.Usage) [][]string {
+	if u.Host.Bytes == 0 { // the host's figures are the operator's
+		return [][]string{{"Data:", formatSize(u.DataBytes) + " in the machines, volumes and templates below"}}
+	}
 	free := func(c client.Capacity) string { return formatSize(c.FreeBytes) + " free of " + formatSize(c.Bytes) }
 	pool, data := free(u.Pool), formatSize(u.DataBytes)+" in the pool, with shared blocks counted once"
 	if u.PoolGrows {

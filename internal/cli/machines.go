@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -136,6 +137,7 @@ func infoRows(info client.MachineInfo) [][]string {
 		{"Labels:", strings.Join(info.Labels, ", ")},
 		{"Next cron run:", nextCron},
 		{"Forked from:", info.Parent},
+		{"Made by:", cmp.Or(info.CreatorEmail, info.Creator)},
 		{"Created:", formatTime(info.Created)},
 		{"ID:", info.ID},
 	}

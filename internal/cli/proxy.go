@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"strings"
@@ -115,6 +116,8 @@ func proxyPorts(cmd *cobra.Command, m *client.Machine, args []string) error {
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 	var forwards []forward
 	var lines []string
 	for _, mapping := range mappings {
@@ -137,14 +140,23 @@ func proxyPorts(cmd *cobra.Command, m *client.Machine, args []string) error {
 	}
 	var accepting sync.WaitGroup
 	for _, f := range forwards {
-		accepting.Go(func() { f.serve(ctx, cmd, m) })
+		accepting.Go(func() { f.serve(ctx, cmd, m, giveUp) })
 	}
 	accepting.Wait()
+	if cause := context.Cause(ctx); lostAccess(cause) {
+		return cause
+	}
 	return nil
 }
 
+// lostAccess reports whether no later connection would fare better.
+func lostAccess(err error) bool {
+	e, ok := errors.AsType[*client.Error](err)
+	return ok && (e.StatusCode == http.StatusUnauthorized || e.StatusCode == http.StatusForbidden)
+}
+
 // serve leaves the open connections to end with the program.
-func (f forward) serve(ctx context.Context, cmd *cobra.Command, m *client.Machine) {
+func (f forward) serve(ctx context.Context, cmd *cobra.Command, m *client.Machine, giveUp func(error)) {
 	for {
 		local, err := f.listener.AcceptTCP()
 		if ctx.Err() != nil {
@@ -157,12 +169,17 @@ func (f forward) serve(ctx context.Context, cmd *cobra.Command, m *client.Machin
 		wire.ResetOnExit(local)
 		go func() {
 			remote, err := m.Dial(ctx, f.Port)
-			if err != nil {
-				notef(cmd, "roost: %v", err)
-				_ = wire.Abort(local) // a reset is all that TCP can say
-				return
+			if err == nil {
+				wire.Splice(local, remote)
+				err = remote.Err()
+			} else {
+				defer func() { _ = wire.Abort(local) }() // a reset is all that TCP can say
 			}
-			wire.Splice(local, remote)
+			if lostAccess(err) {
+				giveUp(err)
+			} else if remote == nil {
+				notef(cmd, "roost: %v", err)
+			}
 		}()
 	}
 }

@@ -15,7 +15,7 @@ import (
 type urlFlags struct {
 	public, private, shares bool
 	share                   durationFlag
-	revoke                  string
+	revoke, access          string
 	port                    countFlag
 }
 
@@ -40,6 +40,7 @@ request wakes the machine. Every other port has a URL too, which is never public
 	flags := cmd.Flags()
 	flags.BoolVar(&f.public, "public", false, "let anyone use the main URL")
 	flags.BoolVar(&f.private, "private", false, "ask for a token, a sign-in or a share link again")
+	flags.StringVar(&f.access, "private-access", "", "`who` opens its private URLs: admins, members, or with viewers org_users")
 	flags.Var(&f.share, "share", "print a link that works for this long")
 	flags.BoolVar(&f.shares, "shares", false, "list the share links in force")
 	flags.StringVar(&f.revoke, "revoke", "", "end the share link with this `id`, or all")
@@ -49,7 +50,7 @@ request wakes the machine. Every other port has a URL too, which is never public
 
 func (f *urlFlags) check(cmd *cobra.Command) error {
 	var chosen []string
-	for _, name := range []string{"public", "private", "share", "shares", "revoke"} {
+	for _, name := range []string{"public", "private", "private-access", "share", "shares", "revoke"} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed {
 			if value := flag.Value.String(); value == "" || value == "false" {
 				return usagef("--%s=%s asks for nothing", name, value)
@@ -83,6 +84,8 @@ func (f *urlFlags) run(cmd *cobra.Command, m *client.Machine) (err error) {
 		info, err = m.SetURLAuth(cmd.Context(), client.URLPublic)
 	case f.private:
 		info, err = m.SetURLAuth(cmd.Context(), client.URLPrivate)
+	case f.access != "":
+		info, err = m.SetURLSettings(cmd.Context(), client.URLSettings{PrivateAccess: f.access})
 	default:
 		info, err = m.Info(cmd.Context())
 	}
@@ -103,6 +106,9 @@ func (f *urlFlags) run(cmd *cobra.Command, m *client.Machine) (err error) {
 		return remark(cmd, "It is public: anyone who can reach the server can use it.")
 	}
 	shares, err := m.Shares(cmd.Context())
+	if lostAccess(err) { // the links are for those who may make them
+		return remark(cmd, "It is private.")
+	}
 	if len(shares) > 0 {
 		return remark(cmd, "It is private, but share links are in force. To list them: roost url %s --shares", m.Name())
 	}

@@ -17,7 +17,7 @@ const (
 // URLSettings says who may use a machine's URL.
 type URLSettings struct {
 	Auth string
-	// PrivateAccess is "admins", "org_users" or empty.
+	// PrivateAccess is "admins", "members" or "org_users". Empty means "members".
 	PrivateAccess string
 }
 
@@ -25,8 +25,8 @@ func (s URLSettings) check() error {
 	if s.Auth != "" && s.Auth != URLPrivate && s.Auth != URLPublic {
 		return fault.New(fault.Invalid, "a URL's auth is %s, which needs a token, or %s; not %.50q", URLPrivate, URLPublic, s.Auth)
 	}
-	if s.PrivateAccess != "" && s.PrivateAccess != "admins" && s.PrivateAccess != "org_users" {
-		return fault.New(fault.Invalid, "a URL's private_access is admins or org_users, not %.50q", s.PrivateAccess)
+	if s.PrivateAccess != "" && s.PrivateAccess != "admins" && s.PrivateAccess != "members" && s.PrivateAccess != "org_users" {
+		return fault.New(fault.Invalid, "a URL's private_access is admins, members or org_users, not %.50q", s.PrivateAccess)
 	}
 	return nil
 }
