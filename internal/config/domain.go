@@ -96,7 +96,7 @@ func parseHTTPSListen(text string) (string, error) {
 	if _, err := parseListen(text); err != nil {
 		return "", fmt.Errorf("%q is not an address and a port; write it like %s, or off", text, defaultHTTPSListen)
 	}
-	return text, nil
+	return foldHost(text), nil
 }
 
 func parseFile(text string) (string, error) {
@@ -110,19 +110,22 @@ func parseFile(text string) (string, error) {
 }
 
 func parseACMECA(text string) (string, error) {
-	if u, err := url.Parse(text); err != nil || u.Scheme != "https" || u.Host == "" {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "https" || u.Host == "" {
 		return "", fmt.Errorf("%q is not the URL of an ACME directory; one looks like %s", text, defaultACMECA)
 	}
-	return text, nil
+	u.Host = foldHost(u.Host)
+	return u.String(), nil
 }
 
 func parseEmail(text string) (string, error) {
 	if text == "" {
 		return "", nil
 	}
-	address, err := mail.ParseAddress(text)
+	address, err := mail.ParseAddress(strings.TrimSuffix(text, "."))
 	if err != nil {
 		return "", fmt.Errorf("%q is not an email address", text)
 	}
-	return address.Address, nil
+	at := strings.LastIndexByte(address.Address, '@')
+	return address.Address[:at] + strings.ToLower(address.Address[at:]), nil
 }

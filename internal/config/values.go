@@ -84,7 +84,7 @@ func parseListen(text string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%q is not an address and a port; write it like %s, or :7700 for every address", text, DefaultListen)
 	}
-	return text, nil
+	return foldHost(text), nil
 }
 
 func parsePrefixes(text string) ([]netip.Prefix, error) {
