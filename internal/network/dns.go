@@ -60,10 +60,19 @@ func (g *Gateway) serveQueryStream(a *attempt) {
 }
 
 func (g *Gateway) answer(query []byte, transport resolver.Transport) []byte {
+	if answer := g.answerPeerQuery(query); answer != nil {
+		g.arrived(0)
+		return answer
+	}
 	g.sent(len(query))
-	answer := g.network.resolver.Answer(g.ctx, query, transport)
+	answer := g.network.resolver.Answer(g.ctx, g.spec.Guard, query, transport)
 	if answer != nil {
 		g.arrived(len(answer))
 	}
 	return answer
+}
+
+// lookup is the gateway's egress.Lookup.
+func (g *Gateway) lookup(ctx context.Context, name string) {
+	g.network.resolver.Lookup(ctx, g.spec.Guard, name)
 }

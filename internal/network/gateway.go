@@ -2,6 +2,7 @@ package network
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -9,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/roostvm/roost/internal/network/egress"
 )
 
 const (
@@ -50,10 +53,13 @@ type Gateway struct {
 
 	mu        sync.Mutex
 	attempts  map[flowKey]*attempt
-	flowConns map[flowKey]*net.UDPConn
+	flowConns map[flowKey]*udpFlow
 }
 
 func startGateway(n *Network, spec Spec, socks *sockets) *Gateway {
+	if spec.Guard == nil {
+		spec.Guard = egress.NewGuard(nil)
+	}
 	g := &Gateway{
 		network:     n,
 		spec:        spec,
@@ -62,7 +68,7 @@ func startGateway(n *Network, spec Spec, socks *sockets) *Gateway {
 		flows:       newQuota("UDP flows", n.config.MaxFlows),
 		queries:     newQuota("DNS queries", n.config.MaxQueries),
 		attempts:    make(map[flowKey]*attempt),
-		flowConns:   make(map[flowKey]*net.UDPConn),
+		flowConns:   make(map[flowKey]*udpFlow),
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.workers.Go(func() { g.repeat(g.receiveSYN) })
@@ -110,13 +116,25 @@ func (g *Gateway) repeat(step func() error) {
 	}
 }
 
-// dial connects to an address that the guest chose, if the policy permits it.
-func (g *Gateway) dial(protocol string, remote netip.AddrPort) (net.Conn, error) {
+// begin has the machine's egress policy judge a new flow, which the caller ends.
+func (g *Gateway) begin(protocol string, remote netip.AddrPort) *egress.Flow {
+	return g.spec.Guard.Begin(g.ctx, protocol, remote, g.lookup)
+}
+
+// dial connects to an address that the guest chose, if both the machine's policy
+// and the server's permit it. ctx is the flow's, or ends with it.
+func (g *Gateway) dial(ctx context.Context, flow *egress.Flow, protocol string, remote netip.AddrPort) (net.Conn, error) {
+	if flow.Refused() {
+		return nil, egress.ErrRefused
+	}
 	if err := g.network.policy.decide(remote.Addr()); err != nil {
+		if errors.Is(err, errRefused) {
+			flow.RefusePrivate()
+		}
 		g.log(slog.LevelInfo, "outbound traffic refused", "protocol", protocol, "to", remote, "reason", err)
 		return nil, err
 	}
-	conn, err := g.network.uplink.dial(g.ctx, protocol, remote)
+	conn, err := g.network.uplink.dial(ctx, protocol, remote)
 	if err != nil {
 		g.log(slog.LevelDebug, "outbound connection failed", "error", err)
 	}

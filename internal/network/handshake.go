@@ -39,8 +39,13 @@ func (g *Gateway) receiveSYN() error {
 		return nil
 	}
 	slots, serve := g.connections, g.forwardConnection
-	if s.key.remote.Port() == dnsPort {
+	switch {
+	case isPeerAddr(s.key.remote.Addr()):
+		serve = g.forwardToPeer
+	case s.key.remote.Port() == dnsPort:
 		slots, serve = g.queries, g.serveQueryStream
+	case s.key.remote.Addr() == GatewayAddr:
+		serve = g.serveLocal
 	}
 	if !g.take(slots) {
 		g.refuse(s)

@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/network/egress"
 	"github.com/roostvm/roost/internal/network/namespace"
 	"github.com/roostvm/roost/internal/network/resolver"
 	"github.com/roostvm/roost/internal/undo"
@@ -93,6 +94,8 @@ type Spec struct {
 	// during one lead to one more. Neither traffic nor Close waits for a call, so
 	// one may outlast Close.
 	OnData func()
+	// Guard holds the machine's egress policy. Nil means one without a policy.
+	Guard *egress.Guard
 	// Peers and Interceptor may be nil.
 	Peers       Peers
 	Interceptor Interceptor
@@ -129,7 +132,10 @@ func New(config Config) (*Network, error) {
 		up.close()
 		return nil, err
 	}
-	res := resolver.New(resolver.Config{ResolvConf: config.ResolvConf, Hosts: config.Hosts, Servers: config.Resolvers, Dial: up.dial})
+	res := resolver.New(resolver.Config{
+		ResolvConf: config.ResolvConf, Hosts: config.Hosts, Servers: config.Resolvers, Dial: up.dial,
+		Own: map[string]netip.Addr{LocalName + ".": GatewayAddr},
+	})
 	return &Network{config: config, policy: pol, uplink: up, resolver: res}, nil
 }
 

@@ -21,7 +21,7 @@ var (
 		"0.0.0.0/8", "::/96", // unspecified, ::1 and the obsolete IPv4-compatible form
 		"127.0.0.0/8",
 		"224.0.0.0/4", "ff00::/8", "255.255.255.255/32",
-	), GuestPrefix.Masked())
+	), GuestPrefix.Masked(), PeerPrefix)
 
 	// private opens to any allowed range.
 	private = parseRanges(
@@ -85,8 +85,8 @@ func newPolicy(allow, refuse []netip.Prefix, isHost func(netip.Addr) (bool, erro
 	return p, nil
 }
 
-// decide returns nil if a guest may reach addr. It is the only judge of a
-// destination, and sends no packet.
+// decide returns nil if a guest may reach addr. No egress policy opens what
+// it refuses. It sends no packet.
 func (p *policy) decide(addr netip.Addr) error {
 	addr = unwrap(addr)
 	switch {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/network/egress"
 )
 
 const (
@@ -41,8 +43,16 @@ func resetOnClose(conn *net.TCPConn, on bool) {
 
 // forwardConnection dials what the guest asked for, and relays until the end.
 func (g *Gateway) forwardConnection(a *attempt) {
-	conn, err := g.dial("tcp", a.syn.key.remote)
-	g.arrived(0)
+	to := a.syn.key.remote
+	flow := g.begin(egress.TCP, to)
+	defer flow.End()
+	arrived := func(n int) {
+		if !flow.Refused() { // a cut is not worth waking a paused machine for
+			g.arrived(n)
+		}
+	}
+	conn, err := g.dial(flow.Context(), flow, egress.TCP, to)
+	arrived(0)
 	if err != nil {
 		g.refuse(a.syn)
 		return
@@ -56,21 +66,37 @@ func (g *Gateway) forwardConnection(a *attempt) {
 		return
 	}
 	defer guest.Close()
-	r := &relay{guest: guest, remote: remote}
-	defer context.AfterFunc(g.ctx, r.abort)()
-	r.run(g.sent, g.arrived)
+	r := &relay{guest: guest, remote: remote, gate: newGate(flow, to.Port())}
+	defer context.AfterFunc(flow.Context(), r.abort)()
+	if g.watches(to.Port()) && g.offerConnection(r, flow, to.Port()) {
+		return
+	}
+	r.run(g.sent, arrived)
+	flow.Count(0, 0) // a connection that stayed silent is on record too
 }
 
 // relay joins a guest's connection to the one made on its behalf.
 type relay struct {
 	guest, remote *net.TCPConn
-	broken        atomic.Bool
+	// gate, if set, sees all that passes.
+	gate *gate
+	// opening has been read from the guest already.
+	opening []byte
+	broken  atomic.Bool
 }
 
 // run returns when both directions have ended.
 func (r *relay) run(sent, arrived func(n int)) {
 	var outbound sync.WaitGroup
-	outbound.Go(func() { r.copy(r.remote, r.guest, sent) })
+	outbound.Go(func() {
+		if len(r.opening) > 0 {
+			sent(len(r.opening))
+			if !r.deliver(r.remote, r.guest, r.opening) {
+				return
+			}
+		}
+		r.copy(r.remote, r.guest, sent)
+	})
 	r.copy(r.guest, r.remote, arrived)
 	outbound.Wait()
 	if !r.broken.Load() {
@@ -89,7 +115,7 @@ func (r *relay) abort() {
 // copy carries one direction to its end. It reports each read before the write
 // that a paused guest could hold up, and the end as a read of 0.
 func (r *relay) copy(dst, src *net.TCPConn, report func(n int)) {
-	for ended := false; !ended; {
+	for more := true; more; {
 		buf, err := whenReadable(src, unix.Read)
 		if err != nil {
 			report(0)
@@ -97,21 +123,35 @@ func (r *relay) copy(dst, src *net.TCPConn, report func(n int)) {
 			return
 		}
 		report(buf.n)
-		ended = buf.n == 0
-		switch {
-		case !ended:
-			_, err = dst.Write(buf.bytes())
-		case r.broken.Load():
-			// The kernel reports a reset once. If a write got it, reads see a plain end.
-			r.abort()
-		default:
-			err = dst.CloseWrite()
-		}
+		more = r.deliver(dst, src, buf.bytes())
 		buf.release()
-		if err != nil {
-			r.broken.Store(true)
-			_ = src.SetWriteDeadline(time.Now().Add(lastWordsTimeout))
-			return
-		}
 	}
+}
+
+// deliver passes on one read, which is empty at the end, and reports whether more
+// can follow.
+func (r *relay) deliver(dst, src *net.TCPConn, read []byte) bool {
+	ended, allowed := len(read) == 0, true
+	if r.gate != nil && src == r.guest {
+		read, allowed = r.gate.outbound(read)
+	} else if r.gate != nil {
+		allowed = r.gate.inbound(read)
+	}
+	// The kernel reports a reset once. If a write got it, reads see a plain end.
+	if !allowed || ended && r.broken.Load() {
+		r.abort()
+		return false
+	}
+	var err error
+	if len(read) > 0 {
+		_, err = dst.Write(read)
+	}
+	if ended && err == nil {
+		err = dst.CloseWrite()
+	}
+	if err != nil {
+		r.broken.Store(true)
+		_ = src.SetWriteDeadline(time.Now().Add(lastWordsTimeout))
+	}
+	return !ended && err == nil
 }

@@ -40,7 +40,7 @@ func TestBulkTransferWithHalfClose(t *testing.T) {
 		t.Fatalf("got %d bytes that differ from the %d sent", len(got), len(sent))
 	}
 	eventually(t, "both directions are counted and the connection is not", func() bool {
-		return g.Stats() == network.Stats{Bytes: 2 * int64(len(sent))}
+		return g.Stats() == network.Stats{Bytes: 2 * int64(len(sent)), Sent: int64(len(sent)), Received: int64(len(sent))}
 	})
 }
 

@@ -32,7 +32,7 @@ func TestDatagramsOfEverySize(t *testing.T) {
 		}
 		total += 2 * int64(size)
 	}
-	if got, want := g.Stats(), (network.Stats{Bytes: total}); got != want {
+	if got, want := g.Stats(), (network.Stats{Bytes: total, Sent: total / 2, Received: total / 2}); got != want {
 		t.Errorf("stats are %+v, want %+v", got, want)
 	}
 	eventually(t, "OnData is called", func() bool { return calls.Load() > 0 })

@@ -17,13 +17,27 @@ const (
 	rounds = 2
 )
 
+// filteredTypes are those that a guest under a policy may ask for. With any number
+// for a type, a query could carry data. HTTPS and SVCB are left out because they
+// lead clients to QUIC and ECH.
+var filteredTypes = []uint16{dns.TypeA, dns.TypeCNAME, dns.TypeMX, dns.TypeNS, dns.TypePTR, dns.TypeSOA, dns.TypeSRV, dns.TypeTXT}
+
 // forward asks the host's name servers in turn, starting with the last one that
-// answered. Of the guest's message they see only the question and its flags.
-func (r *Resolver) forward(ctx context.Context, query *dns.Msg) *dns.Msg {
-	request := new(dns.Msg).SetQuestion(query.Question[0].Name, query.Question[0].Qtype)
-	request.CheckingDisabled, request.AuthenticatedData = query.CheckingDisabled, query.AuthenticatedData
-	if opt := query.IsEdns0(); opt != nil {
-		request.SetEdns0(datagramSize, opt.Do())
+// answered. Of the guest's message they see only the question and its flags, and
+// under a policy neither the flags nor the name's case.
+func (r *Resolver) forward(ctx context.Context, query *dns.Msg, filtered bool) *dns.Msg {
+	question := query.Question[0]
+	request := new(dns.Msg).SetQuestion(question.Name, question.Qtype)
+	switch {
+	case filtered && !slices.Contains(filteredTypes, question.Qtype):
+		return emptyReply(query, dns.RcodeSuccess)
+	case filtered:
+		request.SetQuestion(dns.CanonicalName(question.Name), question.Qtype).SetEdns0(datagramSize, false)
+	default:
+		request.CheckingDisabled, request.AuthenticatedData = query.CheckingDisabled, query.AuthenticatedData
+		if opt := query.IsEdns0(); opt != nil {
+			request.SetEdns0(datagramSize, opt.Do())
+		}
 	}
 
 	servers, first := r.chosen, int(r.preferred.Load())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/roostvm/roost/internal/network/egress"
 	"github.com/roostvm/roost/internal/network/resolver"
 )
 
@@ -100,7 +101,7 @@ func question(name string, qtype uint16) *dns.Msg { return new(dns.Msg).SetQuest
 func (f *fixture) want(t *testing.T, query *dns.Msg, rcode int, addrs ...string) *dns.Msg {
 	t.Helper()
 	reply := new(dns.Msg)
-	if err := reply.Unpack(f.Answer(t.Context(), pack(t, query), resolver.UDP)); err != nil {
+	if err := reply.Unpack(f.Answer(t.Context(), egress.NewGuard(nil), pack(t, query), resolver.UDP)); err != nil {
 		t.Fatal(err)
 	}
 	var got []string
@@ -159,7 +160,7 @@ func TestAnsweredWithoutAServer(t *testing.T) {
 	f.want(t, new(dns.Msg).SetUpdate("test."), dns.RcodeNotImplemented)
 	f.want(t, new(dns.Msg), dns.RcodeFormatError)
 	for _, message := range [][]byte{nil, []byte("garbage"), pack(t, new(dns.Msg).SetReply(question("a.test.", dns.TypeA)))} {
-		if answer := f.Answer(t.Context(), message, resolver.UDP); answer != nil {
+		if answer := f.Answer(t.Context(), egress.NewGuard(nil), message, resolver.UDP); answer != nil {
 			t.Errorf("%q is answered with %q", message, answer)
 		}
 	}
@@ -183,7 +184,7 @@ func TestCancelEndsTheWait(t *testing.T) {
 		cancel()
 	}()
 	reply := new(dns.Msg)
-	if err := reply.Unpack(f.Answer(ctx, pack(t, question("a.test.", dns.TypeA)), resolver.UDP)); err != nil || reply.Rcode != dns.RcodeServerFailure {
+	if err := reply.Unpack(f.Answer(ctx, egress.NewGuard(nil), pack(t, question("a.test.", dns.TypeA)), resolver.UDP)); err != nil || reply.Rcode != dns.RcodeServerFailure {
 		t.Errorf("got %v and\n%s", err, reply)
 	}
 }
@@ -196,7 +197,7 @@ func FuzzAnswer(f *testing.F) {
 	write(f, r.hosts, "10.0.0.7 mirror\n")
 	f.Fuzz(func(t *testing.T, message []byte) {
 		r.dialled = nil
-		answer := r.Answer(t.Context(), message, resolver.UDP)
+		answer := r.Answer(t.Context(), egress.NewGuard(nil), message, resolver.UDP)
 		if answer == nil {
 			return
 		}
