@@ -11,7 +11,8 @@ import (
 	"github.com/roostvm/roost/internal/store"
 )
 
-// Bounds on a record. What is longer is cut, and ends in an ellipsis.
+// Bounds on a record. What is longer loses its middle, so that padding does not hide
+// the end of a path.
 const (
 	maxName    = 256
 	maxText    = 2048
@@ -146,7 +147,7 @@ func stamp(t time.Time) time.Time {
 // longer string.
 func clip(s string, limit int) string {
 	if len(s) > limit {
-		s = strings.ToValidUTF8(s[:limit], "") + "…"
+		s = strings.ToValidUTF8(s[:limit/2], "") + "…" + strings.ToValidUTF8(s[len(s)-limit/2:], "")
 	}
 	return strings.Clone(strings.ReplaceAll(strings.ToValidUTF8(s, "\ufffd"), "\x00", "\ufffd"))
 }
