@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -143,9 +144,15 @@ func stamp(t time.Time) time.Time {
 	return t
 }
 
-// clip returns text that any database takes, and that shares no memory with a
-// longer string.
+// token matches one of roost's own, which a user may give in place of a name or an id.
+var token = regexp.MustCompile(`(/roost/[a-z2-7]+/)[a-z2-7]{26}`)
+
+// clip returns text that any database takes, that holds no token, and that shares no
+// memory with a longer string.
 func clip(s string, limit int) string {
+	if strings.Contains(s, "/roost/") {
+		s = token.ReplaceAllString(s, "$1…")
+	}
 	if len(s) > limit {
 		s = strings.ToValidUTF8(s[:limit/2], "") + "…" + strings.ToValidUTF8(s[len(s)-limit/2:], "")
 	}
