@@ -47,11 +47,13 @@ func (a *api) counted(rt route, h http.Handler) http.Handler {
 	})
 }
 
-// trail is the audit of one request. The mutex of its notes guards all of it.
+// trail is the audit of one request. The mutex of its notes guards what its handler
+// and its timer share.
 type trail struct {
 	notes
 	records *journal.Journal
 	began   time.Time
+	admit   admission
 	// entry is set once the request has been admitted or refused.
 	entry          journal.Entry
 	started, ended bool
@@ -59,13 +61,15 @@ type trail struct {
 
 type trailKey struct{}
 
+func trailOf(r request) *trail { return r.Context().Value(trailKey{}).(*trail) }
+
 // audited records the refusals of known principals, and with all set every other
 // request of theirs. It records nothing of strangers, who could fill any log.
 func (a *api) audited(rt route, via string, all bool, admit func(route) handler) http.Handler {
 	op, inner := operationOf(rt, via), rt
 	if all {
 		inner.handle = func(w http.ResponseWriter, r request) error {
-			t := r.Context().Value(trailKey{}).(*trail)
+			t := trailOf(r)
 			t.entry = a.entryOf(op, via, r)
 			defer time.AfterFunc(longRequest, t.start).Stop()
 			if !op.late {
@@ -75,21 +79,21 @@ func (a *api) audited(rt route, via string, all bool, admit func(route) handler)
 		}
 	}
 	admitted := admit(inner)
+	served := a.serve(func(w http.ResponseWriter, r request) error {
+		r.admit = &trailOf(r).admit
+		return admitted(w, r)
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		t := &trail{records: a.Journal.Records, began: time.Now(), notes: notes{operation: op, arguments: a.Journal.Arguments}}
 		defer t.records.Hold()()
-		r := request{Request: req.WithContext(context.WithValue(withNotesOf(req.Context(), &t.notes), trailKey{}, t)), admit: &admission{}}
+		req = req.WithContext(context.WithValue(withNotesOf(req.Context(), &t.notes), trailKey{}, t))
 		interrupted := true
 		defer func() {
-			if r.principal = r.admit.principal; r.principal.Org != "" {
-				a.conclude(t, rt, via, all, r, interrupted)
+			if p := t.admit.principal; p.Org != "" {
+				a.conclude(t, rt, via, all, request{Request: req, principal: p}, interrupted)
 			}
 		}()
-		if err := admitted(w, r); err != nil {
-			f := a.explain(r.Request, err)
-			noteFailure(r.Context(), err, f)
-			writeJSON(w, f.status, f)
-		}
+		served.ServeHTTP(w, req)
 		interrupted = false
 	})
 }

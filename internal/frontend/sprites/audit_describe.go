@@ -25,22 +25,27 @@ type operation struct {
 
 var pathParameter = regexp.MustCompile(`\{(\w+)(\.\.\.)?\}`)
 
-// operationOf names a route that operations lacks after its path and its method.
-func operationOf(rt route, via string) operation {
+// operationKey returns a route's key in operations, and its path without any machine.
+func operationKey(rt route, via string) (key, path string) {
 	path, onMachine := strings.CutPrefix(rt.path, one)
 	if via == journal.ViaSocket {
 		path, onMachine = strings.TrimPrefix(rt.path, "/v1"), true
 	}
-	key := path
 	if onMachine {
-		key = "~" + path
+		return rt.method + " ~" + path, path
 	}
-	op, listed := operations[rt.method+" "+key]
+	return rt.method + " " + path, path
+}
+
+// operationOf names a route that operations lacks after its path and its method.
+func operationOf(rt route, via string) operation {
+	key, path := operationKey(rt, via)
+	op, listed := operations[key]
 	if !listed {
 		words := strings.FieldsFunc(pathParameter.ReplaceAllString(strings.TrimPrefix(path, "/v1"), ""), func(r rune) bool { return r == '/' })
 		op.name = strings.Join(append(words, strings.ToLower(rt.method)), ".")
 	}
-	op.onMachine = onMachine
+	op.onMachine = strings.Contains(key, " ~")
 	for _, match := range pathParameter.FindAllStringSubmatch(path, -1) {
 		op.wildcards = append(op.wildcards, match[1])
 	}
