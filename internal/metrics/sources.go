@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/procfs"
 
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/meter"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -23,6 +23,8 @@ type Sources struct {
 	// Pool describes the pool's filesystem, and DataDir is on the host's.
 	Pool    func() (disk.Capacity, error)
 	DataDir string
+	Memory  func() (machine.HostMemory, error)
+	Usage   func() []meter.Total
 }
 
 // Describe implements prometheus.Collector. With no descriptions, Collect may send any.
@@ -34,7 +36,8 @@ func (s Sources) Collect(metrics chan<- prometheus.Metric) {
 	defer cancel()
 	out := sink(metrics)
 	out.counter("roost_journal_dropped_total", "Audit entries and events that found their queue full.", float64(s.Journal.Dropped()))
-	if err := errors.Join(s.machines(ctx, out), s.space(out), memory(out)); err != nil {
+	s.usage(out)
+	if err := errors.Join(s.machines(ctx, out), s.space(out), s.memory(out)); err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 	}
 }
@@ -70,17 +73,35 @@ func (s Sources) space(out sink) error {
 	return errors.Join(poolErr, hostErr)
 }
 
-func memory(out sink) error {
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return err
-	}
-	info, err := proc.Meminfo()
-	if err == nil && info.MemTotalBytes != nil && info.MemAvailableBytes != nil {
-		out.gauge("roost_host_memory_size_bytes", "The host's memory.", float64(*info.MemTotalBytes))
-		out.gauge("roost_host_memory_available_bytes", "The host's memory that can be used without swapping.", float64(*info.MemAvailableBytes))
+func (s Sources) memory(out sink) error {
+	host, err := s.Memory()
+	if err == nil {
+		out.gauge("roost_host_memory_size_bytes", "Memory of the host, or the limit of the server's cgroup.", float64(host.TotalBytes))
+		out.gauge("roost_host_memory_available_bytes", "Memory that can yet be used.", float64(host.AvailableBytes))
+		out.gauge("roost_host_memory_reserve_bytes", "Available memory below which no machine starts.", float64(host.ReserveBytes))
 	}
 	return err
+}
+
+func (s Sources) usage(out sink) {
+	const mebibyte = 1 << 20
+	for _, t := range s.Usage() {
+		org := []string{"org", t.Org}
+		out.counter("roost_usage_running_seconds_total", "Time that machines have run.", float64(t.RunningMillis)/1e3, org...)
+		out.counter("roost_usage_cpu_seconds_total", "Processor time of machines.", float64(t.CPUMicros)/1e6, org...)
+		out.counter("roost_usage_memory_byte_seconds_total", "Memory of machines, over time.", float64(t.MemoryMiBSeconds)*mebibyte, org...)
+		out.counter("roost_usage_written_bytes_total", "Written by machines to their disks.", float64(t.WrittenBytes), org...)
+		out.counter("roost_usage_sent_bytes_total", "Sent out by machines.", float64(t.SentBytes), org...)
+		out.counter("roost_usage_received_bytes_total", "Received by machines in return.", float64(t.ReceivedBytes), org...)
+		out.gauge("roost_usage_stored_bytes", "Stored now.", float64(t.StoredBytes), org...)
+		out.gauge("roost_usage_month_running_seconds", "Time that machines have run in this calendar month.", t.Runtime.Seconds(), org...)
+		if t.Limits.Runtime != meter.None {
+			out.gauge("roost_limit_month_running_seconds", "The monthly allowance, if there is one.", t.Limits.Runtime.Seconds(), org...)
+		}
+		if t.Limits.DiskBytes != meter.None {
+			out.gauge("roost_limit_stored_bytes", "The limit on what is stored, if there is one.", float64(t.Limits.DiskBytes), org...)
+		}
+	}
 }
 
 // sink takes samples, whose labels are names and values in turn.

@@ -120,6 +120,7 @@ func (a *api) conclude(t *trail, rt route, via string, all bool, r request, inte
 		t.outcome, t.code = journal.Failed, "interrupted"
 	}
 	e := t.entryLocked()
+	e.Org = r.principal.Org // another, if the request deleted its own
 	if e.Outcome, e.Error = t.outcome, t.code; t.started {
 		e.Detail["duration"] = time.Since(t.began).Round(time.Millisecond).String()
 	}
