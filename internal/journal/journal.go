@@ -19,8 +19,10 @@ const (
 	// linger is how long a record waits for others to share its write. The server's
 	// sudden death loses what waits.
 	linger = 50 * time.Millisecond
-	// retryPause follows a write that failed.
-	retryPause = time.Second
+	// On a slow disk it waits restFactor times as long as the last write took, up to
+	// maxLinger, since a machine that wakes has to wait for a write in progress.
+	restFactor = 20
+	maxLinger  = time.Second
 	// holdPatience is how long Close waits for the holds.
 	holdPatience = 2 * time.Second
 	// maxQueued bounds each queue while the database takes no writes.
@@ -135,7 +137,8 @@ func (j *Journal) run(ctx context.Context) {
 	defer close(j.stopped)
 	unfold := time.NewTicker(foldPeriod)
 	defer unfold.Stop()
-	pause := linger
+	var rested time.Time
+	var failing bool
 	for {
 		select {
 		case <-ctx.Done():
@@ -148,17 +151,18 @@ func (j *Journal) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(max(linger, time.Until(rested))):
 		}
+		began := time.Now()
 		err := j.Flush(ctx)
 		if err == nil {
-			pause = linger
+			rested, failing = time.Now().Add(min(restFactor*time.Since(began), maxLinger)), false
 			continue
 		}
-		if pause == linger {
+		if !failing {
 			j.log.Error("cannot write the audit log and the events; they wait in memory", "error", err)
 		}
-		pause = retryPause
+		rested, failing = time.Now().Add(maxLinger), true
 		j.nudge()
 	}
 }
