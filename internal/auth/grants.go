@@ -29,8 +29,10 @@ const (
 
 const (
 	sessionLifetime = 7 * 24 * time.Hour
-	maxShareTime    = 366 * 24 * time.Hour
-	maxShares       = 100 // of one machine
+	// browserToken is the name of the token behind a member's single sign-on.
+	browserToken = "browser sign-in"
+	maxShareTime = 366 * 24 * time.Hour
+	maxShares    = 100 // of one machine
 )
 
 // Scope is one URL. It names the machine by its id, so that it means nothing to
@@ -49,7 +51,9 @@ type Grant struct {
 	Scope
 	Created, Expires time.Time
 
-	hash  string
+	hash string
+	// token is the hash of the token that it ends with, if there is one.
+	token string
 	valid context.Context
 	end   context.CancelFunc
 }
@@ -90,15 +94,22 @@ func OpenGrants(ctx context.Context, tokens *Tokens) (*Grants, error) {
 func (gs *Grants) add(row store.URLGrant) *Grant {
 	g := &Grant{
 		ID: row.ID, Kind: GrantKind(row.Kind), Scope: Scope{Org: row.Org, MachineID: row.Machine.String, Port: int(row.Port)},
-		Created: time.UnixMilli(row.CreatedAt).UTC(), Expires: time.UnixMilli(row.ExpiresAt).UTC(), hash: row.Hash,
+		Created: time.UnixMilli(row.CreatedAt).UTC(), Expires: time.UnixMilli(row.ExpiresAt).UTC(), hash: row.Hash, token: row.Token.String,
+	}
+	within := context.Background()
+	if row.Token.Valid {
+		within = gs.tokens.life(g.token)
 	}
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
-	within := context.Background()
-	if session := gs.byHash[row.Session.String]; session != nil {
-		within = session.valid
+	session := gs.byHash[row.Session.String]
+	if session != nil {
+		within, g.token = session.valid, session.token
 	}
 	g.valid, g.end = context.WithDeadline(within, g.Expires)
+	if row.Session.Valid && session == nil {
+		g.end() // its session's token has ended
+	}
 	gs.byHash[g.hash] = g
 	context.AfterFunc(g.valid, func() {
 		gs.mu.Lock()
@@ -162,21 +173,57 @@ func (gs *Grants) SignIn(ctx context.Context, token string) (session *Grant, sec
 	gs.changing.Lock()
 	defer gs.changing.Unlock()
 	row := store.URLGrant{Kind: string(Session), Token: orNull(hash(token))}
-	return gs.issueLocked(ctx, row, Scope{Org: principal.Org}, time.Now().Add(sessionLifetime))
+	expires := time.Now().Add(sessionLifetime)
+	if !principal.Expires.IsZero() && principal.Expires.Before(expires) {
+		expires = principal.Expires
+	}
+	return gs.issueLocked(ctx, row, Scope{Org: principal.Org}, expires)
 }
 
-// NewPass gives a session a pass for one of its organization's URLs.
+// SignInMember starts a session for a member who has no token at hand. It makes one,
+// whose secret nobody keeps, so that the session follows the membership as any token does.
+func (gs *Grants) SignInMember(ctx context.Context, m Member) (session *Grant, secret string, err error) {
+	_, token, err := gs.tokens.IssueFor(ctx, m.Org, m.ID, browserToken, time.Now().Add(sessionLifetime))
+	if err != nil {
+		return nil, "", err
+	}
+	return gs.SignIn(ctx, token)
+}
+
+// SignOut ends a session, and the token that SignInMember made for it.
+func (gs *Grants) SignOut(ctx context.Context, session *Grant) error {
+	gs.tokens.changing.Lock()
+	k := gs.tokens.byHash[session.token]
+	var err error
+	if k != nil && k.Name == browserToken && k.Parent == "" {
+		err = gs.tokens.revokeLocked(ctx, errRevoked, func(other *token) bool { return other == k })
+	}
+	gs.tokens.changing.Unlock()
+	return cmp.Or(err, gs.Revoke(ctx, session))
+}
+
+// Holder returns who a session or a pass acts as, with what they may do now.
+func (gs *Grants) Holder(g *Grant) (Principal, error) { return gs.tokens.holder(g.token) }
+
+// NewPass gives a session a pass for one URL. The pass opens it only while its
+// Holder may visit it.
 func (gs *Grants) NewPass(ctx context.Context, session *Grant, scope Scope) (pass *Grant, secret string, err error) {
 	gs.changing.Lock()
 	defer gs.changing.Unlock()
-	if session.Kind != Session || !session.inForce() || session.Org != scope.Org {
+	if session.Kind != Session || !session.inForce() {
 		return nil, "", fault.New(fault.Unauthorized, "the sign-in has ended; sign in again")
 	}
 	return gs.issueLocked(ctx, store.URLGrant{Kind: string(Pass), Session: orNull(session.hash)}, scope, session.Expires)
 }
 
-// NewShare opens a URL, for a time, to whoever has the secret.
+// NewShare is ShareAs for a link that ends with no token.
 func (gs *Grants) NewShare(ctx context.Context, scope Scope, lifetime time.Duration) (share *Grant, secret string, err error) {
+	return gs.ShareAs(ctx, Principal{}, scope, lifetime)
+}
+
+// ShareAs opens a URL, for a time, to whoever has the secret. It ends with by's
+// token, unless that is the admin token.
+func (gs *Grants) ShareAs(ctx context.Context, by Principal, scope Scope, lifetime time.Duration) (share *Grant, secret string, err error) {
 	if lifetime < time.Second || lifetime > maxShareTime {
 		return nil, "", fault.New(fault.Invalid, "a share link lasts from a second to a year (%dh), not %s", maxShareTime/time.Hour, lifetime)
 	}
@@ -185,7 +232,7 @@ func (gs *Grants) NewShare(ctx context.Context, scope Scope, lifetime time.Durat
 	if len(gs.Shares(scope.MachineID)) >= maxShares {
 		return nil, "", fault.New(fault.Conflict, "the machine has %d share links, which is the most; revoke one first", maxShares)
 	}
-	return gs.issueLocked(ctx, store.URLGrant{Kind: string(Share)}, scope, time.Now().Add(lifetime))
+	return gs.issueLocked(ctx, store.URLGrant{Kind: string(Share), Token: orNull(by.shareBond())}, scope, time.Now().Add(lifetime))
 }
 
 // Shares returns a machine's shares that are in force, oldest first.

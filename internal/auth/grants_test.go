@@ -44,14 +44,13 @@ func TestPassesEndWithTheirSessionAndSessionsWithTheirToken(t *testing.T) {
 		check(t, err)
 		_, pass, err = grants.NewPass(t.Context(), g, web)
 		check(t, err)
-		if _, _, err := grants.NewPass(t.Context(), g, Scope{Org: "acme", MachineID: web.MachineID}); fault.KindOf(err) != fault.Unauthorized {
-			t.Errorf("a pass for another organization: %v", err)
-		}
 		return session, pass
 	}
 	session, pass := signIn()
 	laterSession, laterPass := signIn()
-	_, share, err := grants.NewShare(t.Context(), web, time.Hour)
+	admin, err := tokens.Check(t.Context(), token)
+	check(t, err)
+	_, share, err := grants.ShareAs(t.Context(), admin, web, time.Hour)
 	check(t, err)
 	inForce := func(want bool, secrets ...string) {
 		t.Helper()
@@ -91,15 +90,50 @@ func TestSharesAreBounded(t *testing.T) {
 	tokens, _ := withMachine(t)
 	grants := openGrants(t, tokens)
 	for _, lifetime := range []time.Duration{-time.Hour, 0, maxShareTime + 1} {
-		if _, _, err := grants.NewShare(t.Context(), web, lifetime); fault.KindOf(err) != fault.Invalid {
+		if _, _, err := grants.ShareAs(t.Context(), Principal{}, web, lifetime); fault.KindOf(err) != fault.Invalid {
 			t.Errorf("a share of %s: %v", lifetime, err)
 		}
 	}
 	for range maxShares {
-		_, _, err := grants.NewShare(t.Context(), web, time.Hour)
+		_, _, err := grants.ShareAs(t.Context(), Principal{}, web, time.Hour)
 		check(t, err)
 	}
-	if _, _, err := grants.NewShare(t.Context(), web, time.Hour); fault.KindOf(err) != fault.Conflict {
+	if _, _, err := grants.ShareAs(t.Context(), Principal{}, web, time.Hour); fault.KindOf(err) != fault.Conflict {
 		t.Errorf("one share too many: %v", err)
+	}
+}
+
+func TestAMembersGrantsEndWithTheMembership(t *testing.T) {
+	tokens, path := withMachine(t)
+	admin, err := tokens.Check(t.Context(), ensureAdmin(t, tokens, path))
+	check(t, err)
+	member, err := tokens.Join(t.Context(), DefaultOrg, "dev@example.com", RoleAdmin)
+	check(t, err)
+	grants := openGrants(t, tokens)
+	session, _, err := grants.SignInMember(t.Context(), member)
+	check(t, err)
+	check(t, grants.SignOut(t.Context(), session))
+	if left := tokens.List(admin); len(left) != 1 {
+		t.Errorf("after signing out, the tokens are %v", left)
+	}
+
+	session, sessionSecret, err := grants.SignInMember(t.Context(), member)
+	check(t, err)
+	pass, passSecret, err := grants.NewPass(t.Context(), session, web)
+	check(t, err)
+	_, err = tokens.SetRole(t.Context(), admin, member.Email, RoleMember)
+	check(t, err)
+	holder, err := grants.Holder(pass)
+	if err != nil || holder.Email != member.Email || holder.Role != RoleMember || grants.Find(passSecret) == nil {
+		t.Errorf("after a change of role, the pass is held by %+v, %v", holder, err)
+	}
+	_, shareSecret, err := grants.ShareAs(t.Context(), holder, web, time.Hour)
+	check(t, err)
+
+	check(t, tokens.RemoveMember(t.Context(), admin, member.Email))
+	for _, gs := range []*Grants{grants, openGrants(t, tokens)} {
+		if gs.Find(sessionSecret) != nil || gs.Find(passSecret) != nil || gs.Find(shareSecret) != nil || pass.Valid().Err() == nil {
+			t.Error("a grant outlasts its member")
+		}
 	}
 }

@@ -3,11 +3,19 @@ package auth
 // These are all the routes that answer without a credential, apart from the URL
 // of a machine that its owner has made public. Loopback is no exception.
 const (
+	// In the API.
+	OpenHealth       = "GET /healthz"
+	OpenStartLogin   = "POST /v1/login"
+	OpenCollectLogin = "POST /v1/login/token"
+
 	// On the server's own host.
-	OpenHealth     = "GET /healthz"
-	OpenSignInForm = "GET " + SignInPath
-	OpenSignIn     = "POST " + SignInPath
-	OpenSignOut    = "POST " + SignOutPath
+	OpenSignInForm   = "GET " + SignInPath
+	OpenSignIn       = "POST " + SignInPath
+	OpenSignOut      = "POST " + SignOutPath
+	OpenSingleSignOn = "POST " + SingleSignOnPath
+	OpenCallback     = "GET " + CallbackPath
+	OpenLoginForm    = "GET " + LoginPath
+	OpenLoginAnswer  = "POST " + LoginPath
 
 	// On a machine's host. It trades a one-time code for a cookie.
 	OpenEnter = "GET " + EnterPath
@@ -18,4 +26,9 @@ const (
 	SignInPath  = "/.roost/sign-in"
 	SignOutPath = "/.roost/sign-out"
 	EnterPath   = "/.roost/enter"
+	// SingleSignOnPath sends a browser to the provider, which sends it back to CallbackPath.
+	SingleSignOnPath = "/.roost/sso"
+	CallbackPath     = "/.roost/callback"
+	// LoginPath is where a user answers "roost login".
+	LoginPath = "/.roost/login"
 )

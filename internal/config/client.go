@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -85,7 +84,7 @@ func (a Asked) Resolve() (Endpoint, error) {
 	}
 	// With none for the organization, the latest may be the operator's.
 	login := logins[max(0, slices.IndexFunc(logins, func(l Login) bool { return l.Org == a.Org }))]
-	if !login.ExpiresAt.IsZero() && time.Now().After(login.ExpiresAt) {
+	if login.Expired() {
 		return e, fmt.Errorf("your login to %s has expired; run: roost login %[1]s", login.URL)
 	}
 	return Endpoint{URL: login.URL, Token: login.Token, Org: a.Org, FromLogin: true}, nil
@@ -149,8 +148,8 @@ func authority(address string) string {
 	if err != nil {
 		return ""
 	}
-	if strings.EqualFold(u.Hostname(), "localhost") {
+	if foldHost(u.Hostname()) == "localhost" {
 		return "127.0.0.1:" + u.Port()
 	}
-	return u.Host
+	return foldHost(u.Host)
 }

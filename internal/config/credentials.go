@@ -33,6 +33,9 @@ type Login struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
+// Expired goes by this computer's clock.
+func (l Login) Expired() bool { return !l.ExpiresAt.IsZero() && time.Now().After(l.ExpiresAt) }
+
 // Credentials is a user's file of logins.
 type Credentials struct {
 	// Path is "" for a user with no home.
@@ -126,7 +129,7 @@ func ServerURL(text string) (string, error) {
 	if bare && isLoopback(u.Hostname()) {
 		u.Scheme = "http"
 	}
-	u.Host = strings.ToLower(u.Host)
+	u.Host = foldHost(u.Host)
 	return strings.TrimRight(u.String(), "/"), nil
 }
 
@@ -144,7 +147,7 @@ func serverKey(address string) string {
 	if err != nil || u.Host == "" {
 		return ""
 	}
-	host := strings.ToLower(strings.TrimSuffix(u.Hostname(), "."))
+	host := foldHost(u.Hostname())
 	if host == "localhost" {
 		host = "127.0.0.1"
 	}

@@ -87,13 +87,13 @@ func parseIssuer(text string) (string, error) {
 	case u.Scheme == "http" && !isLoopback(u.Hostname()):
 		return "", fmt.Errorf("whoever is on the way to %q could sign in as anyone; use https", text)
 	}
-	u.Host = strings.ToLower(u.Host)
+	u.Host = foldHost(u.Host)
 	return strings.TrimSuffix(u.String(), "/.well-known/openid-configuration"), nil
 }
 
 func isLoopback(host string) bool {
 	addr, _ := netip.ParseAddr(host) // a name gives the zero address
-	return addr.IsLoopback() || strings.EqualFold(host, "localhost")
+	return addr.IsLoopback() || foldHost(host) == "localhost"
 }
 
 func parseClientID(text string) (string, error) {

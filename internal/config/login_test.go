@@ -21,7 +21,7 @@ func TestSignInAsPeopleWriteIt(t *testing.T) {
 			t.Errorf("%s gave %v", rules, s.SignIn.Joins)
 		}
 	}
-	s := server(t, command(t, provider, "--oidc-issuer", "https://ID.example.com/Realm/.well-known/openid-configuration"))
+	s := server(t, command(t, provider, "--oidc-issuer", "https://ID.example.com./Realm/.well-known/openid-configuration"))
 	if s.SignIn.Issuer != "https://id.example.com/Realm" {
 		t.Errorf("the issuer is %s", s.SignIn.Issuer)
 	}
