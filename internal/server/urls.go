@@ -24,7 +24,7 @@ type urls struct {
 }
 
 // openURLs tells api where the URLs are. plain is the API's own listener.
-func openURLs(ctx context.Context, s config.Settings, plain *listener, api *sprites.Config) (_ *urls, err error) {
+func openURLs(ctx context.Context, s config.Settings, n *node, plain *listener, api *sprites.Config) (_ *urls, err error) {
 	var undos undo.Stack
 	defer undos.RunIfError(&err)
 	grants, err := auth.OpenGrants(ctx, api.Tokens)
@@ -50,6 +50,10 @@ func openURLs(ctx context.Context, s config.Settings, plain *listener, api *spri
 			}
 		}
 	}
+	if cfg.SignIn.Service, err = openLogin(s.SignIn, n, cfg); err != nil {
+		return nil, err
+	}
+	api.Login = sprites.LoginConfig{Service: cfg.SignIn.Service, URL: cfg.Site.OwnURL() + auth.LoginPath}
 	u.Ingress = ingress.New(cfg)
 	if u.https != nil && u.tls == nil {
 		u.tls, u.stopCertificates = automaticCertificates(s, u.https.address(), u.Ingress, api.Log)
@@ -63,5 +67,6 @@ func (u *urls) close() {
 		u.https.cut()
 	}
 	u.stopCertificates()
+	u.SignIn.Service.Close()
 	u.Close()
 }

@@ -13,9 +13,13 @@ const (
 	cookiePrefix = "roost."
 	hostPrefix   = "__Host-"
 
-	sessionCookie = cookiePrefix + "session" // on the server's own host
-	passCookie    = cookiePrefix + "pass"
-	shareCookie   = cookiePrefix + "share"
+	// On the server's own host. A flow's name ends in its state.
+	sessionCookie = cookiePrefix + "session"
+	flowCookie    = cookiePrefix + "flow."
+	proofCookie   = cookiePrefix + "proof"
+
+	passCookie  = cookiePrefix + "pass"
+	shareCookie = cookiePrefix + "share"
 )
 
 func (in *Ingress) cookieName(name string) string {
@@ -27,7 +31,7 @@ func (in *Ingress) cookieName(name string) string {
 
 func (in *Ingress) setCookie(w http.ResponseWriter, name, secret string, expires time.Time) {
 	path := "/"
-	if name == sessionCookie && !in.Site.HTTPS {
+	if name != passCookie && name != shareCookie && !in.Site.HTTPS {
 		path = "/.roost/" // all the ports of localhost share cookies, and some lead to machines
 	}
 	http.SetCookie(w, &http.Cookie{

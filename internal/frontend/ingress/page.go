@@ -26,15 +26,18 @@ type page struct {
 	// Command is what the reader might run next.
 	Command string
 
-	AskToken bool
-	Problem  string // with the token that was typed
-	SignOut  string // the path of the button, if there is one
+	SingleSignOn      *singleSignOn
+	AskToken, AskCode bool
+	Problem           string // with what was typed
+	Consent           *consent
+	SignOut           string // the path of the button, if there is one
 }
 
 type link struct{ Text, URL, Note string }
 
 var pageByKind = map[fault.Kind]page{
 	fault.Unauthorized: {status: http.StatusUnauthorized, Title: "No access"},
+	fault.Forbidden:    {status: http.StatusForbidden, Title: "No access"},
 	fault.NotFound:     {status: http.StatusNotFound, Title: "No such machine"},
 	fault.Conflict:     {status: http.StatusConflict, Title: "The machine cannot answer"},
 }
@@ -53,6 +56,20 @@ func (in *Ingress) explain(r *http.Request, err error) page {
 		p = page{status: http.StatusServiceUnavailable, Title: "The machine cannot answer"}
 	}
 	p.Message = e.Message
+	return p
+}
+
+// explainSignIn is explain for the steps of a sign-in, where the fault is the visitor's
+// and not a machine's.
+func (in *Ingress) explainSignIn(r *http.Request, err error) page {
+	p := in.explain(r, err)
+	switch fault.KindOf(err) {
+	case fault.Invalid:
+		p.status = http.StatusBadRequest
+	case fault.OverLimit:
+		p.status = http.StatusTooManyRequests
+	default:
+	}
 	return p
 }
 

@@ -1,16 +1,20 @@
 package ingress
 
 import (
+	"cmp"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/login"
 )
 
 // A browser signs in on the server's own host, because a machine's pages and
@@ -23,15 +27,24 @@ const (
 )
 
 // SignInConfig is what the sign-in needs beyond tokens and grants.
-type SignInConfig struct{}
+type SignInConfig struct {
+	Service *login.Service
+}
 
 // signInPages returns the handlers of the server's own host, by method and path.
 func (in *Ingress) signInPages() map[string]http.Handler {
 	sameOrigin := http.NewCrossOriginProtection()
+	form := func(h http.HandlerFunc) http.Handler {
+		return sameOrigin.Handler(http.MaxBytesHandler(h, maxFormBytes))
+	}
 	return map[string]http.Handler{
-		auth.OpenSignInForm: http.HandlerFunc(in.showSignIn),
-		auth.OpenSignIn:     sameOrigin.Handler(http.HandlerFunc(in.signIn)),
-		auth.OpenSignOut:    sameOrigin.Handler(http.HandlerFunc(in.signOut)),
+		auth.OpenSignInForm:   http.HandlerFunc(in.showSignIn),
+		auth.OpenSignIn:       form(in.signIn),
+		auth.OpenSignOut:      form(in.signOut),
+		auth.OpenSingleSignOn: form(in.depart),
+		auth.OpenCallback:     http.HandlerFunc(in.arrive),
+		auth.OpenLoginForm:    http.HandlerFunc(in.showLogin),
+		auth.OpenLoginAnswer:  form(in.answerLogin),
 	}
 }
 
@@ -78,10 +91,12 @@ func localPath(path string) string {
 	return "/" + strings.TrimLeft(path, `/\`)
 }
 
-func (in *Ingress) sessionOf(r *http.Request) *auth.Grant {
+// sessionsOf returns a browser's sessions: one, or after single sign-on one for each
+// organization of its user.
+func (in *Ingress) sessionsOf(r *http.Request) []*auth.Grant {
 	for _, cookie := range r.CookiesNamed(in.cookieName(sessionCookie)) {
-		if g := in.Grants.Find(cookie.Value); g != nil && g.Kind == auth.Session {
-			return g
+		if sessions := in.SignIn.Service.Sessions(cookie.Value); len(sessions) > 0 {
+			return sessions
 		}
 	}
 	return nil
@@ -97,7 +112,7 @@ func (in *Ingress) destination(r *http.Request) (target, bool) {
 }
 
 func (in *Ingress) signInForm(r *http.Request) page {
-	p := page{status: http.StatusOK, Title: "Sign in", AskToken: true}
+	p := page{status: http.StatusOK, Title: "Sign in", AskToken: true, SingleSignOn: in.offerSingleSignOn(r.URL.RequestURI())}
 	if t, ok := in.destination(r); ok {
 		p.Message = in.Site.hostOf(t) + " is private."
 	}
@@ -106,19 +121,20 @@ func (in *Ingress) signInForm(r *http.Request) page {
 
 func (in *Ingress) showSignIn(w http.ResponseWriter, r *http.Request) {
 	// Only a top page is handed over, so that another page cannot do it unseen.
-	if session := in.sessionOf(r); session != nil && (isNavigation(r) || isFromOwnOrigin(r, sourceOf(r))) {
-		in.handOver(w, r, session)
+	if sessions := in.sessionsOf(r); len(sessions) > 0 && (isNavigation(r) || isFromOwnOrigin(r, sourceOf(r))) {
+		in.handOver(w, r, sessions)
 		return
 	}
 	in.signInForm(r).showHTML(w)
 }
 
 func (in *Ingress) signIn(w http.ResponseWriter, r *http.Request) {
-	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
-	session, secret, err := in.Grants.SignIn(r.Context(), strings.TrimSpace(r.PostFormValue("token")))
+	ticket, err := in.SignIn.Service.SignInWithToken(r.Context(), in.SignIn.Service.Source(r), strings.TrimSpace(r.PostFormValue("token")))
+	if err == nil {
+		err = in.replaceSessions(w, r, ticket)
+	}
 	switch {
 	case err == nil:
-		in.setCookie(w, sessionCookie, secret, session.Expires)
 		redirect(w, localPath(r.URL.RequestURI()), http.StatusSeeOther)
 	case fault.KindOf(err) == fault.Unauthorized:
 		form := in.signInForm(r)
@@ -129,18 +145,40 @@ func (in *Ingress) signIn(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (in *Ingress) handOver(w http.ResponseWriter, r *http.Request, session *auth.Grant) {
+func signedIn(holder auth.Principal, sessions []*auth.Grant) page {
+	var orgs []string
+	for _, session := range sessions {
+		orgs = append(orgs, session.Org)
+	}
+	where := strings.Join(orgs, ", ")
+	if holder.Operator {
+		where = "every organization"
+	}
+	return page{
+		status: http.StatusOK, Title: "Signed in", SignOut: auth.SignOutPath,
+		Message: fmt.Sprintf("This browser opens private URLs as %s, in %s, until %s.",
+			cmp.Or(holder.Email, "the token "+holder.Name), where, sessions[0].Expires.Format("2 January 2006, 15:04 MST")),
+	}
+}
+
+func (in *Ingress) handOver(w http.ResponseWriter, r *http.Request, sessions []*auth.Grant) {
 	t, ok := in.destination(r)
-	if !ok {
-		page{
-			status: http.StatusOK, Title: "Signed in", SignOut: auth.SignOutPath,
-			Message: "This browser opens private URLs until " + session.Expires.Format("2 January 2006, 15:04 MST") + ".",
-		}.showHTML(w)
+	session := sessions[max(0, slices.IndexFunc(sessions, func(g *auth.Grant) bool { return g.Org == t.Org }))]
+	holder, err := in.Grants.Holder(session)
+	// The user may have joined the organization since, or had the sign-in revoked there.
+	needsAnother := ok && session.Org != t.Org &&
+		slices.ContainsFunc(in.Tokens.Memberships(holder.UserID), func(m auth.Member) bool { return m.Org == t.Org })
+	switch {
+	case err != nil || needsAnother:
+		in.signInForm(r).showHTML(w)
+		return
+	case !ok:
+		signedIn(holder, sessions).showHTML(w)
 		return
 	}
 	door := in.Machines.Door(t.Ref)
-	if door.ID == "" || t.Org != session.Org {
-		p := in.explain(r, in.errNoMachine(t))
+	if err := in.mayVisit(holder, t, door); err != nil {
+		p := in.explain(r, err)
 		p.SignOut = auth.SignOutPath
 		p.show(w, r)
 		return
@@ -168,12 +206,13 @@ func (in *Ingress) enter(w http.ResponseWriter, r *http.Request, t target) {
 }
 
 func (in *Ingress) signOut(w http.ResponseWriter, r *http.Request) {
-	if session := in.sessionOf(r); session != nil {
-		if err := in.Grants.Revoke(r.Context(), session); err != nil {
-			in.showError(w, r, err)
-			return
-		}
+	if err := in.SignIn.Service.SignOut(r.Context(), in.SignIn.Service.Source(r), in.sessionsOf(r)); err != nil {
+		in.showError(w, r, err)
+		return
 	}
-	in.setCookie(w, sessionCookie, "", time.Unix(1, 0))
+	in.clearCookie(w, sessionCookie)
+	if in.cookie(r, proofCookie) != "" {
+		in.clearCookie(w, proofCookie)
+	}
 	redirect(w, auth.SignInPath, http.StatusSeeOther)
 }

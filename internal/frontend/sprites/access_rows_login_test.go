@@ -1,0 +1,6 @@
+package sprites
+
+var _ = addAccessRows([]accessRow{
+	{"POST /v1/login", forPublic, ""},
+	{"POST /v1/login/token", forPublic, ""},
+})
