@@ -2012,6 +2012,72 @@ paths:
 
   # Signing in
 
+  /v1/login:
+    post:
+      operationId: startLogin
+      x-roost: true
+      tags: [server]
+      summary: Ask for a token that a user approves in a browser
+      description: A server without single sign-on gives 409, and too many waiting logins give 429. docs/sign-in.md has the steps.
+      security: []
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                device: {type: string, pattern: "^[A-Za-z0-9._-]{0,64}$", description: "The caller's host name, for the page and the token's name."}
+                organization: {type: string, description: "Without it, the user chooses."}
+      responses:
+        "201":
+          description: Show the user `url` and `code`, and keep `secret`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [url, code, secret, expires_at]
+                properties:
+                  url: {type: string}
+                  code: {type: string}
+                  secret: {type: string}
+                  expires_at: {type: string, format: date-time}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/login/token:
+    post:
+      operationId: collectLogin
+      x-roost: true
+      tags: [server]
+      summary: Collect the token of a login, once
+      description: A login that was denied gives 403, and one that has expired or was collected gives 410.
+      security: []
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [secret]
+              properties:
+                secret: {type: string}
+      responses:
+        "200":
+          description: The user has approved.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [token, organization, expires_at]
+                properties:
+                  token: {type: string}
+                  organization: {type: string}
+                  expires_at: {type: string, format: date-time}
+        "202":
+          description: The user has yet to answer. Ask again in a second.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: "#/components/responses/Error"}
+
   # (end: Signing in)
 
   # Limits and usage

@@ -140,7 +140,7 @@ func report(w io.Writer, cmd *cobra.Command, err error) int {
 	case errors.Is(err, client.ErrUnreachable):
 		fmt.Fprintln(w, "Start one with: roost up. To use another, set ROOST_URL.")
 	case errors.Is(err, client.ErrUnauthorized):
-		fmt.Fprintln(w, "Set ROOST_TOKEN to the token in admin.token, in the server's data directory.")
+		fmt.Fprintln(w, tokenHint(cmd))
 	}
 	if cmd.Annotations[relaysStatus] != "" {
 		return statusRoostFailed

@@ -57,7 +57,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 	defer stopJournal()
 	n.serveConnectors(&apiConfig)
-	urls, err := openURLs(ctx, s, listener, &apiConfig)
+	urls, err := openURLs(ctx, s, n, listener, &apiConfig)
 	if err != nil {
 		return err
 	}

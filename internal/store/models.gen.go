@@ -66,6 +66,12 @@ type ConnectorAuthority struct {
 	CreatedAt   int64
 }
 
+type DomainJoin struct {
+	Org     string
+	Issuer  string
+	Subject string
+}
+
 type Event struct {
 	Machine   string
 	Position  int64

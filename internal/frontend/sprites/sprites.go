@@ -79,13 +79,13 @@ const anyone auth.Action = ""
 
 // publicRoutes are all the routes that answer without a credential.
 func (a *api) publicRoutes() []route {
-	return append(a.loginRoutes(), route{http.MethodGet, "/healthz", anyone, a.health})
+	return append(a.loginRoutes(), openRoute(auth.OpenHealth, a.health))
 }
 
 func (a *api) privateRoutes() []route {
 	return slices.Concat(a.coreRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(), a.policyRoutes(),
 		a.serviceRoutes(), a.urlRoutes(), a.portRoutes(), a.insideRoutes(), a.volumeRoutes(), a.imageRoutes(),
-		a.egressRoutes(), a.connectorRoutes(), a.networkRoutes(), a.accountRoutes(), a.signInRoutes(), a.meterRoutes(), a.journalRoutes())
+		a.egressRoutes(), a.connectorRoutes(), a.networkRoutes(), a.accountRoutes(), a.meterRoutes(), a.journalRoutes())
 }
 
 func (a *api) coreRoutes() []route {
