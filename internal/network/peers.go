@@ -3,6 +3,7 @@ package network
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"net"
 	"net/netip"
@@ -64,6 +65,7 @@ func (g *Gateway) forwardToPeer(a *attempt) {
 	peer, err := g.spec.Peers.Connect(g.ctx, a.syn.key.remote)
 	g.arrived(0)
 	if err != nil {
+		g.log(slog.LevelDebug, "connection to a peer failed", "to", a.syn.key.remote, "error", err)
 		g.refuse(a.syn)
 		return
 	}

@@ -29,7 +29,7 @@ func (s *site) tenant(org, name string, options client.TokenOptions) *site {
 	return &seen
 }
 
-func wantRefusal(t *testing.T, err error, status int, words string) {
+func wantTenantError(t *testing.T, err error, status int, words string) {
 	t.Helper()
 	if e, ok := errors.AsType[*client.Error](err); !ok || e.StatusCode != status || !strings.Contains(e.Message, words) {
 		t.Errorf("got %v, want %d and %q", err, status, words)
@@ -54,7 +54,7 @@ func TestOrganizationsShareNoNetworkOrImage(t *testing.T) {
 		var asked atomic.Int32
 		registry.Intercept(func(http.ResponseWriter, *http.Request) bool { asked.Add(1); return false })
 		_, err := ours.Client.PullImage(s.ctx(), reference, client.PullOptions{PlainHTTP: true})
-		wantRefusal(t, err, http.StatusForbidden, "machines may not reach")
+		wantTenantError(t, err, http.StatusForbidden, "machines may not reach")
 		_, err = ours.Client.BuildImage(s.ctx(), "built", []byte("FROM "+reference), client.BuildOptions{})
 		if err == nil || !strings.Contains(err.Error(), "machines may not reach") || asked.Load() > 0 {
 			t.Errorf("FROM %s gave %v, after %d requests", reference, err, asked.Load())
@@ -77,23 +77,23 @@ func TestOrganizationsShareNoNetworkOrImage(t *testing.T) {
 	t.Log("neither a name nor a digest gives another organization that image")
 	for _, reference := range []string{private, strings.TrimPrefix(img.Source, "pull ")} {
 		_, err = theirs.Client.PullImage(s.ctx(), reference, client.PullOptions{Name: "secret", PlainHTTP: true})
-		wantRefusal(t, err, http.StatusForbidden, "without credentials")
+		wantTenantError(t, err, http.StatusForbidden, "without credentials")
 	}
 	for _, name := range []string{"secret", img.Digest} {
 		_, err = theirs.Client.CreateMachine(s.ctx(), "thief", client.MachineOptions{Image: name})
-		wantRefusal(t, err, http.StatusBadRequest, "there is no image")
+		wantTenantError(t, err, http.StatusBadRequest, "there is no image")
 	}
 	if again, err := theirs.Client.PullImage(s.ctx(), private, signedIn); err != nil || again.Digest == img.Digest {
 		t.Errorf("their own pull gave %s and %v, and ours %s", again.Digest, err, img.Digest)
 	}
 
 	t.Log("whoever may create has a built-in image built, and only the operator replaces it")
-	creator := s.tenant("acme", "creator", client.TokenOptions{TokenLimits: client.TokenLimits{Actions: []client.Action{"create"}}})
+	creator := s.tenant("acme", "creator", client.TokenOptions{TokenLimits: client.TokenLimits{Actions: []string{"create"}}})
 	creator.createWith("first", client.MachineOptions{Image: "dev", BuildProgress: io.Discard})
 	must(t, theirs.box("first").Destroy(s.ctx()))
 	_, err = theirs.Client.BuildBuiltIn(s.ctx(), "dev", nil)
-	wantRefusal(t, err, http.StatusForbidden, "operator")
-	wantRefusal(t, theirs.Client.DeleteImage(s.ctx(), "dev"), http.StatusForbidden, "operator")
+	wantTenantError(t, err, http.StatusForbidden, "operator")
+	wantTenantError(t, theirs.Client.DeleteImage(s.ctx(), "dev"), http.StatusForbidden, "operator")
 	must(t, s.Client.DeleteImage(s.ctx(), "dev"))
 	_, err = theirs.Client.BuildBuiltIn(s.ctx(), "dev", nil)
 	must(t, err)
@@ -115,13 +115,13 @@ func TestOrganizationsShareNoNetworkOrImage(t *testing.T) {
 	t.Log("a limited token joins nothing, and sees only its own")
 	limited := s.tenant("default", "ci", client.TokenOptions{TokenLimits: client.TokenLimits{Prefix: "ci-"}})
 	_, err = limited.Client.CreateMachine(s.ctx(), "ci-new", client.MachineOptions{Networks: []string{"back"}})
-	wantRefusal(t, err, http.StatusForbidden, "prefix")
+	wantTenantError(t, err, http.StatusForbidden, "prefix")
 	_, err = creator.Client.CreateMachine(s.ctx(), "new", client.MachineOptions{Networks: []string{"back"}})
-	wantRefusal(t, err, http.StatusForbidden, "policy")
+	wantTenantError(t, err, http.StatusForbidden, "policy")
 	if networks, err := limited.Client.Networks(s.ctx()); err != nil || len(networks) != 1 || len(networks[0].Members) != 1 || networks[0].Members[0].Machine != "ci-app" {
 		t.Errorf("it sees %+v, %v", networks, err)
 	}
 	limited.box("ci-app").leaveNetwork("back")
 	_, err = limited.box("ci-app").JoinNetwork(s.ctx(), "back")
-	wantRefusal(t, err, http.StatusForbidden, "prefix")
+	wantTenantError(t, err, http.StatusForbidden, "prefix")
 }
