@@ -100,7 +100,7 @@ func auditRow(e client.AuditEntry) []string {
 	var details []string
 	for _, key := range slices.Sorted(maps.Keys(e.Detail)) {
 		value := e.Detail[key]
-		if strings.Contains(plain(value), " ") {
+		if strings.Contains(plain(value), " ") && !json.Valid([]byte(value)) {
 			value = strconv.Quote(value)
 		}
 		details = append(details, key+"="+value)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -63,6 +64,9 @@ func jsonText(v any) string {
 	return string(text)
 }
 
+// zeroJSON matches the value of a field that was not sent.
+var zeroJSON = regexp.MustCompile(`^(null|0|false|\{("\w+":"",?)*\})$`)
+
 // noteBody takes from a request's body the fields that its operation lists. It gets
 // the body as it was decoded, since JSON has many ways to spell one field.
 func noteBody(ctx context.Context, body any) {
@@ -74,13 +78,12 @@ func noteBody(ctx context.Context, body any) {
 		_ = json.Unmarshal([]byte(jsonText(body)), &fields) // what is no object has no fields
 		e := journal.Entry{Machine: n.machine, Target: n.target, Detail: n.detail}
 		take(&e, n.operation.body, n.arguments, func(name string) string {
-			switch text := string(fields[name]); text {
-			case "null", "0", "false", "{}":
+			text := string(fields[name])
+			if zeroJSON.MatchString(text) {
 				return ""
-			default:
-				_ = json.Unmarshal(fields[name], &text) // what is no string stays JSON
-				return text
 			}
+			_ = json.Unmarshal(fields[name], &text) // what is no string stays JSON
+			return text
 		})
 		n.machine, n.target = e.Machine, e.Target
 	})

@@ -118,6 +118,7 @@ func (a *api) testWebhook(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
+	r.note("error", attempt.Error)
 	writeJSON(w, http.StatusOK, attempt)
 	return nil
 }
