@@ -14,7 +14,8 @@ const maxTypes = 50
 
 // subjects are the first words of the types of event.
 var subjects = map[string]bool{
-	"machine": true, "checkpoint": true, "egress": true, "connector": true, "allowance": true, "limit": true, "journal": true,
+	"machine": true, "checkpoint": true, "egress": true, "connector": true, "network": true,
+	"allowance": true, "limit": true, "journal": true,
 }
 
 var typePattern = regexp.MustCompile(`^[a-z_]{1,40}(\.[a-z_]{1,40})?$`)
@@ -49,6 +50,6 @@ func stemOf(pattern string) string { return strings.TrimRight(strings.ToLower(pa
 // Match reports whether events of a type are selected. The news of a loss always
 // is, since it may stand for any.
 func (types Types) Match(kind string) bool {
-	return len(types) == 0 || kind == lostRecords ||
+	return len(types) == 0 || kind == Lost ||
 		slices.ContainsFunc(types, func(stem string) bool { return strings.HasPrefix(kind+".", stem+".") })
 }

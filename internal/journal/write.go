@@ -16,8 +16,8 @@ import (
 // own writes have to wait.
 const maxBatch = 256
 
-// lostRecords is the operation and the type of the records that stand for lost ones.
-const lostRecords = "journal.dropped"
+// Lost is the operation and the type of the records that stand for lost ones.
+const Lost = "journal.dropped"
 
 // Flush returns once all that was queued before it is on the disk.
 func (j *Journal) Flush(ctx context.Context) error {
@@ -48,11 +48,11 @@ func (j *Journal) Flush(ctx context.Context) error {
 func (j *Journal) confessLocked() {
 	for org, lost := range j.lost {
 		if lost.entries > 0 {
-			j.entries = append(j.entries, Entry{Time: time.Now(), Org: org, Operation: lostRecords, Outcome: Failed, Count: lost.entries})
+			j.entries = append(j.entries, Entry{Time: time.Now(), Org: org, Operation: Lost, Outcome: Failed, Count: lost.entries})
 		}
 		if lost.events > 0 {
 			j.events = append(j.events, Event{
-				Time: time.Now(), Org: org, Type: lostRecords, Detail: Detail{"count": strconv.Itoa(lost.events)},
+				Time: time.Now(), Org: org, Type: Lost, Detail: Detail{"count": strconv.Itoa(lost.events)},
 				Message: fmt.Sprintf("%d events were lost, because the database did not keep up", lost.events),
 			})
 		}

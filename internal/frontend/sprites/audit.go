@@ -23,7 +23,7 @@ const longRequest = time.Second
 // observed serves a private route of the API, and counts and audits its requests.
 func (a *api) observed(rt route) http.Handler {
 	// To look inside a machine is audited too.
-	audited := rt.method != http.MethodGet || rt.action == auth.Exec
+	audited := rt.method != http.MethodGet || rt.action == auth.Exec || operationOf(rt, journal.ViaAPI).changes
 	return a.counted(rt, a.audited(rt, journal.ViaAPI, audited, a.admitted))
 }
 

@@ -17,6 +17,8 @@ type operation struct {
 	query, body string
 	// late is for a stream that names its target after it has begun.
 	late bool
+	// changes is for a GET that changes something.
+	changes bool
 
 	// These come from the route.
 	onMachine bool

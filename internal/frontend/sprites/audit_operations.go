@@ -116,6 +116,12 @@ var operations = map[string]operation{
 	"PUT /v1/oauth/connections/{connector}":    {name: "connector.update"},
 	"PATCH /v1/oauth/connections/{connector}":  {name: "connector.update"},
 	"DELETE /v1/oauth/connections/{connector}": {name: "connector.delete"},
+	"GET /v1/oauth/github/authorize":           {name: "connector.authorize", changes: true},
+	"POST /v1/oauth/github/callback":           {name: "connector.complete"},
+	"GET /v1/oauth/slack/authorize":            {name: "connector.authorize", changes: true},
+	"POST /v1/oauth/slack/callback":            {name: "connector.complete"},
+	"GET /v1/oauth/custom_api/authorize":       {name: "connector.authorize", changes: true},
+	"POST /v1/oauth/custom_api/callback":       {name: "connector.complete"},
 
 	"POST /v1/organizations":              {name: "org.create", body: "name:target"},
 	"DELETE /v1/organizations/{org}":      {name: "org.delete"},

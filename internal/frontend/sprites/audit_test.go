@@ -26,7 +26,7 @@ func TestOperationsAreOfRoutesAndInTheManual(t *testing.T) {
 			key, _ := operationKey(rt, via)
 			delete(unused, key)
 			op, listed := operations[key]
-			if !listed || rt.method == http.MethodGet && rt.action != auth.Exec {
+			if !listed || rt.method == http.MethodGet && rt.action != auth.Exec && !op.changes {
 				continue
 			}
 			noun, verb, _ := strings.Cut(op.name, ".")

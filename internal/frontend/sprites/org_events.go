@@ -41,8 +41,10 @@ func (a *api) eventCursor(r request) (_ *journal.Cursor, follow bool, _ error) {
 	}
 	name := p.Get("machine")
 	wanted := func(e journal.Event) bool {
-		// What is of no machine, such as a spent allowance, bears on all of them.
-		return types.Match(e.Type) && (name == "" || e.Machine == name) && (e.Machine == "" || r.principal.Sees(e.Machine, e.Labels))
+		if e.Machine == "" { // it may tell of any machine, as the meeting of a limit does
+			return e.Type == journal.Lost || types.Match(e.Type) && name == "" && !r.principal.Scoped()
+		}
+		return types.Match(e.Type) && (name == "" || e.Machine == name) && r.principal.Sees(e.Machine, e.Labels)
 	}
 	var cursor *journal.Cursor
 	if p.Get("after") != "" {
