@@ -27,7 +27,7 @@ func (g *Gateway) watches(port uint16) bool {
 // serveLocal gives the interceptor a connection to GatewayAddr.
 func (g *Gateway) serveLocal(a *attempt) {
 	port := a.syn.key.remote.Port()
-	if !g.watches(port) || !g.spec.Interceptor.Claims(LocalName, port) {
+	if g.spec.Interceptor == nil || !g.spec.Interceptor.Claims(LocalName, port) {
 		g.refuse(a.syn)
 		return
 	}

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -69,6 +70,25 @@ func (p *Policy) Filters() bool { return len(p.doc.Rules) > 0 }
 
 // UsesImage reports whether the policy includes the package hosts of an image.
 func (p *Policy) UsesImage() bool { return p.image }
+
+// Beyond returns, in words, what the policy has and the other lacks.
+func (p *Policy) Beyond(other *Policy) []string {
+	known := map[string]bool{}
+	for _, line := range other.lines() {
+		known[line] = true
+	}
+	return slices.DeleteFunc(p.lines(), func(line string) bool { return known[line] })
+}
+
+func (p *Policy) lines() (lines []string) {
+	if p.doc.AllowECH {
+		lines = append(lines, "allow_ech")
+	}
+	for _, rule := range p.doc.Rules {
+		lines = append(lines, cmp.Or(rule.Action, "include")+" "+rule.Target())
+	}
+	return lines
+}
 
 // Edit changes some rules of a policy and leaves the others.
 type Edit struct {
