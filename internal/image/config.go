@@ -11,4 +11,7 @@ type Config struct {
 	// Entrypoint and Cmd are only shown: a machine's first process is the agent.
 	Entrypoint []string `json:"entrypoint,omitempty"`
 	Cmd        []string `json:"cmd,omitempty"`
+	// PackageHosts are where the image's package managers fetch from, each as NAME or
+	// NAME:PORT. It is nil for an image that has no record of them.
+	PackageHosts []string `json:"package_hosts,omitzero"`
 }
