@@ -41,6 +41,8 @@ type ImageConfig struct {
 	// Entrypoint and Cmd are recorded, and not run.
 	Entrypoint []string `json:"entrypoint,omitempty"`
 	Cmd        []string `json:"cmd,omitempty"`
+	// PackageHosts are those that the egress preset "defaults" allows for this image.
+	PackageHosts []string `json:"package_hosts,omitempty"`
 }
 
 // Template is what an image that was saved from a machine adds to its base.

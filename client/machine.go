@@ -106,6 +106,8 @@ type MachineOptions struct {
 	URLSettings URLSettings       `json:"url_settings,omitzero"`
 	Volumes     []Mount           `json:"volumes,omitempty"`
 	Networks    []string          `json:"networks,omitempty"` // private networks to join
+	// NetworkPolicy is in force from its first instant. Without one, it follows its organization's.
+	NetworkPolicy *NetworkPolicy `json:"network_policy,omitempty"`
 	Allowance
 	// BuildProgress receives the progress of the image's build, if it needs one.
 	BuildProgress io.Writer `json:"-"`

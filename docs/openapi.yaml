@@ -25,6 +25,7 @@ tags:
   - name: ports
   - name: volumes
   - name: connectors
+  - name: egress
   - name: networks
   - name: images
   - name: limits
@@ -1522,6 +1523,121 @@ paths:
 
   # Egress
 
+  /v1/sprites/{name}/policy/network:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getNetworkPolicy
+      tags: [egress]
+      summary: Get a machine's egress policy
+      parameters:
+        - {name: explain, in: query, x-roost: true, schema: {type: boolean}, description: Adds `source` and `included`.}
+      responses:
+        "200":
+          description: The policy in force, which may be the organization's.
+          content: {application/json: {schema: {$ref: "#/components/schemas/NetworkPolicy"}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: setNetworkPolicy
+      tags: [egress]
+      summary: Replace a machine's egress policy
+      description: It applies at once, and wakes no machine. An unknown key gives 400 with its line, and the old policy stays. The body may have 4 MiB.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NetworkPolicy"}}}
+      responses:
+        "204": {description: The policy is in force.}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: editNetworkPolicy
+      tags: [egress]
+      x-roost: true
+      summary: Add rules to a machine's egress policy, or remove some, in one step
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NetworkPolicyEdit"}}}
+      responses:
+        "200":
+          description: The new policy, with `source` and `included`.
+          content: {application/json: {schema: {$ref: "#/components/schemas/NetworkPolicy"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteNetworkPolicy
+      tags: [egress]
+      x-roost: true
+      summary: Delete a machine's egress policy
+      responses:
+        "204": {description: The machine follows its organization's default.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/policy/network:
+    get:
+      operationId: getDefaultNetworkPolicy
+      tags: [egress]
+      x-roost: true
+      summary: Get the organization's default egress policy
+      parameters:
+        - {name: explain, in: query, x-roost: true, schema: {type: boolean}, description: Adds `source` and `included`.}
+      responses:
+        "200":
+          description: The policy of the machines that have none of their own.
+          content: {application/json: {schema: {$ref: "#/components/schemas/NetworkPolicy"}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: setDefaultNetworkPolicy
+      tags: [egress]
+      x-roost: true
+      summary: Replace the organization's default egress policy
+      description: It applies at once, and wakes no machine. An unknown key gives 400 with its line, and the old policy stays. The body may have 4 MiB.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NetworkPolicy"}}}
+      responses:
+        "204": {description: The policy is in force.}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: editDefaultNetworkPolicy
+      tags: [egress]
+      x-roost: true
+      summary: Add rules to the organization's default egress policy, or remove some, in one step
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NetworkPolicyEdit"}}}
+      responses:
+        "200":
+          description: The new policy, with `source` and `included`.
+          content: {application/json: {schema: {$ref: "#/components/schemas/NetworkPolicy"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteDefaultNetworkPolicy
+      tags: [egress]
+      x-roost: true
+      summary: Delete the organization's default egress policy
+      responses:
+        "204": {description: Machines without a policy of their own are no longer filtered.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/egress:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getEgress
+      tags: [egress]
+      x-roost: true
+      summary: List what a machine has reached and been refused, without waking it
+      responses:
+        "200":
+          description: Up to 500 records of each outcome, the latest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [records, dropped]
+                properties:
+                  records: {type: array, items: {$ref: "#/components/schemas/EgressRecord"}}
+                  dropped: {type: integer, description: How many records have made room for later ones.}
+        default: {$ref: "#/components/responses/Error"}
+
   # (end: Egress)
 
   # Connectors
@@ -2495,6 +2611,7 @@ components:
             workdir: {type: string}
             entrypoint: {type: array, items: {type: string}}
             cmd: {type: array, items: {type: string}}
+            package_hosts: {type: array, items: {type: string}, description: "Where its package managers fetch from, which the egress preset `defaults` allows."}
         machines: {type: array, items: {type: string}, description: Those that were made from an image of this name.}
         template:
           type: object
@@ -2601,6 +2718,7 @@ components:
         processes: {type: integer, x-roost: true, minimum: 0, description: The limit on processes and threads.}
         volumes: {type: array, x-roost: true, maxItems: 16, items: {$ref: "#/components/schemas/Mount"}}
         networks: {type: array, x-roost: true, maxItems: 16, items: {type: string}, description: Private networks to join.}
+        network_policy: {allOf: [{$ref: "#/components/schemas/NetworkPolicy"}], x-roost: true, description: "Its own egress policy, from its first instant. Needs the action `policy`."}
         url_settings: {$ref: "#/components/schemas/URLSettings"}
         self_forks: {$ref: "#/components/schemas/SelfForks"}
         self_checkpoints: {$ref: "#/components/schemas/SelfCheckpoints"}
@@ -2897,6 +3015,62 @@ components:
               type: {type: string, enum: [file, directory, symlink, other]}
         truncated: {type: boolean, description: There are more changes than are listed.}
     # Egress
+
+    NetworkPolicy:
+      type: object
+      required: [rules]
+      additionalProperties: false
+      description: Without rules it filters nothing, and with any it refuses what they do not allow. docs/egress.md has the precedence.
+      properties:
+        rules: {type: array, nullable: true, maxItems: 20000, items: {$ref: "#/components/schemas/NetworkRule"}}
+        allow_ech: {type: boolean, x-roost: true, description: Admits TLS that offers Encrypted Client Hello.}
+        source: {type: string, x-roost: true, enum: [machine, organization, none], description: Ignored in a request.}
+        included:
+          type: object
+          x-roost: true
+          description: What the presets stand for. Ignored in a request.
+          properties:
+            image: {type: array, items: {$ref: "#/components/schemas/NetworkRule"}}
+            builtin: {type: array, items: {$ref: "#/components/schemas/NetworkRule"}}
+    NetworkRule:
+      type: object
+      additionalProperties: false
+      description: Has `include`, or `action` with one of `domain` and `cidr`.
+      properties:
+        domain: {type: string, description: "`example.com`, `*.example.com` or `*`."}
+        cidr: {type: string, x-roost: true, description: An address or a range.}
+        ports:
+          type: array
+          x-roost: true
+          minItems: 1
+          maxItems: 64
+          items: {oneOf: [{type: integer, minimum: 1, maximum: 65535}, {type: string, example: 8000-8100}]}
+        action: {type: string, enum: [allow, deny]}
+        include: {type: string, enum: [defaults, builtin]}
+    NetworkPolicyEdit:
+      type: object
+      additionalProperties: false
+      properties:
+        add: {type: array, items: {$ref: "#/components/schemas/NetworkRule"}, description: Each replaces any rule for the same target and ports.}
+        remove: {type: array, items: {$ref: "#/components/schemas/NetworkRule"}, description: "Matched by target and ports, whatever the action."}
+    EgressRecord:
+      type: object
+      required: [host, protocol, outcome, count, first, last]
+      properties:
+        host: {type: string, description: "A name, or an address that came from none."}
+        port: {type: integer}
+        protocol: {type: string, enum: [tcp, udp, dns]}
+        outcome: {type: string, enum: [reached, refused]}
+        reason:
+          type: string
+          enum: [not_allowed, denied, port_not_allowed, direct_address, name_mismatch, no_name, encrypted_name, unreadable, udp, private_address]
+        message: {type: string, description: The reason in words.}
+        address: {type: string, description: The latest address that was dialled.}
+        count: {type: integer}
+        sent: {type: integer}
+        received: {type: integer}
+        first: {type: string, format: date-time}
+        last: {type: string, format: date-time}
 
     # (end: Egress)
 

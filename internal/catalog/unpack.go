@@ -77,6 +77,11 @@ func (u *unpacking) finish(ref machine.Ref, n machine.NewImage, fill func(*rootf
 	if count := tree.Devices(); count > 0 {
 		fmt.Fprintf(u.progress, "Device nodes left out: %d\n", count)
 	}
+	inFiles, err := image.HostsInTree(dir)
+	if err != nil {
+		return machine.Image{}, err
+	}
+	n.Config.PackageHosts = image.PackageHosts(n.Config.Env, inFiles)
 	n.File = filepath.Join(u.work.Dir(), "image")
 	if err := u.pack(tree, dir, n.File); err != nil {
 		return machine.Image{}, err

@@ -127,6 +127,9 @@ func imageRows(img client.Image) (rows [][]string) {
 	for _, pair := range img.Config.Env {
 		add("Env", pair)
 	}
+	if hosts := img.Config.PackageHosts; len(hosts) > 0 {
+		add("Package hosts", strings.Join(hosts, " "))
+	}
 	if len(img.Config.Entrypoint) > 0 {
 		add("Entrypoint", fmt.Sprintf("%q (not run)", img.Config.Entrypoint))
 	}

@@ -62,6 +62,7 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 	flags.StringArrayVar(&options.Labels, "label", nil, "a `label`; may be repeated")
 	addVolumeFlag(cmd, &options.Volumes)
 	addNetworkFlag(cmd, &options.Networks)
+	addPolicyFlags(cmd, &options.NetworkPolicy)
 	addAllowanceFlags(cmd, &options.Allowance)
 	return withJSON(cmd)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/network/egress"
 )
 
 // operands are the arguments that a command's usage line names, up to any "--".
@@ -78,6 +79,9 @@ func allowSelection(cmd *cobra.Command) {
 // withSelection puts the selected machine before arguments that lack a NAME.
 // refusal is what the command thinks of them as they are.
 func withSelection(cmd *cobra.Command, args []string, refusal error) ([]string, error) {
+	if forOrganization, _ := cmd.Flags().GetBool("default"); forOrganization {
+		return args, nil // the flag stands for NAME
+	}
 	o, dash := operandsOf(cmd), cmd.ArgsLenAtDash()
 	given := len(args)
 	if o.program && dash >= 0 {
@@ -115,7 +119,8 @@ var (
 // mayNotBeAName reports whether a first argument looks like what follows NAME: a
 // port, say, or a checkpoint.
 func mayNotBeAName(o operands, arg string) bool {
-	return portLike.MatchString(arg) || o.at(1) == "CHECKPOINT" && checkpointID.MatchString(arg)
+	return portLike.MatchString(arg) || o.at(1) == "CHECKPOINT" && checkpointID.MatchString(arg) ||
+		o.at(1) == "TARGET" && (arg == egress.Defaults || !machineName.MatchString(arg))
 }
 
 // mayExist is false only if there is surely no machine of that name.

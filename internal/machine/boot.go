@@ -168,6 +168,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		env = append(env, key+"="+values[key])
 	}
+	policy, policyShown := m.policyToShow(l)
 	err := l.run.ask(ctx, limit, func(ctx context.Context) error {
 		hello, err := m.prepareAgent(ctx, l, wire.Prepare{
 			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID, Loaded: l.run.loaded(),
@@ -175,7 +176,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 			Confinement: decode[Privileges](row.Privileges).confinement(),
 			Image:       defaultsOf(row),
 			Volumes:     guestVolumes(row),
-			Network:     wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU},
+			Network:     wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU, Policy: policy},
 		})
 		if err == nil && !enforces(hello, row) {
 			return errNoPolicies
@@ -185,6 +186,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 	if err != nil {
 		return fmt.Errorf("prepare the agent: %w", explainMount(row, err))
 	}
+	policyShown()
 	l.run.ready = true
 	return nil
 }

@@ -42,6 +42,10 @@ func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, err
 	if err := addNetworks(&row, opts.Networks); err != nil {
 		return Info{}, err
 	}
+	if row.Egress, release, err = mg.keepPolicy(ctx, opts.Egress); err != nil {
+		return Info{}, err
+	}
+	defer release()
 	infos, err := mg.bear(context.WithoutCancel(ctx), row, []string{ref.Name}, func(ctx context.Context, born []*machine) error {
 		if err := born[0].takeVolumes(ctx, opts.Volumes); err != nil {
 			return err

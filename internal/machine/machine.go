@@ -29,6 +29,7 @@ type machine struct {
 	// rousing is set while a wake for inbound data waits for the turn.
 	rousing  atomic.Bool
 	tasks    taskList
+	egress   machineEgress
 	standing standing
 
 	mu sync.Mutex

@@ -29,6 +29,7 @@ import (
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/meter"
 	"github.com/roostvm/roost/internal/network"
+	"github.com/roostvm/roost/internal/network/egress"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -99,6 +100,7 @@ type Manager struct {
 	watchers watchers
 	volumes  volumeGuard
 	peering  peering
+	egress   egressPolicies
 	limits   limiter
 	callers  chan *Caller
 	// claimed is the space that the saves in progress may yet write.
@@ -122,7 +124,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg.callers = make(chan *Caller)
 	mg.closing, mg.startClose = context.WithCancel(context.Background())
 	mg.Watch(mg.announce)
-	if err := mg.peering.load(ctx, cfg.Store); err != nil {
+	if err := errors.Join(mg.peering.load(ctx, cfg.Store), mg.loadEgress(ctx)); err != nil {
 		return nil, errors.Join(err, mg.Close())
 	}
 	if err := mg.recover(ctx); err != nil {
@@ -135,6 +137,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg.spawn(mg.watchSpace)
 	mg.spawn(mg.watchAlarms)
 	mg.spawn(mg.watchGarbage)
+	mg.spawn(mg.watchEgress)
 	mg.spawn(mg.watchUsage)
 	mg.spawn(mg.watchStorage)
 	mg.spawn(mg.watchLimits)
@@ -167,7 +170,7 @@ func (mg *Manager) Close() error {
 			err = errors.Join(err, m.run.letGo())
 		}
 	}
-	return errors.Join(err, mg.boots.clear(mg.cfg.Pool))
+	return errors.Join(err, mg.saveEgress(context.Background(), egress.Minor), mg.boots.clear(mg.cfg.Pool))
 }
 
 // ReleaseHost removes the mounts, cgroup and directories that the machines

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/network/egress"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -56,7 +57,9 @@ type Options struct {
 	Volumes                []Mount
 	// Networks are the private networks to put it on.
 	Networks []string
-	Maker    Maker
+	// Egress is its own policy. Without one, it follows its organization's.
+	Egress *egress.Policy
+	Maker  Maker
 	// RefuseTemplate, if set, is the answer if the image turns out to be a template.
 	RefuseTemplate error
 	Allowance

@@ -96,8 +96,11 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 		return nil, err
 	}
 	// An interrupted adoption would count as a machine's crash.
-	n.machines, err = machine.Open(context.WithoutCancel(ctx), cfg)
-	return n, err
+	if n.machines, err = machine.Open(context.WithoutCancel(ctx), cfg); err != nil {
+		return nil, err
+	}
+	n.tokens.OnOrgDeleted(n.machines.ForgetEgress)
+	return n, nil
 }
 
 // checkDatabase refuses to start without the database that the disks belong to,

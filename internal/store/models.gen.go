@@ -72,6 +72,21 @@ type DomainJoin struct {
 	Subject string
 }
 
+type EgressDefault struct {
+	Org string
+	Ref string
+}
+
+type EgressPolicy struct {
+	Ref      string
+	Document string
+}
+
+type EgressRecord struct {
+	Machine string
+	State   string
+}
+
 type Event struct {
 	Machine   string
 	Position  int64

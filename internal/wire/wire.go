@@ -112,12 +112,18 @@ type Image struct {
 	WorkDir string   `json:"workdir,omitzero"`
 }
 
+// PolicyDir, in the guest's memory, is where /.sprite/policy leads.
+const PolicyDir = "/run/roost/policy"
+
 // Network is the guest's side of its one interface. The gateway is also its
 // name server.
 type Network struct {
 	Address netip.Prefix `json:"address,omitzero"`
 	Gateway netip.Addr   `json:"gateway,omitzero"`
 	MTU     int          `json:"mtu,omitzero"`
+	// Policy is the egress policy, for the guest's information. Without it, the agent
+	// keeps the one that it has.
+	Policy json.RawMessage `json:"policy,omitzero"`
 }
 
 // Hello is the agent's answer to Prepare.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/internal/agent/apisock"
 	"github.com/roostvm/roost/internal/version"
+	"github.com/roostvm/roost/internal/wire"
 )
 
 const (
@@ -28,6 +29,7 @@ var guide string
 var spriteLinks = map[string]string{
 	"/.sprite/api.sock":       apisock.Path,
 	"/.sprite/llm.txt":        guideFile,
+	"/.sprite/policy":         wire.PolicyDir,
 	"/.sprite/version.txt":    versionFile,
 	"/.sprite/bin/sprite-env": ownProgram,
 	// A login shell and sudo have a PATH of their own.

@@ -23,6 +23,8 @@ type Config struct {
 	Env             []string
 	User, WorkDir   string
 	Entrypoint, Cmd []string
+	// PackageHosts are found anew in the finished image.
+	PackageHosts []string
 }
 
 // Origin is how the user knows a stage or a step.
