@@ -69,6 +69,14 @@ func Over(count Count, format string, args ...any) error {
 	return &Error{Kind: OverLimit, Message: fmt.Sprintf(format, args...), Count: &count}
 }
 
+// CountOf returns the count of the first *Error in err's chain, or nil.
+func CountOf(err error) *Count {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Count
+	}
+	return nil
+}
+
 // KindOf returns the kind of the first *Error in err's chain, or Internal.
 func KindOf(err error) Kind {
 	if e, ok := errors.AsType[*Error](err); ok {

@@ -2,7 +2,6 @@ package machine
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -165,7 +164,7 @@ func (mg *Manager) stopsBuilds(org string) error {
 	if err == nil && mg.cfg.Meter.Standing(org).DiskFull {
 		err = mg.needDisk(mg.closing, org, "go on with the build")
 	}
-	if _, ok := errors.AsType[*fault.Error](err); !ok {
+	if fault.KindOf(err) != fault.OverLimit {
 		return nil // a survey that failed is no reason to lose the build
 	}
 	return err

@@ -1,7 +1,6 @@
 package meter
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -115,15 +114,15 @@ func (o *org) turnMonth(now int64) {
 // Refused tells the journal that a limit has turned a request away, unless it was
 // just told so. It returns err, which may be any error or none.
 func (mt *Meter) Refused(org string, err error) error {
-	e, ok := errors.AsType[*fault.Error](err)
-	if !ok || e.Count == nil {
+	count := fault.CountOf(err)
+	if count == nil {
 		return err
 	}
 	mt.mu.Lock()
 	defer mt.mu.Unlock()
-	if o, now := mt.orgLocked(org), mt.now(); now-o.refusedAt[e.Count.Code] >= refusalQuiet.Milliseconds() {
-		o.refusedAt[e.Count.Code] = now
-		mt.cfg.Journal.Emit(journal.Event{Org: org, Type: "limit.reached", Message: e.Message, Detail: journal.Detail{"code": e.Count.Code}})
+	if o, now := mt.orgLocked(org), mt.now(); now-o.refusedAt[count.Code] >= refusalQuiet.Milliseconds() {
+		o.refusedAt[count.Code] = now
+		mt.cfg.Journal.Emit(journal.Event{Org: org, Type: "limit.reached", Message: err.Error(), Detail: journal.Detail{"code": count.Code}})
 	}
 	return err
 }
