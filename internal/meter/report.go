@@ -15,6 +15,9 @@ import (
 // maxSums bounds the memory that a report takes.
 const maxSums = 500_000
 
+// lastDay keeps a period that has been widened within the years that JSON can hold.
+var lastDay = time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)
+
 // Step is how a report divides its period. The zero value leaves it whole.
 type Step string
 
@@ -77,7 +80,8 @@ func (q Query) period(now int64) (since, until, step int64, err error) {
 		}
 		return hour
 	}
-	since, until = max(since, 0), max(until, 1)
+	since, until = max(since, 0), min(max(until, 1), lastDay.UnixMilli())
+	since = min(since, until-1)
 	since, until = floor(since, bucket(since)), floor(until-1, bucket(until-1))+bucket(until-1)
 	switch q.Every {
 	case "":

@@ -64,7 +64,7 @@ func TestSlowLimitsHoldWritersImagesAndPeers(t *testing.T) {
 		must(t, errorOf(s.Client.CreateNetwork(s.ctx(), "lan")))
 		must(t, errors.Join(errorOf(a.JoinNetwork(s.ctx(), "lan")), errorOf(b.JoinNetwork(s.ctx(), "lan"))))
 		b.startPortEcho()
-		const reach = `python3 -Sc 'import socket; socket.create_connection(("b", 7000))' 2>/dev/null && echo open || echo closed`
+		const reach = `python3 -Sc 'import socket; socket.create_connection(("b", 7003))' 2>/dev/null && echo open || echo closed`
 		await(t, "the peer to listen", func() bool { return a.sh(reach) == "open" })
 		b.pause()
 		s.setLimits(client.LimitChange{Running: limitOf(1)})

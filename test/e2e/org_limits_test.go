@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,8 +63,13 @@ func (b box) wantNoWakes(code, checkpoint string, port client.PublishedPort) {
 	wantLimitMet(b.t, code, "restart", errorOf(b.Machine.Restart(b.ctx())))
 	wantLimitMet(b.t, code, "restore", errorOf(b.Restore(b.ctx(), checkpoint)))
 	wantLimitMet(b.t, code, "resize", errorOf(b.Resize(b.ctx(), client.Size{DiskBytes: 2 * before.DiskBytes})))
-	b.visitor(b.t, nil).withToken(b.Token).get(before.URL, 503).has("roost limits")
-	b.dialHost(port.Host()).wantReset()
+	b.visitor(b.t, nil).withToken(b.Token).get(before.URL, http.StatusTooManyRequests).has("roost limits")
+	conn, err := b.net.DialContext(b.ctx(), "tcp", port.Host())
+	if err == nil {
+		newPortConn(b.t, conn, nil).wantReset()
+	} else if !errors.Is(err, syscall.ECONNRESET) {
+		b.t.Fatalf("a connection to the published port gave %v, want a reset", err)
+	}
 	if after := b.info(); after.State != before.State || after.Pending != before.Pending {
 		b.t.Fatalf("the refusals left %s %s with %+v pending; it was %s", b.Name(), after.State, after.Pending, before.State)
 	}
@@ -212,7 +218,14 @@ func spendAllowance(t *testing.T, a, b box, checkpoint string, port client.Publi
 	if !a.hasEvent("allowance_spent") {
 		t.Error("no event says why the machine sleeps")
 	}
-	must(t, a.Server.Stop())
+	a.setLimits(client.LimitChange{RuntimeSeconds: limitOf(3600)})
+	a.sh("touch go")
+	if err := attached.Wait(); err != nil || out.String() != "finished\n" {
+		t.Errorf("the attached command printed %q and ended with %v", &out, err)
+	}
+
+	a.setLimits(client.LimitChange{RuntimeSeconds: limitOf(1)})
+	a.awaitState(client.Hibernated)
 	a.site.Restart()
 	a.wantNoBirths(client.CodeAllowanceSpent)
 	a.wantNoWakes(client.CodeAllowanceSpent, checkpoint, port)
@@ -222,11 +235,5 @@ func spendAllowance(t *testing.T, a, b box, checkpoint string, port client.Publi
 	}
 	b.stop()
 	must(t, b.Destroy(b.ctx()))
-
-	a.setLimits(client.LimitChange{RuntimeSeconds: limitOf(3600)})
-	a.sh("touch go")
-	// The restart cut its connection, and the refusal ended the attempts to resume it.
-	if err := attached.Wait(); err == nil && out.String() != "finished\n" || err != nil && !strings.Contains(err.Error(), "allowance") {
-		t.Errorf("the attached command printed %q and ended with %v", &out, err)
-	}
+	a.liftLimits()
 }
