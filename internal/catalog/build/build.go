@@ -188,5 +188,5 @@ func (b *Build) blame(o plan.Origin, err error) error {
 	} else if kind == fault.Internal {
 		return fmt.Errorf("%s: %w", o.Place, err)
 	}
-	return fault.New(kind, "%s: %s: %v", o.Place, o.Text, err)
+	return &fault.Error{Kind: kind, Message: fmt.Sprintf("%s: %s: %v", o.Place, o.Text, err), Count: fault.CountOf(err)}
 }

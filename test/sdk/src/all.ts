@@ -10,6 +10,7 @@ import "./services.js";
 import "./ports.js";
 import "./urls.js";
 import "./policies.js";
+import "./limits.js";
 
 // The SDK has no calls for connectors.
 const outOfScope: [RegExp, string][] = [
