@@ -173,6 +173,12 @@ func testPrivateNetworks(t *testing.T, isolation string) {
 		}
 	}
 
+	t.Log("an egress policy has no say")
+	app.holdPeer("db")
+	must(t, s.Client.DefaultNetworkPolicy().Set(s.ctx(), client.NetworkPolicy{Rules: []client.NetworkRule{{Domain: "*", Action: "deny"}}}))
+	app.sayToPeer("denied", "denied")
+	app.callPeer("db", appAddr)
+
 	t.Log("mistakes are refused, and leave nothing")
 	_, taken := s.Client.CreateNetwork(s.ctx(), "back")
 	_, badName := s.Client.CreateNetwork(s.ctx(), "Back.End")
