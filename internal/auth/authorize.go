@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/roostvm/roost/internal/fault"
 )
@@ -49,6 +50,8 @@ type Target struct {
 	// PrivateAccess is a machine's setting, and Port that of a visit, with 0 for the main URL.
 	PrivateAccess string
 	Port          int
+	// Until is when a share link would end.
+	Until time.Time
 	// GainsConnector says that a new machine's name or labels give it a connector that
 	// neither its source nor the principal's own prefix and labels would.
 	GainsConnector bool
@@ -135,6 +138,8 @@ func (p Principal) checkURL(action Action, t Target) error {
 	case action != Visit && action != Expose:
 	case t.PrivateAccess == accessAdmins && p.Role != RoleAdmin:
 		return forbid("the URLs of %q are for admins, and only they may open or share them", t.Name)
+	case !p.Expires.IsZero() && t.Until.After(p.Expires):
+		return forbid("this token expires at %s, and a link that it makes cannot outlive it; ask for a shorter time", p.Expires.Format(time.RFC3339))
 	case action == Visit && t.Port != 0 && !slices.Contains(p.Actions, Exec):
 		return forbid("a port's URL reaches any server in the machine, so it needs the action %q; ask for a share link", Exec)
 	case action == Visit && p.Role == RoleViewer && t.PrivateAccess != accessOrgUsers:

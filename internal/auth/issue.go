@@ -279,7 +279,7 @@ func (t *Tokens) Revoke(ctx context.Context, by Principal, id string) error {
 	t.changing.Lock()
 	defer t.changing.Unlock()
 	switch k := t.byID[id]; {
-	case k == nil || !t.manages(by, k):
+	case k == nil || !t.manages(by, k) && (id != by.TokenID || by.Machine != ""):
 		// The id is not repeated, since it may be a secret given by mistake.
 		return fault.New(fault.NotFound, "there is no token with that id; run: roost token list")
 	case id == adminID:

@@ -204,6 +204,9 @@ func (t *Tokens) sweepLocked(ctx context.Context, now time.Time) error {
 			delete(stale, k.ID)
 		}
 	}
+	if len(stale) == 0 {
+		return nil
+	}
 	return t.change(ctx, func(ctx context.Context, q *store.Queries) error {
 		for id := range stale {
 			if err := q.DeleteToken(ctx, id); err != nil {

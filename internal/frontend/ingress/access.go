@@ -64,7 +64,9 @@ func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door 
 		switch g := in.Grants.Find(secret); {
 		case door.ID == "" || g == nil || g.Scope != scope:
 		case g.Kind == auth.Pass:
-			return admission{owner: true, grant: g}, nil
+			if p, err := in.Grants.Holder(g); err == nil {
+				holders = append(holders, admission{holder: p, grant: g})
+			}
 		case share == nil:
 			share = g
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -22,6 +23,10 @@ var errCrowded = fault.New(fault.Unavailable, "The machine has %d requests and W
 func (in *Ingress) showFailure(w http.ResponseWriter, r *http.Request, v *visit, err error) {
 	if cause := context.Cause(v.ctx); errors.Is(cause, errRevoked) {
 		in.showError(w, r, cause)
+		return
+	}
+	if e, ok := errors.AsType[*fault.Error](err); ok && e.Kind == fault.OverLimit {
+		showLimit(w, r, v, e)
 		return
 	}
 	p := page{status: http.StatusBadGateway, Title: "The machine does not answer"}
@@ -48,6 +53,18 @@ func (in *Ingress) showFailure(w http.ResponseWriter, r *http.Request, v *visit,
 	}
 	if !v.owner {
 		p = page{status: p.status, Title: "This site does not answer", Message: "Try again later, or tell its owner."}
+	}
+	p.show(w, r)
+}
+
+// showLimit answers for a machine that a limit of its organization keeps from waking.
+func showLimit(w http.ResponseWriter, r *http.Request, v *visit, limit *fault.Error) {
+	p := page{status: http.StatusTooManyRequests, Title: "This site is asleep", Message: "It has reached a limit. Try again later, or tell its owner."}
+	if v.owner {
+		p.Title, p.Message, p.Command = "The machine is held asleep", limit.Message, "roost limits"
+	}
+	if limit.Count != nil && limit.Count.RetryAfter > 0 {
+		w.Header().Set("Retry-After", fmt.Sprintf("%.0f", math.Ceil(limit.Count.RetryAfter.Seconds())))
 	}
 	p.show(w, r)
 }

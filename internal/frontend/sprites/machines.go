@@ -223,6 +223,7 @@ type counts struct {
 	Running int    `json:"running"`
 	Warm    int    `json:"warm"`
 	Cold    int    `json:"cold"`
+	countLimits
 }
 
 type spritePage struct {
@@ -255,7 +256,7 @@ func (a *api) listMachines(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	total := toCounts(r.principal.Org, page)
+	total := a.toCounts(r.principal.Org, page)
 	answer := spritePage{Sprites: a.toSprites(r, page.Machines), counts: total, Org: total}
 	if n := len(page.Machines); page.More && n > 0 {
 		answer.HasMore, answer.Next = true, base64.RawURLEncoding.EncodeToString([]byte(page.Machines[n-1].Name))

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -178,7 +179,7 @@ func testForkAndPaging(h harness) {
 	for token, pages := "", 1; ; pages++ {
 		page := decode[spritePage](h.T, h.call("GET /v1/sprites?prefix=page-&max_results=2&continuation_token="+token, "", http.StatusOK).body)
 		names = append(names, convert(page.Sprites, func(s sprite) string { return s.Name })...)
-		if page.Running < 3 || page.counts != page.Org {
+		if page.Running < 3 || !reflect.DeepEqual(page.counts, page.Org) {
 			h.Errorf("the counts are %+v and %+v", page.counts, page.Org)
 		}
 		if token = page.Next; !page.HasMore || pages > 2 {

@@ -65,13 +65,13 @@ func (a *api) createShare(w http.ResponseWriter, r request) error {
 		return fault.New(fault.Invalid, "port must be from 1 to %d, not %d; leave it out for the main URL", math.MaxUint16, body.Port)
 	}
 	info := r.admit.machine
-	// A link opens no more than its maker could.
+	// A link opens no more than its maker could, and for no longer.
 	visit := guard.Target(info)
-	visit.Port = body.Port
+	visit.Port, visit.Until = body.Port, time.Now().Add(lifetime)
 	if err := r.principal.Authorize(auth.Visit, visit); err != nil {
 		return err
 	}
-	g, secret, err := a.URLs.Grants.NewShare(r.Context(), auth.Scope{Org: info.Org, MachineID: info.ID, Port: body.Port}, lifetime)
+	g, secret, err := a.URLs.Grants.ShareAs(r.Context(), r.principal, auth.Scope{Org: info.Org, MachineID: info.ID, Port: body.Port}, lifetime)
 	if err != nil {
 		return err
 	}

@@ -127,17 +127,19 @@ func (a *api) sendStates(ctx context.Context, w http.ResponseWriter, who auth.Pr
 		return err
 	}
 	for i := range lines {
-		lines[i].Org = toCounts(who.Org, page)
+		lines[i].Org = a.toCounts(who.Org, page)
 	}
 	writeLines(w, lines...)
 	return http.NewResponseController(w).Flush()
 }
 
-func toCounts(org string, page machine.Page) counts {
+func (a *api) toCounts(org string, page machine.Page) counts {
 	return counts{
 		Name:    org,
 		Running: page.Counts[machine.Running],
 		Warm:    page.Counts[machine.Paused],
 		Cold:    page.Counts[machine.Hibernated] + page.Counts[machine.Stopped],
+
+		countLimits: a.countLimits(org),
 	}
 }
