@@ -84,9 +84,7 @@ func TestSlowLimitsHoldWritersImagesAndPeers(t *testing.T) {
 		s.setLimits(client.LimitChange{DiskBytes: limitOf(stored / 2)})
 		a.detach("for i in $(seq " + strconv.Itoa(rounds) + "); do head -c 8M /dev/zero >>big; sleep 0.1; done; touch done")
 		a.awaitState(client.Paused)
-		if !a.hasEvent("disk_limit") {
-			t.Error("no event says why the writer is paused")
-		}
+		await(t, "the event that says why", func() bool { return a.hasEvent("disk_limit") })
 		s.liftLimits()
 		a.awaitState(client.Running)
 		a.want("until test -e done; do sleep 0.1; done; wc -c <big", strconv.Itoa(rounds*8<<20))

@@ -109,6 +109,14 @@ func testOrganizationLimits(t *testing.T, s *site) {
 	limitDisk(t, a, checkpoint)
 	spendAllowance(t, a, b, checkpoint, port)
 	a.want(askWitness, "kept 1")
+	await(t, "the events of the limits", func() bool {
+		told := map[string]bool{}
+		for event, err := range s.Client.Events(s.ctx(), client.EventOptions{Types: []string{"limit", "allowance"}, Tail: 100}) {
+			must(t, err)
+			told[event.Type] = true
+		}
+		return told["limit.reached"] && told["allowance.spent"] && told["allowance.renewed"]
+	})
 }
 
 func limitCreations(t *testing.T, a box) box {

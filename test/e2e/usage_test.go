@@ -3,12 +3,14 @@ package e2e
 import (
 	"io"
 	"math"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/cgroup"
+	"github.com/roostvm/roost/internal/devserver"
 )
 
 func (s *site) usageOf(id string) client.UsageLine {
@@ -121,6 +123,17 @@ func testUsage(t *testing.T, s *site) {
 		{"restore", func() { b.restore(checkpoint); b.pause() }},
 		{"stop", b.stop},
 		{"crash", func() { signalRuntime(t, b.hostProcesses(), syscall.SIGKILL); b.awaitState(client.Stopped) }},
+		{"crash without a server", func() {
+			pids := b.hostProcesses()
+			s.Kill()
+			signalRuntime(t, pids, syscall.SIGKILL)
+			await(t, "the runtime to end", func() bool {
+				left, err := devserver.Processes(s.Data, id)
+				return err == nil && len(left) == 0
+			})
+			s.Restart()
+			b.awaitState(client.Stopped)
+		}},
 		{"destroy", func() { must(t, b.Destroy(b.ctx())) }},
 	} {
 		cpu := s.usageOf(id).CPUSeconds
@@ -131,7 +144,7 @@ func testUsage(t *testing.T, s *site) {
 		end.do()
 		if got := s.usageOf(id); got.CPUSeconds < cpu-1e-3 {
 			t.Errorf("after the %s there are %v CPU-seconds, want at least %v", end.name, got.CPUSeconds, cpu)
-		} else if s.vm && end.name == "crash" {
+		} else if s.vm && strings.HasPrefix(end.name, "crash") {
 			written = got.WrittenBytes // the count went with the process
 		} else {
 			wantBursts("up to the "+end.name, 1)
