@@ -28,7 +28,7 @@ func signOnInChromium(t *testing.T, s ssoSite) {
 	server := strings.Replace(address, "web.", "", 1)
 	c, visit := s.startChromium(), chromedp.Navigate
 	submit := func(code string) chromedp.Action[chromedp.Void] {
-		return chromedp.Steps(chromedp.SendKeys("#code", code), chromedp.Click("form button"))
+		return chromedp.Steps(chromedp.SendKeys("input#code", code), chromedp.Click("form button"))
 	}
 
 	c.load(server, "is private", visit(address+"/page?a=1"))
