@@ -216,11 +216,6 @@ func (gs *Grants) NewPass(ctx context.Context, session *Grant, scope Scope) (pas
 	return gs.issueLocked(ctx, store.URLGrant{Kind: string(Pass), Session: orNull(session.hash)}, scope, session.Expires)
 }
 
-// NewShare is ShareAs for a link that ends with no token.
-func (gs *Grants) NewShare(ctx context.Context, scope Scope, lifetime time.Duration) (share *Grant, secret string, err error) {
-	return gs.ShareAs(ctx, Principal{}, scope, lifetime)
-}
-
 // ShareAs opens a URL, for a time, to whoever has the secret. It ends with by's
 // token, unless that is the admin token.
 func (gs *Grants) ShareAs(ctx context.Context, by Principal, scope Scope, lifetime time.Duration) (share *Grant, secret string, err error) {
