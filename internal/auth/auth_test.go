@@ -2,6 +2,8 @@ package auth
 
 import (
 	"crypto/sha256"
+	"database/sql"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -90,5 +92,27 @@ func TestAdminTokenLastsAsLongAsItsFile(t *testing.T) {
 		}
 		wantRefused(t, tokens, old)
 		wantRefused(t, tokens, "password")
+	}
+}
+
+func TestTheFirstReleasesTokenIsTheOperators(t *testing.T) {
+	dump, err := os.ReadFile("../store/testdata/format1.sql")
+	check(t, err)
+	dir, token := t.TempDir(), "default/roost/old/secret"
+	db, err := sql.Open("sqlite", filepath.Join(dir, "roost.db"))
+	check(t, err)
+	_, err = db.ExecContext(t.Context(), string(dump)+"UPDATE tokens SET hash = '"+hash(token)+"';")
+	check(t, errors.Join(err, db.Close(), os.WriteFile(filepath.Join(dir, "admin.token"), []byte(token), 0o600)))
+
+	s, err := store.Open(t.Context(), filepath.Join(dir, "roost.db"))
+	check(t, err)
+	defer s.Close()
+	tokens, err := OpenTokens(t.Context(), s)
+	check(t, err)
+	if kept := ensureAdmin(t, tokens, filepath.Join(dir, "admin.token")); kept != token {
+		t.Error("the upgrade replaced the token")
+	}
+	if p, err := tokens.Check(t.Context(), token); !p.May(Operate) || !p.May(Exec) {
+		t.Errorf("its holder is %+v, %v", p, err)
 	}
 }

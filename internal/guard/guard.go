@@ -75,10 +75,13 @@ func (g Guard) Follow(p auth.Principal, m machine.Info, end func(cause error)) (
 }
 
 // Shown returns a machine as p may see it. Its environment is for those who could
-// read it from inside.
+// read it from inside, and its source may be outside the prefix.
 func Shown(p auth.Principal, m machine.Info) machine.Info {
 	if !p.May(auth.Exec) {
 		m.Env = nil
+	}
+	if !p.Sees(m.Parent, m.Labels) {
+		m.Parent = ""
 	}
 	return m
 }

@@ -3,12 +3,14 @@ package ingress
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -50,7 +52,8 @@ func (in *Ingress) mayVisit(p auth.Principal, t target, door machine.Door) error
 }
 
 // admit prefers a credential to the URL's being public, since a visit ends with
-// what let it in. A valid credential that does not open the URL gets the reason.
+// what let it in. A valid credential that does not open the URL gets the reason,
+// and is returned with it.
 func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door machine.Door) (admission, error) {
 	var holders []admission
 	var share *auth.Grant
@@ -71,12 +74,13 @@ func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door 
 			share = g
 		}
 	}
-	refusal := errPrivate
+	refused, refusal := admission{}, errPrivate
 	for _, a := range holders {
 		if refusal = in.mayVisit(a.holder, t, door); refusal == nil {
 			a.owner = slices.Contains(a.holder.Actions, auth.Exec)
 			return a, nil
 		}
+		refused = a
 	}
 	switch {
 	case share != nil:
@@ -86,7 +90,19 @@ func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door 
 	case shown.link != "" && len(holders) == 0:
 		return admission{}, errBadLink
 	}
-	return admission{}, refusal
+	return refused, refusal
+}
+
+// auditRefusal records it in the organization of a holder whom a URL did not let in.
+func (in *Ingress) auditRefusal(r *http.Request, t target, p auth.Principal, err error) {
+	if p.Org == "" {
+		return
+	}
+	source, _, _ := net.SplitHostPort(r.RemoteAddr) // empty if it has no such form
+	in.Journal.Audit(journal.Entry{
+		Org: p.Org, Actor: journal.Actor{UserID: p.UserID, Email: p.Email, Token: p.Name, TokenID: p.TokenID, Operator: p.Operator},
+		Via: journal.ViaURL, Source: source, Operation: "url.visit", Target: t.label(), Outcome: journal.Refused, Error: string(fault.KindOf(err)),
+	})
 }
 
 func (in *Ingress) errNoMachine(t target) error {

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -21,6 +22,7 @@ type Config struct {
 	Machines *machine.Manager
 	Tokens   *auth.Tokens
 	Grants   *auth.Grants
+	Journal  *journal.Journal
 	SignIn   SignInConfig
 	// BehindProxy says that a proxy in front ends TLS, so that requests for an
 	// HTTPS site arrive in the clear.
@@ -102,6 +104,7 @@ func (in *Ingress) serveMachine(w http.ResponseWriter, r *http.Request, t target
 	door := in.Machines.Door(t.Ref)
 	admitted, err := in.admit(r.Context(), shown, t, door)
 	if err != nil {
+		in.auditRefusal(r, t, admitted.holder, err)
 		in.refuse(w, r, t, shown, err)
 		return
 	}
