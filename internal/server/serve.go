@@ -62,6 +62,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 		return err
 	}
 	defer urls.close()
+	urls.Journal = n.journal
 	stopPorts, err := servePorts(ctx, &apiConfig)
 	if err != nil {
 		return err
