@@ -61,7 +61,7 @@ type explainedBody struct {
 
 func (b explainedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		err = b.explain(err)
 	}
 	return n, err

@@ -264,6 +264,7 @@ func testScopes(_, acme *site) {
 	} {
 		forbidden(field)(plain.Client.CreateMachine(ctx, "extra", options))
 	}
+	acme.visitor(t, nil).withToken(plain.Token).postForm(acme.URL+"/v1/sprites", `{"name":"extra","network_policy":{"rules":[]}}`, http.StatusForbidden).has("policy")
 	tuner := acme.limited(client.TokenLimits{Actions: []string{"configure"}}).box("web")
 	forbidden("expose")(tuner.SetURLAuth(ctx, client.URLPublic))
 	forbidden("create")(tuner.SetAllowance(ctx, client.Allowance{SelfForks: new(99)}))

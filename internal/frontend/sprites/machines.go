@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"math"
 	"net/http"
 	"strings"
@@ -152,6 +153,8 @@ type createRequest struct {
 	Processes   int      `json:"processes"`
 	Volumes     []mount  `json:"volumes"`
 	Networks    []string `json:"networks"`
+
+	NetworkPolicy json.RawMessage `json:"network_policy"`
 	allowance
 }
 
@@ -205,6 +208,9 @@ func (a *api) createMachine(w http.ResponseWriter, r request) error {
 		return err
 	}
 	if err := r.mayJoin(options.Networks); err != nil {
+		return err
+	}
+	if options.Egress, err = r.firstPolicy(body.NetworkPolicy); err != nil {
 		return err
 	}
 	if options, err = a.Guard.Create(r.principal, body.Name, options); err != nil {
