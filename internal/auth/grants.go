@@ -190,15 +190,22 @@ func (gs *Grants) SignInMember(ctx context.Context, m Member) (session *Grant, s
 	return gs.SignIn(ctx, token)
 }
 
-// SignOut ends a session, and the token that SignInMember made for it.
-func (gs *Grants) SignOut(ctx context.Context, session *Grant) error {
-	gs.tokens.changing.Lock()
+// OfMember reports whether SignInMember made a session. Any other comes from a token,
+// which an admin may have made in a member's name.
+func (gs *Grants) OfMember(session *Grant) bool {
+	gs.tokens.mu.RLock()
+	defer gs.tokens.mu.RUnlock()
 	k := gs.tokens.byHash[session.token]
-	var err error
-	if k != nil && k.Name == browserToken && k.Parent == "" {
-		err = gs.tokens.revokeLocked(ctx, errRevoked, func(other *token) bool { return other == k })
+	return k != nil && k.Name == browserToken && k.Parent == ""
+}
+
+// SignOut ends a session, and the token that SignInMember made for it.
+func (gs *Grants) SignOut(ctx context.Context, session *Grant) (err error) {
+	if gs.OfMember(session) {
+		gs.tokens.changing.Lock()
+		err = gs.tokens.revokeLocked(ctx, errRevoked, func(k *token) bool { return k.Hash == session.token })
+		gs.tokens.changing.Unlock()
 	}
-	gs.tokens.changing.Unlock()
 	return cmp.Or(err, gs.Revoke(ctx, session))
 }
 

@@ -113,8 +113,13 @@ func TestAMembersGrantsEndWithTheMembership(t *testing.T) {
 	session, _, err := grants.SignInMember(t.Context(), member)
 	check(t, err)
 	check(t, grants.SignOut(t.Context(), session))
-	if left := tokens.List(admin); len(left) != 1 {
-		t.Errorf("after signing out, the tokens are %v", left)
+	_, namesake, err := tokens.Issue(t.Context(), admin, TokenOptions{Name: browserToken, Email: member.Email})
+	check(t, err)
+	session, _, err = grants.SignIn(t.Context(), namesake)
+	check(t, err)
+	check(t, grants.SignOut(t.Context(), session))
+	if left := tokens.List(admin); len(left) != 2 || left[1].MadeBy != adminID {
+		t.Errorf("signing out must end a sign-in's own token alone, and left %v", left)
 	}
 
 	session, sessionSecret, err := grants.SignInMember(t.Context(), member)

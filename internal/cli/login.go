@@ -153,7 +153,7 @@ func keepLogin(cmd *cobra.Command, login config.Login, org string) error {
 	} else if err != nil {
 		return err
 	}
-	login.Org, login.ExpiresAt = who.Org, who.ExpiresAt
+	login.Org, login.Operator, login.ExpiresAt = who.Org, who.Operator, who.ExpiresAt
 	credentials, err := config.ReadCredentials() // another login may have ended meanwhile
 	if err != nil {
 		return err

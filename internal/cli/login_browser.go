@@ -27,13 +27,16 @@ func browserCommand() []string {
 
 // openBrowser opens a web page if it can. The link is a server's word, and these
 // programs would open files and other programs too.
-func openBrowser(link string) {
+func openBrowser(link string) (started bool) {
 	u, err := url.Parse(link)
 	command := browserCommand()
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || command == nil {
-		return
+		return false
 	}
-	if browser := exec.Command(command[0], append(command[1:], u.String())...); browser.Start() == nil {
-		go func() { _ = browser.Wait() }() // the link is printed too
+	browser := exec.Command(command[0], append(command[1:], u.String())...)
+	if browser.Start() != nil {
+		return false
 	}
+	go func() { _ = browser.Wait() }() // the link is printed too
+	return true
 }

@@ -82,8 +82,14 @@ func (a Asked) Resolve() (Endpoint, error) {
 	if len(logins) == 0 {
 		return e, err
 	}
-	// With none for the organization, the latest may be the operator's.
-	login := logins[max(0, slices.IndexFunc(logins, func(l Login) bool { return l.Org == a.Org }))]
+	i := slices.IndexFunc(logins, func(l Login) bool { return a.Org == "" || l.Org == a.Org })
+	if i < 0 {
+		i = slices.IndexFunc(logins, func(l Login) bool { return l.Operator })
+	}
+	if i < 0 {
+		return e, fmt.Errorf("you have no login to the organization %s; run: roost login %s --org %[1]s", a.Org, logins[0].URL)
+	}
+	login := logins[i]
 	if login.Expired() {
 		return e, fmt.Errorf("your login to %s has expired; run: roost login %[1]s", login.URL)
 	}

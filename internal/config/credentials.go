@@ -29,7 +29,9 @@ type Login struct {
 	Org   string `json:"org"`
 	Token string `json:"token"`
 	// Pasted is set if the token was given to login, and not issued for it.
-	Pasted    bool      `json:"pasted,omitempty"`
+	Pasted bool `json:"pasted,omitempty"`
+	// Operator is set if the token can act in other organizations too.
+	Operator  bool      `json:"operator,omitempty"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 

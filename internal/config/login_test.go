@@ -118,12 +118,14 @@ func TestThePlaceOfLogins(t *testing.T) {
 		"unless its URL is asked for":    {here, []string{"--url", local}, local, "local"},
 		"the latest login":               {empty, nil, remote, "beta"},
 		"an organization's login":        {empty, []string{"--org", "ACME"}, remote, "acme"},
+		"no other organization's":        {empty, []string{"--org", "gamma"}, "http://" + DefaultListen, ""},
+		"but the operator's":             {here, []string{"--url", local, "--org", "gamma"}, local, "local"},
 		"a token beats a login":          {empty, []string{"--url", remote, "--token", "set"}, remote, "set"},
 		"a token follows no login":       {empty, []string{"--token", "set"}, "http://" + DefaultListen, "set"},
 		"nor does a named directory":     {here, []string{"--data", empty}, "http://" + DefaultListen, ""},
 	} {
 		flags := command(t, "data = '"+c.data+"'", c.args...)
-		keep(t, Login{URL: local, Token: "local"}, Login{URL: remote, Org: "acme", Token: "acme"}, Login{URL: remote, Org: "beta", Token: "beta"})
+		keep(t, Login{URL: local, Token: "local", Operator: true}, Login{URL: remote, Org: "acme", Token: "acme"}, Login{URL: remote, Org: "beta", Token: "beta"})
 		if e, err := Client(flags); e.URL != c.url || e.Token != c.token || (err == nil) != (c.token != "") {
 			t.Errorf("%s: got %+v, %v", name, e, err)
 		}

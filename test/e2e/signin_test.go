@@ -92,7 +92,7 @@ func signOnRefusals(t *testing.T, s ssoSite) {
 	form, start := s.own+"/.roost/sign-in", s.own+"/.roost/sso"
 	s.signOn(s.browser(), form, "stranger@example.com", http.StatusForbidden).has("roost member add stranger@example.com")
 	s.wantAudited("default", "user.sign_in", "refused", "stranger@example.com", "not_a_member")
-	s.signOn(s.browser(), form, "new@example.org", http.StatusOK).has("new@example.org, in acme")
+	s.signOn(s.browser(), form, "new@example.org", http.StatusOK).has("new@example.org (acme)")
 	s.wantAudited("acme", "member.join", "ok", "new@example.org", "")
 	s.browser().with("Sec-Fetch-Site", "same-site").postForm(start, "", http.StatusForbidden)
 

@@ -156,7 +156,7 @@ func signedIn(holder auth.Principal, sessions []*auth.Grant) page {
 	}
 	return page{
 		status: http.StatusOK, Title: "Signed in", SignOut: auth.SignOutPath,
-		Message: fmt.Sprintf("This browser opens private URLs as %s, in %s, until %s.",
+		Message: fmt.Sprintf("This browser opens private URLs as %s (%s) until %s.",
 			cmp.Or(holder.Email, "the token "+holder.Name), where, sessions[0].Expires.Format("2 January 2006, 15:04 MST")),
 	}
 }
@@ -166,7 +166,7 @@ func (in *Ingress) handOver(w http.ResponseWriter, r *http.Request, sessions []*
 	session := sessions[max(0, slices.IndexFunc(sessions, func(g *auth.Grant) bool { return g.Org == t.Org }))]
 	holder, err := in.Grants.Holder(session)
 	// The user may have joined the organization since, or had the sign-in revoked there.
-	needsAnother := ok && session.Org != t.Org &&
+	needsAnother := ok && session.Org != t.Org && in.Grants.OfMember(session) &&
 		slices.ContainsFunc(in.Tokens.Memberships(holder.UserID), func(m auth.Member) bool { return m.Org == t.Org })
 	switch {
 	case err != nil || needsAnother:

@@ -9,7 +9,7 @@ import (
 	"github.com/roostvm/roost/internal/login"
 )
 
-const terminalTitle = "Log in a terminal"
+const terminalTitle = "Approve a login"
 
 // consent says what a terminal would be granted, and asks.
 type consent struct {
