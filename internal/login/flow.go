@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"net/url"
 	"time"
@@ -72,7 +73,7 @@ func (s *Service) Begin(ctx context.Context, next string) (Departure, error) {
 }
 
 func (s *Service) providerFailed(err error) error {
-	s.config.Log.Warn("single sign-on failed", "issuer", s.config.Provider.Issuer, "error", err)
+	s.config.Log.Warn("single sign-on failed", "issuer", s.config.Provider.Issuer, "error", fmt.Sprintf("%.500s", err)) // it may quote a whole page
 	return fault.New(fault.Unavailable, "The sign-in through %s failed. Try again; the server's log has the cause.", s.ProviderName())
 }
 

@@ -65,7 +65,7 @@ func (rp *relyingParty) discover(ctx context.Context) (*discovered, error) {
 			p, err = oidc.NewProvider(ctx, e.Discovered)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%.500s", err) // it may quote a whole page
+			return nil, err
 		}
 		config := &oauth2.Config{
 			ClientID: rp.ClientID, ClientSecret: rp.ClientSecret, RedirectURL: rp.RedirectURL,
@@ -113,7 +113,7 @@ func (rp *relyingParty) identify(ctx context.Context, code string, f flow) (iden
 	raw, _ := token.Extra("id_token").(string)
 	id, err := d.verifier.Verify(ctx, raw)
 	if err != nil {
-		return identity{}, fmt.Errorf("the ID token: %.500s", err)
+		return identity{}, fmt.Errorf("the ID token: %w", err)
 	}
 	var c claims
 	switch err := id.Claims(&c); {
