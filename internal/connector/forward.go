@@ -191,7 +191,7 @@ func (s *session) inspect(resp *http.Response, r *http.Request, t trip) error {
 			io.Closer
 		}{checked, resp.Body}
 		if resp.StatusCode >= http.StatusMultipleChoices { // no stream, so it can wait for a clear answer
-			if _, err := checked.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+			if _, err := checked.Peek(checked.Size()); err != nil && !errors.Is(err, io.EOF) {
 				return err
 			}
 		}

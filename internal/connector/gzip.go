@@ -60,9 +60,8 @@ func (g *gzipGuard) advance() {
 	var err error
 	earlier, kept := len(g.taken), len(g.text)
 	if g.plain == nil {
-		g.plain, err = gzip.NewReader(gzipTap{g})
-	}
-	if err == nil {
+		g.plain, err = gzip.NewReader(gzipTap{g}) // the header is a part by itself
+	} else {
 		n, err = g.plain.Read(g.text[kept : kept+gzipWindow])
 	}
 	g.text = g.text[:kept+n]

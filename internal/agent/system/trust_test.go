@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/roostvm/roost/internal/wire"
 )
 
 func TestTrustFindsOtherSystemsBundles(t *testing.T) {
@@ -28,4 +30,16 @@ func TestTrustFindsOtherSystemsBundles(t *testing.T) {
 			wantFiles(t, root, trust(root, nil), map[string]string{system.link: "public\n", anchorFiles[system.sign]: ""})
 		})
 	}
+}
+
+// Python in an image without a bundle has a list of its own, which SSL_CERT_FILE would hide.
+func TestTheConnectorsAuthorityAloneMakesNoBundle(t *testing.T) {
+	own := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("0\x82" + wire.ConnectorAuthority + " abc")}))
+	root := t.TempDir()
+	wantFiles(t, root, trust(root, []byte(own)), map[string]string{systemBundle: "", extraBundle: own, localAuthorities + "/roost-1.crt": own})
+	if env := trustEnv(root, []byte(own)); !slices.Equal(env, []string{"NODE_EXTRA_CA_CERTS=" + filepath.Join(root, extraBundle)}) {
+		t.Errorf("the environment is %q", env)
+	}
+	err := errors.Join(put(filepath.Join(root, systemBundle), "public\n", 0o644), trust(root, []byte(own)))
+	wantFiles(t, root, err, map[string]string{systemBundle: "public\n" + own})
 }
