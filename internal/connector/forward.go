@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/network/egress"
 )
 
 // trip is a request on its way to an upstream.
@@ -27,6 +28,13 @@ type trip struct {
 
 	key  string
 	mask *mask
+}
+
+func (t trip) connector() *entry {
+	if t.choice == nil {
+		return nil
+	}
+	return t.entry
 }
 
 var (
@@ -94,6 +102,10 @@ func (s *session) failed(w *answer, r *http.Request, t trip, err error) {
 		return
 	case errors.Is(err, errRevoked) || errors.Is(context.Cause(r.Context()), errRevoked):
 		s.refuse(w, r, t.entry, http.StatusForbidden, "revoked", "connector "+t.Name+" no longer allows this request")
+		return
+	case errors.Is(err, egress.ErrRefused):
+		s.refuse(w, r, t.connector(), http.StatusForbidden, "egress_refused",
+			"this machine may not reach "+t.to.String()+"; for the reason, its owner can run: roost egress "+s.self().Name)
 		return
 	}
 	why := describe(err)
