@@ -161,7 +161,7 @@ func useConnectors(t *testing.T, isolation string) {
 		t.Errorf("the upstream is at %s, and the machine at %s", got, head)
 	}
 	b.want(`git -c http.version=HTTP/1.1 clone -q "https://x:$GH_TOKEN@github.com/acme/app.git" again && cmp app/data again/data && echo same`, "same")
-	b.want(`git clone -q https://github.com/rival/app.git 2>&1 | head -1`, `remote: roost: connector github refuses this request: its policy blocks "/rival/*"`)
+	b.want(`git clone -q https://github.com/rival/app.git rival 2>&1 | head -1`, `remote: roost: connector github refuses this request: its policy blocks "/rival/*"`)
 	b.want(strings.Join([]string{askWhoami, askInPython, askInNode, "curl -sS http://api.github.com/whoami"}, "; "), "truetrue\ntrue\nfalse")
 	b.want(`curl -sS https://api.github.com/echo`, "Bearer "+strings.Repeat("*", len(p.token)))
 	b.want(`for path in acme/../whoami acme/..%2Fwhoami; do curl -s --path-as-is -o /dev/null -w '%{http_code} ' https://api.github.com/$path; done
