@@ -46,7 +46,7 @@ func TestSlowUnmodifiedSDKsUseConnectors(t *testing.T) {
 	p.connector("create", "openai", "--all")
 
 	b := p.create("agent")
-	if out, err := p.command("cp", dir, "agent:sdk").CombinedOutput(); err != nil {
+	if out, err := p.command("cp", "-r", dir, "agent:sdk").CombinedOutput(); err != nil {
 		t.Fatalf("roost cp: %v\n%s", err, out)
 	}
 	b.want("node sdk/ask.js", "from Anthropic\nfrom OpenAI")

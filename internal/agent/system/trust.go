@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -100,7 +101,22 @@ func trust(root string, authorities []byte) error {
 	if len(before) == 0 && len(now) == 0 {
 		return nil
 	}
-	var err error
+	if slices.Equal(before, now) {
+		return editBundles(root, authorities, before, now)
+	}
+	// A new machine waits for these, so they go side by side.
+	var writes sync.WaitGroup
+	var localErr, sudoErr error
+	writes.Go(func() { localErr = writeLocal(root, now) })
+	writes.Go(func() { sudoErr = keepThroughSudo(root) })
+	err := editBundles(root, authorities, before, now)
+	if writes.Wait(); err != nil || localErr != nil || sudoErr != nil {
+		return errors.Join(err, localErr, sudoErr)
+	}
+	return put(filepath.Join(root, extraBundle), strings.Join(now, ""), 0o644)
+}
+
+func editBundles(root string, authorities []byte, before, now []string) (err error) {
 	edited := map[string]bool{}
 	for _, path := range bundlesFor(root, authorities) {
 		if target, err := filepath.EvalSymlinks(path); err == nil {
@@ -109,19 +125,18 @@ func trust(root string, authorities []byte) error {
 		if !edited[path] {
 			edited[path] = true
 			err = errors.Join(err, edit(path, 0o644, func(bundle string) string {
-				noteNative(root, bundle, before, now)
+				if slices.ContainsFunc(now, func(cert string) bool { return !slices.Contains(before, cert) && mayHold(bundle, cert) }) {
+					noteNative(root, bundle, before, now)
+				}
 				return rebundle(bundle, before, now)
 			}))
 		}
 	}
-	if err != nil || slices.Equal(before, now) {
-		return err
-	}
-	if err := errors.Join(writeLocal(root, now), keepThroughSudo(root)); err != nil {
-		return err
-	}
-	return put(filepath.Join(root, extraBundle), strings.Join(now, ""), 0o644)
+	return err
 }
+
+// mayHold looks for a certificate's first line, which is cheaper than parsing the bundle.
+func mayHold(bundle, cert string) bool { return strings.Contains(bundle, strings.Split(cert, "\n")[1]) }
 
 // certificates splits PEM into its certificates, each in the standard layout.
 func certificates(text string) []string {
