@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"strings"
 	"testing"
@@ -67,6 +68,31 @@ func TestAMalformedAnswerIsNotQuoted(t *testing.T) {
 	})
 	if got := r.do("GET " + api); got.StatusCode != http.StatusBadGateway || strings.Contains(got.text, "k=") {
 		t.Errorf("the guest got %v", got)
+	}
+}
+
+func TestWhatFollowsAnAnswerIsNotLogged(t *testing.T) {
+	defer log.SetOutput(log.Writer())
+	r := newRig(t, false)
+	r.add(Options{})
+	closed := make(chan struct{})
+	r.handle(func(w http.ResponseWriter, req *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprintf(conn, "HTTP/1.1 204 No Content\r\n\r\n%s", req.Header.Get("Authorization"))
+		_, _ = io.Copy(io.Discard, conn)
+		closed <- struct{}{}
+	})
+	for _, filtered := range []bool{false, true} {
+		var logged bytes.Buffer
+		if log.SetOutput(&logged); filtered {
+			log.SetOutput(WithoutAnswers(&logged))
+		}
+		r.do("GET " + api)
+		<-closed
+		if log.Print("other lines stay"); strings.Contains(logged.String(), key) == filtered || !strings.Contains(logged.String(), "stay") {
+			t.Errorf("filtered %v: the log has %q", filtered, &logged)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	stdlog "log"
 	"log/slog"
 	"slices"
 
@@ -18,6 +19,7 @@ func (n *node) openConnectors(ctx context.Context, cfg *machine.Config, log *slo
 	if err != nil {
 		return err
 	}
+	stdlog.SetOutput(connector.WithoutAnswers(stdlog.Writer()))
 	n.tokens.OnOrgDeleted(n.connectors.Forget)
 	cfg.Connectors, cfg.Authorities = n.connectors, slices.Concat(cfg.Authorities, n.connectors.Authority())
 	return nil

@@ -60,7 +60,7 @@ func newProviders(t *testing.T, isolation string) *providers {
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 	})
-	p.net.ServeHTTPS(providersAddr+":443", ca.Issue(append(hosts, providersAddr)...), p.mux)
+	p.net.ServeHTTPS(providersAddr+":443", ca.Issue(hosts...), p.mux)
 	p.net.ServeHTTP(providersAddr+":80", p.mux)
 	return p
 }
@@ -172,6 +172,11 @@ func useConnectors(t *testing.T, isolation string) {
 	b.want("curl -sS "+hub.GatewayURL+"/whoami; curl -sS https://roost.internal/v1/gateway/list | grep -c "+hub.ID, "true1")
 	b.want(`sprite-env connectors find git | grep -o '"match":"[a-z]*"'; sprite-env connectors get github | grep -c `+hub.ID, `"match":"connected"`+"\n1")
 
+	// A connector opens no host that the egress policy closes.
+	must(t, b.NetworkPolicy().Set(p.ctx(), client.NetworkPolicy{Rules: []client.NetworkRule{{Domain: "github.com", Action: "allow"}}}))
+	b.want("curl -s https://api.github.com/whoami; curl -s "+hub.GatewayURL+"/whoami | grep -o egress_refused; git -C app fetch && echo fetched", "egress_refused\nfetched")
+	must(t, b.NetworkPolicy().Reset(p.ctx()))
+
 	// What the guest has had is found, and the token is not.
 	onDisk, inMemory := rand.Text(), rand.Text()
 	b.sh("echo " + onDisk + " >note")
@@ -240,7 +245,7 @@ func (p *providers) authorize(b box) {
 		}
 	})
 	p.connector("create", "tickets", "--all", "--base-url", "https://api.example.com", "--client-id", "roost",
-		"--authorize-url", "https://api.example.com/ask", "--token-url", "https://"+providersAddr+"/token")
+		"--authorize-url", "https://api.example.com/ask", "--token-url", "https://api.example.com/token")
 	cmd := p.command("connector", "authorize", "tickets")
 	said, err := cmd.StderrPipe()
 	must(p.t, err)
