@@ -72,7 +72,7 @@ func (o *Options) complete() (err error) {
 	if o.Auth == (Auth{}) && !strings.Contains(o.BaseURL, tokenSlot) {
 		o.Auth = p.auth
 	}
-	if err := cmp.Or(o.Auth.complete(o.BaseURL), o.Secrets.clean(o.OAuth != nil), o.checkChangeable()); err != nil {
+	if err := cmp.Or(o.Auth.complete(o.BaseURL), o.clean(o.OAuth != nil), o.checkChangeable()); err != nil {
 		return err
 	}
 	if o.OAuth == nil {

@@ -38,7 +38,7 @@ func (r *rig) stream(path string, compressed bool) (write func(string), body *bu
 			}
 		}
 	})
-	resp, err := r.client.Do(r.request("GET "+api+path, nil, "Accept-Encoding: br, gzip, zstd")) //nolint:bodyclose // at the test's end
+	resp, err := r.client.Do(r.request("GET "+api+path, nil, "Accept-Encoding: br, gzip, zstd"))
 	r.must(err)
 	r.Cleanup(func() { _ = resp.Body.Close() })
 	var plain io.Reader = resp.Body
@@ -180,7 +180,7 @@ func TestAChangeCutsWhatItForbids(t *testing.T) {
 			write("still here\n")
 			r.wantNext(body, "still here\n")
 			c.change()
-			if _, err := body.ReadByte(); err == nil || err == io.EOF || strings.Contains(err.Error(), "deadline") { //nolint:errorlint // EOF is not wrapped
+			if _, err := body.ReadByte(); err == nil || err == io.EOF || strings.Contains(err.Error(), "deadline") {
 				r.Errorf("after %s, the stream gave %v", c.name, err)
 			}
 		}
