@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// NoLimit, in a [LimitChange], removes a limit. Zero allows nothing.
+// NoLimit removes a limit, in a [LimitChange]. Zero allows nothing.
 const NoLimit = -1
 
 // Limits bound what an organization's machines use together. Nil means no limit.

@@ -99,6 +99,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	m.tidy(pool.Remove(disk.Snapshots, old.Snapshot))
 	m.take(l)
 	m.showCheckpoints(ctx)
+	m.announceRestore(target, replaced)
 	return replaced, nil
 }
 

@@ -184,6 +184,12 @@ func (mg *Manager) needDisk(ctx context.Context, org, verb string) error {
 	return err
 }
 
+// AdmitImage refuses an image ahead of its download, if the organization is already at
+// its disk limit. AddImage decides in the end.
+func (mg *Manager) AdmitImage(ctx context.Context, org string) error {
+	return mg.needDisk(ctx, org, "add an image")
+}
+
 // claimStorage is claimSpace for a copy of the machine that is kept, and so must also
 // fit its organization's limit.
 func (m *machine) claimStorage(ctx context.Context, verb string, memoryBytes int64) (release func(), err error) {

@@ -33,13 +33,13 @@ func limitOf(n int64) *int64 { return &n }
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func wantLimitMet(t *testing.T, code, what string, err error) *client.Error {
+func wantLimitMet(t *testing.T, code, what string, err error) client.Error {
 	t.Helper()
 	e, ok := errors.AsType[*client.Error](err)
 	if !ok || !errors.Is(err, client.ErrOverLimit) || e.Code != code {
 		t.Fatalf("%s: got %v, want %s", what, err, code)
 	}
-	return e
+	return *e
 }
 
 // wantNoBirths tries each way of making a machine from outside.
@@ -134,7 +134,7 @@ func limitCreations(t *testing.T, a box) box {
 	a.wantFromSocket(socketCall{http.MethodPost, "/v1/fork", `{"names":["more"]}`, http.StatusTooManyRequests, client.CodeCreationRate})
 	e := wantLimitMet(t, client.CodeCreationRate, "create", errorOf(a.Client.CreateMachine(a.ctx(), "more", client.MachineOptions{})))
 	if e.Limit != 2 || e.Current != 2 || e.Window != time.Hour || e.RetryAfter < 45*time.Minute || e.RetryAfter > time.Hour {
-		t.Errorf("the refusal says %+v", *e)
+		t.Errorf("the refusal says %+v", e)
 	}
 	a.liftLimits()
 	return a.box(a.names()[1])
@@ -197,10 +197,11 @@ func limitDisk(t *testing.T, a box, checkpoint string) {
 		"restore":    errorOf(a.Restore(a.ctx(), checkpoint)),
 		"resize":     errorOf(a.Resize(a.ctx(), client.Size{DiskBytes: 1 << 40})),
 		"volume":     errorOf(a.Client.CreateVolume(a.ctx(), "v", client.VolumeOptions{})),
+		"import":     errorOf(a.Client.ImportImage(a.ctx(), strings.NewReader("never read"), client.ImportOptions{Name: "imported"})),
 		"save":       errorOf(a.SaveImage(a.ctx(), "saved", client.SaveOptions{})),
 	} {
 		if e := wantLimitMet(t, client.CodeDiskLimit, what, err); e.Limit != limit || e.Current < limit {
-			t.Errorf("%s: the refusal says %+v", what, *e)
+			t.Errorf("%s: the refusal says %+v", what, e)
 		}
 	}
 	// A sleep keeps the data, and makes no checkpoint that would hold on to it.

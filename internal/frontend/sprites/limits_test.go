@@ -12,12 +12,12 @@ func TestLimitsAndUsageKeepToTheirSchemas(t *testing.T) {
 	h.call("PATCH /v1/limits", `{"creations":1,"creation_window_seconds":3600,"running":5,"warm":null}`, http.StatusOK)
 	before := h.call("PATCH /v1/limits", `{"disk_bytes":-1}`, http.StatusOK).body
 	for _, body := range []string{
-		``, `[]`, `{"runing":1}`, `{"running":0,"warm":-2}`, `{"running":"0"}`, `{"running":1.5}`,
+		``, `[]`, `{"machines":1}`, `{"running":0,"warm":-2}`, `{"running":"0"}`, `{"running":1.5}`,
 		`{"running":0,"runtime_seconds":18446744074}`, `{"running":0,"creation_window_seconds":null}`,
 	} {
 		h.call("PATCH /v1/limits", body, http.StatusBadRequest)
 	}
-	limits := func(body string) string { return body[:strings.Index(body, `"used"`)] }
+	limits := func(body string) string { return strings.Split(body, `"used"`)[0] }
 	if after := h.call("GET /v1/limits", "", http.StatusOK).body; limits(after) != limits(before) {
 		t.Errorf("the refused changes made %s of %s", after, before)
 	}
