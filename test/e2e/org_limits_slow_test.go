@@ -88,6 +88,12 @@ func TestSlowLimitsHoldWritersImagesAndPeers(t *testing.T) {
 		s.liftLimits()
 		a.awaitState(client.Running)
 		a.want("until test -e done; do sleep 0.1; done; wc -c <big", strconv.Itoa(rounds*8<<20))
+
+		s.setLimits(client.LimitChange{DiskBytes: limitOf(stored + 64<<20)})
+		checkpoint := func() error { return errorOf(a.CreateCheckpoint(s.ctx(), client.CheckpointOptions{})) }
+		wantLimitMet(t, client.CodeDiskLimit, "checkpoint", checkpoint())
+		a.sh("rm big; sync")
+		await(t, "the deleted file to make room", func() bool { return checkpoint() == nil })
 	})
 }
 

@@ -205,11 +205,15 @@ func limitDisk(t *testing.T, a box, checkpoint string) {
 		}
 	}
 	// A sleep keeps the data, and makes no checkpoint that would hold on to it.
+	before, err := a.Checkpoints(a.ctx())
+	must(t, err)
 	a.pause()
+	if after, err := a.Checkpoints(a.ctx()); err != nil || !slices.Equal(after, before) {
+		t.Errorf("the sleep changed the checkpoints from %v to %v (%v)", before, after, err)
+	}
 	a.want("cksum <big", sum)
-	a.sh("rm big; sync")
-	await(t, "the deleted file to make room", func() bool { return errorOf(a.CreateCheckpoint(a.ctx(), client.CheckpointOptions{})) == nil })
 	a.liftLimits()
+	a.sh("rm big")
 }
 
 func spendAllowance(t *testing.T, a, b box, checkpoint string, port client.PublishedPort) {
