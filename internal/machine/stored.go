@@ -184,7 +184,7 @@ func (mg *Manager) needDisk(ctx context.Context, org, verb string) error {
 	return err
 }
 
-// AdmitImage refuses an image ahead of its download, if the organization is already at
+// AdmitImage refuses an image before its layers are fetched, if the organization is already at
 // its disk limit. AddImage decides in the end.
 func (mg *Manager) AdmitImage(ctx context.Context, org string) error {
 	return mg.needDisk(ctx, org, "add an image")

@@ -82,6 +82,10 @@ func TestSlowLimitsHoldWritersImagesAndPeers(t *testing.T) {
 
 		const rounds = 48
 		s.setLimits(client.LimitChange{DiskBytes: limitOf(stored / 2)})
+		_, err = s.Client.ImportImage(s.ctx(), bytes.NewReader(archive), client.ImportOptions{Name: "busybox"})
+		if e := wantLimitMet(t, client.CodeDiskLimit, "an image at the limit", err); !strings.Contains(e.Message, "cannot add an image") {
+			t.Errorf("the image was unpacked before it was refused: %s", e.Message)
+		}
 		a.detach("for i in $(seq " + strconv.Itoa(rounds) + "); do head -c 8M /dev/zero >>big; sleep 0.1; done; touch done")
 		a.awaitState(client.Paused)
 		await(t, "the event that says why", func() bool { return a.hasEvent("disk_limit") })

@@ -60,7 +60,7 @@ func (b box) wantNoWakes(code, checkpoint string, port client.PublishedPort) {
 	before := b.info()
 	wantLimitMet(b.t, code, "wake", errorOf(b.Wake(b.ctx())))
 	wantLimitMet(b.t, code, "exec", b.shell("true").Run())
-	wantLimitMet(b.t, code, "restart", errorOf(b.Machine.Restart(b.ctx())))
+	wantLimitMet(b.t, code, "restart", errorOf(b.Restart(b.ctx())))
 	wantLimitMet(b.t, code, "restore", errorOf(b.Restore(b.ctx(), checkpoint)))
 	wantLimitMet(b.t, code, "resize", errorOf(b.Resize(b.ctx(), client.Size{DiskBytes: 2 * before.DiskBytes})))
 	b.visitor(b.t, nil).withToken(b.Token).get(before.URL, http.StatusTooManyRequests).has("roost limits")
@@ -197,7 +197,6 @@ func limitDisk(t *testing.T, a box, checkpoint string) {
 		"restore":    errorOf(a.Restore(a.ctx(), checkpoint)),
 		"resize":     errorOf(a.Resize(a.ctx(), client.Size{DiskBytes: 1 << 40})),
 		"volume":     errorOf(a.Client.CreateVolume(a.ctx(), "v", client.VolumeOptions{})),
-		"import":     errorOf(a.Client.ImportImage(a.ctx(), strings.NewReader("never read"), client.ImportOptions{Name: "imported"})),
 		"save":       errorOf(a.SaveImage(a.ctx(), "saved", client.SaveOptions{})),
 	} {
 		if e := wantLimitMet(t, client.CodeDiskLimit, what, err); e.Limit != limit || e.Current < limit {
