@@ -65,6 +65,9 @@ func (u *unpacking) close() {
 
 // finish has fill make the tree, packs it, and records the image.
 func (u *unpacking) finish(ref machine.Ref, n machine.NewImage, fill func(*rootfs.Tree) error) (machine.Image, error) {
+	if err := u.Machines.AdmitImage(u.ctx, ref.Org); err != nil {
+		return machine.Image{}, err
+	}
 	dir := filepath.Join(u.work.Dir(), "tree")
 	tree, err := rootfs.Create(dir, u.limits)
 	if err != nil {
