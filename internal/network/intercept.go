@@ -12,7 +12,8 @@ const LocalName = "roost.internal"
 // Interceptor answers some of a guest's connections in place of their destination.
 type Interceptor interface {
 	// Watches reports whether any connection to the port may be claimed. The
-	// gateway then reads the name that the guest asks for in TLS or HTTP.
+	// gateway then reads the name that the guest asks for in TLS or HTTP. It is not
+	// asked about a connection to GatewayAddr.
 	Watches(port uint16) bool
 	// Claims reports whether to take a connection that the egress policy allows.
 	// host is in lower case, and is LocalName for a connection to GatewayAddr.
@@ -29,6 +30,7 @@ type Claimed struct {
 	Port  uint16
 	TLS   bool
 	// Dial connects as the guest would: the egress policy judges the name and its
-	// addresses, records the traffic, and cuts the connection when it forbids it.
+	// addresses, records the traffic, and cuts the connection when it forbids it. A
+	// refusal is an egress.ErrRefused. ctx bounds only the dial.
 	Dial func(ctx context.Context, host string, port uint16) (net.Conn, error)
 }
