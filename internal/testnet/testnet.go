@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"testing"
 
 	"github.com/vishvananda/netlink"
 
@@ -22,10 +21,19 @@ import (
 // its connections. It lies in no private range.
 const ServerAddr = "198.51.100.1"
 
+// T is the part of testing.TB that a network needs, which the benchmark can supply too.
+type T interface {
+	Helper()
+	TempDir() string
+	Cleanup(func())
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
 // Net is one closed network. Its methods are safe for concurrent use, and fail
 // the test that made it.
 type Net struct {
-	t      testing.TB
+	t      T
 	dir    string
 	server string
 
@@ -34,7 +42,7 @@ type Net struct {
 }
 
 // New makes the server's namespace. Everything is removed when the test ends.
-func New(t testing.TB) *Net {
+func New(t T) *Net {
 	t.Helper()
 	n := &Net{t: t, dir: t.TempDir(), hosts: make(map[netip.Addr]string)}
 	n.server = n.create("server", func() error { return bringUp("lo", netip.MustParseAddr(ServerAddr)) })

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"testing"
 	"time"
 )
 
@@ -24,12 +23,12 @@ type Authority struct {
 	PEM  []byte
 	File string
 
-	t    testing.TB
+	t    T
 	root tls.Certificate
 }
 
 // NewAuthority makes an authority that nothing trusts yet.
-func NewAuthority(t testing.TB) *Authority {
+func NewAuthority(t T) *Authority {
 	t.Helper()
 	a := &Authority{t: t, File: filepath.Join(t.TempDir(), "authority.pem")}
 	a.root = a.sign(&x509.Certificate{
@@ -37,7 +36,7 @@ func NewAuthority(t testing.TB) *Authority {
 	})
 	a.PEM = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.root.Leaf.Raw})
 	if err := os.WriteFile(a.File, a.PEM, 0o600); err != nil {
-		t.Fatal(err)
+		t.Fatalf("make a test certificate: %v", err)
 	}
 	return a
 }
@@ -70,7 +69,7 @@ func (a *Authority) sign(model *x509.Certificate) tls.Certificate {
 	a.t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		a.t.Fatal(err)
+		a.t.Fatalf("make a test certificate: %v", err)
 	}
 	model.NotBefore, model.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	issuer := a.root
@@ -79,11 +78,11 @@ func (a *Authority) sign(model *x509.Certificate) tls.Certificate {
 	}
 	der, err := x509.CreateCertificate(rand.Reader, model, issuer.Leaf, key.Public(), issuer.PrivateKey)
 	if err != nil {
-		a.t.Fatal(err)
+		a.t.Fatalf("make a test certificate: %v", err)
 	}
 	leaf, err := x509.ParseCertificate(der)
 	if err != nil {
-		a.t.Fatal(err)
+		a.t.Fatalf("make a test certificate: %v", err)
 	}
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
 }
