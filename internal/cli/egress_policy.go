@@ -98,6 +98,11 @@ func (s policySubject) report(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	return s.done(cmd, p)
+}
+
+func (s policySubject) done(cmd *cobra.Command, p client.PolicyInForce) error {
+	p.Included.BuiltIn = nil // as in get
 	return done(cmd, p, "%s", s.describe(p))
 }
 
@@ -224,6 +229,6 @@ func policyEditCommand(verb, short, remark, example string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return done(cmd, p, "%s", s.describe(p))
+		return s.done(cmd, p)
 	})
 }
