@@ -43,13 +43,14 @@ var measures = []struct {
 	{"exec", (*bench).execAndResume, true},
 	{"fork", (*bench).fork, true},
 	{"urls", (*bench).urls, false},
+	{"egress", (*bench).egress, false},
 	{"vm", (*bench).vmFork, false},
 	{"astro", (*bench).astro, true},
 }
 
 func main() {
 	runs := flag.Int("runs", 20, "runs of each quick measure; the long ones get a third as many")
-	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, fork, urls, vm, astro")
+	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, fork, urls, egress, vm, astro")
 	flag.Parse()
 	log.SetFlags(0)
 	pattern, err := regexp.Compile(*only)

@@ -14,7 +14,6 @@ import "./limits.js";
 
 // The SDK has no calls for connectors.
 const outOfScope: [RegExp, string][] = [
-  [/^Sprite\.(get|update)NetworkPolicy$/, "roost has no network policy"],
   [/^SpritesClient\.createToken$/, "it mints a token at Fly's own host, whatever the base URL"],
   [/^(ControlConnection|OpConn)\./, "/control answers 404, on which the SDK uses the direct routes"],
 ];

@@ -14,6 +14,18 @@ describe("policies", patience, () => {
     assert.equal(await sh(sprite, "sudo id -u"), "0");
   });
 
+  it("filter the network, and stop filtering", async () => {
+    assert.deepEqual(await sprite.getNetworkPolicy(), { rules: [] });
+    await sprite.updateNetworkPolicy({ rules: [{ include: "defaults" }, { domain: "*.Example.com.", action: "allow" }] });
+    const policy = { rules: [{ include: "defaults" }, { domain: "*.example.com", action: "allow" }] };
+    assert.deepEqual(await sprite.getNetworkPolicy(), policy);
+    assert.deepEqual(JSON.parse(await sh(sprite, "cat /.sprite/policy/network.json")), policy);
+    assert.equal(await sh(sprite, `node -e 'dns.resolve4("other.test", (e) => console.log(e.code))'`), "EREFUSED");
+    await assert.rejects(sprite.updateNetworkPolicy({ rules: [{ domain: "https://example.com", action: "allow" }] }), /Invalid policy/);
+    await sprite.updateNetworkPolicy({ rules: [] });
+    assert.deepEqual(await sprite.getNetworkPolicy(), { rules: [] });
+  });
+
   it("limit memory, and lift the limit", async () => {
     const hold = (seconds: number) => sprite.execFile("perl", ["-e", `$x .= "x" x 2**20 for 1..200; sleep ${seconds}`]);
     assert.deepEqual(await sprite.getResourcesPolicy(), { memory: undefined });
