@@ -11,6 +11,7 @@ import (
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/meter"
+	"github.com/roostvm/roost/internal/network/egress"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -21,10 +22,11 @@ type Sources struct {
 	Store   *store.Store
 	Journal *journal.Journal
 	// Pool describes the pool's filesystem, and DataDir is on the host's.
-	Pool    func() (disk.Capacity, error)
-	DataDir string
-	Memory  func() (machine.HostMemory, error)
-	Usage   func() []meter.Total
+	Pool     func() (disk.Capacity, error)
+	DataDir  string
+	Memory   func() (machine.HostMemory, error)
+	Usage    func() []meter.Total
+	Refusals func() map[egress.Reason]int64
 }
 
 // Describe implements prometheus.Collector. With no descriptions, Collect may send any.
@@ -36,6 +38,9 @@ func (s Sources) Collect(metrics chan<- prometheus.Metric) {
 	defer cancel()
 	out := sink(metrics)
 	out.counter("roost_journal_dropped_total", "Audit entries and events that found their queue full.", float64(s.Journal.Dropped()))
+	for reason, count := range s.Refusals() {
+		out.counter("roost_egress_refusals_total", "Names and connections that were refused to machines.", float64(count), "reason", string(reason))
+	}
 	s.usage(out)
 	if err := errors.Join(s.machines(ctx, out), s.space(out), s.memory(out)); err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)

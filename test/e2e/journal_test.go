@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -24,7 +25,10 @@ import (
 func TestJournal(t *testing.T) {
 	t.Parallel()
 	// The server is on this loopback, as the webhook's endpoint is. No guest dials out.
-	s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{})}
+	resolver, err := net.ListenPacket("udp", "127.0.0.1:0")
+	must(t, err)
+	defer resolver.Close()
+	s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{Args: []string{"--resolver", resolver.LocalAddr().String()}})}
 	ctx := s.ctx()
 	hook := newHookEndpoint(s)
 	holder := func(name string, options client.TokenOptions) (*client.Client, string) {
@@ -35,7 +39,7 @@ func TestJournal(t *testing.T) {
 		t.Cleanup(c.CloseIdleConnections)
 		return c, token.Secret
 	}
-	_, err := s.Client.AddMember(ctx, "dev@example.com", "viewer")
+	_, err = s.Client.AddMember(ctx, "dev@example.com", "viewer")
 	must(t, err)
 	viewer, viewerToken := holder("laptop", client.TokenOptions{Email: "dev@example.com"})
 	scoped, _ := holder("ci", client.TokenOptions{TokenLimits: client.TokenLimits{Prefix: "ci-"}})
@@ -51,7 +55,8 @@ func TestJournal(t *testing.T) {
 	must(t, web.Files().WriteFile(ctx, "=cmd\n\x1b[2J", []byte(secret), 0o644))
 	_, _ = web.Files().ReadFile(ctx, "/missing")
 	_, _ = web.Dial(ctx, 9)
-	web.sh("sprite-env checkpoints create")
+	must(t, web.NetworkPolicy().Set(ctx, client.NetworkPolicy{Rules: []client.NetworkRule{{Domain: "good.test", Action: "allow"}}}))
+	web.sh("getent ahostsv4 bad.test.; sprite-env checkpoints create")
 	web.restore("v1")
 	must(t, web.SetPrivileges(ctx, client.Privileges{NoNewPrivileges: true}))
 	web.fork("ci-copy").pause()
@@ -85,7 +90,7 @@ func TestJournal(t *testing.T) {
 			`roost_api_requests_total{code="403",method="DELETE",route="/v1/sprites/{name}"} 1`,
 			`roost_api_request_duration_seconds_count{method="POST",route="/v1/sprites"} 1`,
 			`roost_webhook_deliveries_total{org="default",result="failed"}`, `roost_usage_cpu_seconds_total{org="default"}`,
-			`promhttp_metric_handler_errors_total{cause="gathering"} 0`,
+			`roost_egress_refusals_total{reason="not_allowed"}`, `promhttp_metric_handler_errors_total{cause="gathering"} 0`,
 			"\nroost_pool_free_bytes ", "\nroost_host_memory_available_bytes ", "\ngo_goroutines ", "\nprocess_open_fds ")
 		if strings.Contains(text, "ci-copy") {
 			t.Error("a machine's name is a label")
@@ -119,7 +124,7 @@ func TestJournal(t *testing.T) {
 			admin+"command.run web [sleep] failed/gone", admin+"file.read web [/missing] failed/ENOENT",
 			admin+"port.proxy web [localhost:9] failed/", "/admin/web  checkpoint.create web [v1] ok/",
 			admin+"checkpoint.restore web [v1] ok/", admin+`privileges.set web [] ok/ map[from:{} to:{"noNewPrivileges":true}]`,
-			admin+`machine.fork web [] ok/ map[names:["ci-copy"]]`,
+			admin+"egress.set web [] ok/ map[added:allow good.test", admin+`machine.fork web [] ok/ map[names:["ci-copy"]]`,
 			"dev@example.com/laptop/ 127.0.0.1 machine.destroy web [] refused/forbidden", "/ci/ 127.0.0.1 machine.get web [] refused/not_found")
 		for _, unwanted := range []string{secret, viewerToken, hook.secret, "hook-path", "ci-missing", "// 127.0.0.1"} {
 			if strings.Contains(lines.String()+s.Log(), unwanted) {
@@ -139,7 +144,7 @@ func TestJournal(t *testing.T) {
 		ofScoped := []string{
 			"machine.forked ci-copy", "machine.paused ci-copy", "machine.destroyed ci-copy", "machine.created ci-last", "machine.destroyed ci-last",
 		}
-		ofAll := slices.Concat([]string{"machine.created web", "checkpoint.created web", "checkpoint.restored web"},
+		ofAll := slices.Concat([]string{"machine.created web", "egress.refused web", "checkpoint.created web", "checkpoint.restored web"},
 			ofScoped[:3], []string{"machine.paused web", "machine.running web", "machine.destroyed web"}, ofScoped[3:])
 		followed.want(t, ofAll)
 		followedByScoped.want(t, ofScoped)

@@ -12,7 +12,7 @@ const (
 // docs/audit.md lists them.
 var operations = map[string]operation{
 	"GET /v1/sprites":  {name: "machine.list"},
-	"POST /v1/sprites": {name: "machine.create", body: "name:machine image runtime:image isolation labels volumes url_settings " + sizeFields},
+	"POST /v1/sprites": {name: "machine.create", body: "name:machine image runtime:image isolation labels volumes networks url_settings " + sizeFields},
 	"GET ~":            {name: "machine.get"},
 	"PUT ~":            {name: "machine.update", body: "labels clear_labels url_settings self_forks self_checkpoints"},
 	"DELETE ~":         {name: "machine.destroy"},
@@ -101,6 +101,16 @@ var operations = map[string]operation{
 	"DELETE /v1/images/{name}":          {name: "image.delete"},
 	"POST ~/image":                      {name: "image.save", body: "name:target memory"},
 	"GET /v1/usage":                     {name: "storage.get"},
+
+	"GET ~/policy/network":      {name: "egress.get"},
+	"POST ~/policy/network":     {name: "egress.set"},
+	"PATCH ~/policy/network":    {name: "egress.edit"},
+	"DELETE ~/policy/network":   {name: "egress.clear"},
+	"GET /v1/policy/network":    {name: "egress.get_default"},
+	"POST /v1/policy/network":   {name: "egress.set_default"},
+	"PATCH /v1/policy/network":  {name: "egress.edit_default"},
+	"DELETE /v1/policy/network": {name: "egress.clear_default"},
+	"GET ~/egress":              {name: "egress.list"},
 
 	"POST /v1/networks":             {name: "network.create", body: "name:target"},
 	"GET /v1/networks":              {name: "network.list"},
