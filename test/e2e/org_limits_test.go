@@ -176,9 +176,13 @@ func limitRunning(t *testing.T, a, b box, checkpoint string, port client.Publish
 
 // limitWarm starts with a running and b paused.
 func limitWarm(t *testing.T, a, b box) {
-	a.pause()
 	a.setLimits(client.LimitChange{Warm: limitOf(1)})
-	b.awaitState(client.Hibernated)
+	await(t, "the longest-paused machine to hibernate", func() bool {
+		if a.info().State == client.Running { // again, if the end of its connection resumed it
+			a.pause()
+		}
+		return b.info().State == client.Hibernated
+	})
 	if standing := a.liftLimits(); standing.Used.Warm != 1 || standing.Used.Running != 0 {
 		t.Fatalf("after the longest-paused machine hibernated, the counts are %+v", *standing.Used)
 	}
