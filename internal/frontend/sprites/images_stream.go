@@ -32,7 +32,11 @@ type imageLine struct {
 // work may go on reading the request's body, and may write from any goroutine.
 func (a *api) streamImage(w http.ResponseWriter, r request, work func(progress io.Writer) (machine.Image, error)) error {
 	control := http.NewResponseController(w)
-	_ = control.EnableFullDuplex() // HTTP/2 needs no telling
+	if r.ContentLength != 0 && r.ProtoMajor == 1 {
+		_ = control.EnableFullDuplex() // HTTP/2 needs no asking
+		// work may leave the body unread, and net/http then panics at the next request.
+		w.Header().Set("Connection", "close")
+	}
 	stream := &imageStream{w: w, control: control}
 	img, err := work(stream)
 
