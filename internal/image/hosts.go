@@ -19,7 +19,7 @@ const (
 	maxPackageHosts = 32
 	maxMatches      = 64 // of one pattern
 	maxEntries      = 4096
-	maxConfigBytes  = 64 << 10
+	maxConfigBytes  = 128 << 10
 	maxHostBytes    = 253
 )
 
@@ -33,12 +33,29 @@ type packageConfig struct {
 
 func lineWith(keys string) *regexp.Regexp { return regexp.MustCompile(`(?im)^\s*(?:` + keys + `).*`) }
 
+const npmrcFiles = "etc/npmrc usr/etc/npmrc usr/local/etc/npmrc ~/.npmrc"
+
+// npmDefault is in npm's own source, and counts unless npmOverride is set.
+var (
+	npmDefault  = packageConfig{npmDefinitions(), regexp.MustCompile(`'registry', \{\s*default: '[^']*`)}
+	npmOverride = packageConfig{npmrcFiles, lineWith(`registry\s*=`)}
+)
+
+func npmDefinitions() (files string) {
+	for _, modules := range []string{"usr/share/nodejs", "usr/lib/node_modules", "usr/local/lib/node_modules", "~/.nvm/versions/node/*/lib/node_modules"} {
+		for _, file := range []string{"npm/lib/utils/config", "npm/node_modules/@npmcli/config/lib/definitions", "@npmcli/config/lib/definitions"} {
+			files += " " + path.Join(modules, file, "definitions.js")
+		}
+	}
+	return files
+}
+
 var packageConfigs = []packageConfig{
 	{"etc/apt/sources.list etc/apt/sources.list.d/*.list etc/apt/sources.list.d/*.sources", lineWith(`deb|uris:`)},
 	{"etc/apt/mirrors/* etc/apk/repositories etc/apk/repositories.d/*", lineWith(`\S`)},
 	{"etc/yum.repos.d/*.repo etc/zypp/repos.d/*.repo", lineWith(`baseurl|metalink|mirrorlist`)},
 	{"etc/pacman.d/mirrorlist etc/pacman.conf", lineWith(`server`)},
-	{"etc/npmrc usr/etc/npmrc usr/local/etc/npmrc ~/.npmrc ~/.yarnrc ~/.yarnrc.yml", lineWith(`\S*registry`)},
+	{npmrcFiles + " ~/.yarnrc ~/.yarnrc.yml", lineWith(`\S*registry`)},
 	// A list of pip's goes on in lines of its own.
 	{"etc/pip.conf etc/xdg/pip/pip.conf ~/.pip/pip.conf ~/.config/pip/pip.conf etc/uv/uv.toml ~/.config/uv/uv.toml", lineWith(`\S*url|find-links|https?:`)},
 	{"etc/conda/.condarc opt/conda/.condarc ~/.condarc", lineWith(`-|channel`)},
@@ -55,7 +72,9 @@ var (
 	comments = regexp.MustCompile(`(?s)<!--.*?-->|(?m:(?:^|[ \t])[#;][^\n]*)`)
 	// authorities ends before the path, where a token may be.
 	authorities = regexp.MustCompile(`(?i)https?://[^\s/"'<>,|\]]+`)
-	hostName    = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
+	// checksumDatabase is the one setting whose host has no scheme.
+	checksumDatabase = regexp.MustCompile(`GOSUMDB=([\w-]+\.[\w.-]+)[^ ]*`)
+	hostName         = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 )
 
 // PackageHosts returns the hosts that an image's variables give its package
@@ -81,13 +100,13 @@ func HostsInTree(dir string) (hosts []string, _ error) {
 	defer root.Close()
 	t := tree{root}
 	homes := append([]string{"root"}, t.glob("", "home/*")...)
-	for _, config := range packageConfigs {
-		for pattern := range strings.FieldsSeq(config.files) {
-			for _, file := range t.find(pattern, homes) {
-				for _, setting := range config.setting.FindAllString(comments.ReplaceAllString(t.read(file), ""), -1) {
-					hosts = addHosts(hosts, setting)
-				}
-			}
+	configs := packageConfigs
+	if len(t.settings(npmOverride, homes)) == 0 {
+		configs = append([]packageConfig{npmDefault}, configs...)
+	}
+	for _, config := range configs {
+		for _, setting := range t.settings(config, homes) {
+			hosts = addHosts(hosts, setting)
 		}
 	}
 	return hosts, nil
@@ -96,6 +115,7 @@ func HostsInTree(dir string) (hosts []string, _ error) {
 // addHosts takes the names of the URLs in text, without their credentials. An
 // address or a wildcard is no name.
 func addHosts(hosts []string, text string) []string {
+	text = checksumDatabase.ReplaceAllString(text, "https://$1")
 	for _, match := range authorities.FindAllString(text, maxPackageHosts) {
 		u, err := url.Parse(strings.ToLower(match))
 		if err != nil {
@@ -142,6 +162,15 @@ func (t tree) read(name string) string {
 	defer file.Close()
 	text, _ := io.ReadAll(io.LimitReader(file, maxConfigBytes)) // what was read will do
 	return string(text)
+}
+
+func (t tree) settings(config packageConfig, homes []string) (found []string) {
+	for pattern := range strings.FieldsSeq(config.files) {
+		for _, file := range t.find(pattern, homes) {
+			found = append(found, config.setting.FindAllString(comments.ReplaceAllString(t.read(file), ""), maxEntries-len(found))...)
+		}
+	}
+	return found
 }
 
 func (t tree) find(pattern string, homes []string) (found []string) {

@@ -41,15 +41,31 @@ func TestPackageHosts(t *testing.T) {
 		"etc/yum.repos.d/a.repo":                "metalink=https://yum.test/m?repo=$releasever\ngpgkey=https://no.test/key\n",
 		"home/dev/.npmrc":                       "@corp:registry=https://npm.test:4873/\n; registry=https://no.test/\nproxy=http://no.test\n",
 		"etc/pip.conf":                          "[global]\nindex-url = https://user:hush@pip.test/hush\nextra-index-url =\n  https://pip2.test/simple\n",
-		"usr/lib/go-1.24/go.env":                "GOPROXY=https://go.test,https://go2.test|direct\n",
+		"usr/lib/go-1.24/go.env":                "GOPROXY=https://go.test,https://go2.test|direct\nGOSUMDB=sums.test\n",
 		"root/.cargo/config.toml":               "[source.m]\nregistry = \"sparse+https://cargo.test/index/\"\n",
 		"root/.gemrc":                           ":sources:\n- https://gem.test/\n",
 		"etc/maven/settings.xml":                "<settings xmlns=\"http://no.test/1\"><!-- <url>http://no.test</url>\n--><url>https://maven.test/m2</url>",
 	})
 	got := hostsOf(t, dir, "npm_config_registry=https://env.test/", "PIP_INDEX_URL=https://pip.test/simple", "HOMEPAGE=https://no.test")
-	const want = "apk.test apt.test cargo.test deb822.test env.test gem.test go.test go2.test maven.test npm.test:4873 pip.test pip2.test yum.test"
+	const want = "apk.test apt.test cargo.test deb822.test env.test gem.test go.test go2.test maven.test npm.test:4873 pip.test pip2.test sums.test yum.test"
 	if strings.Join(got, " ") != want {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestNpmsOwnDefaultCountsUnlessItIsOverridden(t *testing.T) {
+	for _, source := range [][2]string{
+		{"usr/share/nodejs/npm/lib/utils/config", "define('registry', {"},
+		{"usr/local/lib/node_modules/npm/node_modules/@npmcli/config/lib/definitions", "  registry: new Definition('registry', {"},
+	} {
+		for npmrc, want := range map[string]string{
+			"": "default.test", "@corp:registry=https://corp.test/": "corp.test default.test", "registry = https://mirror.test/": "mirror.test",
+		} {
+			definitions := "see https://no.test/\n" + source[1] + "\n    default: 'https://default.test/',\n"
+			if got := hostsOf(t, treeOf(t, map[string]string{source[0] + "/definitions.js": definitions, "etc/npmrc": npmrc})); strings.Join(got, " ") != want {
+				t.Errorf("%s with %q: got %q", source[0], npmrc, got)
+			}
+		}
 	}
 }
 

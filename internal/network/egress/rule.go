@@ -95,6 +95,8 @@ func (r Rule) normal() (_ Rule, err error) {
 		return r, fmt.Errorf("the preset %q only allows, and takes no ports; remove it, or deny its hosts by name", r.Include)
 	case r.Include != "":
 		return Rule{Include: r.Include}, nil
+	case r.Action == "":
+		return r, fmt.Errorf(`the rule for %.80q needs an "action" of "allow" or "deny"`, subjects[0])
 	case r.Action != Allow && r.Action != Deny:
 		return r, fmt.Errorf(`the rule for %.80q needs an "action" of "allow" or "deny", not %.80q`, subjects[0], r.Action)
 	case len(r.Ports) > maxPortRanges:

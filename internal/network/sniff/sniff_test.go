@@ -63,7 +63,9 @@ func (w wire) Write(p []byte) (int, error) { return w.Writer.Write(p) }
 // hello returns the first record of Go's client.
 func hello(name string) string {
 	var sent bytes.Buffer
-	_ = tls.Client(wire{nil, strings.NewReader(""), &sent}, &tls.Config{ServerName: name, InsecureSkipVerify: true}).Handshake() //nolint:gosec // nobody answers
+	// One curve keeps it short, for the fuzzer. Nobody answers.
+	config := &tls.Config{ServerName: name, InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}}
+	_ = tls.Client(wire{nil, strings.NewReader(""), &sent}, config).Handshake()
 	return sent.String()
 }
 
@@ -235,7 +237,7 @@ func TestTheServersAnswerEndsTheWatchForASecondHello(t *testing.T) {
 // the names that it would serve.
 func fuzz(f *testing.F, seeds map[string]string, serve func(cleared []byte) []string) {
 	for stream := range seeds {
-		if len(stream) < 4096 {
+		if len(stream) < 512 {
 			f.Add([]byte(stream), uint8(len(stream)))
 		}
 	}
