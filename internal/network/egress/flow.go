@@ -49,7 +49,7 @@ func (g *Guard) Begin(ctx context.Context, protocol string, to netip.AddrPort, l
 	f.update(func() {
 		fresh, stale := g.addresses.names(to.Addr(), g.now())
 		if f.resolved = fresh; !g.Matcher().Filters() {
-			f.resolved = append(fresh, stale...)
+			f.resolved = slices.Concat(fresh, stale)
 		}
 		g.flows[f] = struct{}{}
 	})

@@ -55,7 +55,7 @@ func TestPrecedenceOfNames(t *testing.T) {
 func TestNamesFromGuests(t *testing.T) {
 	for text, want := range map[string]string{
 		"A.Test.": "a.test", "_srv._tcp.a-b.test": "_srv._tcp.a-b.test", "1a": "1a",
-		"": "", ".": "", "a..test": "", "a.test..": "", `evil\.a.test`: "", "a.test\x00": "", "a.test ": "", "user@a.test": "",
+		"": "", ".": "", "a..test": "", "a.test..": "", `evil\.a.test`: "", "a.test\x00": "", "a .test": "", "user@a.test": "",
 		"a.test:443": "", "\u212a.test": "", "203.0.113.7": "", "2130706433": "", "[::1]": "", strings.Repeat("a", 64): "",
 	} {
 		if got, ok := Name(text); ok != (want != "") || ok && got != want {

@@ -66,8 +66,9 @@ func (s *Scanner) frame(p []byte) (int, error) {
 		} else if len(rest) < end {
 			break
 		}
-		fragment, ok := rest[frameHeader:end], true
+		fragment := rest[frameHeader:end]
 		if want == frameHeaders {
+			var ok bool
 			if fragment, ok = bareFragment(fragment, flags); !ok {
 				return 0, ErrUnreadable
 			}
