@@ -2,23 +2,27 @@ package journal
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/roostvm/roost/internal/fault"
 )
 
-// maxTypes bounds the patterns of a filter.
-const maxTypes = 50
-
-// subjects are the first words of the types of event.
-var subjects = map[string]bool{
-	"machine": true, "checkpoint": true, "egress": true, "connector": true, "network": true,
-	"allowance": true, "limit": true, "journal": true,
+// kinds has the types of event, by their first word. docs/audit.md lists them.
+var kinds = map[string][]string{
+	"machine": {
+		"created", "forked", "running", "paused", "hibernated", "stopped", "destroyed",
+		"crashed", "operation_failed", "sync_failed", "checkpoint_failed", "resize_failed", "snapshot_unusable", "cannot_hibernate",
+		"memory_left_out", "port_unavailable", "out_of_space", "allowance_spent", "disk_limit", "memory_short",
+	},
+	"checkpoint": {"created", "deleted", "restored"},
+	"egress":     {"refused"},
+	"network":    {"joined", "left"},
+	"connector":  {"refresh_failed"},
+	"allowance":  {"spent", "renewed"},
+	"limit":      {"reached", "disk_full", "disk_freed"},
+	"journal":    {"dropped"},
 }
-
-var typePattern = regexp.MustCompile(`^[a-z_]{1,40}(\.[a-z_]{1,40})?$`)
 
 // Types selects events. Each is a type, or the first word of some. None selects all.
 type Types []string
@@ -31,15 +35,17 @@ func ParseTypes(lists ...string) (Types, error) {
 		if stem == "" {
 			return Types{}, nil
 		}
-		if subject, _, _ := strings.Cut(stem, "."); !typePattern.MatchString(stem) || !subjects[subject] {
+		// A webhook for a misspelled type would be silent for ever.
+		subject, verb, whole := strings.Cut(stem, ".")
+		if verbs := kinds[subject]; verbs == nil {
 			return nil, fault.New(fault.Invalid, "no event has the type %.60q; a type is like machine.created, and begins with one of: %s",
-				text, strings.Join(slices.Sorted(maps.Keys(subjects)), ", "))
+				text, strings.Join(slices.Sorted(maps.Keys(kinds)), ", "))
+		} else if whole && !slices.Contains(verbs, verb) {
+			return nil, fault.New(fault.Invalid, "no event has the type %.60q; give %s alone, or with a dot and one of: %s",
+				text, subject, strings.Join(verbs, ", "))
 		}
 		if !slices.Contains(types, stem) {
 			types = append(types, stem)
-		}
-		if len(types) > maxTypes {
-			return nil, fault.New(fault.Invalid, "there may be %d types; a first word such as machine stands for all of its kind", maxTypes)
 		}
 	}
 	return types, nil

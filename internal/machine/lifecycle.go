@@ -68,7 +68,6 @@ func (m *machine) wake(ctx context.Context) error {
 	defer release()
 	defer m.touch()
 	m.standing.owed.Store(false)
-	m.standing.overDisk.Store(false)
 	if !m.state().live() {
 		return m.start(ctx)
 	}

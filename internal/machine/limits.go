@@ -15,8 +15,7 @@ type limiter struct {
 	// relieving is held while machines are put away for their memory. It comes after
 	// a machine's turn, and its holder waits for no other.
 	relieving sync.Mutex
-	// loading is the memory that the starts in progress may yet take.
-	loading atomic.Int64
+	loads     loads
 }
 
 // standing is a machine's part in it.
@@ -28,6 +27,7 @@ type standing struct {
 	owed atomic.Bool
 	// overDisk says that it was paused for writing past the disk limit.
 	overDisk atomic.Bool
+	excess   excessWrites
 	// queued is set while the watcher of limits waits for the turn.
 	queued atomic.Bool
 }
@@ -92,11 +92,12 @@ func (m *machine) admitRun() (release func(), err error) {
 	case m.state() == Running:
 		err = mg.cfg.Meter.CheckAllowance(org)
 	default:
-		err = mg.admitRunningLocked(org, 1)
+		err = m.admitWakeLocked()
 	}
 	if err != nil {
 		return nil, refusal{mg.cfg.Meter.Refused(org, err)}
 	}
+	m.standing.overDisk.Store(false)
 	claim(1)
 	return func() { claim(-1) }, nil
 }
@@ -105,7 +106,17 @@ func (m *machine) admitRun() (release func(), err error) {
 func (m *machine) mayWake() bool {
 	m.mg.mu.Lock()
 	defer m.mg.mu.Unlock()
-	return m.mg.admitRunningLocked(m.ref.Org, 1) == nil
+	return m.admitWakeLocked() == nil
+}
+
+// admitWakeLocked needs the manager's mu.
+func (m *machine) admitWakeLocked() error {
+	if m.standing.overDisk.Load() {
+		if err := m.mg.cfg.Meter.CheckOverrun(m.ref.Org, m.ref.Name); err != nil {
+			return err
+		}
+	}
+	return m.mg.admitRunningLocked(m.ref.Org, 1)
 }
 
 // wakeWhenAllowed is wake for those who cannot be told of a refusal.

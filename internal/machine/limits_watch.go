@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -25,11 +26,10 @@ const (
 // watchLimits does what a refusal cannot: it puts machines to sleep for a limit, and
 // wakes those that have waited for one.
 func (mg *Manager) watchLimits() {
-	var written map[*run]int64 // by each run, when it was first seen running over the disk limit
 	mg.every(limitInterval, func() {
 		limited := mg.cfg.Meter.Review()
 		live, _ := mg.observe()
-		paused, writers := map[string][]observed{}, map[*run]int64{}
+		paused := map[string][]observed{}
 		for _, o := range live {
 			s, ok := limited[o.ref.Org]
 			switch {
@@ -41,28 +41,60 @@ func (mg *Manager) watchLimits() {
 			case o.state == Paused && s.Limits.Warm != meter.None:
 				paused[o.ref.Org] = append(paused[o.ref.Org], o)
 			case o.state == Running && s.DiskFull:
-				_, now, _ := process.DiskIO(o.run.instance.PID()) // fails only for a runtime that has ended
-				before, seen := written[o.run]
-				if !seen {
-					before = now
-				}
-				if writers[o.run] = before; now-before > overDiskAllowance {
+				if o.standing.excess.add(o.run.name, o.run.written()) > overDiskAllowance {
 					o.enforce("pause a writer", o.pauseForDisk)
 				}
 			}
 		}
-		written = writers
 		for org, all := range paused {
 			for _, o := range pastWarmLimit(all, int(limited[org].Limits.Warm)) {
 				o.enforce("hibernate", o.hibernateForLimit)
 			}
 		}
 		for _, m := range mg.all() {
-			if m.standing.owed.Load() && (!m.standing.overDisk.Load() || !limited[m.ref.Org].DiskFull) && m.mayWake() {
+			full := limited[m.ref.Org].DiskFull
+			if !full {
+				m.standing.excess.restart("", 0)
+			}
+			if m.standing.owed.Load() && (!m.standing.overDisk.Load() || !full) && m.mayWake() {
 				m.queue("wake", m.wakeOwed)
 			}
 		}
 	})
+}
+
+// excessWrites counts what a machine writes while its organization is over the disk
+// limit. It goes on through sleeps and restarts, which would otherwise each grant more.
+type excessWrites struct {
+	mu          sync.Mutex
+	run         string
+	last, total int64
+}
+
+// add takes a reading of a run's counter, and returns the total.
+func (w *excessWrites) add(run string, written int64) int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.run == "" {
+		w.last = written
+	} else if w.run != run {
+		w.last = 0
+	}
+	w.run, w.last, w.total = run, max(written, w.last), w.total+max(written-w.last, 0)
+	return w.total
+}
+
+// restart counts from that reading on, or without a run from the next.
+func (w *excessWrites) restart(run string, written int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.run, w.last, w.total = run, written, 0
+}
+
+// written is zero for a runtime that has ended.
+func (r *run) written() int64 {
+	_, written, _ := process.DiskIO(r.instance.PID())
+	return written
 }
 
 func longestPausedFirst(a, b observed) int { return a.pausedAt.Compare(b.pausedAt) }
@@ -141,6 +173,7 @@ func (m *machine) pauseForDisk(ctx context.Context) error {
 	if err := m.freeze(ctx); err != nil {
 		return err
 	}
+	m.standing.excess.restart(m.run.name, m.run.written())
 	m.standing.overDisk.Store(true)
 	m.standing.owed.Store(true)
 	m.event(ctx, eventDiskLimit, nil, "the machine was paused, because it went on writing while its organization is over its disk limit; "+

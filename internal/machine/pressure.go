@@ -2,10 +2,10 @@ package machine
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/roostvm/roost/internal/disk"
@@ -21,6 +21,9 @@ const (
 )
 
 const eventMemoryShort = "memory_short"
+
+// loadPatience is how long a start waits to see what memory the others leave.
+const loadPatience = 30 * time.Second
 
 // HostMemory is the memory that all machines share.
 type HostMemory struct {
@@ -68,13 +71,61 @@ func (m *machine) claimMemory(ctx context.Context, p plan) (release func(), err 
 	if !mg.cfg.Boundaries[p.row.Isolation].Virtual {
 		need = mg.savedBytes(p.from)
 	}
-	release = func() { mg.limits.loading.Add(-need) }
-	if !mg.makeMemory(ctx, mg.limits.loading.Add(need)) {
-		release()
-		return nil, refusal{fault.New(fault.Unavailable, "the server is too short of memory to start %q, even with its paused machines hibernated; "+
+	release, ok := mg.limits.loads.claim(need, mg.memoryShort, func(need int64) bool { return mg.makeMemory(ctx, need) })
+	if !ok {
+		return nil, refusal{fault.New(fault.Unavailable, "the server is too short of memory to start %q, and has no paused machine that it can hibernate; "+
 			"nothing was lost; stop or hibernate a machine, or try again when others have fallen asleep", m.ref.Name)}
 	}
 	return release, nil
+}
+
+// loads is the memory that the starts in progress may yet take.
+type loads struct {
+	// queue is for the starts that find no room at once. It comes before mu.
+	queue sync.Mutex
+	mu    sync.Mutex
+	bytes int64
+}
+
+// claim admits a start. What another has loaded so far counts twice, in its claim and
+// in the host's figure, so one that finds no room waits for the others before it has
+// room made, or is refused.
+func (l *loads) claim(need int64, short, makeRoom func(need int64) bool) (release func(), ok bool) {
+	release = func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.bytes -= need
+	}
+	try := func() (others int64, ok bool) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if others, ok = l.bytes, !short(l.bytes+need); ok {
+			l.bytes += need
+		}
+		return others, ok
+	}
+	if _, ok = try(); ok {
+		return release, true
+	}
+	end := time.Now().Add(loadPatience)
+	l.queue.Lock()
+	defer l.queue.Unlock()
+	for {
+		others, ok := try()
+		switch {
+		case ok:
+			return release, true
+		case others > 0 && time.Now().Before(end):
+			time.Sleep(20 * time.Millisecond)
+		case !makeRoom(others + need):
+			return nil, false
+		default:
+			l.mu.Lock()
+			l.bytes += need
+			l.mu.Unlock()
+			return release, true
+		}
+	}
 }
 
 // savedBytes leaves a snapshot that cannot be read for the runtime to report.
@@ -92,8 +143,8 @@ func (mg *Manager) savedBytes(saved memory) (total int64) {
 }
 
 // makeMemory hibernates paused machines, the longest-paused first, until the host has
-// so much available above its reserve, and reports whether it has. Those with an
-// obstacle come last, since they can only be shut down.
+// so much available above its reserve, and reports whether it has. One that cannot
+// hibernate stays paused, since its processes are worth more than another's start.
 func (mg *Manager) makeMemory(ctx context.Context, need int64) bool {
 	if !mg.memoryShort(need) {
 		return true
@@ -103,22 +154,11 @@ func (mg *Manager) makeMemory(ctx context.Context, need int64) bool {
 	live, _ := mg.observe()
 	paused := slices.DeleteFunc(live, func(o observed) bool { return o.state != Paused || hidden(o.ref.Name) || o.run.starved.Load() })
 	slices.SortFunc(paused, longestPausedFirst)
-	var stuck []observed
 	for _, o := range paused {
 		if !mg.memoryShort(need) {
 			return true
 		}
-		o.ifFree(ctx, func(ctx context.Context) {
-			if o.hibernateForMemory(ctx) {
-				stuck = append(stuck, o)
-			}
-		})
-	}
-	for _, o := range stuck {
-		if !mg.memoryShort(need) {
-			return true
-		}
-		o.ifFree(ctx, o.stopForMemory)
+		o.ifFree(ctx, o.hibernateForMemory)
 	}
 	return !mg.memoryShort(need)
 }
@@ -135,27 +175,13 @@ func (o observed) ifFree(ctx context.Context, f func(context.Context)) {
 	}
 }
 
-func (m *machine) hibernateForMemory(ctx context.Context) (obstacle bool) {
-	r := m.run
-	if known := r.obstacles.atPause; known != nil && obstacleIn(*known) != nil {
-		return true
+func (m *machine) hibernateForMemory(ctx context.Context) {
+	if !m.run.mayTryHibernation() {
+		return
 	}
-	if !r.mayTryHibernation() {
-		return false
-	}
-	err := m.hibernate(ctx)
-	if _, obstacle = errors.AsType[*obstacleError](err); err == nil {
-		m.event(ctx, eventMemoryShort, nil, "the machine was hibernated early, because the server is short of memory; its processes go on at its next use")
-	} else if !obstacle {
-		r.hibernationFailed.Store(time.Now().UnixMilli())
+	if err := m.hibernateForLimit(ctx); err != nil {
 		m.log.Error("cannot hibernate to free memory", "error", err)
-	}
-	return obstacle
-}
-
-func (m *machine) stopForMemory(ctx context.Context) {
-	m.event(ctx, eventMemoryShort, nil, "the machine is shut down, and keeps its disk, because the server is short of memory and gVisor cannot save this machine's network")
-	if err := m.stopUnasked(ctx); err != nil {
-		m.log.Error("cannot stop to free memory", "error", err)
+	} else if m.state() == Hibernated {
+		m.event(ctx, eventMemoryShort, nil, "the machine was hibernated early, because the server is short of memory; its processes go on at its next use")
 	}
 }

@@ -153,6 +153,7 @@ func (mt *Meter) Review() map[string]Standing {
 		case !s.DiskFull && o.full:
 			tell("limit.disk_freed", "what is stored is within the disk limit again")
 		}
+		o.noteFullness()
 		limited[name], o.spent, o.full = s, s.AllowanceSpent, s.DiskFull
 	}
 	return limited

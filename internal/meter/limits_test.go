@@ -122,3 +122,26 @@ func TestABadLimitChangesNone(t *testing.T) {
 		t.Errorf("the next server has %+v, want %+v", b.Limits(acme), want)
 	}
 }
+
+func TestWritersWakeNoMoreOnceTheDiskLimitIsOverrun(t *testing.T) {
+	const gib = 1 << 30
+	b := newBench(t, "2026-03-10 12:00")
+	store := func(bytes int64) error {
+		b.survey(Holding{b.machine("web"), bytes})
+		b.Review()
+		return b.CheckOverrun(acme, "web")
+	}
+	must(t, store(100*gib))
+	b.limit(func(l *Limits) { l.DiskBytes = 20 * gib })
+	must(t, store(100*gib)) // its owner has to get in, to delete
+	must(t, store(50*gib))
+	must(t, store(52*gib-1))
+	wantCount(t, store(52*gib), fault.Count{Code: fault.CodeDisk, Limit: 20 * gib, Current: 52 * gib})
+	must(t, store(51*gib))
+	b.flush()
+	b.crash()
+	must(t, store(52*gib))
+	wantCount(t, store(53*gib), fault.Count{Code: fault.CodeDisk, Limit: 20 * gib, Current: 53 * gib})
+	b.limit(func(l *Limits) { l.DiskBytes = 54 * gib })
+	must(t, b.CheckOverrun(acme, "web"))
+}

@@ -107,6 +107,7 @@ func (mt *Meter) load(ctx context.Context) error {
 			return err
 		}
 		o.month, o.runtime = monthOf(now), runtime
+		o.noteFullness()
 		o.spent, o.full = o.allowanceSpent(now), o.diskFull()
 	}
 	return nil

@@ -7,6 +7,10 @@ import (
 	"github.com/roostvm/roost/internal/fault"
 )
 
+// Over its disk limit, an organization may grow by a tenth of it, or by leastOverrun,
+// before the machines that cause that wake no more.
+const leastOverrun = 1 << 30
+
 // diskUse is an organization's space. It needs the meter's mu.
 type diskUse struct {
 	measured int64
@@ -14,6 +18,8 @@ type diskUse struct {
 	claims []*claim
 	// stale says that something was made or deleted since the last survey began.
 	stale bool
+	// fullWith is the least that has been measured since the limit was reached.
+	fullWith int64
 }
 
 type claim struct {
@@ -119,4 +125,28 @@ func (mt *Meter) ClaimDisk(org, verb string, bytes int64) (done func(), err erro
 // diskFull goes by what has been measured, since a claim is only an estimate.
 func (o *org) diskFull() bool {
 	return o.limits.DiskBytes != None && o.disk.measured >= o.limits.DiskBytes
+}
+
+// noteFullness comes before full is brought up to date.
+func (o *org) noteFullness() {
+	if d := &o.disk; !o.full || d.measured < d.fullWith {
+		d.fullWith = d.measured
+	}
+}
+
+// CheckOverrun says whether a machine that was paused for writing past the disk limit
+// may wake once more. It goes by growth, so that a limit which is set far below what
+// is stored locks nobody out.
+func (mt *Meter) CheckOverrun(org, machine string) error {
+	mt.mu.Lock()
+	defer mt.mu.Unlock()
+	o := mt.orgLocked(org)
+	limit, used := o.limits.DiskBytes, o.disk.measured
+	if !o.full || !o.diskFull() || used-o.disk.fullWith < max(limit/10, leastOverrun) {
+		return nil
+	}
+	return fault.Over(fault.Count{Code: fault.CodeDisk, Limit: int(limit), Current: int(used)},
+		"%q sleeps, and nothing is deleted, because it kept writing past the disk limit: the organization stores %s of %s; "+
+			"delete checkpoints, images, volumes or machines (roost df shows them), or %s --disk SIZE",
+		machine, showBytes(used), showBytes(limit), askOperator(org))
 }

@@ -114,7 +114,6 @@ func TestSlowShortMemoryHibernatesTheLongestPausedFirst(t *testing.T) {
 		}
 		stuck, older, newer, busy := paused[0], paused[1], paused[2], s.create("busy")
 		stuck.obstruct()
-		stuck.sh("echo kept >note")
 		for _, b := range paused {
 			b.pause()
 		}
@@ -141,22 +140,22 @@ func TestSlowShortMemoryHibernatesTheLongestPausedFirst(t *testing.T) {
 		}
 
 		limit(reserve - 1<<20)
-		stuck.awaitState(client.Stopped)
+		older.stop()
 		for what, err := range map[string]error{
 			"create": errorOf(s.Client.CreateMachine(s.ctx(), "more", client.MachineOptions{})),
 			"fork":   errorOf(busy.Fork(s.ctx(), client.ForkOptions{Names: []string{"more"}})),
 			"wake":   errorOf(newer.Wake(s.ctx())),
-			"boot":   errorOf(stuck.Wake(s.ctx())),
+			"boot":   errorOf(older.Wake(s.ctx())),
 		} {
 			if !errors.Is(err, client.ErrUnavailable) || !strings.Contains(err.Error(), "short of memory") {
 				t.Errorf("%s: got %v, want a refusal for memory", what, err)
 			}
 		}
 		busy.want("echo alive", "alive")
+		stuck.want(askWitness, "stuck 1") // which cannot hibernate, and keeps its processes
 
 		limit(ample)
 		newer.want(askWitness, "newer 1")
-		stuck.want("cat note", "kept")
 		s.wantNoLeaks()
 	}, "--memory-reserve", strconv.Itoa(reserve))
 }
