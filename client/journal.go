@@ -14,7 +14,7 @@ type AuditEntry struct {
 	// ID counts from 1 in each organization.
 	ID    int64      `json:"id"`
 	Time  time.Time  `json:"time"`
-	Org   string     `json:"org"`
+	Org   string     `json:"organization"`
 	Actor AuditActor `json:"actor"`
 	// Via is the way in, such as "api" or "socket", and Source an IP address.
 	Via    string `json:"via,omitempty"`

@@ -24,7 +24,7 @@ type OrgEvent struct {
 	// ID counts from 1 in each organization.
 	ID   int64     `json:"id"`
 	Time time.Time `json:"time"`
-	Org  string    `json:"org"`
+	Org  string    `json:"organization"`
 	// Type is a noun and what became of it, such as "machine.created".
 	Type      string            `json:"type"`
 	Machine   string            `json:"machine,omitempty"`

@@ -81,8 +81,8 @@ func (c *Client) UsageReport(ctx context.Context, o ReportOptions) (UsageReport,
 	set("until", o.Until.UTC().Format(time.RFC3339), !o.Until.IsZero())
 	set("every", o.Every, o.Every != "")
 	set("by", "org", o.ByOrg)
-	set("name", o.Machine, o.Machine != "")
-	set("all", "true", o.AllOrgs)
+	set("machine", o.Machine, o.Machine != "")
+	set("all_orgs", "true", o.AllOrgs)
 	set("prices", o.Prices, o.Prices != "")
 	return fetch[UsageReport](ctx, c, request{method: http.MethodGet, path: "/v1/usage/report", query: query})
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,19 +22,26 @@ func journalCommands() []*cobra.Command {
 func auditCommand() *cobra.Command {
 	var options client.AuditOptions
 	var asCSV bool
+	var since, until string
 	cmd := withJSON(&cobra.Command{
 		Use:   "audit",
 		Short: "Show who did what, newest first",
 		Example: `  roost audit
   roost audit --machine web --operation command --since 24h
   roost audit --user dev@example.com --outcome refused
-  roost audit --since 2026-01-01 --until 2026-02-01 --limit 0 --csv > january.csv`,
+  roost audit --since 2026-01-01 --until 2026-01-31 --limit 0 --csv > january.csv`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if asJSON, _ := cmd.Flags().GetBool("json"); asJSON && asCSV {
 				return usagef("--json and --csv do not go together")
 			} else if options.Limit < 0 {
 				return usagef("--limit is a number of entries, or 0 for all")
+			}
+			if options.Since, _, err = parseSpan("--since", since, time.Now(), time.Local); err != nil {
+				return err
+			}
+			if _, options.Until, err = parseSpan("--until", until, time.Now(), time.Local); err != nil {
+				return err
 			}
 			entries, next, err := readAudit(cmd, options)
 			if err != nil {
@@ -58,8 +64,8 @@ func auditCommand() *cobra.Command {
 	flags.StringVar(&options.Token, "by-token", "", "only this token, by name or id")
 	flags.StringVar(&options.Operation, "operation", "", "only this operation, or those with this first word")
 	flags.StringVar(&options.Outcome, "outcome", "", "only ok, started, refused or failed")
-	flags.Var((*momentFlag)(&options.Since), "since", "from this time on, such as 2026-01-31, 2026-01-31T09:00:00Z, 24h or 7d")
-	flags.Var((*momentFlag)(&options.Until), "until", "before this time")
+	flags.StringVar(&since, "since", "", "the first day, a time, or how long ago, such as 2026-01-31, 2026-01-31T09:00:00Z or 7d")
+	flags.StringVar(&until, "until", "", "the last day, a time, or how long ago")
 	flags.Int64Var(&options.Before, "before", 0, "only entries with a lower id")
 	flags.IntVar(&options.Limit, "limit", 50, "how many entries; 0 for all")
 	flags.BoolVar(&asCSV, "csv", false, "print the result as CSV")
@@ -121,7 +127,7 @@ func abridged(text string, width int) string {
 
 func auditRecords(entries []client.AuditEntry) [][]string {
 	rows := [][]string{{
-		"id", "time", "org", "email", "user_id", "token", "token_id", "actor_machine", "operator", "via", "source",
+		"id", "time", "organization", "email", "user_id", "token", "token_id", "actor_machine", "operator", "via", "source",
 		"operation", "machine", "target", "outcome", "error", "request", "count", "detail",
 	}}
 	for _, e := range entries {
@@ -136,38 +142,4 @@ func auditRecords(entries []client.AuditEntry) [][]string {
 		})
 	}
 	return rows
-}
-
-// momentFlag is a time: a date or a time of day in the local zone, one with a zone
-// of its own, or a length of time before now.
-type momentFlag time.Time
-
-func (*momentFlag) Type() string { return "time" }
-
-func (m *momentFlag) String() string {
-	if time.Time(*m).IsZero() {
-		return ""
-	}
-	return time.Time(*m).Format(time.RFC3339)
-}
-
-func (m *momentFlag) Set(text string) error {
-	text = strings.TrimSpace(text)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, strings.ToUpper(strings.Replace(text, " ", "T", 1)), time.Local); err == nil {
-			*m = momentFlag(t)
-			return nil
-		}
-	}
-	age, err := time.ParseDuration(text)
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(number, 10, 16)
-		age = time.Duration(days) * 24 * time.Hour
-	}
-	if err != nil || age < 0 {
-		return errors.New("write it like 2026-01-31, 2026-01-31T09:00:00Z, or 24h or 7d for that long ago")
-	}
-	*m = momentFlag(time.Now().Add(-age))
-	return nil
 }

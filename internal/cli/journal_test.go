@@ -5,24 +5,24 @@ import (
 	"time"
 )
 
-func TestMoments(t *testing.T) {
-	local := time.Date(2026, 1, 31, 9, 30, 0, 0, time.Local)
+func TestSpansInALocalZone(t *testing.T) {
+	zone := time.FixedZone("", 5*3600)
+	now := time.Date(2026, 1, 31, 9, 30, 0, 0, zone)
 	for text, want := range map[string]time.Time{
-		"2026-01-31":                time.Date(2026, 1, 31, 0, 0, 0, 0, time.Local),
-		"2026-01-31 09:30:00":       local, // as the table shows it
-		"2026-01-31t09:30":          local,
-		"2026-01-31T09:30:00.000Z":  time.Date(2026, 1, 31, 9, 30, 0, 0, time.UTC), // as the CSV has it
-		"2026-01-31T09:30:00+02:00": time.Date(2026, 1, 31, 7, 30, 0, 0, time.UTC),
-		"36h":                       time.Now().Add(-36 * time.Hour),
-		"7d":                        time.Now().Add(-7 * 24 * time.Hour),
+		"2026-01-31":                time.Date(2026, 2, 1, 0, 0, 0, 0, zone),
+		"2026-01-31 09:30:00":       now, // as the audit log's table shows it
+		"2026-01-31t09:30":          now,
+		"2026-01-31T04:30:00.000Z":  now, // as its CSV has it
+		"2026-01-31T06:30:00+02:00": now,
+		"36h":                       now.Add(-36 * time.Hour),
+		"7d":                        now.AddDate(0, 0, -7),
 	} {
-		var got momentFlag
-		if err := got.Set(text); err != nil || time.Time(got).Sub(want).Abs() > time.Minute {
-			t.Errorf("%q gave %v, %v", text, time.Time(got), err)
+		if _, end, err := parseSpan("--until", text, now, zone); err != nil || !end.Equal(want) {
+			t.Errorf("%q ends at %v, %v", text, end, err)
 		}
 	}
-	for _, text := range []string{"", "01/02/2026", "2026-02-30", "-1h", "7", "yesterday"} {
-		if new(momentFlag).Set(text) == nil {
+	for _, text := range []string{"01/02/2026", "2026-02-30", "-1h", "7", "yesterday"} {
+		if _, _, err := parseSpan("--until", text, now, zone); err == nil {
 			t.Errorf("%q was taken", text)
 		}
 	}

@@ -12,8 +12,8 @@ type usagePeriod struct{ month, since, until string }
 // bounds leaves zero what the server is to choose.
 func (p usagePeriod) bounds(now time.Time) (since, until time.Time, err error) {
 	if p.month == "" {
-		if since, _, err = parseSpan("--since", p.since, now); err == nil {
-			_, until, err = parseSpan("--until", p.until, now)
+		if since, _, err = parseSpan("--since", p.since, now, time.UTC); err == nil {
+			_, until, err = parseSpan("--until", p.until, now, time.UTC)
 		}
 		return since, until, err
 	}
@@ -35,18 +35,19 @@ func (p usagePeriod) bounds(now time.Time) (since, until time.Time, err error) {
 }
 
 // parseSpan returns the start and the end of a day or a month, or an instant twice.
-func parseSpan(flag, text string, now time.Time) (start, end time.Time, err error) {
+// zone is for a text that has none.
+func parseSpan(flag, text string, now time.Time, zone *time.Location) (start, end time.Time, err error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return start, end, nil
 	}
-	if t, err := time.Parse(time.DateOnly, text); err == nil {
+	if t, err := time.ParseInLocation(time.DateOnly, text, zone); err == nil {
 		return t, t.AddDate(0, 0, 1), nil
 	}
-	if t, err := time.Parse(monthLayout, text); err == nil {
+	if t, err := time.ParseInLocation(monthLayout, text, zone); err == nil {
 		return t, t.AddDate(0, 1, 0), nil
 	}
 	for _, layout := range []string{time.RFC3339, minuteLayout, time.DateTime, "2006-01-02T15:04", "2006-01-02T15:04:05"} {
-		if t, err := time.Parse(layout, text); err == nil {
+		if t, err := time.ParseInLocation(layout, strings.ToUpper(text), zone); err == nil {
 			return t, t, nil
 		}
 	}

@@ -20,7 +20,7 @@ const (
 	// sudden death loses what waits.
 	linger = 50 * time.Millisecond
 	// On a slow disk it waits restFactor times as long as the last write took, up to
-	// maxLinger, since a machine that wakes has to wait for a write in progress.
+	// maxLinger, to leave the disk to the machines.
 	restFactor = 20
 	maxLinger  = time.Second
 	// holdPatience is how long Close waits for the holds.
@@ -41,8 +41,11 @@ type Journal struct {
 	dropped atomic.Int64
 	holds   atomic.Int64
 
-	// Lock order: writing, then mu.
+	// Lock order: writing, then unsynced, then mu.
 	writing sync.Mutex
+	// unsynced is held while the database has records that the disk may lack.
+	unsynced sync.RWMutex
+	sync     func() error
 
 	mu      sync.Mutex
 	entries []Entry
@@ -60,7 +63,7 @@ type loss struct{ entries, events int }
 func Open(db *store.Store, log *slog.Logger) *Journal {
 	ctx, stop := context.WithCancel(context.Background())
 	j := &Journal{
-		store: db, log: log, queued: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}),
+		store: db, log: log, sync: db.Sync, queued: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}),
 		lost: map[string]loss{}, folds: folds{}, changed: map[string]chan struct{}{},
 	}
 	go j.run(ctx)

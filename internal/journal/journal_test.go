@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -199,7 +200,7 @@ func TestEntryOfADeletedOrganizationGoesToTheOperator(t *testing.T) {
 	f := open(t)
 	f.Audit(Entry{Org: "gone", Actor: member, Operation: "org.delete"})
 	f.Emit(Event{Org: "gone", Type: "machine.destroyed"})
-	if got := f.entries(org, Filter{}); len(got) != 1 || got[0].Detail["org"] != "gone" || must(f.Head(t.Context(), org)) != 0 {
+	if got := f.entries(org, Filter{}); len(got) != 1 || got[0].Detail["organization"] != "gone" || must(f.Head(t.Context(), org)) != 0 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -284,9 +285,46 @@ func TestTypes(t *testing.T) {
 			t.Errorf("%s is not %v", kind, want)
 		}
 	}
-	for _, text := range []string{"crashed", "machines", "machine.a.b", "machine.\x1b"} {
+	for _, text := range []string{"crashed", "machines", "machine.crahsed", "machine.a.b", "machine.\x1b"} {
 		if _, err := ParseTypes(text); fault.KindOf(err) != fault.Invalid {
 			t.Errorf("%q gave %v", text, err)
 		}
+	}
+}
+
+func TestTypesAreInTheManual(t *testing.T) {
+	manual := string(must(os.ReadFile("../../docs/audit.md")))
+	for subject, verbs := range kinds {
+		for _, verb := range verbs {
+			if !strings.Contains(manual, "`"+subject+"."+verb+"`") {
+				t.Errorf("%s.%s is missing from docs/audit.md", subject, verb)
+			}
+		}
+	}
+}
+
+func TestASlowDiskHoldsUpReadersAndNoOtherWriter(t *testing.T) {
+	f := open(t)
+	syncing, proceed, synced := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	f.sync = func() error {
+		close(syncing)
+		<-proceed
+		synced <- f.db.Sync()
+		return nil
+	}
+	f.Emit(Event{Type: "machine.paused"})
+	<-syncing
+	read := make(chan Page, 1)
+	go func() { read <- must(f.EventsAfter(t.Context(), org, 0, 1)) }()
+	if err := f.db.WriteQuickly(t.Context(), func(q *store.Queries) error { return q.DeleteUsageReading(t.Context(), "none") }); err != nil {
+		t.Error(err)
+	}
+	time.Sleep(20 * time.Millisecond)
+	if len(read) > 0 {
+		t.Error("an event was read before it was on the disk")
+	}
+	close(proceed)
+	if page, err := <-read, <-synced; err != nil || len(page.Events) != 1 {
+		t.Errorf("got %+v, %v", page, err)
 	}
 }

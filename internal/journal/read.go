@@ -39,9 +39,13 @@ func (j *Journal) Entries(ctx context.Context, org string, f Filter) (_ []Entry,
 		return nil, false, fault.New(fault.Invalid, "an outcome is ok, started, refused or failed, not %.50q", f.Outcome)
 	}
 	j.catchUp(ctx)
+	head, err := j.head(ctx, org)
+	if err != nil {
+		return nil, false, err
+	}
 	limit := min(cmp.Or(f.Limit, MaxPage), MaxPage)
 	query := store.ListAuditEntriesParams{
-		Org: org, Before: cmp.Or(f.Before, math.MaxInt64), Since: f.Since.UnixMilli(), Until: math.MaxInt64,
+		Org: org, Before: min(cmp.Or(f.Before, math.MaxInt64), head.Audit+1), Since: f.Since.UnixMilli(), Until: math.MaxInt64,
 		Machine: f.Machine, Person: strings.ToLower(f.User), Token: f.Token, Outcome: string(f.Outcome), MaxRows: int32(limit + 1),
 	}
 	if !f.Until.IsZero() {
@@ -65,15 +69,19 @@ func (j *Journal) catchUp(ctx context.Context) { _ = j.Flush(ctx) }
 // Head returns the id of an organization's latest event, or 0.
 func (j *Journal) Head(ctx context.Context, org string) (int64, error) {
 	j.catchUp(ctx)
-	return j.head(ctx, org)
+	head, err := j.head(ctx, org)
+	return head.Events, err
 }
 
-func (j *Journal) head(ctx context.Context, org string) (int64, error) {
+// head returns the last ids that are on the disk. No reader goes beyond them.
+func (j *Journal) head(ctx context.Context, org string) (store.JournalHead, error) {
+	j.unsynced.RLock()
+	defer j.unsynced.RUnlock()
 	head, err := j.store.Read.GetJournalHead(ctx, org)
 	if errors.Is(err, store.ErrNotFound) {
-		return 0, nil
+		err = nil
 	}
-	return head.Events, err
+	return head, err
 }
 
 // Page is the events that follow a cursor.
@@ -87,7 +95,8 @@ type Page struct {
 
 // EventsAfter returns at most limit events, oldest first.
 func (j *Journal) EventsAfter(ctx context.Context, org string, after int64, limit int) (Page, error) {
-	head, err := j.head(ctx, org)
+	heads, err := j.head(ctx, org)
+	head := heads.Events
 	if err != nil || head <= after {
 		return Page{Head: head}, err
 	}
@@ -95,12 +104,13 @@ func (j *Journal) EventsAfter(ctx context.Context, org string, after int64, limi
 	if err != nil {
 		return Page{}, err
 	}
+	rows = slices.DeleteFunc(rows, func(row store.JournalEvent) bool { return row.ID > head })
 	page := Page{Expired: head - after, Head: head}
 	for _, row := range rows {
 		page.Events = append(page.Events, eventOf(row))
 	}
 	if len(rows) > 0 {
-		page.Expired, page.Head = rows[0].ID-after-1, max(head, rows[len(rows)-1].ID)
+		page.Expired = rows[0].ID - after - 1
 	}
 	return page, nil
 }

@@ -62,7 +62,7 @@ type Entry struct {
 	// Time is now, if zero.
 	Time time.Time `json:"time"`
 	// Org is the default organization, if empty.
-	Org   string `json:"org"`
+	Org   string `json:"organization"`
 	Actor Actor  `json:"actor"`
 	Via   string `json:"via,omitempty"`
 	// Source is the IP address that the request came from.
@@ -91,7 +91,7 @@ type Event struct {
 	ID int64 `json:"id"`
 	// Time is now, if zero.
 	Time time.Time `json:"time"`
-	Org  string    `json:"org"`
+	Org  string    `json:"organization"`
 	// Type is a noun and what became of it, such as machine.created.
 	Type      string `json:"type"`
 	Machine   string `json:"machine,omitempty"`

@@ -31,15 +31,26 @@ func (j *Journal) Flush(ctx context.Context) error {
 	j.mu.Unlock()
 	for len(entries)+len(events) > 0 {
 		n, m := min(len(entries), maxBatch), min(len(events), maxBatch)
-		// A commit that was interrupted might have happened, and would then be repeated.
-		err := j.store.Write(context.WithoutCancel(ctx), func(q *store.Queries) error {
-			return j.insert(context.WithoutCancel(ctx), q, entries[:n], events[:m])
-		})
-		if err != nil {
+		if err := j.write(context.WithoutCancel(ctx), entries[:n], events[:m]); err != nil {
 			return err
 		}
 		j.written(n, events[:m])
 		entries, events = entries[n:], events[m:]
+	}
+	return nil
+}
+
+// write waits for the disk outside its transaction, which would hold up every resume.
+// ctx must not end: a commit that was interrupted might have happened, and would then
+// be repeated.
+func (j *Journal) write(ctx context.Context, entries []Entry, events []Event) error {
+	j.unsynced.Lock()
+	defer j.unsynced.Unlock()
+	if err := j.store.WriteQuickly(ctx, func(q *store.Queries) error { return j.insert(ctx, q, entries, events) }); err != nil {
+		return err
+	}
+	if err := j.sync(); err != nil {
+		j.log.Error("the latest audit entries and events are stored, but a power cut may undo that", "error", err)
 	}
 	return nil
 }
@@ -105,7 +116,7 @@ func (j *Journal) insert(ctx context.Context, q *store.Queries, entries []Entry,
 // one, which is the operator's. Its events have nobody left to read them.
 func (j *Journal) orphaned(s share) (moved share) {
 	for _, e := range s.entries {
-		detail := Detail{"org": e.Org}
+		detail := Detail{"organization": e.Org}
 		maps.Copy(detail, e.Detail)
 		e.Org, e.Detail = store.DefaultOrg, detail
 		moved.entries = append(moved.entries, e)

@@ -23,7 +23,7 @@ func TestLimitsAndUsageKeepToTheirSchemas(t *testing.T) {
 	}
 	h.call("POST /v1/sprites", `{"name":"more"}`, http.StatusTooManyRequests)
 	h.call("GET /v1/usage/report?every=hour&prices=cpu-hour%3D1", "", http.StatusOK)
-	h.call("GET /v1/usage/report?by=org&all=true&since=0001-01-02T00:00:00Z&until=9999-12-31T23:59:59Z", "", http.StatusOK)
+	h.call("GET /v1/usage/report?by=org&all_orgs=true&since=0001-01-02T00:00:00Z&until=9999-12-31T23:59:59Z", "", http.StatusOK)
 	for _, query := range []string{"since=yesterday", "by=label", "every=week", "prices=cpu", "since=2026-02-01T00:00:00Z&until=2026-01-01T00:00:00Z"} {
 		h.call("GET /v1/usage/report?"+query, "", http.StatusBadRequest)
 	}

@@ -81,7 +81,7 @@ func (a *api) parseUsageQuery(r request) (q meter.Query, prices price.List, err 
 	default:
 		p.fail("usage can be grouped by machine or by org, not by %.50q", by)
 	}
-	name, all := p.Get("name"), p.flag("all", false)
+	name, all := p.Get("machine"), p.flag("all_orgs", false)
 	seesShared := r.principal.Authorize(auth.Usage, auth.Target{Kind: auth.OnShared}) == nil
 	q.Includes = func(s meter.Subject) bool {
 		if name != "" && (s.Kind != meter.Machine || s.Name != name) {
