@@ -2234,8 +2234,8 @@ paths:
         - {name: until, in: query, schema: {type: string, format: date-time}, description: Exclusive. The default is the end of the month.}
         - {name: every, in: query, schema: {type: string, enum: [hour, day, month]}, description: "Divides the period, in UTC. A step without usage has no line."}
         - {name: by, in: query, schema: {type: string, enum: [machine, org], default: machine}}
-        - {name: name, in: query, schema: {type: string}, description: Only the machines that have or had this name.}
-        - {name: all, in: query, schema: {type: boolean}, description: "Every organization, for the operator."}
+        - {name: machine, in: query, schema: {type: string}, description: Only the machines that have or had this name.}
+        - {name: all_orgs, in: query, schema: {type: boolean}, description: "Every organization, for the operator."}
         - {name: prices, in: query, schema: {type: string}, description: "In place of the server's, as in `cpu-hour=0.07,currency=USD`."}
       responses:
         "200":
@@ -3327,11 +3327,11 @@ components:
     AuditEntry:
       type: object
       description: docs/audit.md explains the fields.
-      required: [id, time, org, actor, operation, outcome, count]
+      required: [id, time, organization, actor, operation, outcome, count]
       properties:
         id: {type: integer}
         time: {type: string, format: date-time}
-        org: {type: string}
+        organization: {type: string}
         actor:
           type: object
           properties:
@@ -3359,7 +3359,7 @@ components:
         id: {type: integer}
         time: {type: string, format: date-time}
         type: {type: string}
-        org: {type: string}
+        organization: {type: string}
         machine: {type: string}
         machine_id: {type: string}
         labels: {type: array, items: {type: string}}

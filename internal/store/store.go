@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
 	"sync"
 
 	_ "modernc.org/sqlite" // the database/sql driver
@@ -27,6 +28,7 @@ type Store struct {
 	// Read is for queries that change nothing.
 	Read *Queries
 
+	path    string // without links, as SQLite names its other files after it
 	readers *sql.DB
 	writing sync.Mutex // SQLite has one writer, and would make the others poll
 	durable *sql.DB
@@ -48,6 +50,9 @@ func Open(ctx context.Context, path string) (_ *Store, err error) {
 			err = errors.Join(fmt.Errorf("open %s: %w", path, err), s.Close())
 		}
 	}()
+	if s.path, err = filepath.EvalSymlinks(path); err != nil {
+		return nil, err
+	}
 	if s.durable, err = connect(path, 1, "synchronous(FULL)"); err != nil {
 		return nil, err
 	}
