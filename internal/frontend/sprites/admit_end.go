@@ -107,6 +107,27 @@ func (c *cutter) FlushError() error {
 	return http.NewResponseController(c.ResponseWriter).Flush()
 }
 
+// SetReadDeadline is what http.ResponseController calls.
+func (c *cutter) SetReadDeadline(deadline time.Time) error {
+	return c.setDeadline((*http.ResponseController).SetReadDeadline, deadline)
+}
+
+// SetWriteDeadline is what http.ResponseController calls.
+func (c *cutter) SetWriteDeadline(deadline time.Time) error {
+	return c.setDeadline((*http.ResponseController).SetWriteDeadline, deadline)
+}
+
+// setDeadline lets no handler undo a cut. It also ignores a goroutine that has outlived
+// its handler, whose call would panic in HTTP/2.
+func (c *cutter) setDeadline(set func(*http.ResponseController, time.Time) error, deadline time.Time) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished || c.cause != nil {
+		return nil
+	}
+	return set(http.NewResponseController(c.ResponseWriter), deadline)
+}
+
 // Hijack keeps hold of the connection, which the request's context no longer ends.
 func (c *cutter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := http.NewResponseController(c.ResponseWriter).Hijack()
