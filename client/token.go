@@ -28,10 +28,12 @@ type Token struct {
 	TokenLimits
 	// AllActions says that the token is not limited by action.
 	AllActions bool `json:"all_actions"`
-	// MadeBy is the id of the token that made it.
-	MadeBy    string    `json:"made_by,omitempty"`
-	Created   time.Time `json:"created_at"`
-	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// MadeBy is the id of the token that made it, and that it ends with. A sign-in has
+	// none, nor has a standalone token.
+	MadeBy     string    `json:"made_by,omitempty"`
+	Standalone bool      `json:"standalone"`
+	Created    time.Time `json:"created_at"`
+	ExpiresAt  time.Time `json:"expires_at,omitzero"`
 }
 
 // TokenLimits narrows what a token's role allows. A zero field is no limit.
@@ -55,13 +57,17 @@ type TokenOptions struct {
 	Role Role `json:"role,omitempty"`
 	// Operator makes it as good as the admin token.
 	Operator bool `json:"operator,omitempty"`
+	// Standalone makes it the organization's: it has no user, and outlasts its maker.
+	// It takes an admin.
+	Standalone bool `json:"standalone,omitempty"`
 	TokenLimits
-	// Lifetime is how long it lasts. Zero means as long as its maker.
+	// Lifetime is how long it lasts. Zero means as long as its maker, or for a standalone
+	// token until it is revoked.
 	Lifetime time.Duration `json:"-"`
 }
 
-// CreateToken makes a token that can do no more than the client's own, and ends
-// when that does.
+// CreateToken makes a token that can do no more than the client's own and, unless it
+// is standalone, ends when that does.
 func (c *Client) CreateToken(ctx context.Context, name string, options TokenOptions) (Token, error) {
 	body := struct {
 		Name      string `json:"name"`

@@ -131,8 +131,13 @@ func (t *Tokens) Inside(m Self) Principal {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	p.Email = t.users[p.UserID].Email
-	if k := t.byID[p.TokenID]; k != nil && k.ended() == nil {
+	switch k := t.byID[p.TokenID]; {
+	case k == nil:
+	case k.ended() == nil:
 		p.maker = new(k.holder)
+	case k.ofSignIn() && k.RevokedAt == 0: // a person's machines outlast each of their logins
+		p.maker = new(k.holder)
+		p.maker.valid = nil
 	}
 	return p
 }

@@ -33,6 +33,8 @@ const (
 	browserToken = "browser sign-in"
 	maxShareTime = 366 * 24 * time.Hour
 	maxShares    = 100 // of one machine
+	// maxHeld bounds a token's sessions, and its passes. One more ends the oldest.
+	maxHeld = 1000
 )
 
 // Scope is one URL. It names the machine by its id, so that it means nothing to
@@ -64,7 +66,8 @@ func (g *Grant) Valid() context.Context { return g.valid }
 // Grants issues and checks grants. It stores only the hashes of their secrets,
 // and a check reads no database.
 type Grants struct {
-	tokens *Tokens
+	tokens  *Tokens
+	maxHeld int
 
 	// changing makes a change to the database and to byHash one step. Lock order:
 	// changing, then mu.
@@ -80,7 +83,7 @@ func OpenGrants(ctx context.Context, tokens *Tokens) (*Grants, error) {
 	if err != nil {
 		return nil, err
 	}
-	gs := &Grants{tokens: tokens, byHash: map[string]*Grant{}}
+	gs := &Grants{tokens: tokens, maxHeld: maxHeld, byHash: map[string]*Grant{}}
 	for _, passes := range []bool{false, true} { // a pass needs its session
 		for _, row := range rows {
 			if row.Session.Valid == passes {
@@ -164,64 +167,16 @@ func (gs *Grants) issueLocked(ctx context.Context, row store.URLGrant, scope Sco
 	return gs.add(row), secret, nil
 }
 
-// SignIn starts a session for the holder of a token.
-func (gs *Grants) SignIn(ctx context.Context, token string) (session *Grant, secret string, err error) {
-	principal, err := gs.tokens.Check(ctx, token)
-	if err != nil {
-		return nil, "", err
+// makeRoomLocked keeps a token within maxHeld for one more grant. It needs changing.
+func (gs *Grants) makeRoomLocked(ctx context.Context, kind GrantKind, token string) error {
+	held := gs.where(func(g *Grant) bool { return g.Kind == kind && g.token == token })
+	if len(held) < gs.maxHeld {
+		return nil
 	}
-	gs.changing.Lock()
-	defer gs.changing.Unlock()
-	row := store.URLGrant{Kind: string(Session), Token: orNull(hash(token))}
-	expires := time.Now().Add(sessionLifetime)
-	if !principal.Expires.IsZero() && principal.Expires.Before(expires) {
-		expires = principal.Expires
-	}
-	return gs.issueLocked(ctx, row, Scope{Org: principal.Org}, expires)
+	return gs.revokeLocked(ctx, slices.MinFunc(held, byAge))
 }
 
-// SignInMember starts a session for a member who has no token at hand. It makes one,
-// whose secret nobody keeps, so that the session follows the membership as any token does.
-func (gs *Grants) SignInMember(ctx context.Context, m Member) (session *Grant, secret string, err error) {
-	_, token, err := gs.tokens.IssueFor(ctx, m.Org, m.ID, browserToken, time.Now().Add(sessionLifetime))
-	if err != nil {
-		return nil, "", err
-	}
-	return gs.SignIn(ctx, token)
-}
-
-// OfMember reports whether SignInMember made a session. Any other comes from a token,
-// which an admin may have made in a member's name.
-func (gs *Grants) OfMember(session *Grant) bool {
-	gs.tokens.mu.RLock()
-	defer gs.tokens.mu.RUnlock()
-	k := gs.tokens.byHash[session.token]
-	return k != nil && k.Name == browserToken && k.Parent == ""
-}
-
-// SignOut ends a session, and the token that SignInMember made for it.
-func (gs *Grants) SignOut(ctx context.Context, session *Grant) (err error) {
-	if gs.OfMember(session) {
-		gs.tokens.changing.Lock()
-		err = gs.tokens.revokeLocked(ctx, errRevoked, func(k *token) bool { return k.Hash == session.token })
-		gs.tokens.changing.Unlock()
-	}
-	return cmp.Or(err, gs.Revoke(ctx, session))
-}
-
-// Holder returns who a session or a pass acts as, with what they may do now.
-func (gs *Grants) Holder(g *Grant) (Principal, error) { return gs.tokens.holder(g.token) }
-
-// NewPass gives a session a pass for one URL. The pass opens it only while its
-// Holder may visit it.
-func (gs *Grants) NewPass(ctx context.Context, session *Grant, scope Scope) (pass *Grant, secret string, err error) {
-	gs.changing.Lock()
-	defer gs.changing.Unlock()
-	if session.Kind != Session || !session.inForce() {
-		return nil, "", fault.New(fault.Unauthorized, "the sign-in has ended; sign in again")
-	}
-	return gs.issueLocked(ctx, store.URLGrant{Kind: string(Pass), Session: orNull(session.hash)}, scope, session.Expires)
-}
+func byAge(a, b *Grant) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) }
 
 // ShareAs opens a URL, for a time, to whoever has the secret. It ends with by's
 // token, unless that is the admin token.
@@ -240,7 +195,7 @@ func (gs *Grants) ShareAs(ctx context.Context, by Principal, scope Scope, lifeti
 // Shares returns a machine's shares that are in force, oldest first.
 func (gs *Grants) Shares(machineID string) []*Grant {
 	shares := gs.where(func(g *Grant) bool { return g.Kind == Share && g.MachineID == machineID })
-	slices.SortFunc(shares, func(a, b *Grant) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(shares, byAge)
 	return shares
 }
 
@@ -248,6 +203,10 @@ func (gs *Grants) Shares(machineID string) []*Grant {
 func (gs *Grants) Revoke(ctx context.Context, g *Grant) error {
 	gs.changing.Lock()
 	defer gs.changing.Unlock()
+	return gs.revokeLocked(ctx, g)
+}
+
+func (gs *Grants) revokeLocked(ctx context.Context, g *Grant) error {
 	err := gs.tokens.store.Write(ctx, func(q *store.Queries) error { return q.DeleteURLGrant(ctx, g.hash) })
 	if err == nil {
 		g.end()

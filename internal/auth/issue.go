@@ -22,20 +22,23 @@ const (
 	// These bound what one token can make the server keep. The operator has no bound.
 	maxGenerations = 8
 	maxDescendants = 10000
+	maxStandalone  = 1000 // of one organization
 )
 
 // Token describes a token that is in force, without its secret.
 type Token struct {
 	Principal
-	// MadeBy is the id of the token that made it, or empty for a sign-in.
-	MadeBy  string
-	Created time.Time
+	// MadeBy is the id of the token that it ends with. A sign-in has none, nor has a
+	// standalone token.
+	MadeBy     string
+	Standalone bool
+	Created    time.Time
 	// AllActions says that it is not limited by action.
 	AllActions bool
 }
 
 func (k *token) describe() Token {
-	return Token{Principal: k.holder, MadeBy: k.Parent, Created: timeOf(k.CreatedAt), AllActions: len(k.limits.Actions) == 0}
+	return Token{Principal: k.holder, MadeBy: k.Parent, Standalone: k.standalone(), Created: timeOf(k.CreatedAt), AllActions: len(k.limits.Actions) == 0}
 }
 
 // Describe returns a principal's token. If its role has been lowered within the time
@@ -65,12 +68,14 @@ type TokenOptions struct {
 	// user, and any other is a member's.
 	Role     Role
 	Operator bool
+	// Standalone makes it the organization's: it has no user, and outlasts its maker.
+	Standalone bool
 	Limits
 	Expires time.Time
 }
 
-// Issue makes a token in by's organization. It can do no more than by, and ends
-// when by does.
+// Issue makes a token in by's organization. It can do no more than by and,
+// unless it is standalone, ends when by does.
 func (t *Tokens) Issue(ctx context.Context, by Principal, o TokenOptions) (_ Token, secret string, _ error) {
 	t.changing.Lock()
 	defer t.changing.Unlock()
@@ -80,6 +85,12 @@ func (t *Tokens) Issue(ctx context.Context, by Principal, o TokenOptions) (_ Tok
 	row := store.Token{Org: by.Org, Parent: by.TokenID, UserID: by.UserID, Operator: o.Operator}
 	if o.Operator {
 		row.Org = DefaultOrg
+	}
+	if o.Standalone {
+		if err := t.checkStandaloneLocked(by); err != nil {
+			return Token{}, "", err
+		}
+		row.Parent, row.UserID, by.Expires = "", "", time.Time{}
 	}
 	if o.Email != "" {
 		member, err := t.memberLocked(by.Org, o.Email)
@@ -167,6 +178,8 @@ func (o TokenOptions) check() error {
 		return invalid("the token would have expired already, at %s", o.Expires.UTC().Format(time.RFC3339))
 	case o.Operator && (o.Scoped() || o.MaxMachines > 0 || len(o.Actions) > 0 || o.Email != "" || o.Role != "" && o.Role != RoleAdmin):
 		return invalid("an operator token can have an expiry, but no other limit, no lower role and no user")
+	case o.Standalone && (o.Operator || o.Email != ""):
+		return invalid("a standalone token is its organization's, so it has no user and is no operator token")
 	}
 	nameable := keep(operatorActions, func(a Action) bool { return a != Operate })
 	for _, action := range o.Actions {
@@ -195,7 +208,7 @@ func (o *TokenOptions) narrow(by Principal, inherited []Action) error {
 	case by.MaxMachines > 0 && o.MaxMachines > by.MaxMachines:
 		return forbid("this token may have %d machines, so one that it makes cannot have %d", by.MaxMachines, o.MaxMachines)
 	case !by.Expires.IsZero() && o.Expires.After(by.Expires):
-		return forbid("this token expires at %s, and one that it makes cannot outlive it; ask for less, or leave the expiry out", by.Expires.Format(time.RFC3339))
+		return forbid("this token expires at %s, and one that it makes cannot outlive it; ask for less, or have an admin make it with --standalone", by.Expires.Format(time.RFC3339))
 	}
 	o.Prefix, o.Expires = cmp.Or(o.Prefix, by.Prefix), cmp.Or(o.Expires, by.Expires)
 	o.Labels = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Labels, by.Labels))))
@@ -243,47 +256,21 @@ func (t *Tokens) checkBroodLocked(by Principal) error {
 	return nil
 }
 
-// manages reports whether by may see and revoke k. It needs a lock.
-func (t *Tokens) manages(by Principal, k *token) bool {
-	switch {
-	case by.Machine != "" || k.Org != by.Org || k.ended() != nil:
-		return false
-	case t.descends(k.ID, by.TokenID):
-		return true
-	case k.Operator:
-		return by.Operator
-	case by.May(Admin):
-		return true
+// checkStandaloneLocked leaves standalone tokens to the operator and to admins in
+// person. A token that was given a limit or an expiry must not get past it this way.
+func (t *Tokens) checkStandaloneLocked(by Principal) error {
+	k := t.byID[by.TokenID]
+	if by.Role != RoleAdmin || !k.unlimited() || k.UserID == "" && !k.Operator || k.ExpiresAt != 0 && !k.ofSignIn() {
+		return forbid("a standalone token is made by the operator or by an admin of %s, after roost login or with a token of their own that has no limit and no expiry", by.Org)
 	}
-	own := t.byID[by.TokenID]
-	unlimited := own != nil && Role(own.Role) == RoleAdmin && len(own.limits.Actions) == 0 && !by.Scoped() && by.MaxMachines == 0
-	return unlimited && k.UserID != "" && k.UserID == by.UserID
-}
-
-// List returns the tokens that by may revoke, oldest first: itself and those that
-// come from it, with a user's unlimited token that user's, and for an admin all.
-func (t *Tokens) List(by Principal) (tokens []Token) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
+	made := 0
 	for _, k := range t.byID {
-		if t.manages(by, k) {
-			tokens = append(tokens, k.describe())
+		if k.Org == by.Org && k.standalone() && k.ended() == nil {
+			made++
 		}
 	}
-	slices.SortFunc(tokens, func(a, b Token) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.TokenID, b.TokenID)) })
-	return tokens
-}
-
-// Revoke ends a token and those that come from it. Any token may revoke itself.
-func (t *Tokens) Revoke(ctx context.Context, by Principal, id string) error {
-	t.changing.Lock()
-	defer t.changing.Unlock()
-	switch k := t.byID[id]; {
-	case k == nil || !t.manages(by, k) && (id != by.TokenID || by.Machine != ""):
-		// The id is not repeated, since it may be a secret given by mistake.
-		return fault.New(fault.NotFound, "there is no token with that id; run: roost token list")
-	case id == adminID:
-		return fault.New(fault.Conflict, "the admin token cannot be revoked; to rotate it, delete admin.token and restart the server")
+	if made >= maxStandalone {
+		return fault.Over(fault.Count{Limit: maxStandalone, Current: made}, "an organization may have %d standalone tokens; revoke some", maxStandalone)
 	}
-	return t.revokeLocked(ctx, errRevoked, func(k *token) bool { return k.ID == id })
+	return nil
 }

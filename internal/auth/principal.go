@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/roostvm/roost/internal/journal"
 )
 
 // Principal is who asks, with what they could do when their token was checked.
@@ -29,7 +31,7 @@ type Principal struct {
 
 	hash  string
 	valid context.Context
-	// maker is, for a machine, the holder of the token that made it, if that is in force.
+	// maker is, for a machine, the holder of the token that made it, if that still counts.
 	maker *Principal
 }
 
@@ -67,6 +69,11 @@ func (p Principal) Valid() context.Context {
 		return context.Background()
 	}
 	return p.valid
+}
+
+// Actor is the principal as the audit log names it.
+func (p Principal) Actor() journal.Actor {
+	return journal.Actor{UserID: p.UserID, Email: p.Email, Token: p.Name, TokenID: p.TokenID, Machine: p.Machine, Operator: p.Operator}
 }
 
 // shareBond is the hash of the token that the principal's share links end with.

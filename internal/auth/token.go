@@ -39,6 +39,16 @@ type token struct {
 	demoted time.Time
 }
 
+// ofSignIn reports whether IssueFor made it.
+func (k *token) ofSignIn() bool { return k.Parent == "" && k.UserID != "" }
+
+func (k *token) standalone() bool { return k.Parent == "" && k.UserID == "" && k.ID != adminID }
+
+// unlimited reports whether only its makers, its user's role and its expiry hold it back.
+func (k *token) unlimited() bool {
+	return Role(k.Role) == RoleAdmin && len(k.limits.Actions) == 0 && !k.limits.Scoped() && k.holder.MaxMachines == 0
+}
+
 // ended asks the wall clock too, since timers stand still in a suspended host.
 func (k *token) ended() error {
 	if k.ExpiresAt != 0 && time.Now().UnixMilli() >= k.ExpiresAt {

@@ -1,6 +1,10 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/roostvm/roost/client"
@@ -67,22 +71,40 @@ The operator acts in one by giving any command --org, or with ROOST_ORG.`,
 				return []string{o.Name, formatAge(o.Created)}
 			})
 		}),
-		accountCommand(&cobra.Command{
-			Use:     "delete ORG",
-			Aliases: []string{"rm"},
-			Short:   "Delete an organization that has no machine, volume or image",
-			Long:    "Delete an organization that has no machine, volume or image. Its members, tokens, settings and records go with it.",
-			Example: `  roost org delete acme`,
-			Args:    takes("ORG"),
-		}, func(cmd *cobra.Command, c *client.Client, args []string) error {
-			if err := c.DeleteOrganization(cmd.Context(), args[0]); err != nil {
-				return err
-			}
-			return done(cmd, struct {
-				Deleted string `json:"deleted"`
-			}{args[0]}, "Deleted organization %s.", args[0])
-		}),
+		orgDeleteCommand(),
 	)
+	return cmd
+}
+
+func orgDeleteCommand() *cobra.Command {
+	var force bool
+	cmd := accountCommand(&cobra.Command{
+		Use:     "delete ORG",
+		Aliases: []string{"rm"},
+		Short:   "Delete an organization that has no machine, volume or image",
+		Long: `Delete an organization that has no machine, volume or image. Its members, tokens,
+connectors, settings, usage and audit log go with it, so it asks first.`,
+		Example: `  roost --org acme audit --limit 0 --csv > audit.csv
+  roost --org acme usage --since 400d --every month --csv > usage.csv
+  roost org delete acme`,
+		Args: takes("ORG"),
+	}, func(cmd *cobra.Command, c *client.Client, args []string) error {
+		const lost = "with its members, tokens, connectors, usage and audit log"
+		switch name := plain(args[0]); {
+		case force:
+		case !isTerminal(os.Stdin):
+			return fmt.Errorf("there is no terminal to ask on; to delete %s %s, add --force (--help shows how to export its records)", name, lost)
+		case !agrees(cmd, "Delete organization %s, %s?", name, lost):
+			return errors.New("nothing was deleted; to see how to export its records, run: roost org delete --help")
+		}
+		if err := c.DeleteOrganization(cmd.Context(), args[0]); err != nil {
+			return err
+		}
+		return done(cmd, struct {
+			Deleted string `json:"deleted"`
+		}{args[0]}, "Deleted organization %s.", args[0])
+	})
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "do not ask first")
 	return cmd
 }
 

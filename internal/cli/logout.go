@@ -62,7 +62,7 @@ Without URL, it is the server of your latest login. Without --org, it is each of
 				for _, r := range reports {
 					fate := "The token was not revoked."
 					if r.Revoked {
-						fate = "The token is revoked."
+						fate = "The token is revoked, with any tokens and share links that it made."
 					}
 					notef(cmd, "Logged out of %s at %s. %s", r.Org, r.URL, fate)
 				}

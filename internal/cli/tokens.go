@@ -16,6 +16,9 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
+// adminTokenID is the id of admin.token, whose tokens outlast its rotation.
+const adminTokenID = "admin"
+
 func tokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "token",
@@ -51,10 +54,12 @@ func tokenCreateCommand() *cobra.Command {
 		Short: "Make a token with this name, and print its secret",
 		Long: `Make a token with this name, and print its secret, which is shown only once.
 
-It can do no more than the token that makes it, and ends when that does. The actions
-are read, create, destroy, exec, lifecycle, checkpoint, configure, expose, policy, visit,
-images, volumes, tokens, usage, audit, admin and metrics.`,
-		Example: `  roost token create ci --prefix ci- --max-machines 10 --expires 30d
+It can do no more than the token that makes it, and ends when that does: after roost
+login, at logout or when the login expires. With --standalone it outlasts its maker.
+
+The actions are read, create, destroy, exec, lifecycle, checkpoint, configure, expose,
+policy, visit, images, volumes, tokens, usage, audit, admin and metrics.`,
+		Example: `  roost token create ci --standalone --prefix ci- --max-machines 10 --expires 365d
   roost token create agent --label team:web --action read,create,exec,destroy
   roost token create dashboard --role viewer
   roost token create laptop --user dev@example.com`,
@@ -78,6 +83,9 @@ images, volumes, tokens, usage, audit, admin and metrics.`,
 			notef(cmd, "Made token %s (%s) in %s: role %s, limits: %s, expires: %s. Its secret is shown only now.",
 				t.Name, t.ID, t.Org, roleOf(t), limitsOfToken(t), expiryOf(t))
 		}
+		if !t.Standalone && t.MadeBy != adminTokenID {
+			notef(cmd, "It ends with the token that made it (%s), also at roost logout. An admin can make one that lasts, with --standalone.", t.MadeBy)
+		}
 		return showID(cmd, t, t.Secret)
 	})
 	flags := cmd.Flags()
@@ -88,6 +96,7 @@ images, volumes, tokens, usage, audit, admin and metrics.`,
 	flags.StringArrayVar(&options.Labels, "label", nil, "allow only machines with this `label`, which new ones get; repeat it to require more")
 	flags.Var((*countFlag)(&options.MaxMachines), "max-machines", "how many machines it may have at once, forks included")
 	flags.Var(&lifetime, "expires", "how long it lasts, such as 12h or 30d (default: as long as its maker)")
+	flags.BoolVar(&options.Standalone, "standalone", false, "make it the organization's, so that it outlasts your token and your membership (for admins)")
 	flags.BoolVar(&options.Operator, "operator", false, "make it as good as the admin token, in every organization")
 	return cmd
 }
@@ -135,7 +144,7 @@ func tokenListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		header := []string{"ID", "NAME", "USER", "ROLE", "MADE BY", "EXPIRES", "LIMITS"}
+		header := []string{"ID", "NAME", "USER", "ROLE", "ENDS WITH", "EXPIRES", "LIMITS"}
 		return showList(cmd, tokens, "No tokens. To make one: roost token create TOKEN", header, func(t client.Token) []string {
 			return []string{t.ID, t.Name, cmp.Or(t.Email, "-"), roleOf(t), cmp.Or(t.MadeBy, "-"), expiryOf(t), limitsOfToken(t)}
 		})

@@ -51,7 +51,7 @@ func (s *Service) SignIn(ctx context.Context, user auth.User) (Ticket, error) {
 func (s *Service) SignInWithToken(ctx context.Context, from netip.Addr, token string) (Ticket, error) {
 	holder, _ := s.config.Tokens.Check(ctx, token) // SignIn tells
 	session, secret, err := s.config.Grants.SignIn(ctx, token)
-	s.audit(from, journal.Entry{Org: holder.Org, Actor: actorOf(holder), Operation: "user.sign_in", Detail: journal.Detail{"method": "token"}}, err)
+	s.audit(from, journal.Entry{Org: holder.Org, Actor: holder.Actor(), Operation: "user.sign_in", Detail: journal.Detail{"method": "token"}}, err)
 	if err != nil {
 		return Ticket{}, err
 	}
@@ -63,7 +63,7 @@ func (s *Service) SignOut(ctx context.Context, from netip.Addr, sessions []*auth
 	for _, session := range sessions {
 		holder, _ := s.config.Grants.Holder(session) // one that has just ended is recorded without
 		failure := s.config.Grants.SignOut(ctx, session)
-		s.audit(from, journal.Entry{Org: session.Org, Actor: actorOf(holder), Operation: "user.sign_out"}, failure)
+		s.audit(from, journal.Entry{Org: session.Org, Actor: holder.Actor(), Operation: "user.sign_out"}, failure)
 		err = errors.Join(err, failure)
 	}
 	return err

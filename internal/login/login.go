@@ -92,7 +92,3 @@ func (s *Service) audit(from netip.Addr, e journal.Entry, err error) {
 	}
 	s.config.Journal.Audit(e)
 }
-
-func actorOf(p auth.Principal) journal.Actor {
-	return journal.Actor{UserID: p.UserID, Email: p.Email, Token: p.Name, TokenID: p.TokenID, Operator: p.Operator}
-}

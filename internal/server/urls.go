@@ -32,7 +32,7 @@ func openURLs(ctx context.Context, s config.Settings, n *node, plain *listener, 
 		return nil, fmt.Errorf("read the sign-ins and share links: %w", err)
 	}
 	u := &urls{stopCertificates: func() {}}
-	cfg := ingress.Config{Machines: api.Machines, Tokens: api.Tokens, Grants: grants, Log: api.Log}
+	cfg := ingress.Config{Machines: api.Machines, Tokens: api.Tokens, Grants: grants, Journal: n.journal, Log: api.Log}
 	switch d := s.Domain; {
 	case d.Name == "":
 		cfg.Site = ingress.Site{Domain: "localhost", Port: plain.address().Port}

@@ -222,6 +222,18 @@ func testPrivateURLs(home, acme *site) {
 	byLink.wantCut()
 	browser.get(address, http.StatusUnauthorized)
 	stranger.get(link, http.StatusUnauthorized)
+
+	// A secret in place of an id revokes its token, and only the id is recorded.
+	leaked := acme.issue(client.TokenOptions{})
+	v := stranger.withToken(acme.Token)
+	v.send(v.request(http.MethodDelete, acme.URL+"/v1/tokens/"+url.PathEscape(leaked.Token), nil), http.StatusNoContent)
+	for operation, target := range map[string]string{"url.visit": "8080-web--acme", "token.revoke": leaked.token.ID} {
+		await(t, "an audit entry "+operation, func() bool {
+			page, err := acme.Client.Audit(acme.ctx(), client.AuditOptions{Operation: operation})
+			must(t, err)
+			return slices.ContainsFunc(page.Entries, func(e client.AuditEntry) bool { return e.Target == target && e.Source == "127.0.0.1" })
+		})
+	}
 	brief := acme.issue(client.TokenOptions{Lifetime: time.Hour})
 	acme.refusal(http.StatusForbidden, "outlive")(brief.box("web").CreateShare(web.ctx(), client.ShareOptions{Duration: 2 * time.Hour}))
 }

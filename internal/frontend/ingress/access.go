@@ -3,7 +3,6 @@ package ingress
 import (
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -98,10 +97,9 @@ func (in *Ingress) auditRefusal(r *http.Request, t target, p auth.Principal, err
 	if p.Org == "" {
 		return
 	}
-	source, _, _ := net.SplitHostPort(r.RemoteAddr) // empty if it has no such form
 	in.Journal.Audit(journal.Entry{
-		Org: p.Org, Actor: journal.Actor{UserID: p.UserID, Email: p.Email, Token: p.Name, TokenID: p.TokenID, Operator: p.Operator},
-		Via: journal.ViaURL, Source: source, Operation: "url.visit", Target: t.label(), Outcome: journal.Refused, Error: string(fault.KindOf(err)),
+		Org: p.Org, Actor: p.Actor(), Via: journal.ViaURL, Source: in.SignIn.Service.Source(r).String(),
+		Operation: "url.visit", Target: t.label(), Outcome: journal.Refused, Error: string(fault.KindOf(err)),
 	})
 }
 

@@ -28,6 +28,7 @@ type tokenInfo struct {
 	// AllActions says that Actions are all those of the role.
 	AllActions bool      `json:"all_actions"`
 	MadeBy     string    `json:"made_by,omitempty"`
+	Standalone bool      `json:"standalone"`
 	Created    time.Time `json:"created_at"`
 	Expires    time.Time `json:"expires_at,omitzero"`
 }
@@ -35,7 +36,7 @@ type tokenInfo struct {
 func toTokenInfo(t auth.Token) tokenInfo {
 	return tokenInfo{
 		ID: t.TokenID, Name: t.Name, Organization: t.Org, UserID: t.UserID, Email: t.Email, Role: t.Role, Operator: t.Operator,
-		Limits: t.Limits, AllActions: t.AllActions, MadeBy: t.MadeBy, Created: t.Created, Expires: t.Expires,
+		Limits: t.Limits, AllActions: t.AllActions, MadeBy: t.MadeBy, Standalone: t.Standalone, Created: t.Created, Expires: t.Expires,
 	}
 }
 
@@ -83,6 +84,7 @@ type tokenRequest struct {
 	Email       string        `json:"email"`
 	Role        string        `json:"role"`
 	Operator    bool          `json:"operator"`
+	Standalone  bool          `json:"standalone"`
 	Actions     []auth.Action `json:"actions"`
 	Prefix      string        `json:"prefix"`
 	Labels      []string      `json:"labels"`
@@ -96,7 +98,7 @@ type tokenRequest struct {
 
 func (b tokenRequest) options() (o auth.TokenOptions, err error) {
 	o = auth.TokenOptions{
-		Name: cmp.Or(b.Name, b.Description, "unnamed"), Email: b.Email, Operator: b.Operator,
+		Name: cmp.Or(b.Name, b.Description, "unnamed"), Email: b.Email, Operator: b.Operator, Standalone: b.Standalone,
 		Limits: auth.Limits{Actions: b.Actions, Prefix: b.Prefix, Labels: b.Labels},
 	}
 	if b.Actions != nil && len(b.Actions) == 0 {
@@ -151,6 +153,7 @@ func noteToken(r request, t auth.Token) {
 	note(true, "name", t.Name)
 	note(true, "role", string(t.Role))
 	note(t.Operator, "operator", "true")
+	note(t.Standalone, "standalone", "true")
 	note(t.Email != "", "email", t.Email)
 	note(!t.AllActions, "actions", strings.Trim(fmt.Sprint(t.Actions), "[]"))
 	note(t.Prefix != "", "prefix", t.Prefix)
@@ -160,7 +163,12 @@ func noteToken(r request, t auth.Token) {
 }
 
 func (a *api) revokeToken(w http.ResponseWriter, r request) error {
-	if err := a.Tokens.Revoke(r.Context(), r.principal, cmp.Or(r.PathValue("id"), r.principal.TokenID)); err != nil {
+	id := cmp.Or(r.PathValue("id"), r.principal.TokenID)
+	if auth.IsToken(id) { // the secret, which must not reach the audit log
+		id = strings.Split(id, "/")[2]
+	}
+	r.about(id)
+	if err := a.Tokens.Revoke(r.Context(), r.principal, id); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
