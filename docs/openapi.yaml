@@ -1942,7 +1942,7 @@ paths:
       tags: [teams]
       x-roost: true
       summary: Make a token
-      description: It can do no more than the caller's, and ends when that does.
+      description: It can do no more than the caller's and, unless it is standalone, ends when that does.
       requestBody:
         content:
           application/json:
@@ -2025,7 +2025,7 @@ paths:
       operationId: deleteOrganization
       tags: [teams]
       x-roost: true
-      summary: Delete an organization, with its members, tokens and settings
+      summary: Delete an organization, with its members, tokens, settings, usage and audit log
       description: For the operator. One that has a machine, a volume or an image gives 409.
       responses:
         "204": {description: Done.}
@@ -3217,6 +3217,7 @@ components:
         email: {type: string, description: The member whose token it is. Another than the caller takes an admin.}
         role: {$ref: "#/components/schemas/Role"}
         operator: {type: boolean}
+        standalone: {type: boolean, description: "It has no user, and outlasts the caller's token. For the operator, and members who are admins."}
         actions: {type: array, minItems: 1, items: {$ref: "#/components/schemas/Action"}}
         prefix: {type: string}
         labels: {type: array, maxItems: 16, items: {type: string}}
@@ -3239,7 +3240,8 @@ components:
         prefix: {type: string}
         labels: {type: array, items: {type: string}}
         max_machines: {type: integer, description: The lowest of its own count and its makers'.}
-        made_by: {type: string, description: The id of the token that made it.}
+        made_by: {type: string, description: "The id of the token that made it, and that it ends with."}
+        standalone: {type: boolean}
         created_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time}
 

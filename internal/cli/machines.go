@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -182,9 +181,7 @@ func confirmDestroy(cmd *cobra.Command, m *client.Machine) error {
 	if !isTerminal(os.Stdin) {
 		return fmt.Errorf("there is no terminal to ask on; to destroy %s for good, add --force", m.Name())
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Destroy %s, with its disk and all its checkpoints? [y/N] ", m.Name())
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	if !agrees(cmd, "Destroy %s, with its disk and all its checkpoints?", m.Name()) {
 		return errors.New("nothing was destroyed")
 	}
 	return nil

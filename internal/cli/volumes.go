@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -175,9 +174,7 @@ func confirmVolumeDelete(cmd *cobra.Command, c *client.Client, name string) erro
 	if len(v.Users) > 0 {
 		return fmt.Errorf("volume %q is in use by %s, so it cannot be deleted; first run: roost volume detach %s %[1]s --restart", name, volumeMachines(v), v.Users[0].Machine)
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Delete volume %s, with all its files? [y/N] ", v.Name)
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	if !agrees(cmd, "Delete volume %s, with all its files?", v.Name) {
 		return errors.New("nothing was deleted")
 	}
 	return nil

@@ -86,6 +86,7 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 	cfg.CheckCount = n.tokens.CheckCount
 	n.journal = journal.Open(n.store, log)
 	u.Push(n.journal.Close)
+	n.tokens.OnOrgDeleted(n.journal.Forget)
 	cfg.Journal = n.journal
 	cfg.Store, cfg.Pool, cfg.Network, cfg.Log = n.store, n.pool, n.network, log
 	if err := n.openConnectors(ctx, &cfg, log); err != nil {

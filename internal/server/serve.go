@@ -56,13 +56,13 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 		return err
 	}
 	defer stopJournal()
+	tokens.OnOrgDeleted(apiConfig.Journal.Metrics.Forget)
 	n.serveConnectors(&apiConfig)
 	urls, err := openURLs(ctx, s, n, listener, &apiConfig)
 	if err != nil {
 		return err
 	}
 	defer urls.close()
-	urls.Journal = n.journal
 	stopPorts, err := servePorts(ctx, &apiConfig)
 	if err != nil {
 		return err
