@@ -50,6 +50,15 @@ func signOnInChromium(t *testing.T, s ssoSite) {
 	ends(true, "member in acme")
 	w.roost(true, email, "", "whoami")
 
+	// Deny needs no organization to be chosen.
+	link, code, ends = w.login()
+	c.load(server, "type the code", visit(link))
+	s.expect(email)
+	c.load(link, email, chromedp.Click("#sso"))
+	c.load(link, "Give this terminal your access?", submit(code))
+	c.load(link, "The terminal gets no token", chromedp.Click("#deny"))
+	ends(false, "denied")
+
 	c.load(server, "Signed in", visit(server+"/.roost/sign-in"))
 	c.load(server, "Sign in with", chromedp.Click("form button"))
 	c.load(server, "is private", visit(address))
