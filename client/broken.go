@@ -22,7 +22,8 @@ func (c *Client) inquest(ctx context.Context) func(broke error) error {
 	refusal := sync.OnceValue(func() error {
 		ctx, cancel := context.WithTimeout(ctx, inquiryLimit)
 		defer cancel()
-		address := c.address(whoAmIPath, url.Values{"role_kept_for": {time.Since(began).String()}})
+		// The server counts back from when the question arrives.
+		address := c.address(whoAmIPath, url.Values{"role_kept_for": {(time.Since(began) + inquiryLimit).String()}})
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 		if err != nil {
 			return nil

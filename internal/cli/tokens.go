@@ -144,8 +144,11 @@ func tokenListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		header := []string{"ID", "NAME", "USER", "ROLE", "ENDS WITH", "EXPIRES", "LIMITS"}
+		header := []string{"ID", "NAME", "USER", "ROLE", "MADE BY", "EXPIRES", "LIMITS"}
 		return showList(cmd, tokens, "No tokens. To make one: roost token create TOKEN", header, func(t client.Token) []string {
+			if t.Standalone {
+				t.MadeBy = "(standalone)"
+			}
 			return []string{t.ID, t.Name, cmp.Or(t.Email, "-"), roleOf(t), cmp.Or(t.MadeBy, "-"), expiryOf(t), limitsOfToken(t)}
 		})
 	})

@@ -58,6 +58,9 @@ type asker struct {
 
 func (k asker) want(row accessRow) int {
 	has := func(action string) bool { return k.only == "" || slices.Contains(strings.Fields(k.only), action) }
+	if strings.HasSuffix(row.route, " /v1/organizations") {
+		k.org = "" // the header does not count there
+	}
 	switch {
 	case k.invalid:
 		return http.StatusUnauthorized
@@ -155,7 +158,7 @@ func makeAskers(t *testing.T, tokens *auth.Tokens, admin string) []asker {
 	add("acme", asker{name: "an operator token", org: "acme", operator: true}, auth.TokenOptions{Operator: true})
 	for _, org := range []string{"rival", auth.DefaultOrg} {
 		add(org, asker{name: "admin of " + org, standing: forAdmins, outsider: true}, auth.TokenOptions{Role: auth.RoleAdmin})
-		add(org, asker{name: "admin of " + org + " asking for acme", org: "acme", outsider: true}, auth.TokenOptions{Role: auth.RoleAdmin})
+		add(org, asker{name: "admin of " + org + " asking for acme", org: "acme", standing: forAdmins, outsider: true}, auth.TokenOptions{Role: auth.RoleAdmin})
 	}
 	must(t, tokens.Revoke(t.Context(), in("acme"), add("acme", asker{name: "revoked", invalid: true}, auth.TokenOptions{Role: auth.RoleAdmin})))
 	return askers

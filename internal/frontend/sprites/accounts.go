@@ -8,10 +8,12 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 )
 
+const orgsPath = "/v1/organizations"
+
 func (a *api) accountRoutes() []route {
 	return []route{
-		{http.MethodGet, "/v1/organizations", auth.Identify, a.listOrgs},
-		{http.MethodPost, "/v1/organizations", auth.Operate, a.createOrg},
+		{http.MethodGet, orgsPath, auth.Identify, a.listOrgs},
+		{http.MethodPost, orgsPath, auth.Operate, a.createOrg},
 		{http.MethodDelete, "/v1/organizations/{org}", auth.Operate, a.deleteOrg},
 
 		{http.MethodGet, "/v1/members", auth.Admin, a.listMembers},

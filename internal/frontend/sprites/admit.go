@@ -68,12 +68,21 @@ func (a *api) authenticated(h handler) handler {
 			return err
 		}
 		r.admit = cmp.Or(r.admit, &admission{})
-		r.principal, err = a.Tokens.In(r.principal, cmp.Or(r.PathValue("org"), r.Header.Get(orgHeader)))
+		r.principal, err = a.Tokens.In(r.principal, orgAsked(r))
 		if r.admit.principal = r.principal; err != nil {
 			return err
 		}
 		return h(w, r)
 	}
+}
+
+// orgAsked is empty for the token's own. To list or make organizations is done in none
+// of them, so it needs no other to exist, and stays out of that one's audit log.
+func orgAsked(r request) string {
+	if r.URL.Path == orgsPath {
+		return ""
+	}
+	return cmp.Or(r.PathValue("org"), r.Header.Get(orgHeader))
 }
 
 // asCaller points a request on the socket at the machine that it came from.
