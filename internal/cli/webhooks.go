@@ -14,7 +14,8 @@ import (
 func webhookCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "webhook",
-		SuggestFor: []string{"webhooks", "hook"},
+		Aliases:    []string{"webhooks"},
+		SuggestFor: []string{"hook"},
 		Short:      "Have the organization's events posted to a URL",
 		Example: `  roost webhook create alerts https://example.com/hooks/roost --type machine.crashed
   roost webhook test alerts`,
@@ -113,7 +114,8 @@ func webhookTestCommand() *cobra.Command {
 func webhookDeleteCommand() *cobra.Command {
 	return withJSON(&cobra.Command{
 		Use:        "delete WEBHOOK",
-		SuggestFor: []string{"rm", "remove", "destroy"},
+		Aliases:    []string{"rm"},
+		SuggestFor: []string{"remove", "destroy"},
 		Short:      "Delete a webhook",
 		Example:    `  roost webhook delete alerts`,
 		Args:       takes("WEBHOOK"),

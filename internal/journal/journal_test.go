@@ -105,9 +105,26 @@ func TestFiltersAndPages(t *testing.T) {
 	if other := f.entries("acme", Filter{}); len(other) != 1 || other[0].ID != 1 || other[0].Actor != member {
 		t.Errorf("the other organization has %+v", other)
 	}
+	if _, _, err := f.Entries(t.Context(), org, Filter{Since: at(3), Until: at(2)}); fault.KindOf(err) != fault.Invalid {
+		t.Errorf("a period that ends before it begins gave %v", err)
+	}
 	for limit, want := range map[int]bool{2: true, 3: false} {
 		if _, more, _ := f.Entries(t.Context(), org, Filter{Limit: limit}); more != want {
 			t.Errorf("with the limit %d, more is %v", limit, more)
+		}
+	}
+}
+
+func TestASearchCrossesItsStretches(t *testing.T) {
+	f := open(t)
+	for _, skipped := range []int{0, 0, maxScan - 2, 0, 2 * maxScan} {
+		must(f.raw.Exec(`UPDATE journal_heads SET audit = audit + $1`, skipped))
+		f.Audit(Entry{Actor: member})
+		f.entries(org, Filter{})
+	}
+	for limit, want := range map[int]int{2: 2, 4: 4, 9: 5} {
+		if got, more, err := f.Entries(t.Context(), org, Filter{Limit: limit}); err != nil || len(got) != want || more != (want < 5) {
+			t.Errorf("the limit %d gave %+v, %v, %v", limit, got, more, err)
 		}
 	}
 }

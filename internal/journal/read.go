@@ -16,6 +16,10 @@ import (
 // MaxPage is the most records that one call returns.
 const MaxPage = 1000
 
+// maxScan bounds the entries that one query looks through. The database has few
+// connections, and a search of a long log must leave them to machines in between.
+const maxScan = 5000
+
 // Filter selects audit entries. A zero field selects all.
 type Filter struct {
 	// Machine is the one that was acted on, or that acted.
@@ -38,6 +42,10 @@ func (j *Journal) Entries(ctx context.Context, org string, f Filter) (_ []Entry,
 	if !slices.Contains([]Outcome{"", OK, Started, Refused, Failed}, f.Outcome) {
 		return nil, false, fault.New(fault.Invalid, "an outcome is ok, started, refused or failed, not %.50q", f.Outcome)
 	}
+	if !f.Until.IsZero() && f.Until.Before(f.Since) {
+		return nil, false, fault.New(fault.Invalid, "the period must begin before it ends, and this one is from %s to %s",
+			f.Since.Format(time.RFC3339), f.Until.Format(time.RFC3339))
+	}
 	j.catchUp(ctx)
 	head, err := j.head(ctx, org)
 	if err != nil {
@@ -54,12 +62,27 @@ func (j *Journal) Entries(ctx context.Context, org string, f Filter) (_ []Entry,
 	if stem := stemOf(f.Operation); stem != "" {
 		query.Operation = stem + "."
 	}
-	rows, err := j.store.Read.ListAuditEntries(ctx, query)
+	rows, err := j.search(ctx, query)
 	entries := make([]Entry, min(len(rows), limit))
 	for i := range entries {
 		entries[i] = entryOf(rows[i])
 	}
 	return entries, len(rows) > limit, err
+}
+
+// search runs the query on one stretch of the log after another.
+func (j *Journal) search(ctx context.Context, query store.ListAuditEntriesParams) (found []store.AuditEntry, _ error) {
+	oldest, err := j.store.Read.FirstAuditEntrySince(ctx, store.FirstAuditEntrySinceParams{Org: query.Org, CreatedAt: math.MinInt64})
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	for err == nil && query.Before > oldest && query.MaxRows > 0 {
+		var rows []store.AuditEntry
+		query.Lowest = query.Before - maxScan
+		rows, err = j.store.Read.ListAuditEntries(ctx, query)
+		found, query.Before, query.MaxRows = append(found, rows...), query.Lowest, query.MaxRows-int32(len(rows))
+	}
+	return found, err
 }
 
 // catchUp lets a reader see what has just happened. If the database takes no

@@ -1,7 +1,6 @@
 package sprites
 
 import (
-	"context"
 	"math"
 	"net/http"
 	"time"
@@ -69,7 +68,6 @@ func (a *api) streamEvents(w http.ResponseWriter, r request) error {
 		return err
 	}
 	control := http.NewResponseController(w)
-	defer context.AfterFunc(ctx, func() { _ = control.SetWriteDeadline(time.Now()) })() // for a reader that has stopped
 	ticker := time.NewTicker(keepalivePeriod)
 	defer ticker.Stop()
 	for caughtUp, beat := false, false; err == nil; {

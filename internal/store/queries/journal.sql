@@ -17,7 +17,7 @@ VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $
 
 -- name: ListAuditEntries :many
 SELECT * FROM audit_entries
-WHERE org = @org AND id < @before AND created_at >= @since AND created_at < @until
+WHERE org = @org AND id >= @lowest AND id < @before AND created_at >= @since AND created_at < @until
     AND CAST(@machine AS TEXT) IN ('', machine, actor_machine)
     AND CAST(@person AS TEXT) IN ('', user_id, LOWER(email))
     AND CAST(@token AS TEXT) IN ('', token_id, token_name)
