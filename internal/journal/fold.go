@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"net/http"
 	"slices"
 	"time"
 
@@ -20,6 +21,19 @@ type likeness struct {
 	org, operation string
 	actor          Actor
 	outcome        Outcome
+	// connector and effect keep a push or a deletion from hiding among calls to a model.
+	connector, effect string
+}
+
+// effectOf has few results, since a guest chooses the method.
+func effectOf(method string) string {
+	switch method {
+	case http.MethodGet, http.MethodHead:
+		return "read"
+	case http.MethodDelete:
+		return "delete"
+	}
+	return "write"
 }
 
 type fold struct {
@@ -31,7 +45,10 @@ type folds map[likeness]*fold
 
 // absorb reports whether e has been counted, in place of being kept.
 func (all folds) absorb(e Entry, now time.Time) bool {
-	like := likeness{e.Org, e.Operation, e.Actor, e.Outcome}
+	like := likeness{org: e.Org, operation: e.Operation, actor: e.Actor, outcome: e.Outcome}
+	if e.Via == ViaConnector {
+		like.connector, like.effect = e.Target, effectOf(e.Detail["method"])
+	}
 	switch a := e.Actor; {
 	case a.Machine != "":
 	case a.TokenID == "" && a.Token == "" && a.UserID == "":

@@ -163,6 +163,23 @@ func TestFloodsAreCountedAndHideNothingElse(t *testing.T) {
 	}
 }
 
+func TestOneUseOfAConnectorHidesNoOther(t *testing.T) {
+	all, now := folds{}, time.Now()
+	folded := func(connector, method string) bool {
+		return all.absorb(Entry{Actor: Actor{Machine: "web"}, Via: ViaConnector, Target: connector, Detail: Detail{"method": method}}, now)
+	}
+	for range foldBurst {
+		folded("model", "POST")
+		folded("code", "GET")
+	}
+	if folded("code", "POST") || folded("code", "DELETE") {
+		t.Error("a push or a deletion was folded")
+	}
+	if !folded("code", "HEAD") || !folded("model", "INVENTED") {
+		t.Error("another method got an allowance of its own")
+	}
+}
+
 func TestQuietSendersAreForgotten(t *testing.T) {
 	all, now := folds{}, time.Now()
 	all.absorb(Entry{Actor: Actor{Machine: "web"}}, now)
@@ -217,7 +234,7 @@ func TestEntryOfADeletedOrganizationGoesToTheOperator(t *testing.T) {
 	f := open(t)
 	f.Audit(Entry{Org: "gone", Actor: member, Operation: "org.delete"})
 	f.Emit(Event{Org: "gone", Type: "machine.destroyed"})
-	if got := f.entries(org, Filter{}); len(got) != 1 || got[0].Detail["organization"] != "gone" || must(f.Head(t.Context(), org)) != 0 {
+	if got := f.entries(org, Filter{}); len(got) != 1 || got[0].Detail["org"] != "gone" || must(f.Head(t.Context(), org)) != 0 {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -38,6 +38,8 @@ const (
 	ViaAPI    = "api"
 	ViaSocket = "socket"
 	ViaURL    = "url"
+	// ViaConnector has the name of a connector that exists as its Target, or none.
+	ViaConnector = "connector"
 )
 
 // Detail is what else is known, by short lower-case names. It must hold no secret.

@@ -116,7 +116,7 @@ func (j *Journal) insert(ctx context.Context, q *store.Queries, entries []Entry,
 // one, which is the operator's. Its events have nobody left to read them.
 func (j *Journal) orphaned(s share) (moved share) {
 	for _, e := range s.entries {
-		detail := Detail{"organization": e.Org}
+		detail := Detail{"org": e.Org}
 		maps.Copy(detail, e.Detail)
 		e.Org, e.Detail = store.DefaultOrg, detail
 		moved.entries = append(moved.entries, e)

@@ -168,7 +168,7 @@ func (a *api) entryOf(op operation, via string, r request) journal.Entry {
 	p := r.principal
 	e := journal.Entry{
 		Org: p.Org, Via: via, Operation: op.name, Detail: journal.Detail{},
-		Actor: journal.Actor{UserID: p.UserID, Email: p.Email, Token: p.Name, TokenID: p.TokenID, Machine: p.Machine, Operator: p.Operator},
+		Actor: p.Actor(),
 	}
 	if via == journal.ViaAPI {
 		e.Source, _, _ = net.SplitHostPort(r.RemoteAddr)
