@@ -232,17 +232,18 @@ func (q *Queries) InsertJournalEvent(ctx context.Context, arg InsertJournalEvent
 
 const listAuditEntries = `-- name: ListAuditEntries :many
 SELECT org, id, created_at, user_id, email, token_id, token_name, actor_machine, by_operator, via, source, operation, machine, target, outcome, error_code, request, repeats, detail FROM audit_entries
-WHERE org = $1 AND id < $2 AND created_at >= $3 AND created_at < $4
-    AND CAST($5 AS TEXT) IN ('', machine, actor_machine)
-    AND CAST($6 AS TEXT) IN ('', user_id, LOWER(email))
-    AND CAST($7 AS TEXT) IN ('', token_id, token_name)
-    AND CAST($8 AS TEXT) IN ('', outcome)
-    AND CAST($9 AS TEXT) IN ('', SUBSTR(operation || '.', 1, LENGTH(CAST($9 AS TEXT))))
-ORDER BY id DESC LIMIT $10
+WHERE org = $1 AND id >= $2 AND id < $3 AND created_at >= $4 AND created_at < $5
+    AND CAST($6 AS TEXT) IN ('', machine, actor_machine)
+    AND CAST($7 AS TEXT) IN ('', user_id, LOWER(email))
+    AND CAST($8 AS TEXT) IN ('', token_id, token_name)
+    AND CAST($9 AS TEXT) IN ('', outcome)
+    AND CAST($10 AS TEXT) IN ('', SUBSTR(operation || '.', 1, LENGTH(CAST($10 AS TEXT))))
+ORDER BY id DESC LIMIT $11
 `
 
 type ListAuditEntriesParams struct {
 	Org       string
+	Lowest    int64
 	Before    int64
 	Since     int64
 	Until     int64
@@ -257,6 +258,7 @@ type ListAuditEntriesParams struct {
 func (q *Queries) ListAuditEntries(ctx context.Context, arg ListAuditEntriesParams) ([]AuditEntry, error) {
 	rows, err := q.db.QueryContext(ctx, listAuditEntries,
 		arg.Org,
+		arg.Lowest,
 		arg.Before,
 		arg.Since,
 		arg.Until,
