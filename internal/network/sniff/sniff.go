@@ -110,10 +110,12 @@ var methods = []string{"GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIO
 // counts as that.
 func (s *Scanner) start(p []byte) (int, error) {
 	if p[0] >= recordCipherSpec && p[0] <= recordData {
-		if len(p) == 1 {
-			return 0, nil
-		} else if p[0] == recordHandshake && (p[1] <= tlsMajor || s.web) || p[1] == tlsMajor {
+		switch short := len(p) <= recordHeader; {
+		case s.web || len(p) > 1 && p[1] == tlsMajor || !short && startsLikeTLS(p):
 			s.become((*Scanner).clientHello)
+			return 0, nil
+		case short:
+			s.undecided = true
 			return 0, nil
 		}
 	}

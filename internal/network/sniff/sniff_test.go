@@ -124,6 +124,9 @@ var (
 		handMade(nameA):                 "'a.test'",
 
 		handMade(nameA + "\xfe\x0d\x00\x01\x00"):                                           "'a.test' *",
+		handMade(nameA + "\xff\xce\x00\x01\x00"):                                           "!",
+		"\x16\x04" + hello("b.test")[2:]:                                                   "'b.test'",
+		"\x15\x04\x00\x00\x02\x01\x5a" + hello("b.test"):                                   "!",
 		handMade(nameA + nameA):                                                            "!",
 		handMade("\x00\x00\x00\x0a\x00\x08\x00\x00\x01a\x00\x00\x01b"):                     "!",
 		record(21, "\x01\x00") + hello("b.test"):                                           "!",
@@ -206,12 +209,14 @@ func TestNothingIsClearedBeforeItsName(t *testing.T) {
 func TestOtherProtocols(t *testing.T) {
 	for stream, onWeb := range map[string]bool{
 		"SSH-2.0-OpenSSH_10.0 Debian\r\n": true, "\x00\x00\x00\x08\x04\xd2\x16\x2f": false, "*1\r\n": false, "EHLO a.test\r\n": false, "GET key\r\n": false,
+		// MySQL's and MongoDB's first messages, when they have 278 bytes
+		"\x16\x01\x00\x01\x8d\xa6\xff\x19": false, "\x16\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\xd4\x07": false,
 	} {
 		s := New(false)
 		if got := feed(s, []byte(stream), 1); string(got.cleared) != stream || !s.Done() {
 			t.Errorf("%q: got %s and %q", stream, got, got.cleared)
 		}
-		if got := feed(New(true), []byte(stream), 1); (got.err == nil) != onWeb {
+		if got := feed(New(true), []byte(stream), 1); (got.err == nil && len(got.cleared) > 0) != onWeb {
 			t.Errorf("%q on a web port: got %v", stream, got.err)
 		}
 	}

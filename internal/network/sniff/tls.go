@@ -10,6 +10,7 @@ import (
 
 const (
 	recordCipherSpec = 20
+	recordAlert      = 21
 	recordHandshake  = 22
 	recordData       = 23
 	recordHeader     = 5
@@ -47,6 +48,15 @@ func (s *Scanner) Hear(p []byte) bool {
 // try again.
 func (t *tlsState) accepted() bool {
 	return len(t.heard) == randomOffset+len(retryRandom) && !bytes.Equal(t.heard[randomOffset:], retryRandom[:])
+}
+
+// startsLikeTLS judges a record's header and the byte after it, whatever its version,
+// which some servers ignore. They take a ClientHello, and may skip an alert before it.
+// The length that starts a message of MySQL or MongoDB can have a record's first byte.
+func startsLikeTLS(p []byte) bool {
+	const alertBytes = 2
+	return p[0] == recordHandshake && p[recordHeader] == messageClientHello ||
+		p[0] == recordAlert && binary.BigEndian.Uint16(p[3:]) == alertBytes
 }
 
 // clientHello reads the records over which one is spread.
@@ -116,8 +126,10 @@ func helloName(hello cryptobyte.String) (Name, bool) {
 			return name, false
 		}
 		switch kind {
-		case extensionECH, extensionESNI:
+		case extensionECH:
 			name.Hidden = true
+		case extensionESNI:
+			return name, false
 		case extensionServerName:
 			var nameType uint8
 			if name.Host != "" || !data.ReadUint16LengthPrefixed(&list) || !data.Empty() || !list.ReadUint8(&nameType) || nameType != 0 ||
