@@ -149,8 +149,7 @@ func (c *peerCall) dial(from netip.Addr, port uint16) (*network.PeerLink, error)
 		}
 		if r != nil {
 			link, err := r.gateway.DialAsPeer(ctx, from, port)
-			if err == nil || errors.Is(err, network.ErrTooManyConnections) ||
-				time.Since(asked) > peerLeastWait && time.Since(since) > peerStartWait {
+			if err == nil || errors.Is(err, network.ErrTooManyConnections) || !portMayYetOpen(time.Since(asked), time.Since(since)) {
 				return link, err
 			}
 		}
@@ -160,6 +159,10 @@ func (c *peerCall) dial(from netip.Addr, port uint16) (*network.PeerLink, error)
 			return nil, ctx.Err()
 		}
 	}
+}
+
+func portMayYetOpen(waited, running time.Duration) bool {
+	return waited <= peerLeastWait || running <= peerStartWait
 }
 
 // watchSilence lets the machine sleep under an open connection that is not used.

@@ -277,3 +277,17 @@ func TestAChangeCutsWhatItForbidsAndNoMore(t *testing.T) {
 	wantEcho(t, kept, "anything")
 	wantEcho(t, datagrams, "again")
 }
+
+func TestDatagramsToAPeerGoNowhere(t *testing.T) {
+	const peer = "250.0.0.7:7"
+	g := newGuarded(t, network.Config{}, network.Spec{})
+	g.w.echoPackets(peer)
+	g.w.echoPackets(publicHost + ":7")
+	toPeer := g.dial("udp", peer)
+	send(t, toPeer, "lost")
+	wantEcho(t, g.dial("udp", publicHost+":7"), "later")
+	wantSilence(t, toPeer)
+	if records := g.guard.Report().Records; len(records) != 1 || g.Stats().Sent != int64(len("later")) {
+		t.Errorf("it counts as egress: %+v, %+v", records, g.Stats())
+	}
+}

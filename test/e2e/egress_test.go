@@ -102,7 +102,7 @@ func egressPolicy(t *testing.T, isolation string) {
 	s, authority := newEgressSite(t, isolation)
 	b := s.createWith("m", client.MachineOptions{NetworkPolicy: new(allowing("A.test.", "inner.test"))})
 	must(t, b.Files().WriteFile(b.ctx(), "authority.pem", authority.PEM, 0o644))
-	for _, step := range []func(*egressSite, box){egressRules, egressChanges, egressThroughTime, egressDefault, egressEdits} {
+	for _, step := range []func(*egressSite, box){egressRules, egressChanges, egressThroughTime, egressDefault, egressEdits, egressSSH} {
 		step(s, b)
 	}
 }

@@ -6,9 +6,21 @@ import (
 	"testing"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/network"
 )
 
 func TestSlowPrivateNetworksInVMs(t *testing.T) { testPrivateNetworks(t, "vm") }
+
+func TestSlowANetworkSpansBothDrivers(t *testing.T) {
+	on(t, "vm", func(t *testing.T, s *site) {
+		s.createNetwork("back")
+		vm := s.createPeer("vm", "back")
+		sandbox := s.createWith("sandbox", client.MachineOptions{Networks: []string{"back"}, Isolation: client.GVisor}).servePeers()
+		sandbox.callPeer("vm", sandbox.peerAddress())
+		sandbox.hibernate()
+		vm.callPeer("sandbox", vm.peerAddress())
+	})
+}
 
 func TestSlowPeersSleepAndAreLimited(t *testing.T) {
 	on(t, "gvisor", func(t *testing.T, s *site) {
@@ -18,7 +30,9 @@ func TestSlowPeersSleepAndAreLimited(t *testing.T) {
 		t.Log("a server on loopback is the machine's own")
 		db.detach(runPeer + "serve 127.0.0.1 7001")
 		db.sh("until " + runPeer + "call 127.0.0.1 7001 | grep -q 127; do sleep 0.1; done")
-		app.want(runPeer+"call db 7001", "refused")
+		// The call waits for the port, which opens at the guest's address two seconds later.
+		db.detach(runPeer + "late " + network.GuestPrefix.Addr().String() + " 7001")
+		app.want(runPeer+"call db 7001", "late")
 
 		t.Log("peers get half of a machine's connections")
 		db.detach(runPeer + "sink 7002")

@@ -18,13 +18,17 @@ var peerScript string
 
 const runPeer = "python3 -S ~/peer.py "
 
-// createPeer makes a machine that answers on port 7000, half a second after each boot.
 func (s *site) createPeer(name string, networks ...string) box {
 	s.t.Helper()
-	b := s.createWith(name, client.MachineOptions{Networks: networks})
+	return s.createWith(name, client.MachineOptions{Networks: networks}).servePeers()
+}
+
+// servePeers has the machine answer on port 7000, half a second after each boot.
+func (b box) servePeers() box {
+	b.t.Helper()
 	b.sh("cat >~/peer.py <<'END'\n" + peerScript + "END")
 	service := client.ServiceDefinition{Cmd: "sh", Args: []string{"-c", "exec " + runPeer + "serve :: 7000 0.5"}}
-	must(s.t, b.CreateService(s.ctx(), "peer", service, client.ServiceWatch{}))
+	must(b.t, b.CreateService(b.ctx(), "peer", service, client.ServiceWatch{}))
 	return b
 }
 

@@ -30,6 +30,14 @@ def serve(host, port, delay=0):
     socketserver.ThreadingTCPServer((host, int(port)), Handler).serve_forever()
 
 
+def late(host, port):
+    """Begins to listen after a while, and answers one call."""
+    time.sleep(2)
+    conn, _ = socket.create_server((host, int(port))).accept()
+    conn.sendall(b"late")
+    conn.close()
+
+
 def call(host, port):
     """Prints the caller's address as the server sees it, after a half-close."""
     try:
