@@ -15,7 +15,8 @@ import (
 // with any it refuses whatever they do not allow.
 type NetworkPolicy struct {
 	Rules []NetworkRule `json:"rules"`
-	// AllowECH admits TLS that offers Encrypted Client Hello, as browsers' does.
+	// AllowECH admits TLS that offers Encrypted Client Hello, as browsers' does, even to
+	// a host that could read another name in it.
 	AllowECH bool `json:"allow_ech,omitempty"`
 }
 
@@ -81,6 +82,8 @@ type PolicyEdit struct {
 	Add []NetworkRule `json:"add,omitempty"`
 	// Remove takes out the rules for these targets and ports, whatever their action.
 	Remove []NetworkRule `json:"remove,omitempty"`
+	// AllowECH, if set, replaces the policy's.
+	AllowECH *bool `json:"allow_ech,omitempty"`
 }
 
 // PolicyHolder is a machine, or an organization, as the holder of a network policy.

@@ -79,6 +79,9 @@ func (s policySubject) describe(p client.PolicyInForce) string {
 	} else if n > 1 {
 		effect = fmt.Sprintf("has %d rules, and refuses all that they do not allow", n)
 	}
+	if len(p.Rules) > 0 && p.AllowECH {
+		effect += ", but admits Encrypted Client Hello to any allowed host"
+	}
 	switch {
 	case s.machine == "" && p.Source == "none":
 		return "There is no default policy."
@@ -127,8 +130,6 @@ func policyGetCommand() *cobra.Command {
 			notef(cmd, "%s", s.describe(p))
 			if len(p.Rules) == 0 {
 				return nil
-			} else if p.AllowECH {
-				notef(cmd, "It admits TLS with Encrypted Client Hello.")
 			}
 			rows := appendRuleRows([][]string{{"ACTION", "TARGET", "PORTS", "FROM"}}, p.Rules, p.Source)
 			return writeTable(w, appendRuleRows(appendRuleRows(rows, p.Included.Image, "image"), p.Included.BuiltIn, egress.BuiltIn))
@@ -212,8 +213,21 @@ func policyEditCommand(verb, short, remark, example string) *cobra.Command {
 		Long:    short + ".\n\n" + targetHelp + "\n" + remark + "\nA machine that followed the default policy gets a changed copy as its own.",
 		Example: "  roost policy " + verb + " web " + example,
 	}
-	return onPolicy(cmd, takes("TARGET..."), func(cmd *cobra.Command, s policySubject, args []string) error {
+	var ech bool
+	if verb != "remove" {
+		cmd.Flags().BoolVar(&ech, "ech", false, verb+" Encrypted Client Hello, which browsers offer, to hosts that could read another name in it")
+	}
+	check := func(cmd *cobra.Command, args []string) error {
+		if ech && len(args) == 0 {
+			return nil
+		}
+		return takes("TARGET...")(cmd, args)
+	}
+	return onPolicy(cmd, check, func(cmd *cobra.Command, s policySubject, args []string) error {
 		var edit client.PolicyEdit
+		if ech {
+			edit.AllowECH = new(verb == egress.Allow)
+		}
 		list, action := &edit.Add, verb
 		if verb == "remove" {
 			list, action = &edit.Remove, egress.Allow

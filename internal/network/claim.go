@@ -64,7 +64,7 @@ func (g *Gateway) offerConnection(r *relay, flow *egress.Flow, port uint16) bool
 		return false
 	}
 	// No name can hide from an interceptor, which ends the TLS itself.
-	if flow.Ask(host, false); !flow.Refused() {
+	if flow.Ask(host); !flow.Refused() {
 		resetOnClose(r.remote, false)
 		_ = r.remote.Close()
 		g.handOver(flow.Context(), r.guest, opening, Claimed{Host: host, Port: port, TLS: name.TLS})

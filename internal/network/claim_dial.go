@@ -42,7 +42,7 @@ func (g *Gateway) dialAddress(ctx context.Context, name string, to netip.AddrPor
 	}
 	flow := g.begin(egress.TCP, to)
 	if name != "" {
-		flow.Ask(name, false)
+		flow.Ask(name)
 	}
 	release := sync.OnceFunc(func() {
 		flow.End()

@@ -17,3 +17,6 @@ func (g *Gateway) ListenerPort() uint16 {
 
 // ConfigureGuest addresses eth0 in the calling thread's namespace.
 func ConfigureGuest() error { return configureGuest(new(netlink.Handle)) }
+
+// ECHConfig returns the ECHConfig for a server's key.
+var ECHConfig = echConfig

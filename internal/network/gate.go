@@ -1,6 +1,7 @@
 package network
 
 import (
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -17,7 +18,9 @@ func newScanner(port uint16) *sniff.Scanner { return sniff.New(slices.Contains(w
 // name allows the flow, it holds back a request until that has been judged. At other
 // times it holds back nothing, and reads along for the sake of a later policy.
 type gate struct {
-	flow *egress.Flow
+	gateway *Gateway
+	flow    *egress.Flow
+	to      netip.AddrPort
 	// finished says that the scanner has no more to find, and early counts the bytes
 	// that it holds and that have passed all the same. Both belong to outbound.
 	finished bool
@@ -29,8 +32,8 @@ type gate struct {
 	scanner *sniff.Scanner
 }
 
-func newGate(flow *egress.Flow, port uint16) *gate {
-	return &gate{flow: flow, scanner: newScanner(port)}
+func (g *Gateway) newGate(flow *egress.Flow, to netip.AddrPort) *gate {
+	return &gate{gateway: g, flow: flow, to: to, scanner: newScanner(to.Port())}
 }
 
 // outbound takes a read from the guest, which is empty at the end. It returns what
@@ -54,7 +57,7 @@ func (t *gate) scan(p []byte) []byte {
 	held, undecided, done := t.scanner.Held(), t.scanner.Undecided(), t.scanner.Done()
 	t.mu.Unlock()
 	for _, name := range names {
-		t.flow.Ask(name.Host, name.Hidden)
+		t.ask(name)
 	}
 	if cutShort := len(p) == 0 && len(held) > t.early; err != nil || cutShort {
 		t.flow.Flaw(egress.Unreadable)
@@ -68,6 +71,17 @@ func (t *gate) scan(p []byte) []byte {
 	passed := min(t.early, len(passing))
 	t.early = max(t.early, len(passing)) - len(cleared)
 	return passing[passed:]
+}
+
+// ask has the name judged first, so that no probe carries one that is not allowed.
+func (t *gate) ask(name sniff.Name) {
+	if t.flow.Ask(name.Host); !name.Hidden || t.flow.Refused() {
+		return
+	}
+	host, valid := egress.Name(name.Host)
+	if !valid || !t.flow.RefusesHidden() || t.gateway.mayReadECH(tlsServer{host, t.to}) {
+		t.flow.Hide()
+	}
 }
 
 // inbound takes a read from the far end, and reports whether it may pass.

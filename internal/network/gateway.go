@@ -51,6 +51,8 @@ type Gateway struct {
 	arrivals atomic.Int64
 	lastLog  atomic.Pointer[time.Time]
 
+	ech echAnswers
+
 	mu        sync.Mutex
 	attempts  map[flowKey]*attempt
 	flowConns map[flowKey]*udpFlow

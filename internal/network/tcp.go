@@ -66,7 +66,7 @@ func (g *Gateway) forwardConnection(a *attempt) {
 		return
 	}
 	defer guest.Close()
-	r := &relay{guest: guest, remote: remote, gate: newGate(flow, to.Port())}
+	r := &relay{guest: guest, remote: remote, gate: g.newGate(flow, to)}
 	defer context.AfterFunc(flow.Context(), r.abort)()
 	if g.watches(to.Port()) && g.offerConnection(r, flow, to.Port()) {
 		return

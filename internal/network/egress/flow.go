@@ -83,9 +83,8 @@ func (f *Flow) Refused() bool { return errors.Is(context.Cause(f.ctx), ErrRefuse
 // before the name in it has been judged.
 func (f *Flow) Strict() bool { return f.strict.Load() }
 
-// Ask judges a name that the guest has sent in TLS or HTTP. hidden says that TLS
-// may hold another in secret.
-func (f *Flow) Ask(asked string, hidden bool) {
+// Ask judges a name that the guest has sent in TLS or HTTP.
+func (f *Flow) Ask(asked string) {
 	name, ok := Name(asked)
 	if !ok {
 		f.Flaw(NoName)
@@ -97,7 +96,6 @@ func (f *Flow) Ask(asked string, hidden bool) {
 		fresh, _ = f.names()
 	}
 	f.update(func() {
-		f.hidden = f.hidden || hidden
 		if slices.Contains(f.asked, name) {
 			return
 		}
@@ -116,6 +114,12 @@ func (f *Flow) knows(name string) bool {
 	defer f.guard.mu.Unlock()
 	return slices.Contains(f.resolved, name)
 }
+
+// Hide records that TLS may have given the server another name in secret.
+func (f *Flow) Hide() { f.update(func() { f.hidden = true }) }
+
+// RefusesHidden reports whether Hide would end the flow under the present policy.
+func (f *Flow) RefusesHidden() bool { return f.Strict() && !f.guard.Matcher().doc.AllowECH }
 
 // Flaw records why the flow's name cannot be checked.
 func (f *Flow) Flaw(reason Reason) { f.update(func() { f.flaw = reason }) }

@@ -32,8 +32,8 @@ func lastRefusal(g *Guard) string {
 
 // Each flow goes to an address that a.test has resolved to.
 func TestAFlowIsJudgedAlikeBeforeAndAfterThePolicyComes(t *testing.T) {
-	ask := func(name string) func(*Flow) { return func(f *Flow) { f.Ask(name, false) } }
-	silence, hide, tunnel := func(*Flow) {}, func(f *Flow) { f.Ask("a.test", true) }, func(f *Flow) { f.Flaw(Unreadable) }
+	ask := func(name string) func(*Flow) { return func(f *Flow) { f.Ask(name) } }
+	silence, hide, tunnel := func(*Flow) {}, (*Flow).Hide, func(f *Flow) { f.Flaw(Unreadable) }
 	for _, c := range []struct {
 		policy, protocol string
 		then             func(*Flow)
@@ -81,7 +81,7 @@ func TestAllowECH(t *testing.T) {
 	g.Enforce(p.For(nil))
 	g.Learn("a.test", addrs)
 	f := g.Begin(t.Context(), TCP, web, noLookup)
-	if f.Ask("a.test", true); f.Refused() {
+	if f.Hide(); f.Refused() || f.RefusesHidden() {
 		t.Error(lastRefusal(g))
 	}
 }

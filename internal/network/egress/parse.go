@@ -23,7 +23,7 @@ func Parse(text []byte) (*Policy, error) {
 	var doc Document
 	err := parse(text, func(p *parser) error {
 		err := p.object(
-			field{"rules", p.rules(&doc.Rules)},
+			field{"rules", p.rules(&doc.Rules, "")},
 			field{"allow_ech", func() error { return p.value(&doc.AllowECH, "true or false") }},
 			// What the API adds to a policy on request may be sent back with it.
 			field{"source", p.skip}, field{"included", p.skip},
@@ -42,7 +42,10 @@ func Parse(text []byte) (*Policy, error) {
 // ParseEdit reads an Edit as strictly as Parse reads a policy.
 func ParseEdit(text []byte) (e Edit, err error) {
 	err = parse(text, func(p *parser) error {
-		return p.object(field{"add", p.rules(&e.Add)}, field{"remove", p.rules(&e.Remove)})
+		return p.object(
+			field{"add", p.rules(&e.Add, "")}, field{"remove", p.rules(&e.Remove, Allow)},
+			field{"allow_ech", func() error { return p.value(&e.AllowECH, "true or false") }},
+		)
 	})
 	return e, err
 }
@@ -149,18 +152,20 @@ func (p *parser) value(into any, what string) error {
 
 func (p *parser) skip() error { return p.Decode(new(json.RawMessage)) }
 
-func (p *parser) rules(into *[]Rule) func() error {
+// rules gives the action, if any, to a rule that has none.
+func (p *parser) rules(into *[]Rule, action string) func() error {
 	return func() error {
 		*into = []Rule{}
 		return p.list("rules", func() error {
-			rule, err := p.rule()
+			rule, err := p.rule(action)
 			*into = append(*into, rule)
 			return err
 		})
 	}
 }
 
-func (p *parser) rule() (r Rule, err error) {
+func (p *parser) rule(action string) (r Rule, err error) {
+	r.Action = action
 	text := func(into *string) func() error {
 		return func() error { return p.value(into, "text in quotes") }
 	}

@@ -146,6 +146,16 @@ func TestEdits(t *testing.T) {
 			t.Errorf("%+v: got %v, %v", c, got.lines(), err)
 		}
 	}
+	edit, err := ParseEdit([]byte(`{"remove": [{"domain": "b.test"}], "allow_ech": true}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := policyOf(t, "a.test !b.test").Apply(edit); err != nil || fmt.Sprint(got.lines()) != "[allow_ech allow a.test]" {
+		t.Errorf("%+v gives %v, %v", edit, got, err)
+	}
+	if _, err := Open.Apply(Edit{AllowECH: new(true)}); fault.KindOf(err) != fault.Invalid {
+		t.Errorf("allowing ECH where nothing is filtered gives %v", err)
+	}
 	for _, edit := range []Edit{{}, {Remove: rulesOf(t, "a.test:443")}} {
 		if _, err := policyOf(t, "a.test").Apply(edit); fault.KindOf(err) != fault.Invalid {
 			t.Errorf("%+v gives %v", edit, err)

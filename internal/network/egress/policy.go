@@ -96,13 +96,19 @@ type Edit struct {
 	Add []Rule
 	// Remove takes out the rules for these targets, whatever their action.
 	Remove []Rule
+	// AllowECH, if set, replaces the policy's.
+	AllowECH *bool
 }
 
 // Apply returns the policy with an edit made. No edit lifts the filtering: a policy
 // that loses its last rule is Closed.
 func (p *Policy) Apply(e Edit) (*Policy, error) {
 	if len(e.Add)+len(e.Remove) == 0 {
-		return nil, fault.New(fault.Invalid, `the change is empty; give rules under "add" or "remove"`)
+		if e.AllowECH == nil {
+			return nil, fault.New(fault.Invalid, `the change is empty; give rules under "add" or "remove", or "allow_ech"`)
+		} else if !p.Filters() {
+			return nil, fault.New(fault.Invalid, "nothing is filtered, so Encrypted Client Hello is not either; allow or deny some hosts first")
+		}
 	}
 	present, dropped := map[string]bool{}, map[string]bool{}
 	for _, rule := range p.doc.Rules {
@@ -132,5 +138,5 @@ func (p *Policy) Apply(e Edit) (*Policy, error) {
 	if len(rules) == 0 {
 		return Closed, nil
 	}
-	return compile(Document{Rules: rules, AllowECH: p.doc.AllowECH})
+	return compile(Document{Rules: rules, AllowECH: *cmp.Or(e.AllowECH, &p.doc.AllowECH)})
 }

@@ -25,7 +25,7 @@ var explanations = map[Reason]string{
 	DirectAddress: "the address came from no allowed name, and no cidr rule allows it",
 	WrongName:     "TLS or HTTP asked an allowed address for another name",
 	NoName:        "TLS or HTTP gave no host name, which only a cidr rule allows",
-	HiddenName:    "TLS offered Encrypted Client Hello, which only allow_ech or a cidr rule allows",
+	HiddenName:    "TLS offered Encrypted Client Hello, as browsers do, to a host that may read a name hidden in it; to admit that, run: roost policy allow NAME --ech",
 	Unreadable:    "the stream was a tunnel, or not TLS or HTTP whose name can be checked; only a cidr rule allows it",
 	Datagram:      "only a cidr rule allows UDP",
 	Private:       "the address is private or protected; only the server's --allow-private opens such addresses",
