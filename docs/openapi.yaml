@@ -3023,7 +3023,7 @@ components:
       description: Without rules it filters nothing, and with any it refuses what they do not allow. docs/egress.md has the precedence.
       properties:
         rules: {type: array, nullable: true, maxItems: 20000, items: {$ref: "#/components/schemas/NetworkRule"}}
-        allow_ech: {type: boolean, x-roost: true, description: Admits TLS that offers Encrypted Client Hello.}
+        allow_ech: {type: boolean, x-roost: true, description: Admits TLS that offers Encrypted Client Hello even to a host that supports it.}
         source: {type: string, x-roost: true, enum: [machine, organization, none], description: Ignored in a request.}
         included:
           type: object
@@ -3052,7 +3052,8 @@ components:
       additionalProperties: false
       properties:
         add: {type: array, items: {$ref: "#/components/schemas/NetworkRule"}, description: Each replaces any rule for the same target and ports.}
-        remove: {type: array, items: {$ref: "#/components/schemas/NetworkRule"}, description: "Matched by target and ports, whatever the action."}
+        remove: {type: array, items: {$ref: "#/components/schemas/NetworkRule"}, description: "Matched by target and ports. The action is ignored, and may be left out."}
+        allow_ech: {type: boolean, description: Replaces the policy's.}
     EgressRecord:
       type: object
       required: [host, protocol, outcome, count, first, last]
