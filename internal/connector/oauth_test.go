@@ -176,6 +176,29 @@ func TestRefresh(t *testing.T) {
 	wantIssued(5, "a write that failed")
 }
 
+func TestA401AndAFailedRefreshLeaveAGoodTokenInUse(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, false)
+	p := r.addOAuth("refresh-token-0")
+	r.wantStatus(200, "GET "+api)
+	answer := func(h http.HandlerFunc) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.answer = h
+	}
+	answer(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	r.age(0, rejectionPause)
+	r.wantStatus(401, "GET "+api+"/revoked")
+	r.wantStatus(200, "GET "+api)
+	r.wantAuthorization("Bearer access-token-1", "GET "+api) // and no further refresh
+
+	answer(nil)
+	r.age(0, rejectionPause)
+	r.wantStatus(401, "GET "+api+"/revoked")
+	r.wantStatus(200, "GET "+api)
+	r.wantAuthorization("Bearer access-token-2", "GET "+api)
+}
+
 func TestAFailedRefreshSaysLittleAndIsNotHammered(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, false)

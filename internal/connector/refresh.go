@@ -41,8 +41,7 @@ func (s *Service) current(e *entry) (key string, due bool, _ error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	h := v.open
-	expired := !h.RenewAt.IsZero() && !time.Now().Before(h.RenewAt)
-	due = v.unsaved || h.RefreshToken != "" && (h.Key == "" || expired || v.rejected)
+	due = v.unsaved || h.RefreshToken != "" && (h.spent() || v.rejected)
 	switch {
 	case due && v.failure != nil && time.Since(v.triedAt) < retryPause:
 		return "", false, v.failure
@@ -52,11 +51,15 @@ func (s *Service) current(e *entry) (key string, due bool, _ error) {
 	return h.Key, due, nil
 }
 
+func (h held) spent() bool {
+	return h.Key == "" || !h.RenewAt.IsZero() && !time.Now().Before(h.RenewAt)
+}
+
 // reject has the next request refresh a key that the upstream has refused.
 func (v *vault) reject(key string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.open.Key == key && v.failure == nil && time.Since(v.triedAt) >= rejectionPause {
+	if v.open.Key == key && time.Since(v.triedAt) >= rejectionPause {
 		v.rejected = true
 	}
 }
@@ -94,7 +97,7 @@ func (s *Service) refresh(e *entry) (string, error) {
 	}
 	v.mu.Lock()
 	first := v.failure == nil
-	if v.triedAt, v.failure = time.Now(), err; err != nil && unsaved {
+	if v.triedAt, v.failure, v.rejected = time.Now(), err, false; err != nil && unsaved {
 		v.open, v.unsaved = &h, true
 	}
 	v.mu.Unlock()
@@ -107,6 +110,10 @@ func (s *Service) refresh(e *entry) (string, error) {
 			Org: e.Org, Type: "connector.refresh_failed", Detail: journal.Detail{"connector": e.Name},
 			Message: "connector " + e.Name + " has no fresh token: " + explain(err),
 		})
+	}
+	// A 401 may have been for one endpoint, and any machine can cause one.
+	if !unsaved && !h.spent() {
+		return h.Key, nil
 	}
 	return "", err
 }
