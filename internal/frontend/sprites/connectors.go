@@ -202,10 +202,12 @@ func (a *api) getConnector(w http.ResponseWriter, r request) error {
 // alters reports whether any field is set to something else than c has.
 func (b connectorBasis) alters(c connector.Connector) bool {
 	place := toCredentialPlace(c.Auth)
-	return b.OAuth != nil && (c.OAuth == nil || b.OAuth.ClientID != c.OAuth.ClientID || b.OAuth.TokenURL != c.OAuth.TokenURL) ||
+	given, has := cmp.Or(b.OAuth, &connector.OAuth{}), cmp.Or(c.OAuth, &connector.OAuth{})
+	return given.Scopes != nil && !slices.Equal(given.Scopes, has.Scopes) ||
 		slices.ContainsFunc([][2]string{
 			{b.Name, c.Name}, {b.Provider, c.Provider}, {b.BaseURL, c.BaseURL}, {b.Method, place.Method},
 			{b.Header, place.Header}, {b.Prefix, place.Prefix}, {b.Parameter, place.Parameter}, {b.User, place.User},
+			{given.ClientID, has.ClientID}, {given.AuthorizeURL, has.AuthorizeURL}, {given.TokenURL, has.TokenURL},
 		}, func(pair [2]string) bool { return pair[0] != "" && pair[0] != pair[1] })
 }
 
@@ -222,7 +224,7 @@ func (a *api) updateConnector(w http.ResponseWriter, r request) error {
 		return err
 	}
 	if body.alters(c) {
-		return fault.New(fault.Invalid, "a connector keeps its name, its host and the place of its credential, so that a stored secret goes nowhere else; create another")
+		return fault.New(fault.Invalid, "a connector keeps its name, its host, its OAuth application and the place of its credential, so that a stored secret goes nowhere else; create another")
 	}
 	c, err = a.Connectors.Service.Update(r.Context(), c.Org, c.ID, connector.Update{
 		Description: body.Description, Env: body.Env, Policy: (*connector.Policy)(body.Policy), Secrets: body.secrets(),

@@ -36,6 +36,20 @@ func TestACredentialHasOnePlace(t *testing.T) {
 	}
 }
 
+func TestAnUpdateIgnoresNoChangeToTheApplication(t *testing.T) {
+	has := connector.OAuth{ClientID: "id", AuthorizeURL: "https://example.com/ask", TokenURL: "https://example.com/token", Scopes: []string{"read"}}
+	c := connector.Connector{Settings: connector.Settings{OAuth: &has}}
+	for given, want := range map[*connector.OAuth]bool{
+		nil: false, &has: false, {ClientID: "other"}: true, {TokenURL: "https://example.org"}: true,
+		{ClientID: has.ClientID, TokenURL: has.TokenURL, AuthorizeURL: "https://example.org"}: true,
+		{ClientID: has.ClientID, TokenURL: has.TokenURL, Scopes: []string{"write"}}:           true,
+	} {
+		if got := (connectorBasis{OAuth: given}).alters(c); got != want {
+			t.Errorf("%+v: alters is %t", given, got)
+		}
+	}
+}
+
 func TestTheGatewayAnswersOnlyInside(t *testing.T) {
 	for _, path := range []string{"/v1/gateway/list", "/v1/gateway/github/conn_1/user"} {
 		w := httptest.NewRecorder()
