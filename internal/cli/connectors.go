@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -150,12 +148,8 @@ On a terminal it asks first. The secret stays valid at its provider.`,
 		Args:              takes("CONNECTOR"),
 		ValidArgsFunction: completeConnector,
 		RunE: onConnector(func(cmd *cobra.Command, c *client.Client, found client.Connector) error {
-			if !force && isTerminal(os.Stdin) {
-				fmt.Fprintf(cmd.ErrOrStderr(), "Delete connector %s, with its secret? [y/N] ", plain(found.Name))
-				answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
-				if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-					return errors.New("nothing was deleted")
-				}
+			if !force && isTerminal(os.Stdin) && !agrees(cmd, "Delete connector %s, with its secret?", plain(found.Name)) {
+				return errors.New("nothing was deleted")
 			}
 			if err := c.DeleteConnector(cmd.Context(), found.ID); err != nil {
 				return err

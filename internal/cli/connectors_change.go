@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/config"
@@ -99,12 +97,11 @@ func readConnectorSecret(cmd *cobra.Command, what, file string) (string, error) 
 		defer opened.Close()
 		from, source = opened, file
 	case isTerminal(os.Stdin):
-		fmt.Fprint(cmd.ErrOrStderr(), what+": ")
-		typed, err := term.ReadPassword(int(os.Stdin.Fd()))
-		if fmt.Fprintln(cmd.ErrOrStderr()); err != nil {
+		typed, err := askHidden(cmd, what)
+		if err != nil {
 			return "", err
 		}
-		from, source = bytes.NewReader(typed), "what was typed"
+		from, source = strings.NewReader(typed), "what was typed"
 	default:
 		from = cmd.InOrStdin()
 	}
@@ -169,8 +166,11 @@ No machine is admitted without --all, --prefix or --label.`,
 		switch {
 		case o.Provider == "" && o.BaseURL == "":
 			return usagef("give --provider (%s), or --base-url for any other API", strings.Join(connectorPresets, ", "))
-		case slices.Contains(slices.Concat(f.policy.Labels, f.policy.Allowed, f.policy.Blocked), ""):
-			return usagef("a label or an endpoint is empty; leave its flag out")
+		case slices.Contains(slices.Concat(f.policy.Labels, f.policy.Allowed, f.policy.Blocked), ""),
+			f.Changed("prefix") && f.policy.NamePrefix == "", f.Changed("method") && len(f.list("method", f.policy.Methods, nil)) == 0:
+			return usagef("a prefix, label, method or endpoint is empty, and would limit nothing; give it a value, or leave its flag out")
+		case public && f.secretFile != "":
+			return usagef("--public-client has no client secret, so it cannot go with --secret-file")
 		case oauth.ClientID != "":
 			o.OAuth = &oauth
 		case slices.ContainsFunc([]string{"public-client", "authorize-url", "token-url", "scope", "refresh-token-file"}, f.Changed):
