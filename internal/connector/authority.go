@@ -17,10 +17,10 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/store"
-	"github.com/roostvm/roost/internal/wire"
 )
 
 const (
+	authorityName  = "roost connectors"
 	authorityYears = 30
 	leafLife       = 30 * 24 * time.Hour
 	// clockSlack is for a guest whose clock is wrong.
@@ -76,7 +76,7 @@ func makeAuthority(id string) (certificate, keyDER []byte, _ error) {
 		return nil, nil, err
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: wire.ConnectorAuthority + " " + id},
+		Subject:   pkix.Name{CommonName: authorityName + " " + id},
 		NotBefore: time.Now().Add(-clockSlack), NotAfter: time.Now().AddDate(authorityYears, 0, 0),
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 	}
@@ -113,7 +113,7 @@ func (a *authority) leaf(host string) (*tls.Certificate, error) {
 		return nil, err
 	}
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject: pkix.Name{Organization: []string{wire.ConnectorAuthority}}, DNSNames: []string{host},
+		Subject: pkix.Name{Organization: []string{authorityName}}, DNSNames: []string{host},
 		NotBefore: time.Now().Add(-clockSlack), NotAfter: time.Now().Add(leafLife),
 		BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, a.cert, key.Public(), a.key)

@@ -10,8 +10,6 @@ import (
 )
 
 const (
-	// recordedAuthorities are those that the agent installed with its identity.
-	recordedAuthorities = "/etc/ssl/roost-authorities.pem"
 	// lentAuthorities lasts as long as the agent does.
 	lentAuthorities = "/run/roost/authorities.pem"
 	maxBundleBytes  = 4 << 20
@@ -20,12 +18,9 @@ const (
 // systemBundles are those of Debian, Alpine, Fedora and SUSE.
 var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}
 
-// LendTrust installs authorities for an agent without wire.CapabilityTrust, which takes
-// none until its next boot. It returns the variables that commands need with them.
+// LendTrust installs authorities for an agent without wire.CapabilityTrust, which knows
+// nothing of connectors. It returns the variables that commands need with them.
 func (c *Client) LendTrust(ctx context.Context, authorities []byte) (env []string, _ error) {
-	if recorded, _ := c.readBundle(ctx, recordedAuthorities); bytes.Equal(recorded, authorities) { // there may be none
-		return nil, nil
-	}
 	if err := c.writeAsRoot(ctx, lentAuthorities, authorities); err != nil {
 		return nil, err
 	}

@@ -40,16 +40,18 @@ func subjectOf(row store.Machine) connector.Machine {
 // variables, so that any other value wins, with an agent of any age.
 func (m *machine) prepareAgent(ctx context.Context, l launched, p wire.Prepare) (wire.Hello, error) {
 	var env []string
-	var admitted bool
+	if m.mg.cfg.Connectors != nil && !hidden(l.row.Name) { // an image could keep it, in Java's list for one
+		p.Connectors.Authority = m.mg.cfg.Connectors.Authority()
+	}
 	if m.hasConnectors() && l.row.Name == m.ref.Name { // a boot for the cache is nobody's
-		env, admitted = m.mg.cfg.Connectors.Env(subjectOf(l.row))
+		env, p.Connectors.Admitted = m.mg.cfg.Connectors.Env(subjectOf(l.row))
 	}
 	p.Image.Env = slices.Concat(env, p.Image.Env)
 	hello, err := l.link.agent.Prepare(ctx, p)
-	if err != nil || !admitted || slices.Contains(hello.Capabilities, wire.CapabilityTrust) {
+	if err != nil || !p.Connectors.Admitted || slices.Contains(hello.Capabilities, wire.CapabilityTrust) {
 		return hello, err
 	}
-	env, err = l.link.agent.LendTrust(ctx, p.Authorities)
+	env, err = l.link.agent.LendTrust(ctx, slices.Concat(p.Authorities, p.Connectors.Authority))
 	if err != nil {
 		m.log.Warn("the machine may not trust its connectors until it is restarted", "error", err)
 	}

@@ -4,14 +4,13 @@ import (
 	"context"
 	stdlog "log"
 	"log/slog"
-	"slices"
 
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/frontend/sprites"
 	"github.com/roostvm/roost/internal/machine"
 )
 
-// openConnectors gives the machines their connectors, and the authority to trust for them.
+// openConnectors gives the machines their connectors.
 func (n *node) openConnectors(ctx context.Context, cfg *machine.Config, log *slog.Logger) (err error) {
 	n.connectors, err = connector.Open(ctx, connector.Config{
 		Store: n.store, Secrets: n.secrets, Journal: n.journal, Dial: n.network.Dialer().DialContext, Log: log,
@@ -21,7 +20,7 @@ func (n *node) openConnectors(ctx context.Context, cfg *machine.Config, log *slo
 	}
 	stdlog.SetOutput(connector.WithoutAnswers(stdlog.Writer()))
 	n.tokens.OnOrgDeleted(n.connectors.Forget)
-	cfg.Connectors, cfg.Authorities = n.connectors, slices.Concat(cfg.Authorities, n.connectors.Authority())
+	cfg.Connectors = n.connectors
 	return nil
 }
 

@@ -1,9 +1,14 @@
 package wire
 
-// ConnectorAuthority begins the common name of the server's own certificate
-// authority, which vouches for the hosts of its connectors and for no others.
-const ConnectorAuthority = "roost connectors"
-
-// CapabilityTrust says that an agent takes the Authorities of every Prepare, and
-// not only those that come with a new identity.
+// CapabilityTrust says that an agent knows Connectors, and takes them and the Authorities
+// from every Prepare, not only from one that brings a new identity.
 const CapabilityTrust = "trust"
+
+// Connectors is what a guest needs to reach its connectors' hosts.
+type Connectors struct {
+	// Authority is the PEM of the server's own, which vouches for those hosts alone. It
+	// comes before any connector does, since a process reads its authorities only once.
+	Authority []byte `json:"authority,omitzero"`
+	// Admitted says that the machine has a connector.
+	Admitted bool `json:"admitted,omitzero"`
+}

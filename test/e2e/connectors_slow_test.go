@@ -18,6 +18,26 @@ import (
 
 func TestSlowConnectorsInAVM(t *testing.T) { useConnectors(t, "vm") }
 
+func TestSlowAConnectorReachesNoOtherOrganizationOrBuild(t *testing.T) {
+	p := newProviders(t, "gvisor")
+	_, err := p.Client.CreateOrganization(p.ctx(), "acme")
+	must(t, err)
+	ours, theirs := p.create("agent"), p.tenant("acme", "admin", client.TokenOptions{Role: client.RoleAdmin}).create("their-agent")
+	p.connector("create", "github", "--all")
+	hub, err := p.Client.Connector(p.ctx(), "github")
+	must(t, err)
+	ours.want(askWhoami, "true")
+	// Not intercepted, it meets the test host's own certificate.
+	theirs.want(`echo "[$GH_TOKEN]"; curl -s https://api.github.com/whoami; echo $?; sprite-env connectors list | grep -c `+hub.ID+
+		`; curl -s -o /dev/null -w '%{http_code}' `+hub.GatewayURL+"/whoami", "[]\n60\n0\n404")
+	theirs.destroy()
+
+	// A build lacks the last authority, which is the server's.
+	const count = "cat /etc/ssl/roost-authorities.pem 2>/dev/null | grep -c BEGIN"
+	p.importBusybox()
+	p.build("plain", fmt.Sprintf("FROM busybox\nRUN test $(%s) = %d", count, ours.number(count)-1), client.BuildOptions{})
+}
+
 func TestSlowUnmodifiedSDKsUseConnectors(t *testing.T) {
 	p := newProviders(t, "gvisor")
 	dir := t.TempDir()
@@ -52,14 +72,15 @@ func TestSlowUnmodifiedSDKsUseConnectors(t *testing.T) {
 	b.want("node sdk/ask.js", "from Anthropic\nfrom OpenAI")
 }
 
-// useFormerAgent restarts the server with an agent as earlier versions had it, which takes
-// authorities only with a new identity.
+// useFormerAgent restarts the server with an agent as earlier versions had it, which knows
+// nothing of connectors, and takes authorities only with a new identity.
 func (s *site) useFormerAgent() {
 	s.t.Helper()
 	parts, dir := roosttest.Parts(s.t), s.t.TempDir()
 	overlay := struct{ Replace map[string]string }{map[string]string{}}
 	for name, removed := range map[string]string{
-		"internal/wire/wire.go": ", CapabilityTrust", "internal/agent/server.go": "s.systemEnv = s.config.System.Trust(p.Authorities)",
+		"internal/wire/wire.go": ", CapabilityTrust", "internal/agent/server.go": "s.systemEnv = s.config.System.Trust(p)",
+		"internal/agent/system/trust.go": ", connectors: string(p.Connectors.Authority), admitted: p.Connectors.Admitted",
 	} {
 		source, changed := filepath.Join(parts.Checkout, name), filepath.Join(dir, filepath.Base(name))
 		text, err := os.ReadFile(source)

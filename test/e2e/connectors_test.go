@@ -193,6 +193,10 @@ func useConnectors(t *testing.T, isolation string) {
 		}
 	}
 
+	wantAtBoot := b.runAtBoot(`echo $GH_TOKEN $(curl -sS -H "Authorization: Bearer $GH_TOKEN" https://api.github.com/whoami)`)
+	b.restart()
+	wantAtBoot("roost-placeholder-github true")
+
 	p.Restart()
 	copied := b.fork("copy")
 	copied.want(askWhoami, "true")
@@ -246,21 +250,38 @@ func (p *providers) authorize(b box) {
 	})
 	p.connector("create", "tickets", "--all", "--base-url", "https://api.example.com", "--client-id", "roost",
 		"--authorize-url", "https://api.example.com/ask", "--token-url", "https://api.example.com/token")
+	for _, pastes := range []bool{false, true} {
+		p.consent(pastes)
+	}
+	b.want("curl -sS https://api.example.com/whoami", "true")
+}
+
+// consent follows the redirect, or pastes its address as from a browser on another computer.
+func (p *providers) consent(pastes bool) {
 	cmd := p.command("connector", "authorize", "tickets")
 	said, err := cmd.StderrPipe()
+	must(p.t, err)
+	keyboard, err := cmd.StdinPipe()
 	must(p.t, err)
 	must(p.t, cmd.Start())
 	var rest []string
 	for lines := bufio.NewScanner(said); lines.Scan(); {
 		rest = append(rest, lines.Text())
-		if page, err := url.Parse(strings.TrimSpace(lines.Text())); err == nil && page.Path == "/ask" {
-			resp, err := p.net.HTTPClient().Get(page.Query().Get("redirect_uri") + "?code=granted&state=" + page.Query().Get("state"))
-			must(p.t, err)
-			must(p.t, resp.Body.Close())
+		page, err := url.Parse(strings.TrimSpace(lines.Text()))
+		if err != nil || page.Path != "/ask" {
+			continue
 		}
+		address := page.Query().Get("redirect_uri") + "?code=granted&state=" + page.Query().Get("state")
+		if pastes {
+			_, err = io.WriteString(keyboard, address+"\r\n")
+			must(p.t, err)
+			continue
+		}
+		resp, err := p.net.HTTPClient().Get(address)
+		must(p.t, err)
+		must(p.t, resp.Body.Close())
 	}
 	if err := cmd.Wait(); err != nil {
 		p.t.Fatalf("roost connector authorize: %v: %q", err, rest)
 	}
-	b.want("curl -sS https://api.example.com/whoami", "true")
 }

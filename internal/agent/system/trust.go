@@ -1,7 +1,6 @@
 package system
 
 import (
-	"bytes"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -36,32 +35,33 @@ var anchorFiles = map[string]string{
 	"etc/pki/trust":    "etc/pki/trust/anchors/roost.crt",
 }
 
-// bundles returns the system's bundles, or where one is to be made.
-func bundles(root string) (paths []string) {
+// authorities are those that a guest trusts beside its image's, as PEM.
+type authorities struct {
+	host, connectors string
+	// admitted says that the machine has a connector.
+	admitted bool
+}
+
+func authoritiesOf(p wire.Prepare) authorities {
+	return authorities{host: string(p.Authorities), connectors: string(p.Connectors.Authority), admitted: p.Connectors.Admitted}
+}
+
+// needed reports whether a connection can depend on them yet. Until then they are only
+// added to lists, since a variable hides a list that the image or its user has chosen.
+func (a authorities) needed() bool { return a.host != "" || a.admitted }
+
+// bundles returns the system's, or where one is to be made. The connectors' authority alone
+// makes none: it vouches for few hosts, and would hide the lists that programs bring.
+func (a authorities) bundles(root string) (paths []string) {
 	for _, name := range append([]string{systemBundle}, otherBundles...) {
 		if path := filepath.Join(root, name); exists(path) {
 			paths = append(paths, path)
 		}
 	}
-	if paths == nil {
+	if paths == nil && a.host != "" {
 		return []string{filepath.Join(root, systemBundle)}
 	}
 	return paths
-}
-
-// bundlesFor makes no bundle for the connectors' authority alone. That vouches for few
-// hosts, and would take the place of the lists that programs bring with them.
-func bundlesFor(root string, authorities []byte) []string {
-	paths := bundles(root)
-	if exists(paths[0]) {
-		return paths
-	}
-	for block, rest := pem.Decode(authorities); block != nil; block, rest = pem.Decode(rest) {
-		if !bytes.Contains(block.Bytes, []byte(wire.ConnectorAuthority)) {
-			return paths
-		}
-	}
-	return nil
 }
 
 // bundleVariables point at the system's bundle the programs that bring their own.
@@ -70,12 +70,15 @@ var bundleVariables = []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_B
 const nodeVariable = "NODE_EXTRA_CA_CERTS"
 
 // trustEnv is the environment that goes with trust.
-func trustEnv(root string, authorities []byte) []string {
-	if len(certificates(string(authorities))) == 0 {
+func trustEnv(root string, a authorities) []string {
+	if a.host+a.connectors == "" {
 		return nil
 	}
 	env := []string{nodeVariable + "=" + filepath.Join(root, extraBundle)}
-	if found := bundlesFor(root, authorities); len(found) > 0 {
+	if !a.needed() {
+		return env
+	}
+	if found := a.bundles(root); len(found) > 0 {
 		for _, name := range bundleVariables {
 			env = append(env, name+"="+found[0])
 		}
@@ -83,60 +86,67 @@ func trustEnv(root string, authorities []byte) []string {
 	return env
 }
 
-// Trust takes other authorities under the same identity, and returns the environment
+// Trust takes the authorities in p under the same identity, and returns the environment
 // as Become does.
-func (s *System) Trust(authorities []byte) (env []string) {
-	if !bytes.Equal(authorities, s.authorities) {
-		s.authorities, s.trustEnv = authorities, append(localeEnv("/"), trustEnv("/", authorities)...)
-		s.record([]func() error{func() error { return trust("/", authorities) }})
+func (s *System) Trust(p wire.Prepare) (env []string) {
+	if writes := s.takeAuthorities(p); writes != nil {
+		s.record(writes)
 	}
 	return slices.Clone(s.trustEnv)
 }
 
-// trust makes the system under root trust these extra authorities, in place of
-// those that it was given before.
-func trust(root string, authorities []byte) error {
-	recorded, _ := read(filepath.Join(root, extraBundle)) // none on a new disk
-	before, now := certificates(recorded), certificates(string(authorities))
-	if len(before) == 0 && len(now) == 0 {
+// takeAuthorities returns the writes that are left to make, if any.
+func (s *System) takeAuthorities(p wire.Prepare) []func() error {
+	a := authoritiesOf(p)
+	if s.trusted && a == s.authorities {
 		return nil
 	}
-	if slices.Equal(before, now) {
-		return editBundles(root, authorities, before, now)
+	s.trusted, s.authorities, s.trustEnv = true, a, append(localeEnv("/"), trustEnv("/", a)...)
+	return []func() error{func() error { return trust("/", a) }}
+}
+
+// trust makes the system under root trust these extra authorities, in place of
+// those that it was given before.
+func trust(root string, a authorities) error {
+	recorded, _ := read(filepath.Join(root, extraBundle)) // none on a new disk
+	before, now := certificates(recorded), certificates(a.host+a.connectors)
+	if len(before) == 0 && len(now) == 0 {
+		return nil
 	}
 	// A new machine waits for these, so they go side by side.
 	var writes sync.WaitGroup
 	var localErr, sudoErr error
-	writes.Go(func() { localErr = writeLocal(root, now) })
-	writes.Go(func() { sudoErr = keepThroughSudo(root) })
-	err := editBundles(root, authorities, before, now)
-	if writes.Wait(); err != nil || localErr != nil || sudoErr != nil {
-		return errors.Join(err, localErr, sudoErr)
+	changed := !slices.Equal(before, now)
+	if changed {
+		writes.Go(func() { localErr = writeLocal(root, now) })
+	}
+	if a.admitted || changed && a.needed() {
+		writes.Go(func() { sudoErr = keepThroughSudo(root) })
+	}
+	err := editBundles(root, a.bundles(root), before, now)
+	writes.Wait()
+	if err = errors.Join(err, localErr, sudoErr); err != nil || !changed {
+		return err
 	}
 	return put(filepath.Join(root, extraBundle), strings.Join(now, ""), 0o644)
 }
 
-func editBundles(root string, authorities []byte, before, now []string) (err error) {
+func editBundles(root string, paths, before, now []string) (err error) {
 	edited := map[string]bool{}
-	for _, path := range bundlesFor(root, authorities) {
+	for _, path := range paths {
 		if target, err := filepath.EvalSymlinks(path); err == nil {
 			path = target
 		}
 		if !edited[path] {
 			edited[path] = true
 			err = errors.Join(err, edit(path, 0o644, func(bundle string) string {
-				if slices.ContainsFunc(now, func(cert string) bool { return !slices.Contains(before, cert) && mayHold(bundle, cert) }) {
-					noteNative(root, bundle, before, now)
-				}
+				noteNative(root, bundle, before, now)
 				return rebundle(bundle, before, now)
 			}))
 		}
 	}
 	return err
 }
-
-// mayHold looks for a certificate's first line, which is cheaper than parsing the bundle.
-func mayHold(bundle, cert string) bool { return strings.Contains(bundle, strings.Split(cert, "\n")[1]) }
 
 // certificates splits PEM into its certificates, each in the standard layout.
 func certificates(text string) []string {
@@ -169,9 +179,9 @@ func rebundle(bundle string, before, now []string) string {
 
 func writeLocal(root string, certs []string) error {
 	dir := filepath.Join(root, localAuthorities)
-	errs := []error{os.RemoveAll(dir)}
-	for i, cert := range certs {
-		errs = append(errs, put(filepath.Join(dir, fmt.Sprintf("roost-%d.crt", i+1)), cert, 0o644))
+	errs := []error{os.RemoveAll(dir), os.MkdirAll(dir, 0o755)}
+	for i, cert := range certs { // put costs more, and a write that is cut short is repeated
+		errs = append(errs, os.WriteFile(filepath.Join(dir, fmt.Sprintf("roost-%d.crt", i+1)), []byte(cert), 0o644))
 	}
 	for sign, file := range anchorFiles {
 		if exists(filepath.Join(root, sign)) {
