@@ -42,10 +42,10 @@ func (*system) Shutdown()                      {}
 
 func (s *system) Become(p wire.Prepare) ([]string, error) {
 	s.identities.Add(1)
-	return s.Trust(p.Authorities), nil
+	return s.Trust(p), nil
 }
 
-func (*system) Trust([]byte) []string { return []string{"A=system", "B=system", "C=system"} }
+func (*system) Trust(wire.Prepare) []string { return []string{"A=system", "B=system", "C=system"} }
 
 // machine is an agent in this process, and a client of it.
 type machine struct {

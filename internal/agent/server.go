@@ -37,7 +37,7 @@ type System interface {
 	Become(wire.Prepare) (env []string, err error)
 	// Trust takes the authorities of a prepare that brings no new identity, and
 	// returns the environment again.
-	Trust(authorities []byte) (env []string)
+	Trust(wire.Prepare) (env []string)
 	// Sync writes all that is cached to the disk.
 	Sync()
 	// Shutdown ends every other process and syncs.
@@ -187,7 +187,7 @@ func (s *Server) prepare(p wire.Prepare) (wire.Hello, error) {
 		}
 		s.bootID, s.systemEnv = p.BootID, env
 	} else {
-		s.systemEnv = s.config.System.Trust(p.Authorities)
+		s.systemEnv = s.config.System.Trust(p)
 	}
 	// Root can break the limits from within, which must not lock it out. The
 	// host's own still hold.

@@ -10,7 +10,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/roostvm/roost/client"
 )
@@ -87,9 +86,9 @@ func givenCredentials(cmd *cobra.Command, username string, fromStdin bool) (none
 	case username == "":
 		return none, usagef("--password-stdin needs --username")
 	case isTerminal(os.Stdin):
-		fmt.Fprint(cmd.ErrOrStderr(), "Password: ")
-		typed, err = term.ReadPassword(int(os.Stdin.Fd()))
-		fmt.Fprintln(cmd.ErrOrStderr())
+		var line string
+		line, err = askHidden(cmd, "Password")
+		typed = []byte(line)
 	case fromStdin:
 		typed, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxPassword+1))
 	default:

@@ -127,6 +127,7 @@ func (w *window) ends(status int) {
 func TestTerminal(t *testing.T) {
 	server := roosttest.Start(t, roosttest.Options{})
 	for name, test := range map[string]func(*testing.T, *roosttest.Server, string){
+		"connector":      testConnectorPrompts,
 		"resize":         testResize,
 		"interrupt":      testInterrupt,
 		"detach":         testDetach,

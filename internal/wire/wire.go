@@ -95,7 +95,8 @@ type Prepare struct {
 	// Env holds KEY=VALUE pairs for every command.
 	Env []string `json:"env,omitzero"`
 	// Authorities is the PEM of extra certificate authorities to trust.
-	Authorities []byte `json:"authorities,omitzero"`
+	Authorities []byte     `json:"authorities,omitzero"`
+	Connectors  Connectors `json:"connectors,omitzero"`
 	// MemoryBytes and Processes limit all commands together; zero is no limit.
 	MemoryBytes int64       `json:"memory_bytes,omitzero"`
 	Processes   int         `json:"processes,omitzero"`

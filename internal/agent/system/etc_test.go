@@ -44,10 +44,10 @@ func TestTrustReplacesEarlierAuthorities(t *testing.T) {
 	}
 	public, a, b := cert("public"), cert("a"), cert("b")
 	root := t.TempDir()
-	err := errors.Join(put(filepath.Join(root, systemBundle), public, 0o644), trust(root, []byte(a+b)), trust(root, []byte(a+b)))
+	err := errors.Join(put(filepath.Join(root, systemBundle), public, 0o644), trust(root, authorities{host: a + b}), trust(root, authorities{host: a + b}))
 	wantFiles(t, root, err, map[string]string{systemBundle: public + a + b, extraBundle: a + b, localAuthorities + "/roost-2.crt": b})
-	wantFiles(t, root, trust(root, []byte(b)), map[string]string{
+	wantFiles(t, root, trust(root, authorities{host: b}), map[string]string{
 		systemBundle: public + b, extraBundle: b, localAuthorities + "/roost-1.crt": b, localAuthorities + "/roost-2.crt": "",
 	})
-	wantFiles(t, root, trust(root, nil), map[string]string{systemBundle: public, extraBundle: ""})
+	wantFiles(t, root, trust(root, authorities{}), map[string]string{systemBundle: public, extraBundle: ""})
 }

@@ -1,7 +1,6 @@
 package system
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -49,14 +48,7 @@ func (s *System) Become(p wire.Prepare) (env []string, err error) {
 	}
 	// A copy has its source's disk, and with it the authorities and the Sprites files.
 	first := !s.trusted
-	newTrust := first || !bytes.Equal(p.Authorities, s.authorities)
-	if newTrust {
-		s.trusted, s.authorities, s.trustEnv = true, p.Authorities, append(localeEnv("/"), trustEnv("/", p.Authorities)...)
-	}
-	writes := []func() error{func() error { return writeIdentity("/", p) }}
-	if newTrust {
-		writes = append(writes, func() error { return trust("/", p.Authorities) })
-	}
+	writes := append(s.takeAuthorities(p), func() error { return writeIdentity("/", p) })
 	if first {
 		writes = append(writes, func() error { return furnish("/") }, func() error { return makeWorkDir(p.Image) })
 	}

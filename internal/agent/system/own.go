@@ -17,8 +17,7 @@ const nativeBundle = "etc/ssl/roost-authorities.native"
 
 // noteNative records which new authorities a bundle has before they are added.
 func noteNative(root, bundle string, before, now []string) {
-	trusted := certificates(bundle)
-	native := slices.DeleteFunc(slices.Clone(now), func(cert string) bool { return slices.Contains(before, cert) || !slices.Contains(trusted, cert) })
+	native := slices.DeleteFunc(slices.Clone(now), func(cert string) bool { return slices.Contains(before, cert) || !strings.Contains(bundle, cert) })
 	if len(native) > 0 {
 		// Without the record, an image that is built here only lacks what a boot adds again.
 		_ = edit(path.Join(root, nativeBundle), 0o644, func(old string) string { return rebundle(old, nil, native) })

@@ -59,7 +59,7 @@ func TestAnImageGetsNothingThatABootWrote(t *testing.T) {
 			err = errors.Join(err, put(root+"/"+file, text+" ", 0o644), os.WriteFile(root+"/"+file, []byte(text), 0o644))
 		}
 		for range 2 { // a later stage boots the disk again
-			err = errors.Join(err, furnish(root), trust(root, []byte(extra+native)),
+			err = errors.Join(err, furnish(root), trust(root, authorities{host: extra + native}),
 				writeIdentity(root, wire.Prepare{Hostname: "build", MachineID: "ab", Network: wire.Network{Gateway: netip.MustParseAddr("10.0.0.1")}}))
 		}
 		// As update-ca-certificates would.

@@ -47,7 +47,7 @@ type System struct {
 	bootIDBound bool
 	// trusted says that authorities have been installed; trustEnv goes with them.
 	trusted     bool
-	authorities []byte
+	authorities authorities
 	trustEnv    []string
 	// recorded is closed when the last identity's files have been written.
 	recorded chan struct{}
