@@ -12,7 +12,7 @@ import (
 func TestSlowPrivateNetworksInVMs(t *testing.T) { testPrivateNetworks(t, "vm") }
 
 func TestSlowANetworkSpansBothDrivers(t *testing.T) {
-	on(t, "vm", func(t *testing.T, s *site) {
+	on(t, "vm", func(_ *testing.T, s *site) {
 		s.createNetwork("back")
 		vm := s.createPeer("vm", "back")
 		sandbox := s.createWith("sandbox", client.MachineOptions{Networks: []string{"back"}, Isolation: client.GVisor}).servePeers()
