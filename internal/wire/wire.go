@@ -113,7 +113,7 @@ type Image struct {
 	WorkDir string   `json:"workdir,omitzero"`
 }
 
-// PolicyDir, in the guest's memory, is where /.sprite/policy leads.
+// PolicyDir is where /.sprite/policy leads, in the guest's memory.
 const PolicyDir = "/run/roost/policy"
 
 // Network is the guest's side of its one interface. The gateway is also its
