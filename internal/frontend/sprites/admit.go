@@ -67,6 +67,10 @@ func (a *api) authenticated(h handler) handler {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			return err
 		}
+		if id := r.PathValue("id"); auth.IsToken(id) { // a secret, which must not reach the audit log
+			r.SetPathValue("id", strings.Split(id, "/")[2])
+			r.about(r.PathValue("id"))
+		}
 		r.admit = cmp.Or(r.admit, &admission{})
 		r.principal, err = a.Tokens.In(r.principal, orgAsked(r))
 		if r.admit.principal = r.principal; err != nil {

@@ -164,9 +164,6 @@ func noteToken(r request, t auth.Token) {
 
 func (a *api) revokeToken(w http.ResponseWriter, r request) error {
 	id := cmp.Or(r.PathValue("id"), r.principal.TokenID)
-	if auth.IsToken(id) { // the secret, which must not reach the audit log
-		id = strings.Split(id, "/")[2]
-	}
 	r.about(id)
 	if err := a.Tokens.Revoke(r.Context(), r.principal, id); err != nil {
 		return err

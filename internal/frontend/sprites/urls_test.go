@@ -2,6 +2,7 @@ package sprites
 
 import (
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/roostvm/roost/internal/auth"
@@ -9,7 +10,8 @@ import (
 
 func TestPublicRoutesAreThoseListedAsOpen(t *testing.T) {
 	var a api
-	if routes := a.publicRoutes(); len(routes) != 1 || routes[0].method+" "+routes[0].path != auth.OpenHealth {
+	routes := convert(a.publicRoutes(), func(r route) string { return r.method + " " + r.path })
+	if !slices.Equal(routes, []string{auth.OpenStartLogin, auth.OpenCollectLogin, auth.OpenHealth}) {
 		t.Errorf("the routes without a credential are %v; list each in package auth", routes)
 	}
 }
