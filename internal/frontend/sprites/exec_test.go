@@ -170,7 +170,7 @@ func testDisconnectLimit(h harness) {
 }
 
 func testKill(h harness) {
-	id := h.detached("sleep 600")
+	id := h.detached("exec sleep 600") // a child that a shell forks can miss the signal
 	kill := "POST " + box + "/exec/" + id + "/kill"
 	h.call(kill+"?signal=CONT&timeout=0s", "", http.StatusOK).has(`"type":"complete"`).lacks("exit_code")
 	h.call(kill+"?signal=NONSENSE", "", http.StatusBadRequest)
