@@ -137,6 +137,8 @@ func (m *machine) peers() network.Peers { return peersOf{m} }
 
 var errNoPeer = errors.New("no peer has that address")
 
+func (p peersOf) Joined() bool { return p.m.mg.peering.seatOf(p.m.member().id) != nil }
+
 func (p peersOf) Address(name string) (netip.Addr, bool) {
 	mg := p.m.mg
 	if peer, err := mg.find(Ref{Org: p.m.ref.Org, Name: name}); err == nil && p.m.reaches(peer) {

@@ -1,7 +1,9 @@
 package network_test
 
 import (
+	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -278,9 +280,29 @@ func TestAChangeCutsWhatItForbidsAndNoMore(t *testing.T) {
 	wantEcho(t, datagrams, "again")
 }
 
+// noPeers is the view of a guest that has left its private networks, or never joined one.
+type noPeers struct{ joined bool }
+
+func (p noPeers) Joined() bool                    { return p.joined }
+func (noPeers) Address(string) (netip.Addr, bool) { return netip.Addr{}, false }
+func (noPeers) Name(netip.Addr) (string, bool)    { return "", false }
+
+func (noPeers) Connect(context.Context, netip.AddrPort) (*network.PeerConn, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func TestAGuestThatNeverJoinedReachesHostsInThePeersRange(t *testing.T) {
+	const mirror = "250.0.0.7:7"
+	g := newGuarded(t, network.Config{}, network.Spec{Peers: noPeers{}})
+	g.w.serve(mirror, echo)
+	g.w.echoPackets(mirror)
+	wantEcho(t, g.dial("tcp", mirror), "a stream")
+	wantEcho(t, g.dial("udp", mirror), "a datagram")
+}
+
 func TestDatagramsToAPeerGoNowhere(t *testing.T) {
 	const peer = "250.0.0.7:7"
-	g := newGuarded(t, network.Config{}, network.Spec{})
+	g := newGuarded(t, network.Config{}, network.Spec{Peers: noPeers{joined: true}})
 	g.w.echoPackets(peer)
 	g.w.echoPackets(publicHost + ":7")
 	toPeer := g.dial("udp", peer)

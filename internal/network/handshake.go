@@ -40,7 +40,7 @@ func (g *Gateway) receiveSYN() error {
 	}
 	slots, serve := g.connections, g.forwardConnection
 	switch {
-	case isPeerAddr(s.key.remote.Addr()):
+	case g.isPeerAddr(s.key.remote.Addr()):
 		serve = g.forwardToPeer
 	case s.key.remote.Port() == dnsPort:
 		slots, serve = g.queries, g.serveQueryStream

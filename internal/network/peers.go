@@ -21,6 +21,8 @@ var PeerPrefix = netip.MustParsePrefix("250.0.0.0/8")
 // Peers are the machines that a guest shares a private network with. Every
 // method treats any other machine as one that does not exist.
 type Peers interface {
+	// Joined reports whether the guest has ever been on a private network.
+	Joined() bool
 	// Address returns the address of the peer with this name.
 	Address(name string) (netip.Addr, bool)
 	// Name returns the name of the peer at this address.
@@ -52,16 +54,15 @@ func PeerAddr(number int64) (netip.Addr, bool) {
 	return netip.AddrFrom4([4]byte{PeerPrefix.Addr().As4()[0], byte(block >> 8), byte(block), byte(host)}), true
 }
 
-// isPeerAddr reports whether addr is for private networks alone. Such an address
-// is never dialled from the host, whatever the egress policy says.
-func isPeerAddr(addr netip.Addr) bool { return PeerPrefix.Contains(addr) }
+// isPeerAddr reports whether addr is for private networks alone, and so is never
+// dialled from the host. Some sites have hosts in reserved ranges, which stay
+// within reach of a guest that has had no peers.
+func (g *Gateway) isPeerAddr(addr netip.Addr) bool {
+	return PeerPrefix.Contains(addr) && g.spec.Peers != nil && g.spec.Peers.Joined()
+}
 
 // forwardToPeer connects the guest to a peer, and relays until the end.
 func (g *Gateway) forwardToPeer(a *attempt) {
-	if g.spec.Peers == nil {
-		g.refuse(a.syn)
-		return
-	}
 	peer, err := g.spec.Peers.Connect(g.ctx, a.syn.key.remote)
 	g.arrived(0)
 	if err != nil {

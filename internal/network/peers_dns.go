@@ -41,7 +41,7 @@ func (g *Gateway) answerPeerQuery(query []byte) []byte {
 func peerRecord(peers Peers, asked string) (_ dns.RR, ours bool) {
 	name := strings.ToLower(strings.TrimSuffix(asked, "."))
 	header := dns.RR_Header{Name: asked, Class: dns.ClassINET, Ttl: peerTTL}
-	if addr, ok := reversed(name); ok && isPeerAddr(addr) {
+	if addr, ok := reversed(name); ok && PeerPrefix.Contains(addr) {
 		if peers != nil {
 			if peer, ok := peers.Name(addr); ok {
 				header.Rrtype = dns.TypePTR

@@ -37,7 +37,7 @@ func peerSockets(table io.Reader) (keys []flowKey) {
 	const timeWait = "06"
 	for lines := bufio.NewScanner(table); len(keys) < maxProbes && lines.Scan(); {
 		if fields := strings.Fields(lines.Text()); len(fields) > 3 && fields[3] != timeWait {
-			if local, remote := socketEnd(fields[1]), socketEnd(fields[2]); isPeerAddr(remote.Addr()) {
+			if local, remote := socketEnd(fields[1]), socketEnd(fields[2]); PeerPrefix.Contains(remote.Addr()) {
 				keys = append(keys, flowKey{guestPort: local.Port(), remote: remote})
 			}
 		}

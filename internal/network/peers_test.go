@@ -16,6 +16,7 @@ type onePeer struct{}
 
 var dbAddr = netip.MustParseAddr("250.0.0.7")
 
+func (onePeer) Joined() bool                           { return true }
 func (onePeer) Address(name string) (netip.Addr, bool) { return dbAddr, name == "db" }
 func (onePeer) Name(addr netip.Addr) (string, bool)    { return "db", addr == dbAddr }
 
@@ -111,7 +112,7 @@ func FuzzPeerInput(f *testing.F) {
 			}
 		}
 		for _, key := range peerSockets(strings.NewReader(string(data))) {
-			if !isPeerAddr(key.remote.Addr()) {
+			if !PeerPrefix.Contains(key.remote.Addr()) {
 				t.Errorf("a probe would come from %s", key.remote)
 			}
 		}

@@ -21,7 +21,7 @@ var (
 		"0.0.0.0/8", "::/96", // unspecified, ::1 and the obsolete IPv4-compatible form
 		"127.0.0.0/8",
 		"224.0.0.0/4", "ff00::/8", "255.255.255.255/32",
-	), GuestPrefix.Masked(), PeerPrefix)
+	), GuestPrefix.Masked())
 
 	// private opens to any allowed range.
 	private = parseRanges(

@@ -29,7 +29,7 @@ func (g *Gateway) receiveDatagram() error {
 		return err
 	}
 	defer buf.release()
-	if isPeerAddr(key.remote.Addr()) {
+	if g.isPeerAddr(key.remote.Addr()) {
 		return nil // private networks carry TCP only
 	}
 	if key.remote.Port() == dnsPort {
