@@ -1638,8 +1638,6 @@ paths:
                   dropped: {type: integer, description: How many records have made room for later ones.}
         default: {$ref: "#/components/responses/Error"}
 
-  # (end: Egress)
-
   # Connectors
 
   /v1/oauth/connections:
@@ -1818,8 +1816,6 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/ConnectorAnswer"}}}
         default: {$ref: "#/components/responses/Error"}
 
-  # (end: Connectors)
-
   # Private networks
 
   /v1/networks:
@@ -1897,8 +1893,6 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Machine"}
         default: {$ref: "#/components/responses/Error"}
-
-  # (end: Private networks)
 
   # Organizations, members and tokens
   /v1/whoami:
@@ -2124,8 +2118,6 @@ paths:
         "204": {description: Done.}
         default: {$ref: "#/components/responses/Error"}
 
-  # (end: Organizations, members and tokens)
-
   # Signing in
 
   /v1/login:
@@ -2194,8 +2186,6 @@ paths:
               schema: {type: object}
         default: {$ref: "#/components/responses/Error"}
 
-  # (end: Signing in)
-
   # Limits and usage
 
   /v1/limits:
@@ -2244,8 +2234,6 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/UsageReport"}
         default: {$ref: "#/components/responses/Error"}
-  # (end: Limits and usage)
-
   # Audit log, events, webhooks and metrics
   /v1/audit:
     get:
@@ -2383,8 +2371,6 @@ paths:
             text/plain:
               schema: {type: string}
         default: {$ref: "#/components/responses/Error"}
-
-  # (end: Audit log, events, webhooks and metrics)
 
 components:
   securitySchemes:
@@ -3073,8 +3059,6 @@ components:
         first: {type: string, format: date-time}
         last: {type: string, format: date-time}
 
-    # (end: Egress)
-
     # Connectors
 
     AccessPolicy:
@@ -3164,8 +3148,6 @@ components:
         state: {type: string}
         access_policy: {$ref: "#/components/schemas/AccessPolicy"}
 
-    # (end: Connectors)
-
     # Private networks
 
     Network:
@@ -3183,8 +3165,6 @@ components:
             properties:
               machine: {type: string}
               address: {type: string, format: ipv4, description: "The same on every network, and never another machine's."}
-
-    # (end: Private networks)
 
     # Organizations, members and tokens
     Role: {type: string, enum: [admin, member, viewer]}
@@ -3246,11 +3226,7 @@ components:
         created_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time}
 
-    # (end: Organizations, members and tokens)
-
     # Signing in
-
-    # (end: Signing in)
 
     # Limits and usage
 
@@ -3324,8 +3300,6 @@ components:
                   labels: {type: array, items: {type: string}}
                   created_at: {type: string, format: date-time}
                   deleted_at: {type: string, format: date-time}
-    # (end: Limits and usage)
-
     # Audit log, events, webhooks and metrics
     AuditEntry:
       type: object
@@ -3385,6 +3359,3 @@ components:
         last_success_at: {type: string, format: date-time}
         last_failure_at: {type: string, format: date-time}
         last_error: {type: string}
-
-    # (end: Audit log, events, webhooks and metrics)
-
