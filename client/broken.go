@@ -14,10 +14,13 @@ import (
 // inquiryLimit bounds the question of why a stream broke.
 const inquiryLimit = 3 * time.Second
 
-// inquest returns a function that explains the break of a stream that begins now. The
-// server breaks a stream whose token has ended or has a lower role, and can say so only
-// in answer to another request. Any other break is left as it is.
-func (c *Client) inquest(ctx context.Context) func(broke error) error {
+// inquest explains the break of a stream. The server breaks a stream whose token has
+// ended or has a lower role, and can say so only in answer to another request. Any
+// other break is left as it is. A pointer to one keeps exported types comparable.
+type inquest struct{ explain func(broke error) error }
+
+// inquest is for a stream that begins now.
+func (c *Client) inquest(ctx context.Context) *inquest {
 	began := time.Now()
 	refusal := sync.OnceValue(func() error {
 		ctx, cancel := context.WithTimeout(ctx, inquiryLimit)
@@ -39,12 +42,12 @@ func (c *Client) inquest(ctx context.Context) func(broke error) error {
 		}
 		return responseError(resp)
 	})
-	return func(broke error) error {
+	return &inquest{func(broke error) error {
 		if broke == nil || c.token == "" || ctx.Err() != nil || errors.Is(broke, ErrUnreachable) || refusal() == nil {
 			return broke
 		}
 		return cutError{refusal: refusal(), broke: broke}
-	}
+	}}
 }
 
 // cutError is both the break and the reason for it.
@@ -57,7 +60,7 @@ func (e cutError) Unwrap() []error { return []error{e.refusal, e.broke} }
 // explainedBody is a response's body that says why it broke.
 type explainedBody struct {
 	io.ReadCloser
-	explain func(error) error
+	*inquest
 }
 
 func (b explainedBody) Read(p []byte) (int, error) {

@@ -178,16 +178,16 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 		return nil, err
 	}
 	req.Header = header
-	explain := c.inquest(ctx)
+	inquest := c.inquest(ctx)
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, explain(c.transportError(err))
+		return nil, inquest.explain(c.transportError(err))
 	}
 	if resp.StatusCode >= http.StatusMultipleChoices {
 		defer resp.Body.Close()
 		return nil, responseError(resp)
 	}
-	return explainedBody{resp.Body, explain}, nil
+	return explainedBody{resp.Body, inquest}, nil
 }
 
 // transportError drops the request's URL, which can hold a command's

@@ -32,7 +32,7 @@ func (m *Machine) Dial(ctx context.Context, port int) (*Conn, error) {
 // DialHost is [Machine.Dial] for any host that the machine can reach.
 func (m *Machine) DialHost(ctx context.Context, host string, port int) (*Conn, error) {
 	c := m.client
-	explain := c.inquest(context.WithoutCancel(ctx))
+	inquest := c.inquest(context.WithoutCancel(ctx))
 	socket, err := c.dialSocket(ctx, m.path("/proxy"), nil)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (m *Machine) DialHost(ctx context.Context, host string, port int) (*Conn, e
 		_ = socket.CloseNow()
 		return nil, err
 	}
-	return newConn(socket, connAddr(c.base), connAddr(target), explain), nil
+	return newConn(socket, connAddr(c.base), connAddr(target), inquest), nil
 }
 
 func askForTarget(ctx context.Context, socket *websocket.Conn, host string, port int) (string, error) {
@@ -82,15 +82,15 @@ type Conn struct {
 	in, out net.Conn
 	sent    chan struct{} // closed when nothing more will be sent
 	broken  atomic.Bool   // the data that came in was cut short
-	explain func(error) error
+	inquest *inquest
 	closing sync.Once
 }
 
-func newConn(socket *websocket.Conn, local, remote net.Addr, explain func(error) error) *Conn {
+func newConn(socket *websocket.Conn, local, remote net.Addr, inquest *inquest) *Conn {
 	socket.SetReadLimit(-1)
 	in, inbound := net.Pipe()
 	out, outbound := net.Pipe()
-	c := &Conn{socket: socket, local: local, remote: remote, in: in, out: out, sent: make(chan struct{}), explain: explain}
+	c := &Conn{socket: socket, local: local, remote: remote, in: in, out: out, sent: make(chan struct{}), inquest: inquest}
 	go c.receive(inbound)
 	go c.send(outbound)
 	return c
@@ -163,7 +163,7 @@ func (c *Conn) Err() error {
 	if !c.broken.Load() {
 		return nil
 	}
-	return c.explain(ErrReset)
+	return c.inquest.explain(ErrReset)
 }
 
 // Write sends data.

@@ -36,7 +36,7 @@ type WatchOptions struct {
 // must be closed.
 type FileWatch struct {
 	conn    *websocket.Conn
-	explain func(error) error
+	inquest *inquest
 }
 
 // Watch returns once the paths, which must exist, are watched. ctx covers only that.
@@ -46,13 +46,13 @@ func (f Files) Watch(ctx context.Context, paths []string, options WatchOptions) 
 			return nil, err
 		}
 	}
-	explain := f.machine.client.inquest(context.WithoutCancel(ctx))
+	inquest := f.machine.client.inquest(context.WithoutCancel(ctx))
 	conn, err := f.machine.client.dialSocket(ctx, f.machine.path("/fs/watch"), nil)
 	if err != nil {
 		return nil, err
 	}
 	conn.SetReadLimit(maxMessage)
-	w := &FileWatch{conn, explain}
+	w := &FileWatch{conn, inquest}
 	err = wsjson.Write(ctx, conn, struct {
 		Type      string   `json:"type"`
 		Paths     []string `json:"paths"`
@@ -85,7 +85,7 @@ func (w *FileWatch) await(ctx context.Context, kind string) (FileEvent, error) {
 		case err != nil && ctx.Err() != nil:
 			return FileEvent{}, ctx.Err()
 		case err != nil:
-			return FileEvent{}, fmt.Errorf("watch files: %w", w.explain(err))
+			return FileEvent{}, fmt.Errorf("watch files: %w", w.inquest.explain(err))
 		case m.Type == kind:
 			return m.FileEvent, nil
 		case m.Missed:
