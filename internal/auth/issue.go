@@ -206,7 +206,7 @@ func (o *TokenOptions) narrow(by Principal, inherited []Action) error {
 	case o.Prefix != "" && !strings.HasPrefix(o.Prefix, by.Prefix):
 		return forbid("this token is limited to the prefix %q, so the prefix of one that it makes must start with that", by.Prefix)
 	case by.MaxMachines > 0 && o.MaxMachines > by.MaxMachines:
-		return forbid("this token may have %d machines, so one that it makes cannot have %d", by.MaxMachines, o.MaxMachines)
+		return forbid("this token may have %s, so one that it makes cannot have %d", machines(by.MaxMachines), o.MaxMachines)
 	case !by.Expires.IsZero() && o.Expires.After(by.Expires):
 		return forbid("this token expires at %s, and one that it makes cannot outlive it; ask for less, or have an admin make it with --standalone", by.Expires.Format(time.RFC3339))
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -249,9 +250,16 @@ func (t *Tokens) CheckCount(id string, n int, creators iter.Seq[string]) error {
 		}
 		if made+n > limit {
 			return fault.Over(fault.Count{Code: "concurrent_sprite_limit_exceeded", Limit: limit, Current: made},
-				"the token %q may have %d machines, with their forks and those of the tokens that it made; there are %d, "+
-					"and %d more would pass that; destroy some, or use another token", k.Name, limit, made, n)
+				"the token %q may have %s, counting forks and those of the tokens that it made; it has %d, "+
+					"and %d more would pass that; destroy some, or use another token", k.Name, machines(limit), made, n)
 		}
 	}
 	return nil
+}
+
+func machines(n int) string {
+	if n == 1 {
+		return "1 machine"
+	}
+	return strconv.Itoa(n) + " machines"
 }

@@ -168,10 +168,13 @@ func writeStanding(w io.Writer, s client.Standing) error {
 	if s.DiskFull {
 		disk = "reached: nothing new can be stored"
 	}
+	l := s.Limits
+	if l.RuntimeSeconds != nil && *l.RuntimeSeconds == 0 {
+		renewal = "until it is raised" // a new month brings none
+	}
 	if s.AllowanceSpent {
 		renewal = "spent: the machines sleep " + renewal
 	}
-	l := s.Limits
 	return writeTable(w, [][]string{
 		{"LIMIT OF " + s.Organization, "ALLOWED", "USED"},
 		row("create-rate", l.Creations, used.Creations, formatCount, "in any "+formatSeconds(l.CreationWindowSeconds)),
