@@ -12,6 +12,8 @@ import (
 	"github.com/roostvm/roost/internal/cgroup"
 )
 
+const gradualHog = `perl -e 'push @a, "x" x (1<<20) for 1..8000'`
+
 func TestTheOffenderPays(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		b := s.createWith("m", client.MachineOptions{MemoryBytes: 256 << 20, Processes: 40})
@@ -20,9 +22,8 @@ func TestTheOffenderPays(t *testing.T) {
 			t.Errorf("a machine of 256 MiB sees %d KiB", kib)
 		}
 
-		const hog = `perl -e 'push @a, "x" x (1<<20) for 1..8000'`
 		for i, prefix := range []string{"exec ", "exec sudo "} {
-			if out, err := b.shell(prefix + hog).CombinedOutput(); status(err) != 137 {
+			if out, err := b.shell(prefix + gradualHog).CombinedOutput(); status(err) != 137 {
 				t.Errorf("%sa hog: %v, %q; want it killed", prefix, err, out)
 			}
 			b.want(askWitness, fmt.Sprint("alive ", i+1))

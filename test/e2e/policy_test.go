@@ -141,6 +141,13 @@ func testResourcesPolicy(t *testing.T, s *site) {
 	b.restart()
 	wantAtBoot("137")
 	wantKilled()
+	// Near the limit, Linux would leave one that grows by small steps to thrash.
+	must(t, limit(140))
+	for range 3 {
+		if err := b.shell("exec " + gradualHog).Run(); status(err) != 137 {
+			t.Fatalf("growing past the limit, got %v", err)
+		}
+	}
 	must(t, limit(0))
 	b.sh(hog)
 

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -42,6 +43,27 @@ func (c *UnifiedCgroups) LimitProcesses(n int) error {
 // LimitMemory bounds the memory of all commands together.
 func (c *UnifiedCgroups) LimitMemory(bytes int64) error {
 	return writeSmall(c.top+"/memory.max", strconv.FormatInt(bytes, 10))
+}
+
+// room returns how much more the commands could take, from files' cache and swap too.
+func (c *UnifiedCgroups) room() int64 {
+	var buf [8192]byte
+	read := func(path string) []byte {
+		text, _ := readSmall(path, buf[:])
+		return text
+	}
+	number := func(path string) int64 {
+		n, _ := strconv.ParseInt(string(bytes.TrimSpace(read(path))), 10, 64) // 0 for "max"
+		return n
+	}
+	meminfo := read("/proc/meminfo")
+	room, swap := field(meminfo, "MemAvailable:")<<10, field(meminfo, "SwapFree:")<<10
+	if limit := number(c.top + "/memory.max"); limit > 0 {
+		free := limit - number(c.top+"/memory.current")
+		stat := read(c.top + "/memory.stat")
+		room = min(room, free+field(stat, "active_file")+field(stat, "inactive_file"))
+	}
+	return room + swap
 }
 
 func (c *UnifiedCgroups) newOOMKill() bool {

@@ -66,7 +66,7 @@ func (g *Guard) run() {
 			used := memoryInUse(limit)
 			if used <= limit {
 				lastStored = 0
-			} else if stored := g.stored(); (stored > lastStored || used-stored > lastResort) && g.killLargest() {
+			} else if stored := g.stored(); (stored > lastStored || used-stored > lastResort) && g.spawner.killLargest(0) {
 				lastStored = g.stored()
 				continue
 			} else {
@@ -115,18 +115,22 @@ func memoryInUse(limit int64) int64 {
 	return field(meminfo, "AnonPages:") << 10
 }
 
-// killLargest reports whether there was a process to kill.
-func (g *Guard) killLargest() bool {
+// killLargest reports whether there was a process of at least that many bytes to kill.
+func (s *Spawner) killLargest(least int64) bool {
 	entries := snapshot()
 	if len(entries) == 0 {
 		return false
 	}
 	victim := slices.MaxFunc(entries, func(a, b entry) int { return cmp.Compare(a.residentPages, b.residentPages) })
+	size := victim.residentPages * int64(os.Getpagesize())
+	if size < least {
+		return false
+	}
 	// Only a live process tells its command. Stopping it meanwhile would make a
 	// parent such as sudo stop too, for good.
-	g.spawner.blame(Memory, func(p *Process) bool { return slices.Contains(p.members(), victim.pid) })
+	s.blame(Memory, func(p *Process) bool { return slices.Contains(p.members(), victim.pid) })
 	_ = syscall.Kill(victim.pid, syscall.SIGKILL) // it may have ended
-	log.Printf("out of memory: killed process %d, which held %d MiB", victim.pid, victim.residentPages*int64(os.Getpagesize())>>20)
+	log.Printf("out of memory: killed process %d, which held %d MiB", victim.pid, size>>20)
 	// Its memory counts until it is gone, and must not cost another its life.
 	Poll(2*time.Second, func() bool {
 		_, alive := readEntry(victim.pid)

@@ -38,6 +38,7 @@ func (s *System) setUpUnified() error {
 	cgroups, err := proc.NewUnifiedCgroups(cgroupRoot)
 	s.Spawner = proc.NewSpawner(s.reaper, cgroups)
 	s.Spawner.BeforeFork = views.Preload
+	go proc.EndThrashing(s.Spawner, cgroups)
 	s.limit = func(memoryBytes int64, processes int) error {
 		memoryBytes = min(cmp.Or(memoryBytes, math.MaxInt64), commandMemory())
 		return errors.Join(cgroups.LimitProcesses(processes), cgroups.LimitMemory(memoryBytes), allowThreads(processes))
