@@ -117,21 +117,28 @@ func Union(sets ...Blocks) (union Blocks) {
 	return union
 }
 
-// Exclusive returns, for each set, the bytes that are in no other.
-func Exclusive(sets []Blocks) []int64 {
-	type edge struct {
-		at        uint64
-		set, step int32
-	}
-	var edges []edge
-	own := make([]int64, len(sets))
+// edge is where a set's span starts, with a step of 1, or ends, with -1.
+type edge struct {
+	at        uint64
+	set, step int32
+}
+
+// edgesOf returns the sets' edges in order, and each set's bytes that have no place.
+func edgesOf(sets []Blocks) (edges []edge, unplaced []int64) {
+	unplaced = make([]int64, len(sets))
 	for i, b := range sets {
-		own[i] = b.unplaced
+		unplaced[i] = b.unplaced
 		for _, s := range b.spans {
 			edges = append(edges, edge{s.start, int32(i), 1}, edge{s.end, int32(i), -1})
 		}
 	}
 	slices.SortFunc(edges, func(a, b edge) int { return cmp.Compare(a.at, b.at) })
+	return edges, unplaced
+}
+
+// Exclusive returns, for each set, the bytes that are in no other.
+func Exclusive(sets []Blocks) []int64 {
+	edges, own := edgesOf(sets)
 	// Where one set is open, the exclusive or of the open sets' numbers is its number.
 	var open, which int32
 	for i, e := range edges {
