@@ -6,11 +6,12 @@ export CGO_ENABLED := 0
 RUNSC := $(shell sed -n 's/^const Package = "\(.*\)"/\1/p' internal/driver/gvisor/gvisor.go)
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 SQLC := github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
+TEMPL := github.com/a-h/templ/cmd/templ@$(shell sed -n 's|.*github.com/a-h/templ \(v[^ ]*\).*|\1|p' go.mod)
 NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs package clients test test-slow soak lint generate demo bench parts clean
+.PHONY: up down build programs package clients test test-slow soak lint generate pages demo bench parts clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -34,7 +35,7 @@ $(call tool,$1):
 	@scripts/need-go.sh
 	@GOBIN="$$(abspath $$(@D))" scripts/step.sh "Building $$(@F) (once; it takes minutes)" go install -ldflags=-s $1
 endef
-$(foreach package,$(RUNSC) $(LINT) $(SQLC) $(NFPM),$(eval $(call install,$(package))))
+$(foreach package,$(RUNSC) $(LINT) $(SQLC) $(TEMPL) $(NFPM),$(eval $(call install,$(package))))
 
 # ARCH=arm64 cross-builds, VERSION=v1.2.3 overrides git's, and DIST is where the files go.
 package: $(call tool,$(NFPM)) $(if $(ARCH),,$(call tool,$(RUNSC)))
@@ -56,7 +57,7 @@ $(SDK): test/sdk/package-lock.json
 	@touch $@
 
 test: parts $(SDK)
-	@scripts/need-packages.sh pebble
+	@scripts/need-packages.sh pebble ssh=openssh-client rsync git
 	$(SUDO) go test -parallel 3 -timeout 20m ./test/... ./...
 
 test-slow: parts $(SDK)
@@ -75,8 +76,11 @@ lint: $(call tool,$(LINT)) $(SDK)
 	npm run --prefix test/sdk --silent lint
 	shellcheck .ci/run scripts/*.sh packaging/deb/* test/install/testdata/*.sh internal/image/recipes/*.sh
 
-generate: $(call tool,$(SQLC))
+generate: $(call tool,$(SQLC)) pages
 	$< generate --file internal/store/sqlc.yaml
+
+pages: $(call tool,$(TEMPL))
+	$< generate -log-level warn -path internal/frontend/console
 
 demo: parts
 	@$(SUDO) go run ./tools/demo

@@ -2358,6 +2358,22 @@ paths:
                   error: {type: string}
         default: {$ref: "#/components/responses/Error"}
 
+  # paths of keys
+
+  # end of paths of keys
+
+  # paths of oauth
+
+  # end of paths of oauth
+
+  # paths of entry
+
+  # end of paths of entry
+
+  # paths of history
+
+  # end of paths of history
+
   /metrics:
     get:
       operationId: getMetrics
@@ -2520,6 +2536,22 @@ components:
           schema: {type: string}
 
   schemas:
+    # schemas of keys
+
+    # end of schemas of keys
+
+    # schemas of oauth
+
+    # end of schemas of oauth
+
+    # schemas of entry
+
+    # end of schemas of entry
+
+    # schemas of history
+
+    # end of schemas of history
+
     Capacity:
       type: object
       properties:

@@ -74,6 +74,10 @@ func (t *Tokens) Check(_ context.Context, token string) (Principal, error) {
 	return t.holder(hash(token))
 }
 
+// Current returns the holder of p's token, with what they may do now, in the token's
+// own organization.
+func (t *Tokens) Current(p Principal) (Principal, error) { return t.holder(p.hash) }
+
 func (t *Tokens) holder(hash string) (Principal, error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()

@@ -35,9 +35,12 @@ const (
 
 // The ways in. A front end that is not here names itself.
 const (
-	ViaAPI    = "api"
-	ViaSocket = "socket"
-	ViaURL    = "url"
+	ViaAPI     = "api"
+	ViaSocket  = "socket"
+	ViaURL     = "url"
+	ViaSSH     = "ssh"
+	ViaMCP     = "mcp"
+	ViaConsole = "console"
 	// ViaConnector has the name of a connector that exists as its Target, or none.
 	ViaConnector = "connector"
 )

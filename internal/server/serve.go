@@ -17,6 +17,7 @@ import (
 	"github.com/roostvm/roost/internal/frontend/sprites"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/process"
+	"github.com/roostvm/roost/internal/relay"
 )
 
 const (
@@ -74,6 +75,11 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 	defer stopInside()
 
+	relayed := relay.New(log)
+	defer relayed.Close()
+	rest := sprites.New(apiConfig)
+	relayed.Start(rest)
+
 	// Whoever started the server waits for these files, so nothing may fail after them.
 	url := localURL(listener.address())
 	if err := atomicfile.Write(s.Data.URLFile(), []byte(url+"\n"), 0o644); err != nil {
@@ -84,7 +90,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 
 	api := &http.Server{
-		Handler:           urls.Before(sprites.New(apiConfig)),
+		Handler:           urls.Before(rest),
 		TLSConfig:         urls.tls,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,

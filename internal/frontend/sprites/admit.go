@@ -9,6 +9,7 @@ import (
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/relay"
 )
 
 // orgHeader names the organization in which the operator acts.
@@ -55,15 +56,7 @@ func (a *api) authorize(rt route, r request) (err error) {
 
 func (a *api) authenticated(h handler) handler {
 	return func(w http.ResponseWriter, r request) (err error) {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		// The Sprites SDKs ask for a token with the scheme of a Fly.io credential.
-		known := strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "FlyV1") && r.PathValue("org") != ""
-		if token = strings.TrimSpace(token); token == "" || !known {
-			err = fault.New(fault.Unauthorized, "this request needs a token, sent as the header Authorization: Bearer TOKEN")
-		} else {
-			r.principal, err = a.Tokens.Check(r.Context(), token)
-		}
-		if err != nil {
+		if r.principal, err = a.principalOf(r); err != nil {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			return err
 		}
@@ -78,6 +71,19 @@ func (a *api) authenticated(h handler) handler {
 		}
 		return h(w, r)
 	}
+}
+
+func (a *api) principalOf(r request) (auth.Principal, error) {
+	if caller, ok := relay.CallerOf(r.Context()); ok {
+		return a.Tokens.Current(caller.Principal)
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	// The Sprites SDKs ask for a token with the scheme of a Fly.io credential.
+	known := strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "FlyV1") && r.PathValue("org") != ""
+	if token = strings.TrimSpace(token); token == "" || !known {
+		return auth.Principal{}, fault.New(fault.Unauthorized, "this request needs a token, sent as the header Authorization: Bearer TOKEN")
+	}
+	return a.Tokens.Check(r.Context(), token)
 }
 
 // orgAsked is empty for the token's own. To list or make organizations is done in none

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/relay"
 )
 
 // longRequest is how long a request that is no stream may take before its start is
@@ -171,9 +171,12 @@ func (a *api) entryOf(op operation, via string, r request) journal.Entry {
 		Actor: p.Actor(),
 	}
 	if via == journal.ViaAPI {
-		e.Source, _, _ = net.SplitHostPort(r.RemoteAddr)
-		// Anyone can send this, so it does not replace the source.
-		e.Detail["forwarded_for"] = strings.Join(r.Header.Values("X-Forwarded-For"), ", ")
+		caller, relayed := relay.CallerOf(r.Context())
+		if !relayed {
+			caller = relay.CallerAt(r.Request, p, via)
+		}
+		e.Via, e.Source = caller.Via, caller.Source
+		maps.Copy(e.Detail, caller.Detail)
 	} else if r.caller().Repeated {
 		e.Detail["repeated"] = "true"
 	}
