@@ -14,6 +14,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/config"
+	"github.com/roostvm/roost/internal/frontend/mcp"
 	"github.com/roostvm/roost/internal/frontend/sprites"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/process"
@@ -79,6 +80,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	defer relayed.Close()
 	rest := sprites.New(apiConfig)
 	relayed.Start(rest)
+	tools := mcp.New(mcpConfig(apiConfig, relayed))
 
 	// Whoever started the server waits for these files, so nothing may fail after them.
 	url := localURL(listener.address())
@@ -90,7 +92,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 
 	api := &http.Server{
-		Handler:           urls.Before(rest),
+		Handler:           urls.Before(tools.Before(rest)),
 		TLSConfig:         urls.tls,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
