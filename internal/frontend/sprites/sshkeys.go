@@ -1,0 +1,130 @@
+package sprites
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/sshkey"
+)
+
+// SSHConfig says where the server takes SSH connections.
+type SSHConfig struct {
+	// Host is empty if it is that of the API, and Port is zero if SSH is off.
+	Host    string
+	Port    int
+	HostKey ssh.PublicKey
+}
+
+func (a *api) sshRoutes() []route {
+	return []route{
+		{http.MethodGet, "/v1/ssh", auth.Identify, a.sshServer},
+		{http.MethodGet, "/v1/ssh/keys", auth.Issue, a.listSSHKeys},
+		{http.MethodPost, "/v1/ssh/keys", auth.Issue, a.addSSHKey},
+		{http.MethodDelete, "/v1/ssh/keys/{id}", auth.Issue, a.deleteSSHKey},
+	}
+}
+
+func (a *api) sshServer(w http.ResponseWriter, _ request) error {
+	answer := struct {
+		Enabled     bool   `json:"enabled"`
+		Host        string `json:"host,omitempty"`
+		Port        int    `json:"port,omitempty"`
+		HostKey     string `json:"host_key,omitempty"`
+		Fingerprint string `json:"fingerprint,omitempty"`
+	}{Enabled: a.SSH.Port != 0}
+	if answer.Enabled {
+		key := sshkey.Key{PublicKey: a.SSH.HostKey}
+		answer.Host, answer.Port, answer.HostKey, answer.Fingerprint = a.SSH.Host, a.SSH.Port, key.Text(), key.Fingerprint()
+	}
+	writeJSON(w, http.StatusOK, answer)
+	return nil
+}
+
+type sshKeyInfo struct {
+	ID           string    `json:"id"`
+	Name         string    `json:"name"`
+	Organization string    `json:"organization"`
+	PublicKey    string    `json:"public_key"`
+	Fingerprint  string    `json:"fingerprint"`
+	UserID       string    `json:"user_id,omitempty"`
+	Email        string    `json:"email,omitempty"`
+	Role         auth.Role `json:"role"`
+	auth.Limits
+	AllActions bool      `json:"all_actions"`
+	MadeBy     string    `json:"made_by,omitempty"`
+	Created    time.Time `json:"created_at"`
+	Expires    time.Time `json:"expires_at,omitzero"`
+	LastUsed   time.Time `json:"last_used_at,omitzero"`
+}
+
+func toSSHKeyInfo(k auth.SSHKey) sshKeyInfo {
+	return sshKeyInfo{
+		ID: k.TokenID, Name: k.Name, Organization: k.Org, PublicKey: k.PublicKey, Fingerprint: k.Fingerprint, UserID: k.UserID, Email: k.Email,
+		Role: k.Role, Limits: k.Limits, AllActions: k.AllActions, MadeBy: k.MadeBy, Created: k.Created, Expires: k.Expires, LastUsed: k.LastUsed,
+	}
+}
+
+func (a *api) listSSHKeys(w http.ResponseWriter, r request) error {
+	writeJSON(w, http.StatusOK, struct {
+		Keys []sshKeyInfo `json:"keys"`
+	}{convert(a.Tokens.ListSSHKeys(r.principal), toSSHKeyInfo)})
+	return nil
+}
+
+func (a *api) addSSHKey(w http.ResponseWriter, r request) error {
+	var body struct {
+		PublicKey string `json:"public_key"`
+		Name      string `json:"name"`
+		Email     string `json:"email"`
+		Prefix    string `json:"prefix"`
+		ExpiresIn string `json:"expires_in"`
+	}
+	if err := readExactJSON(r, &body); err != nil {
+		return err
+	}
+	keys, err := sshkey.Read(strings.NewReader(body.PublicKey))
+	if err != nil {
+		return err
+	}
+	if len(keys) > 1 {
+		return fault.New(fault.Invalid, "that is %d keys; add one at a time", len(keys))
+	}
+	lifetime, err := tokenRequest{ExpiresIn: body.ExpiresIn}.options()
+	if err != nil {
+		return err
+	}
+	r.note("key_fingerprint", keys[0].Fingerprint())
+	key, added, err := a.Tokens.AddSSHKey(r.Context(), r.principal, keys[0], auth.SSHKeyOptions{
+		Name: body.Name, Email: body.Email, Prefix: body.Prefix, Expires: lifetime.Expires,
+	})
+	if err != nil {
+		return err
+	}
+	noteToken(r, key.Token)
+	status := http.StatusCreated
+	if !added {
+		r.note("existed", "true")
+		status = http.StatusOK
+	}
+	writeJSON(w, status, struct {
+		sshKeyInfo
+		Existed bool `json:"existed,omitempty"`
+	}{toSSHKeyInfo(key), !added})
+	return nil
+}
+
+func (a *api) deleteSSHKey(w http.ResponseWriter, r request) error {
+	key, err := a.Tokens.DeleteSSHKey(r.Context(), r.principal, r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	r.note("name", key.Name)
+	r.note("key_fingerprint", key.Fingerprint)
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
