@@ -2360,6 +2360,90 @@ paths:
 
   # paths of keys
 
+  /v1/ssh:
+    get:
+      operationId: getSSHServer
+      tags: [server]
+      x-roost: true
+      summary: Get the address and the host key of the server's SSH
+      responses:
+        "200":
+          description: If SSH is off, it has only enabled.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [enabled]
+                properties:
+                  enabled: {type: boolean}
+                  host: {type: string, description: Left out if it is the host of the API.}
+                  port: {type: integer}
+                  host_key: {type: string, description: "As in known_hosts, without the host."}
+                  fingerprint: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/ssh/keys:
+    get:
+      operationId: listSSHKeys
+      tags: [teams]
+      x-roost: true
+      summary: List the SSH keys that the caller may delete
+      responses:
+        "200":
+          description: The keys, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [keys]
+                properties:
+                  keys: {type: array, items: {$ref: "#/components/schemas/SSHKey"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: addSSHKey
+      tags: [teams]
+      x-roost: true
+      summary: Add an SSH key
+      description: It can do no more than the caller. A key that the organization has on other terms gives 409.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [public_key]
+              additionalProperties: false
+              properties:
+                public_key: {type: string, description: "One key, in the format of OpenSSH or of RFC 4716."}
+                name: {type: string, description: The default is the key's comment.}
+                email: {type: string, description: "The member whose key it is. Another's takes an admin."}
+                prefix: {type: string}
+                expires_in: {type: string, example: 720h}
+      responses:
+        "200":
+          description: The key was there already.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SSHKey"}
+        "201":
+          description: The key.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SSHKey"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/ssh/keys/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: deleteSSHKey
+      tags: [teams]
+      x-roost: true
+      summary: Delete an SSH key
+      description: Its open connections end at once.
+      responses:
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+
   # end of paths of keys
 
   # paths of oauth
@@ -2537,6 +2621,29 @@ components:
 
   schemas:
     # schemas of keys
+
+    SSHKey:
+      type: object
+      required: [id, name, organization, public_key, fingerprint, role, all_actions, created_at]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        organization: {type: string}
+        public_key: {type: string, description: "As in authorized_keys, without a comment."}
+        fingerprint: {type: string, description: As ssh-keygen -l prints it.}
+        user_id: {type: string}
+        email: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        actions: {type: array, description: All that it may do now., items: {$ref: "#/components/schemas/Action"}}
+        all_actions: {type: boolean, description: It is not limited by action.}
+        prefix: {type: string}
+        labels: {type: array, items: {type: string}}
+        max_machines: {type: integer}
+        made_by: {type: string, description: "The id of the token that it ends with. Without one, it lasts as long as its user's membership."}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time}
+        last_used_at: {type: string, format: date-time}
+        existed: {type: boolean, description: Only in the answer to adding a key that was there already.}
 
     # end of schemas of keys
 

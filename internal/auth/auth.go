@@ -43,18 +43,20 @@ type Tokens struct {
 	users        map[string]User
 	members      map[membership]store.Member
 	orgWatchers  []func(org string)
+	// byFingerprint has the tokens of SSH keys.
+	byFingerprint map[string][]*token
 }
 
 // OpenTokens loads what s holds.
 func OpenTokens(ctx context.Context, s *store.Store) (*Tokens, error) {
 	t := &Tokens{
-		store: s, byHash: map[string]*token{}, byID: map[string]*token{},
+		store: s, byHash: map[string]*token{}, byID: map[string]*token{}, byFingerprint: map[string][]*token{},
 		orgs: map[string]Org{}, users: map[string]User{}, members: map[membership]store.Member{},
 	}
 	if err := errors.Join(t.loadOrgs(ctx), t.loadMembers(ctx)); err != nil {
 		return nil, err
 	}
-	return t, t.loadTokens(ctx)
+	return t, errors.Join(t.loadTokens(ctx), t.loadSSHKeys(ctx))
 }
 
 // change writes to the database and then, if that worked, to memory. It needs changing.

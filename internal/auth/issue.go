@@ -72,6 +72,10 @@ type TokenOptions struct {
 	Standalone bool
 	Limits
 	Expires time.Time
+
+	// save and added, if set, record what the token stands for, in the step that makes it.
+	save  func(ctx context.Context, q *store.Queries, id string) error
+	added func(*token)
 }
 
 // Issue makes a token in by's organization. It can do no more than by and,
@@ -79,8 +83,17 @@ type TokenOptions struct {
 func (t *Tokens) Issue(ctx context.Context, by Principal, o TokenOptions) (_ Token, secret string, _ error) {
 	t.changing.Lock()
 	defer t.changing.Unlock()
-	if err := cmp.Or(by.Authorize(Issue, Target{}), o.check()); err != nil {
+	row, err := t.draftLocked(by, &o)
+	if err != nil {
 		return Token{}, "", err
+	}
+	return t.issueLocked(ctx, row, o)
+}
+
+// draftLocked judges and completes the options of a token that by is to make.
+func (t *Tokens) draftLocked(by Principal, o *TokenOptions) (store.Token, error) {
+	if err := cmp.Or(by.Authorize(Issue, Target{}), o.check()); err != nil {
+		return store.Token{}, err
 	}
 	row := store.Token{Org: by.Org, Parent: by.TokenID, UserID: by.UserID, Operator: o.Operator}
 	if o.Operator {
@@ -88,35 +101,32 @@ func (t *Tokens) Issue(ctx context.Context, by Principal, o TokenOptions) (_ Tok
 	}
 	if o.Standalone {
 		if err := t.checkStandaloneLocked(by); err != nil {
-			return Token{}, "", err
+			return store.Token{}, err
 		}
 		row.Parent, row.UserID, by.Expires = "", "", time.Time{}
 	}
 	if o.Email != "" {
 		member, err := t.memberLocked(by.Org, o.Email)
 		if err != nil {
-			return Token{}, "", err
+			return store.Token{}, err
 		}
 		if row.UserID = member.ID; row.UserID != by.UserID {
 			if err := by.Authorize(Admin, Target{Kind: OnMember, Role: member.Role}); err != nil {
-				return Token{}, "", err
+				return store.Token{}, err
 			}
 		}
 	}
 	if err := o.narrow(by, t.byID[by.TokenID].limits.Actions); err != nil {
-		return Token{}, "", err
+		return store.Token{}, err
 	}
 	if err := t.checkBroodLocked(by); err != nil {
-		return Token{}, "", err
+		return store.Token{}, err
 	}
 	if o.Role == "" && (row.UserID != "" || o.Operator || slices.Contains(o.Actions, Admin) || slices.Contains(o.Actions, Audit)) {
 		o.Role = RoleAdmin
 	}
 	o.Role = cmp.Or(o.Role, RoleMember)
-	if err := o.checkActions(); err != nil {
-		return Token{}, "", err
-	}
-	return t.issueLocked(ctx, row, o)
+	return row, o.checkActions()
 }
 
 // IssueFor makes the token of a member who has signed in. A zero time means no expiry.
@@ -148,8 +158,16 @@ func (t *Tokens) issueLocked(ctx context.Context, row store.Token, o TokenOption
 	secret = newSecret(row.Org, row.ID)
 	row.Hash = hash(secret)
 	err = t.change(ctx, func(ctx context.Context, q *store.Queries) error {
-		return q.InsertToken(ctx, store.InsertTokenParams(row))
-	}, func() { t.refreshLocked(t.addLocked(row, o.Limits)) })
+		if err := q.InsertToken(ctx, store.InsertTokenParams(row)); err != nil || o.save == nil {
+			return err
+		}
+		return o.save(ctx, q, row.ID)
+	}, func() {
+		k := t.addLocked(row, o.Limits)
+		if t.refreshLocked(k); o.added != nil {
+			o.added(k)
+		}
+	})
 	if err != nil {
 		return Token{}, "", err
 	}

@@ -30,7 +30,7 @@ func (t *Tokens) List(by Principal) (tokens []Token) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for _, k := range t.byID {
-		if t.manages(by, k) {
+		if k.key == nil && t.manages(by, k) {
 			tokens = append(tokens, k.describe())
 		}
 	}

@@ -30,6 +30,8 @@ type token struct {
 	store.Token
 	// limits hold those of its makers too, except for MaxMachines.
 	limits Limits
+	// key is set if the token stands for an SSH key.
+	key *keyRecord
 
 	life context.Context
 	end  context.CancelCauseFunc
@@ -41,7 +43,7 @@ type token struct {
 }
 
 // ofSignIn reports whether IssueFor made it.
-func (k *token) ofSignIn() bool { return k.Parent == "" && k.UserID != "" }
+func (k *token) ofSignIn() bool { return k.Parent == "" && k.UserID != "" && k.key == nil }
 
 func (k *token) standalone() bool { return k.Parent == "" && k.UserID == "" && k.ID != adminID }
 
@@ -94,6 +96,7 @@ func (t *Tokens) dropLocked(k *token, cause error) {
 	k.end(cause)
 	delete(t.byHash, k.Hash)
 	delete(t.byID, k.ID)
+	t.dropKeyLocked(k)
 }
 
 // lineage yields a token, the token that made it, and so on. It needs a lock.

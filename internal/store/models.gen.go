@@ -241,6 +241,14 @@ type PublishedPort struct {
 	CreatedAt   int64
 }
 
+type SshKey struct {
+	TokenID     string
+	PublicKey   string
+	Fingerprint string
+	FirstUsedAt int64
+	LastUsedAt  int64
+}
+
 type Task struct {
 	Machine   string
 	BootID    string

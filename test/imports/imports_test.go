@@ -30,7 +30,7 @@ var layers = [][]string{
 	{
 		"internal/atomicfile", "internal/blob", "internal/cgroup", "internal/datadir", "internal/fault",
 		"internal/link", "internal/overlay", "internal/parts", "internal/price", "internal/process", "internal/progress",
-		"internal/secret", "internal/tartree", "internal/treediff", "internal/undo", "internal/version", "internal/wire",
+		"internal/secret", "internal/sshkey", "internal/tartree", "internal/treediff", "internal/undo", "internal/version", "internal/wire",
 	},
 }
 

@@ -145,6 +145,10 @@ var operations = map[string]operation{
 	"DELETE /v1/tokens/{id}":              {name: "token.revoke"},
 	"DELETE /v1/tokens/self":              {name: "token.revoke"},
 
+	"GET /v1/ssh/keys":         {name: "ssh_key.list"},
+	"POST /v1/ssh/keys":        {name: "ssh_key.add"},
+	"DELETE /v1/ssh/keys/{id}": {name: "ssh_key.delete"},
+
 	"GET /v1/limits":       {name: "limits.get"},
 	"PATCH /v1/limits":     {name: "limits.set"},
 	"GET /v1/usage/report": {name: "usage.get"},

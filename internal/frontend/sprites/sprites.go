@@ -33,6 +33,7 @@ type Config struct {
 	Tokens     *auth.Tokens
 	URLs       URLConfig
 	Ports      PortConfig
+	SSH        SSHConfig
 	Connectors ConnectorConfig
 	Login      LoginConfig
 	Meter      MeterConfig
@@ -84,7 +85,7 @@ func (a *api) publicRoutes() []route {
 
 func (a *api) privateRoutes() []route {
 	return slices.Concat(a.coreRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(), a.policyRoutes(),
-		a.serviceRoutes(), a.urlRoutes(), a.portRoutes(), a.insideRoutes(), a.volumeRoutes(), a.imageRoutes(),
+		a.serviceRoutes(), a.urlRoutes(), a.portRoutes(), a.sshRoutes(), a.insideRoutes(), a.volumeRoutes(), a.imageRoutes(),
 		a.egressRoutes(), a.connectorRoutes(), a.networkRoutes(), a.accountRoutes(), a.meterRoutes(), a.journalRoutes())
 }
 
