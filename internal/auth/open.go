@@ -17,6 +17,16 @@ const (
 	OpenLoginForm    = "GET " + LoginPath
 	OpenLoginAnswer  = "POST " + LoginPath
 
+	// For MCP clients, on the server's own host and on loopback. Only a signed-in person's
+	// consent makes them give a token.
+	OpenResourceMetadata    = "GET /.well-known/oauth-protected-resource"
+	OpenMCPResourceMetadata = "GET /.well-known/oauth-protected-resource/mcp"
+	OpenIssuerMetadata      = "GET /.well-known/oauth-authorization-server"
+	OpenRegister            = "POST /oauth/register"
+	OpenAuthorize           = "GET /oauth/authorize"
+	OpenToken               = "POST /oauth/token"
+	OpenRevoke              = "POST /oauth/revoke"
+
 	// On a machine's host. It trades a one-time code for a cookie.
 	OpenEnter = "GET " + EnterPath
 )

@@ -42,8 +42,10 @@ type token struct {
 	demoted time.Time
 }
 
-// ofSignIn reports whether IssueFor made it.
-func (k *token) ofSignIn() bool { return k.Parent == "" && k.UserID != "" && k.key == nil }
+// ofSignIn reports whether IssueFor made it. One that Delegate made names its actions.
+func (k *token) ofSignIn() bool {
+	return k.Parent == "" && k.UserID != "" && k.key == nil && len(k.limits.Actions) == 0
+}
 
 func (k *token) standalone() bool { return k.Parent == "" && k.UserID == "" && k.ID != adminID }
 

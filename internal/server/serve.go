@@ -80,7 +80,12 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	defer relayed.Close()
 	rest := sprites.New(apiConfig)
 	relayed.Start(rest)
-	tools := mcp.New(mcpConfig(apiConfig, relayed))
+	consents, err := openOAuth(ctx, n, urls, log)
+	if err != nil {
+		return err
+	}
+	defer consents.Close()
+	tools := mcp.New(consents.admit(mcpConfig(apiConfig, relayed)))
 
 	// Whoever started the server waits for these files, so nothing may fail after them.
 	url := localURL(listener.address())
@@ -92,7 +97,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 
 	api := &http.Server{
-		Handler:           urls.Before(tools.Before(rest)),
+		Handler:           urls.Before(tools.Before(consents.endpoints.Before(rest))),
 		TLSConfig:         urls.tls,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,

@@ -218,6 +218,18 @@ type Node struct {
 	Name string
 }
 
+type OauthGrant struct {
+	TokenID       string
+	Client        string
+	Scope         string
+	RedirectUri   string
+	Challenge     string
+	CodeHash      string
+	CodeExpiresAt int64
+	FamilyHash    string
+	Pairs         string
+}
+
 type Organization struct {
 	Name      string
 	CreatedAt int64
