@@ -11,7 +11,7 @@ NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs package clients test test-slow soak lint generate pages demo bench parts clean
+.PHONY: up down build programs package clients test test-slow soak lint lint-console generate pages demo bench parts clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -68,7 +68,7 @@ test-slow: parts $(SDK)
 soak: parts
 	$(SUDO) go test -parallel 2 -timeout 4h -tags slow,soak -run '^TestSoak' ./test/... ./...
 
-lint: $(call tool,$(LINT)) $(SDK)
+lint: $(call tool,$(LINT)) $(SDK) lint-console
 	@scripts/need-packages.sh shellcheck
 	go vet -tags slow,soak ./...
 	$< run
@@ -76,11 +76,17 @@ lint: $(call tool,$(LINT)) $(SDK)
 	npm run --prefix test/sdk --silent lint
 	shellcheck .ci/run scripts/*.sh packaging/deb/* test/install/testdata/*.sh internal/image/recipes/*.sh
 
+CONSOLE := internal/frontend/console
+lint-console: $(call tool,$(TEMPL)) $(SDK)
+	$< generate -log-level warn -check -path $(CONSOLE)
+	$(SDK)/.bin/tsc --project $(CONSOLE)/static
+	$(SDK)/.bin/eslint --config test/sdk/eslint.console.js $(CONSOLE)/static/js
+
 generate: $(call tool,$(SQLC)) pages
 	$< generate --file internal/store/sqlc.yaml
 
 pages: $(call tool,$(TEMPL))
-	$< generate -log-level warn -path internal/frontend/console
+	$< generate -log-level warn -path $(CONSOLE)
 
 demo: parts
 	@$(SUDO) go run ./tools/demo

@@ -25,6 +25,8 @@ const (
 	Pass GrantKind = "pass"
 	// Share opens one URL to whoever has the link.
 	Share GrantKind = "share"
+	// Console is a browser's sign-in to the console, where it acts as its token.
+	Console GrantKind = "console"
 )
 
 const (

@@ -27,6 +27,11 @@ const (
 	OpenToken               = "POST /oauth/token"
 	OpenRevoke              = "POST /oauth/revoke"
 
+	// In the console. A browser also gets, at any of its paths, the empty document
+	// that loads these files.
+	OpenConsoleAssets = "GET /console/-/assets/{version}/{file...}"
+	OpenConsoleSignIn = "POST /console/-/sign-in"
+
 	// On a machine's host. It trades a one-time code for a cookie.
 	OpenEnter = "GET " + EnterPath
 )

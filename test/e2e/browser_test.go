@@ -28,7 +28,9 @@ type chromium struct {
 func (s *site) startChromium() chromium {
 	nsenter, err := exec.LookPath("nsenter")
 	must(s.t, err)
-	ctx, stop := chromedp.NewExecAllocator(s.ctx(), append(chromedp.DefaultExecAllocatorOptions[:],
+	ctx, cancel := context.WithTimeout(s.t.Context(), 5*patience) // for all that it does
+	s.t.Cleanup(cancel)
+	ctx, stop := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath("chromium"), chromedp.NoSandbox, chromedp.IgnoreCertErrors, chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * 127.0.0.1"),
 		chromedp.ModifyCmdFunc(func(cmd *exec.Cmd) {

@@ -1,0 +1,3 @@
+package console
+
+func (c *console) egressRoutes() []route { return nil }

@@ -1,0 +1,59 @@
+package console
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/auth"
+)
+
+// request is an HTTP request and who sent it. Without a sign-in, visitor is zero.
+type request struct {
+	*http.Request
+	visitor
+	console *console
+}
+
+// visitor is someone who is signed in.
+type visitor struct {
+	// principal acts in the organization of the path, or else in the first of orgs.
+	principal auth.Principal
+	// api acts as the principal.
+	api *client.Client
+	// orgs are all in which the visitor can act.
+	orgs []string
+}
+
+// path returns the path of a page in the request's organization.
+func (r request) path(segments ...string) string { return pathIn(r.principal.Org, segments...) }
+
+func pathIn(org string, segments ...string) string {
+	path := root + "/" + org
+	for _, segment := range segments {
+		path += "/" + url.PathEscape(segment)
+	}
+	return path
+}
+
+// withQuery adds parameters to a path, as names and values in turn. It leaves out empty ones.
+func withQuery(path string, pairs ...string) string {
+	query := url.Values{}
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			query.Add(pairs[i], pairs[i+1])
+		}
+	}
+	if len(query) == 0 {
+		return path
+	}
+	return path + "?" + query.Encode()
+}
+
+func (r request) may(action auth.Action) bool { return r.principal.May(action) }
+
+// machine is the one that the path names.
+func (r request) machine() *client.Machine { return r.api.Machine(r.PathValue("name")) }
+
+func (r request) isSocket() bool { return strings.EqualFold(r.Header.Get("Upgrade"), "websocket") }

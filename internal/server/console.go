@@ -1,0 +1,17 @@
+package server
+
+import (
+	"net/http"
+
+	"github.com/roostvm/roost/internal/frontend/console"
+	"github.com/roostvm/roost/internal/frontend/sprites"
+	"github.com/roostvm/roost/internal/relay"
+)
+
+// consoleBefore serves the web console, and gives next every other request.
+func consoleBefore(next http.Handler, api sprites.Config, relayed *relay.Relay) http.Handler {
+	return console.Before(next, console.Config{
+		Relay: relayed, Machines: api.Machines, Tokens: api.Tokens, Grants: api.URLs.Grants,
+		Version: api.Version, Log: api.Log,
+	})
+}
