@@ -35,16 +35,15 @@ type Request struct {
 	clientKey, state, challenge string
 }
 
-// ReadRequest reads the query of a request for ConsentPath. After an error there is no
+// ReadRequest reads the query of a request for the consent page. After an error there is no
 // address to which the browser may be sent.
 func (s *Service) ReadRequest(r *http.Request) (Request, error) {
 	query, site := r.URL.Query(), s.config.Site
 	if err := CheckRepeats(query); err != nil {
 		return Request{}, err
 	}
-	issuer, ok := site.issuer(query.Get(issuerParam))
-	// On loopback, another port is another server.
-	if here, _ := site.IssuerOf(r); !ok || site.consentOrigin(issuer) != here {
+	issuer, ok := parseOrigin(query.Get(issuerParam))
+	if here, err := site.issuerOf(r); err != nil || !ok || consentOrigin(issuer) != consentOrigin(here) {
 		return Request{}, Refuse(InvalidRequest, "the request was not made to this server; start again from the client")
 	}
 	c, err := s.openClient(query.Get("client_id"))

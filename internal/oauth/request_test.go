@@ -14,34 +14,35 @@ func TestIssuerIsTheAddressOfTheRequest(t *testing.T) {
 	proxied.BehindProxy = true
 	for _, c := range []struct {
 		site            Site
-		tls             bool
+		by              string // tls, or the X-Forwarded-Proto
 		host            string
 		issuer, consent string
 	}{
-		{local, false, "127.0.0.1:7788", "http://127.0.0.1:7788", "http://localhost:7788"},
-		{local, false, "LocalHost:7788", "http://localhost:7788", "http://localhost:7788"},
-		{local, false, "[::1]:9000", "http://[::1]:9000", "http://localhost:9000"},
-		{local, false, "localhost:80", "http://localhost", "http://localhost"},
-		{domain, true, "example.com:443", "https://example.com", "https://example.com"},
-		{domain, true, "example.com:8443", "https://example.com:8443", "https://example.com:8443"},
-		{domain, false, "127.0.0.1:9000", "http://127.0.0.1:9000", "https://example.com"},
-		{proxied, false, "example.com", "https://example.com", "https://example.com"},
-		{proxied, false, "localhost:7788", "http://localhost:7788", "https://example.com"},
+		{local, "", "127.0.0.1:7788", "http://127.0.0.1:7788", "http://localhost:7788"},
+		{local, "", "LocalHost:7788", "http://localhost:7788", "http://localhost:7788"},
+		{local, "", "[::1]:9000", "http://[::1]:9000", "http://localhost:9000"},
+		{local, "", "127.0.0.1:80", "http://127.0.0.1", "http://localhost"},
+		{local, "https, http", "example.org", "https://example.org", "https://example.org"},
+		{domain, "tls", "example.com:443", "https://example.com", "https://example.com"},
+		{domain, "tls", "example.com:8443", "https://example.com:8443", "https://example.com:8443"},
+		{domain, "", "127.0.0.1:9000", "http://127.0.0.1:9000", "http://localhost:9000"},
+		{proxied, "", "example.com", "https://example.com", "https://example.com"},
+		{proxied, "", "localhost:7788", "http://localhost:7788", "http://localhost:7788"},
 		{site: domain, host: "example.com:7788"},
-		{site: domain, tls: true, host: "web.example.com"},
+		{site: domain, by: "tls", host: "web.example.com"},
 		{site: proxied, host: "example.org"},
-		{site: local, host: "web.localhost:7788"},
-		{site: local, host: "192.0.2.1:7788"},
-		{site: local, host: "localhost:7788@example.org"},
-		{site: local, host: "example.org@localhost"},
+		{site: local, by: "https", host: "web.localhost:7788"},
+		{site: local, by: "http", host: "192.0.2.1:7788"},
+		{site: local, by: "https", host: "example.org@localhost"},
+		{site: local, by: "https", host: `example.org",x="`},
+		{site: local, by: "https", host: "example.org/x"},
+		{site: local, by: "https", host: ""},
 		{site: local, host: "localhost:99999"},
-		{site: local, host: `localhost/"`},
-		{site: local, host: ""},
 	} {
-		r := &http.Request{Host: c.host, URL: &url.URL{RawQuery: "issuer=https://example.org"}, Header: http.Header{
-			"X-Forwarded-Host": {"example.org"}, "X-Forwarded-Proto": {"https"},
+		r := &http.Request{Host: c.host, URL: &url.URL{RawQuery: "issuer=https://example.net"}, Header: http.Header{
+			"X-Forwarded-Host": {"example.net"}, "X-Forwarded-Proto": {c.by},
 		}}
-		if c.tls {
+		if c.by == "tls" {
 			r.TLS = &tls.ConnectionState{}
 		}
 		got, err := c.site.IssuerOf(r)

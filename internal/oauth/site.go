@@ -13,14 +13,15 @@ import (
 // ResourcePath is the path of the one resource that grants are for.
 const ResourcePath = "/mcp"
 
-// ConsentPath is the page, on the server's own host, where a person answers a client.
-const ConsentPath = "/console/consent"
+// ConsentPath is the console's page where a person answers a client.
+const ConsentPath = "/console/-/consent"
 
 // Site is where the server is.
 //
 // A client holds the server to the address by which it came, so there is an issuer for
-// each. They have only hosts that are the server's for certain: if a stranger could have
-// an answer carry the issuer of another server, a client would send that server the code.
+// each. Headers that name one count only for the answer to their own request. The issuer
+// that goes with a code is the address in the consenting browser, which no stranger can
+// forge: with another server's there, a client would send that server the code.
 type Site struct {
 	// Own is the server's own host, as in https://example.com or http://localhost:8080.
 	// The names directly under it are machines'.
@@ -39,7 +40,7 @@ func isLoopback(name string) bool {
 func parseOrigin(text string) (*url.URL, bool) {
 	text = strings.ToLower(text)
 	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || text != u.Scheme+"://"+u.Host {
+	if err != nil || !isPlainHost(u.Hostname()) || text != u.Scheme+"://"+u.Host {
 		return nil, false
 	}
 	if _, err := strconv.ParseUint(u.Port(), 10, 16); err != nil && u.Port() != "" {
@@ -50,44 +51,46 @@ func parseOrigin(text string) (*url.URL, bool) {
 	return u, known
 }
 
-// issuer accepts any port, which a tunnel may have changed.
-func (s Site) issuer(text string) (*url.URL, bool) {
-	u, ok := parseOrigin(text)
-	return u, ok && (u.Hostname() == s.Own.Hostname() && u.Scheme == s.Own.Scheme || isLoopback(u.Hostname()))
+func (s Site) issuerOf(r *http.Request) (*url.URL, error) {
+	scheme, name := "http", (&url.URL{Host: r.Host}).Hostname()
+	forwarded, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ",")
+	if r.TLS != nil || strings.EqualFold(forwarded, "https") || s.BehindProxy && strings.EqualFold(name, s.Own.Hostname()) {
+		scheme = "https"
+	}
+	u, ok := parseOrigin(scheme + "://" + r.Host)
+	if !ok || s.isMachine(name) || scheme == "http" && !isLoopback(name) {
+		return nil, fault.New(fault.NotFound, "OAuth is served only over HTTPS and on loopback; connect to %s%s, send a token as the header "+
+			"Authorization: Bearer TOKEN, or have the proxy in front send X-Forwarded-Proto", s.Own, ResourcePath)
+	}
+	return u, nil
 }
 
 // IssuerOf returns the issuer for the address by which a request came.
 func (s Site) IssuerOf(r *http.Request) (string, error) {
-	scheme := "http"
-	if name := (&url.URL{Host: r.Host}).Hostname(); r.TLS != nil || s.BehindProxy && strings.EqualFold(name, s.Own.Hostname()) {
-		scheme = "https"
-	}
-	u, ok := s.issuer(scheme + "://" + r.Host)
-	if !ok {
-		return "", fault.New(fault.NotFound, "OAuth is not served at this address; connect to %s%s, send a token as the header "+
-			"Authorization: Bearer TOKEN, or have the operator name this host with --domain", s.Own, ResourcePath)
+	u, err := s.issuerOf(r)
+	if err != nil {
+		return "", err
 	}
 	return u.String(), nil
 }
 
-// consentOrigin is where a browser that has reached an issuer finds the server's own host.
-func (s Site) consentOrigin(issuer *url.URL) string {
-	if issuer.Hostname() != s.Own.Hostname() && !isLoopback(s.Own.Hostname()) {
-		return s.Own.String()
+// consentOrigin gives loopback one name, since a browser is signed in to each apart.
+func consentOrigin(issuer *url.URL) string {
+	if name := issuer.Hostname(); issuer.Scheme != "http" || name != "127.0.0.1" && name != "::1" {
+		return issuer.String()
 	}
-	return strings.TrimSuffix(issuer.Scheme+"://"+s.Own.Hostname()+":"+issuer.Port(), ":")
+	return strings.TrimSuffix("http://localhost:"+issuer.Port(), ":")
 }
 
 // ConsentURL returns the page that answers an authorization request.
 func (s Site) ConsentURL(r *http.Request) (string, error) {
-	issuer, err := s.IssuerOf(r)
+	issuer, err := s.issuerOf(r)
 	if err != nil {
 		return "", err
 	}
-	u, _ := s.issuer(issuer) // IssuerOf has checked it
 	query := r.URL.Query()
-	query.Set(issuerParam, issuer)
-	return s.consentOrigin(u) + ConsentPath + "?" + query.Encode(), nil
+	query.Set(issuerParam, issuer.String())
+	return consentOrigin(issuer) + ConsentPath + "?" + query.Encode(), nil
 }
 
 // isMachine reports whether a host is, or may become, that of a machine's URL.

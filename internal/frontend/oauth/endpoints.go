@@ -24,7 +24,7 @@ func (h *Handler) register(w http.ResponseWriter, r *http.Request, _ string) err
 	return err
 }
 
-// authorize sends a browser on to the one host where it can be signed in.
+// authorize sends a browser on to the console, which checks the request.
 func (h *Handler) authorize(w http.ResponseWriter, r *http.Request, _ string) error {
 	page, err := h.config.Service.Site().ConsentURL(r)
 	if err == nil {
