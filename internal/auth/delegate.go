@@ -3,7 +3,6 @@ package auth
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/roostvm/roost/internal/store"
 )
@@ -36,16 +35,16 @@ func (t *Tokens) Delegate(ctx context.Context, by Principal, o TokenOptions, sav
 	return made, err
 }
 
-// Sponsor returns the token with which those that by delegates would end, or false if they
-// would hang on by's membership alone.
-func (t *Tokens) Sponsor(by Principal) (name string, expires time.Time, ok bool) {
+// Sponsor returns the holder of the token with which those that by delegates would end,
+// or false if they would hang on by's membership alone.
+func (t *Tokens) Sponsor(by Principal) (Principal, bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if t.byID[by.TokenID] == nil {
-		return by.Name, by.Expires, true
+		return by, true
 	}
 	by, lasting := t.sponsorLocked(by, "")
-	return by.Name, by.Expires, !lasting
+	return by, !lasting
 }
 
 // Delegated returns the holder of a token that Delegate has made, as Check would. The
