@@ -17,8 +17,8 @@ const (
 	OpenLoginForm    = "GET " + LoginPath
 	OpenLoginAnswer  = "POST " + LoginPath
 
-	// For MCP clients, on the server's own host and on loopback. Only a signed-in person's
-	// consent makes them give a token.
+	// For MCP clients, on any host but a machine's. Only a signed-in person's consent
+	// makes them give a token.
 	OpenResourceMetadata    = "GET /.well-known/oauth-protected-resource"
 	OpenMCPResourceMetadata = "GET /.well-known/oauth-protected-resource/mcp"
 	OpenIssuerMetadata      = "GET /.well-known/oauth-authorization-server"

@@ -9,9 +9,9 @@ import (
 )
 
 // consoleBefore serves the web console, and gives next every other request.
-func consoleBefore(next http.Handler, api sprites.Config, relayed *relay.Relay) http.Handler {
+func consoleBefore(next http.Handler, api sprites.Config, relayed *relay.Relay, consents *authorizer) http.Handler {
 	return console.Before(next, console.Config{
 		Relay: relayed, Machines: api.Machines, Tokens: api.Tokens, Grants: api.URLs.Grants,
-		Version: api.Version, Log: api.Log,
+		OAuth: consents.Service, Version: api.Version, Log: api.Log,
 	})
 }

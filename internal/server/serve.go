@@ -97,7 +97,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 
 	api := &http.Server{
-		Handler:           urls.Before(tools.Before(consents.endpoints.Before(consoleBefore(rest, apiConfig, relayed)))),
+		Handler:           urls.Before(tools.Before(consents.endpoints.Before(consoleBefore(rest, apiConfig, relayed, consents)))),
 		TLSConfig:         urls.tls,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,

@@ -19,6 +19,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/oauth"
 	"github.com/roostvm/roost/internal/relay"
 )
 
@@ -37,6 +38,7 @@ type Config struct {
 	}
 	Tokens  *auth.Tokens
 	Grants  *auth.Grants
+	OAuth   *oauth.Service
 	Version string       // of roost
 	Log     *slog.Logger // nil means slog.Default
 }
@@ -56,12 +58,13 @@ type route struct {
 func (c *console) orgRoutes() []route {
 	return slices.Concat(c.liveRoutes(), c.listRoutes(), c.machineRoutes(), c.portRoutes(), c.egressRoutes(),
 		c.terminalRoutes(), c.fileRoutes(), c.serviceRoutes(), c.historyRoutes(), c.usageRoutes(),
-		c.tokenRoutes(), c.keyRoutes(), c.connectorRoutes(), c.memberRoutes(), c.auditRoutes())
+		c.tokenRoutes(), c.keyRoutes(), c.connectorRoutes(), c.memberRoutes(), c.auditRoutes(), c.consentRoutes())
 }
 
 // visitorRoutes have whole paths, and are for those who are signed in anywhere.
 func (c *console) visitorRoutes() []route {
-	return append(c.signedInRoutes(), route{"GET " + root, goHome}, route{"GET " + root + "/{$}", goHome}, route{"GET " + root + "/{org}", goHome})
+	return append(c.signedInRoutes(), route{"GET " + root, goHome}, route{"GET " + root + "/{$}", goHome}, route{"GET " + root + "/{org}", goHome},
+		route{"GET " + oauth.ConsentPath, c.askConsent})
 }
 
 // openRoutes have whole paths, and answer the console's script without a sign-in.
