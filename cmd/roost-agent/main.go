@@ -1,6 +1,7 @@
 // Command roost-agent is the first process of every machine. It runs commands
 // and file operations for the host, and reaps every orphan. Under the name
-// sprite-env it is that command instead, and under the name runc it stands in for that.
+// sprite-env it is that command instead, under the name runc it stands in for that, and
+// under the name sftp-server it serves SFTP.
 package main
 
 import (
@@ -14,9 +15,11 @@ import (
 	"github.com/roostvm/roost/internal/agent/account"
 	"github.com/roostvm/roost/internal/agent/apisock"
 	"github.com/roostvm/roost/internal/agent/docker"
+	"github.com/roostvm/roost/internal/agent/sftpserver"
 	"github.com/roostvm/roost/internal/agent/spriteenv"
 	"github.com/roostvm/roost/internal/agent/system"
 	"github.com/roostvm/roost/internal/agent/vminit"
+	"github.com/roostvm/roost/internal/wire"
 )
 
 const (
@@ -33,6 +36,9 @@ func main() {
 	}
 	if filepath.Base(os.Args[0]) == docker.Runc {
 		os.Exit(docker.RuncMain(os.Args[1:]))
+	}
+	if os.Args[0] == wire.SFTPServer {
+		os.Exit(sftpserver.Main())
 	}
 	log.SetFlags(0)
 	log.SetPrefix("roost-agent: ")

@@ -26,12 +26,7 @@ func (s *Server) dial(c *call, to wire.Dial) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	if err := c.done(nil); err != nil {
-		return err
-	}
-	wire.Splice(wire.NewPipe(c.conn), conn)
-	return nil
+	return c.carry(conn, struct{}{})
 }
 
 func dialTCP(to wire.Dial) (*net.TCPConn, error) {

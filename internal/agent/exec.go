@@ -62,6 +62,8 @@ func (c *call) obey(a *session.Attachment) {
 			a.Write(m.Payload)
 		case wire.KindCloseStdin:
 			a.CloseStdin()
+		case wire.KindCloseStdout:
+			a.CloseStdout()
 		case wire.KindSignal:
 			a.Signal(string(m.Payload))
 		case wire.KindAck:

@@ -82,7 +82,7 @@ func NewServer(config Config) *Server {
 		Accounts: account.NewDatabase(config.Root+"/etc", ""),
 	})
 	s.docker = s.newDocker()
-	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), volumesPart()}
+	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), volumesPart()}
 	return s
 }
 

@@ -15,7 +15,8 @@ import (
 	"golang.org/x/net/idna"
 )
 
-// Off is the value of https-listen for a server behind a proxy that ends TLS.
+// Off is the value of https-listen for a server behind a proxy that ends TLS, and of
+// ssh-listen for one without SSH.
 const Off = "off"
 
 const (

@@ -35,6 +35,7 @@ type Settings struct {
 	MaxImageBytes        int64
 	Journal              Journal
 	Meter                Meter
+	SSH                  SSH
 
 	// Flags gives another process these settings, whatever its environment.
 	Flags []string
@@ -54,6 +55,7 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	addJournalFlags(flags)
 	addMeterFlags(flags)
 	addDomainFlags(flags)
+	addSSHFlags(flags)
 	addSignInFlags(flags)
 }
 
@@ -87,6 +89,7 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 		Resolvers:      parsed[[]netip.AddrPort](all, "resolver"),
 		MaxImageBytes:  parsed[int64](all, "max-image-size"),
 		Meter:          meterOf(all),
+		SSH:            sshOf(all),
 	}
 	s.Journal = journalOf(all)
 	if s.Domain, err = domainOf(all); err != nil {

@@ -57,6 +57,9 @@ func (d Dir) AdminToken() string { return d.join("admin.token") }
 // SecretKey is the file whose key encrypts the secrets in the database.
 func (d Dir) SecretKey() string { return d.join("secret.key") }
 
+// SSHHostKey is the private key by which SSH clients know the server.
+func (d Dir) SSHHostKey() string { return d.join("ssh_host_key") }
+
 // Blobs holds images, kernels and programs by digest.
 func (d Dir) Blobs() string { return d.join("blobs") }
 

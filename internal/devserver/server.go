@@ -43,6 +43,8 @@ type Server struct {
 	URL, Token string
 	Data       datadir.Dir
 	Client     *client.Client
+	// SSH is the address and port of SSH, unless that is off.
+	SSH string
 	// Program is the roost that Restart runs.
 	Program string
 
@@ -100,7 +102,7 @@ func (s *Server) start(listen string) error {
 	}
 	defer log.Close()
 	cmd := exec.Command(args[0], append(args[1:], s.options.Args...)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(Environ(), s.options.Env...), log, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(Environ(), s.sshEnv(), s.options.Env), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
@@ -134,7 +136,7 @@ func (s *Server) connect() error {
 	if err != nil {
 		return err
 	}
-	s.URL, s.Token = endpoint.URL, endpoint.Token
+	s.URL, s.Token, s.SSH = endpoint.URL, endpoint.Token, s.loggedSSH()
 	options := []client.Option{client.WithReconnectTimeout(patience)}
 	if s.options.HTTP != nil {
 		options = append(options, client.WithHTTPClient(s.options.HTTP))

@@ -32,6 +32,8 @@ type Event struct {
 	Offset   int64
 	ExitCode int
 	TimedOut bool
+	// Signal is the one that ended the command, if its agent says.
+	Signal int
 }
 
 // ErrDetached is the answer of a Session after Close or Abandon.

@@ -115,5 +115,5 @@ func (s *Session) exitEvent(m wire.Message, offset int64) (Event, error) {
 	defer s.mu.Unlock()
 	s.exited = true
 	s.changed.Broadcast()
-	return Event{Kind: Exit, Offset: offset, ExitCode: exit.Code, TimedOut: exit.TimedOut}, nil
+	return Event{Kind: Exit, Offset: offset, ExitCode: exit.Code, TimedOut: exit.TimedOut, Signal: exit.Signal}, nil
 }

@@ -76,10 +76,17 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 	defer stopInside()
 
+	door, err := openSSH(s, listener, &apiConfig)
+	if err != nil {
+		return err
+	}
+	defer door.close()
+
 	relayed := relay.New(log)
 	defer relayed.Close()
 	rest := sprites.New(apiConfig)
 	relayed.Start(rest)
+	defer door.serve(apiConfig, nil)()
 	consents, err := openOAuth(ctx, n, urls, log)
 	if err != nil {
 		return err

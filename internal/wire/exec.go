@@ -44,6 +44,8 @@ type Command struct {
 	User string `json:"user,omitzero"`
 	// Shell says that the program is bash, and that sh will do where there is none.
 	Shell bool `json:"shell,omitzero"`
+	// Login is set for a command that comes by SSH.
+	Login *Login `json:"login,omitzero"`
 }
 
 type plainCommand Command
@@ -136,6 +138,8 @@ type Exit struct {
 	// Code is 128+n after signal n.
 	Code     int  `json:"code"`
 	TimedOut bool `json:"timed_out,omitzero"`
+	// Signal is n after signal n, which Code does not tell from an exit with 128+n.
+	Signal int `json:"signal,omitzero"`
 }
 
 // Size is a terminal's size.

@@ -118,6 +118,8 @@ const (
 type Result struct {
 	// Code is 128+n after signal n.
 	Code int
+	// Signal is that n, and otherwise 0.
+	Signal int
 	// Exceeded is the limit for which it or a descendant was killed, if any.
 	Exceeded Limit
 }
@@ -129,7 +131,7 @@ func (p *Process) Wait() Result {
 	defer p.spawner.purging.RUnlock()
 	result := Result{Code: status.ExitStatus()}
 	if status.Signaled() {
-		result.Code = 128 + int(status.Signal())
+		result.Code, result.Signal = 128+int(status.Signal()), int(status.Signal())
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -51,7 +51,7 @@ func (a *Attachment) Next() (wire.Message, error) {
 			a.sent += int64(len(m.Payload))
 			return m, nil
 		case s.info.Exited:
-			return wire.JSON(wire.KindExit, wire.Exit{Code: s.info.ExitCode, TimedOut: s.timedOut})
+			return wire.JSON(wire.KindExit, wire.Exit{Code: s.info.ExitCode, TimedOut: s.timedOut, Signal: s.endedBy})
 		}
 	}
 	return wire.Message{}, &wire.Error{Code: wire.CodeReplaced, Message: "another connection has taken over this attachment"}

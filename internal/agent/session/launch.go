@@ -40,7 +40,9 @@ func newLaunch(cmd wire.Command, user account.User, d *Defaults) (launch, error)
 	cmd.Dir = d.resolve(cmd.Dir, user)
 	cmd.Env = mergeEnv(defaultEnv(user, cmd.TTY), d.SystemEnv, d.imageEnv(), d.Env, cmd.Env)
 	l := launch{cmd, user}
-	if cmd.Shell {
+	if cmd.Login != nil {
+		l.chooseForLogin(d)
+	} else if cmd.Shell {
 		l.chooseShell(d)
 	}
 	return l, nil

@@ -97,13 +97,17 @@ func (s *session) abandonLocked(p *place) {
 	s.news.Broadcast()
 }
 
-// vacateLocked stops waiting for a client, and starts the limit after a
-// disconnect if it was the last.
+// vacateLocked stops waiting for a client. If it was the last, a login is hung up on,
+// and the limit after a disconnect starts.
 func (s *session) vacateLocked(p *place) {
 	p.expiry.stop()
 	p.holder, p.held, p.expiry = nil, false, nil
 	s.news.Broadcast()
 	s.room.Broadcast()
+	if s.login != nil && !s.ended && !s.heldLocked() {
+		s.login = nil
+		go s.hangUp()
+	}
 	if s.ended || s.disconnectLimit == 0 || s.heldLocked() {
 		return
 	}
@@ -124,6 +128,9 @@ func (s *session) disown() {
 	defer s.mu.Unlock()
 	s.disconnected.stop()
 	s.disconnected, s.disconnectLimit = nil, 0
+	if s.login != nil && !s.login.SFTP { // which has nothing to go on with
+		s.login = nil
+	}
 	for _, p := range s.places {
 		s.vacateLocked(p)
 	}

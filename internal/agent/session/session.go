@@ -30,16 +30,19 @@ type session struct {
 	// ended is set when the process is gone, and info.Exited after its output.
 	ended    bool
 	timedOut bool
+	endedBy  int            // a signal, or 0
 	killing  sync.WaitGroup // added to only before ended
 
 	disconnectLimit time.Duration
 	disconnected    *countdown
+	// login is set until a login has been hung up on, or disowned.
+	login *wire.Login
 }
 
 func newSession(t *Table, l launch) *session {
 	now := time.Now()
 	s := &session{
-		table: t, tty: l.TTY, done: make(chan struct{}), disconnectLimit: l.MaxRunAfterDisconnect,
+		table: t, tty: l.TTY, done: make(chan struct{}), disconnectLimit: l.MaxRunAfterDisconnect, login: l.Login,
 		info: wire.SessionInfo{
 			Command: abbreviate(l.Args), Dir: l.Dir, TTY: l.TTY, Rows: l.Rows, Cols: l.Cols,
 			Created: now, LastActivity: now,
@@ -53,6 +56,9 @@ func newSession(t *Table, l launch) *session {
 func (s *session) spawn(l launch) (err error) {
 	if s.stdio, err = openStdio(l); err != nil {
 		return err
+	}
+	if l.Login != nil && l.TTY {
+		l.Env = mergeEnv(l.Env, []string{"SSH_TTY=" + s.stdio.terminal})
 	}
 	if s.process, err = l.start(s.table.config.Spawner, s.stdio); err == nil {
 		s.info.PID = s.process.PID
@@ -87,9 +93,9 @@ func (s *session) run(timeout time.Duration) {
 	}
 
 	result := s.process.Wait()
-	s.end()
+	s.end(result.Signal)
 	for _, f := range streams {
-		_ = f.SetReadDeadline(time.Unix(1, 0)) // it is open and pollable
+		_ = f.SetReadDeadline(time.Unix(1, 0)) // it is pollable, and fails only after a hang-up
 	}
 	pumps.Wait()
 	s.killing.Wait()
@@ -109,10 +115,10 @@ func (s *session) run(timeout time.Duration) {
 	s.process.Release()
 }
 
-func (s *session) end() {
+func (s *session) end(signal int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ended, s.inputs = true, nil
+	s.ended, s.endedBy, s.inputs = true, signal, nil
 	s.disconnected.stop()
 	s.room.Broadcast()
 }

@@ -17,6 +17,7 @@ type stdio struct {
 	// in is nil for a command without input. On a terminal, in and out are both
 	// the master and errs is nil.
 	in, out, errs *os.File
+	terminal      string // its path, if there is one
 }
 
 func openStdio(l launch) (*stdio, error) {
@@ -69,7 +70,8 @@ func (s *stdio) openTerminal(l launch) error {
 	if err != nil {
 		return err
 	}
-	slave, err := unix.Open(fmt.Sprintf("/dev/pts/%d", number), flags, 0)
+	s.terminal = fmt.Sprintf("/dev/pts/%d", number)
+	slave, err := unix.Open(s.terminal, flags, 0)
 	if err != nil {
 		return err
 	}
@@ -82,6 +84,9 @@ func (s *stdio) openTerminal(l launch) error {
 		return err
 	}
 	modes.Iflag |= unix.IUTF8 // so that backspace erases a whole character
+	if l.Login != nil {
+		applyModes(modes, l.Login.Modes)
+	}
 	if err := unix.IoctlSetTermios(slave, unix.TCSETS, modes); err != nil {
 		return err
 	}
