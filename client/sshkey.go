@@ -68,7 +68,7 @@ type SSHKeyOptions struct {
 func (c *Client) AddSSHKey(ctx context.Context, publicKey string, options SSHKeyOptions) (SSHKey, error) {
 	if text := strings.ReplaceAll(publicKey, "\x00", ""); strings.Contains(text, "PRIVATE KEY") || strings.Contains(text, "PuTTY-User-Key-File") {
 		return SSHKey{}, &Error{
-			StatusCode: http.StatusBadRequest, Code: "invalid",
+			StatusCode: http.StatusBadRequest, Code: "invalid_request",
 			Message: "that is a private key, which must stay with you; give the public one, from the file that ends in .pub",
 		}
 	}
