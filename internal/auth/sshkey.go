@@ -133,7 +133,7 @@ func (t *Tokens) sponsorLocked(by Principal, email string) (_ Principal, lasting
 func (t *Tokens) checkSameLocked(by Principal, k *token, row store.Token, o TokenOptions) error {
 	if !t.manages(by, k) {
 		return fault.New(fault.Conflict, "this key is in %s already, as another user's or token's; an admin can delete it there, "+
-			"and so can whoever has the private key, with: ssh roost@HOST --org %[1]s ssh-key delete %s", by.Org, k.key.fingerprint)
+			"and so can whoever has the private key, with: ssh roost@HOST ssh-key delete %s --org %[1]s", by.Org, k.key.fingerprint)
 	}
 	sameLimits := k.limits.Prefix == o.Prefix && slices.Equal(k.limits.Labels, o.Labels) && slices.Equal(k.limits.Actions, o.Actions)
 	if k.UserID != row.UserID || Role(k.Role) != o.Role || !sameLimits || (k.ExpiresAt == 0) != o.Expires.IsZero() || (k.Parent == "") != (row.Parent == "") {

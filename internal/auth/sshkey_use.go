@@ -58,7 +58,7 @@ func (t *Tokens) UseSSHKey(fingerprint, org string) (_ SSHKey, notice string, _ 
 		return SSHKey{}, "", fault.New(fault.NotFound, "this SSH key is in %s, and not in %.80q; to add it there, run: roost --org ORG ssh-key add", orgsOf(keys), org)
 	case k == nil:
 		return SSHKey{}, "", fault.New(fault.Conflict, "this SSH key has been added to several organizations (%s); name yours this once, "+
-			"as in: ssh NAME--ORG@HOST, or: ssh roost@HOST --org ORG list", orgsOf(keys))
+			"as in: ssh NAME--ORG@HOST, or: ssh roost@HOST list --org ORG", orgsOf(keys))
 	}
 	notice = t.noticeLocked(k, keys, org != "")
 	now := time.Now().UnixMilli()
@@ -98,7 +98,7 @@ func (t *Tokens) noticeLocked(k *token, keys []*token, named bool) string {
 	}
 	who := cmp.Or(k.holder.Email, "a token that has no user")
 	if k.key.firstUsed == 0 {
-		return fmt.Sprintf("this SSH key is new here, and acts as %s in the organization %s; if that is not you, run: ssh roost@HOST --org %[2]s ssh-key delete %s", who, k.Org, k.key.fingerprint)
+		return fmt.Sprintf("this SSH key is new here, and acts as %s in the organization %s; if that is not you, run: ssh roost@HOST ssh-key delete %s --org %[2]s", who, k.Org, k.key.fingerprint)
 	}
 	if unused := keep(keys, func(other *token) bool { return other.key.firstUsed == 0 }); len(unused) > 0 && !named {
 		return fmt.Sprintf("acting as %s in the organization %s; this SSH key has also been added to %s, which you reach as NAME--ORG or with --org", who, k.Org, orgsOf(unused))

@@ -23,6 +23,7 @@ import (
 const (
 	maxBytes   = 1 << 20
 	minRSABits = 2048
+	dsa        = "ssh-dss"
 
 	blockBegin = "---- BEGIN SSH2 PUBLIC KEY ----"
 	blockEnd   = "---- END SSH2 PUBLIC KEY ----"
@@ -46,6 +47,7 @@ func (k Key) Text() string { return strings.TrimSpace(string(ssh.MarshalAuthoriz
 var (
 	private    = regexp.MustCompile(`PRIVATE KEY ?-|PuTTY-User-Key-File|b3BlbnNzaC1rZXktdjE`)
 	lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	errDSA     = errors.New("it is a DSA key, which is too weak; " + makeOne)
 	errNoKey   = errors.New(`it is not a whole public key, which is one line such as "ssh-ed25519 AAAA… comment"; copy all of the .pub file`)
 )
 
@@ -112,7 +114,9 @@ func next(lines []string) (_ Key, used int, _ error) {
 		return readBlock(lines)
 	}
 	key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(lines[0]))
-	if err != nil {
+	if err != nil && strings.HasPrefix(lines[0], dsa+" ") {
+		return Key{}, 0, errDSA
+	} else if err != nil {
 		return Key{}, 0, errNoKey
 	}
 	if len(options) > 0 {
@@ -159,8 +163,8 @@ func check(key ssh.PublicKey) error {
 	if _, ok := key.(*ssh.Certificate); ok {
 		return errors.New("it is a certificate, whose limits roost would not enforce; give the key itself, from the .pub file without -cert in its name")
 	}
-	if key.Type() == "ssh-dss" {
-		return errors.New("it is a DSA key, which is too weak; " + makeOne)
+	if key.Type() == dsa {
+		return errDSA
 	}
 	if inner, ok := key.(ssh.CryptoPublicKey); ok {
 		if r, ok := inner.CryptoPublicKey().(*rsa.PublicKey); ok && r.N.BitLen() < minRSABits {
