@@ -1,0 +1,125 @@
+package cli
+
+// sshAllowed has the commands that "ssh roost@host" runs, each with the flags that it
+// takes there. A flag that ends in =- names a file, and takes only standard input.
+// Nothing here may read a file, a setting or a variable, listen, dial, or make a credential.
+var sshAllowed = map[string]string{
+	"":        "org",
+	"version": "json",
+	"whoami":  "json",
+
+	"create":  "allow cpus disk env env-file=- image isolation json label memory network policy=- processes self-checkpoints self-forks volume",
+	"list":    "json prefix",
+	"info":    "json",
+	"events":  "after all follow json tail type",
+	"resize":  "cpus disk json memory",
+	"tasks":   "json",
+	"allow":   "json self-checkpoints self-forks",
+	"destroy": "force json",
+
+	"exec":     "detach dir env env-file=- json shell timeout tty user",
+	"console":  "dir env user",
+	"sessions": "all json",
+	"attach":   "",
+	"kill":     "grace json signal",
+
+	"service":         "",
+	"service create":  "dir env env-file=- http-port json needs shell watch",
+	"service list":    "json",
+	"service logs":    "follow json lines timestamps",
+	"service start":   "json watch",
+	"service stop":    "grace json",
+	"service restart": "json watch",
+	"service signal":  "json",
+	"service delete":  "json",
+	"url":             "json port private private-access public revoke share shares",
+	"port":            "",
+	"port list":       "json",
+	"port revoke":     "json",
+
+	"pause":     "json",
+	"hibernate": "json",
+	"wake":      "json",
+	"stop":      "json",
+	"restart":   "json",
+
+	"checkpoint":        "",
+	"checkpoint create": "comment json memory",
+	"checkpoint list":   "json",
+	"checkpoint delete": "json",
+	"checkpoint diff":   "json limit path",
+	"restore":           "json",
+	"fork":              "disk-only json",
+
+	"image":         "",
+	"image import":  "json name select",
+	"image list":    "json",
+	"image info":    "json",
+	"image save":    "json memory",
+	"image delete":  "json",
+	"volume":        "",
+	"volume create": "json size",
+	"volume list":   "json",
+	"volume info":   "json",
+	"volume attach": "json restart",
+	"volume detach": "json restart",
+	"volume delete": "force json",
+	"df":            "checkpoints json",
+
+	"policy":         "",
+	"policy get":     "default expand json",
+	"policy set":     "default deny-all json open",
+	"policy reset":   "default json",
+	"policy allow":   "default ech json",
+	"policy deny":    "default ech json",
+	"policy remove":  "default json",
+	"egress":         "json refused",
+	"network":        "",
+	"network create": "json",
+	"network list":   "json",
+	"network join":   "json",
+	"network leave":  "json",
+	"network delete": "json",
+
+	"limits":         "json",
+	"usage":          "by csv every json machine month prices since until",
+	"ssh-key":        "",
+	"ssh-key list":   "json",
+	"ssh-key delete": "json",
+}
+
+const (
+	useTheProgram = "run it with the roost program on your own computer"
+	keyIsTheLogin = "your SSH key says who you are, and this is the server"
+	onTheHost     = "the server's operator runs it on the host"
+)
+
+// sshRefused has the way forward for each other command, with all below it, and for each
+// other flag. What is in neither list is refused too.
+var sshRefused = map[string]string{
+	"--url":    keyIsTheLogin,
+	"--token":  keyIsTheLogin,
+	"--data":   keyIsTheLogin,
+	"--config": keyIsTheLogin,
+	"login":    keyIsTheLogin,
+	"logout":   keyIsTheLogin,
+
+	"use":                "name the machine in each command",
+	"cp":                 "copy with scp, sftp or rsync, as in: scp FILE NAME@HOST:",
+	"proxy":              "forward with ssh, as in: ssh -N -L 3000:localhost:3000 NAME@HOST",
+	"port publish":       "it listens on the host; forward with ssh -L, or " + useTheProgram,
+	"console --env-file": "use --env",
+	"image pull":         "pipe an archive to image import -, or " + useTheProgram,
+	"image build":        "pipe an archive to image import -, or " + useTheProgram,
+	"usage --all-orgs":   useTheProgram,
+
+	"connector":   useTheProgram,
+	"token":       useTheProgram,
+	"member":      useTheProgram,
+	"org":         useTheProgram,
+	"limits set":  useTheProgram,
+	"audit":       useTheProgram,
+	"webhook":     useTheProgram,
+	"ssh-key add": useTheProgram,
+	"ssh-config":  useTheProgram,
+}
