@@ -6,7 +6,11 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/roostvm/roost/internal/cli"
 )
+
+func runIfOverSSH(cli.Options) {}
 
 // hostCommands tells whoever follows a server's instructions why they do not work here.
 func hostCommands(string) []*cobra.Command {

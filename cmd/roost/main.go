@@ -9,5 +9,7 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Main(cli.Options{Version: version.String(), Host: hostCommands(version.String())}))
+	options := cli.Options{Version: version.String(), Host: hostCommands(version.String())}
+	runIfOverSSH(options)
+	os.Exit(cli.Main(options))
 }

@@ -70,7 +70,7 @@ func newRoot(options Options) *cobra.Command {
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand())
 	addGroup(root, "Images and storage", imageCommand(), volumeCommand(), dfCommand())
 	addGroup(root, "What machines reach", slices.Concat(egressCommands(), connectorCommands(), networkCommands())...)
-	addGroup(root, "Teams", slices.Concat(loginCommands(), accountCommands(), meterCommands(), journalCommands())...)
+	addGroup(root, "Teams", slices.Concat(loginCommands(), accountCommands(), sshCommands(), meterCommands(), journalCommands())...)
 	root.AddCommand(versionCommand())
 	followOperands(root)
 	addGroup(root, "This host", options.Host...)
@@ -137,6 +137,7 @@ func report(w io.Writer, cmd *cobra.Command, err error) int {
 	case usage:
 		fmt.Fprintf(w, "usage: %s\nSee: %s --help\n", cmd.UseLine(), cmd.CommandPath())
 		status = statusUsage
+	case overSSH(cmd) != nil: // which has no address and no token to mend
 	case errors.Is(err, client.ErrUnreachable):
 		fmt.Fprintln(w, "Start one with: roost up. To use another, set ROOST_URL.")
 	case errors.Is(err, client.ErrUnauthorized):
@@ -168,6 +169,10 @@ func takes(names ...string) cobra.PositionalArgs {
 }
 
 func connect(cmd *cobra.Command) (*client.Client, error) {
+	if connect := overSSH(cmd); connect != nil {
+		org, _ := cmd.Flags().GetString("org")
+		return connect(strings.ToLower(org))
+	}
 	endpoint, err := config.Client(cmd.Flags())
 	if err != nil {
 		return nil, err

@@ -13,6 +13,9 @@ import (
 
 // readPolicyFile parses the file here, so that an error names the line as the user has it.
 func readPolicyFile(cmd *cobra.Command, path string) (*egress.Policy, error) {
+	if err := refuseFile(cmd, path); err != nil {
+		return nil, err
+	}
 	source, name := cmd.InOrStdin(), "standard input"
 	if path != "-" {
 		file, err := os.Open(path)

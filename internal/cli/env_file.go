@@ -34,11 +34,14 @@ func (f *envFileFlag) String() string { return "" }
 func (f *envFileFlag) Type() string   { return "file" }
 
 func (f *envFileFlag) Set(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return err
+		}
+		defer file.Close()
 	}
-	defer file.Close()
 	// Windows editors add a byte order mark, and some write UTF-16.
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxEnvFileBytes+1))
 	if err != nil {

@@ -46,7 +46,7 @@ crashes. Otherwise it shows events of every type: those of NAME, or of all machi
 			stream := slices.ContainsFunc(streamFlags, changed)
 			if len(args) > 0 {
 				options.Machine = args[0]
-			} else if !stream {
+			} else if !stream && overSSH(cmd) == nil {
 				selected, err := findSelection()
 				if err != nil {
 					return err

@@ -28,6 +28,9 @@ zstd, xz or bzip2. With - as FILE, the archive is read from standard input.`,
 			return nil, cobra.ShellCompDirectiveDefault
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseFile(cmd, args[0]); err != nil {
+				return err
+			}
 			c, err := connect(cmd)
 			if err != nil {
 				return err

@@ -79,6 +79,9 @@ func allowSelection(cmd *cobra.Command) {
 // withSelection puts the selected machine before arguments that lack a NAME.
 // refusal is what the command thinks of them as they are.
 func withSelection(cmd *cobra.Command, args []string, refusal error) ([]string, error) {
+	if overSSH(cmd) != nil {
+		return args, nil
+	}
 	if forOrganization, _ := cmd.Flags().GetBool("default"); forOrganization {
 		return args, nil // the flag stands for NAME
 	}

@@ -214,6 +214,9 @@ func whoAmICommand() *cobra.Command {
 			{"Server:", c.URL()}, {"Organization:", t.Org}, {"User:", cmp.Or(t.Email, "none")}, {"Token:", t.Name + " (" + t.ID + ")"},
 			{"Role:", roleOf(t)}, {"Actions:", cmp.Or(strings.Join(t.Actions, ", "), "none")}, {"Limits:", limitsOfToken(scope)}, {"Expires:", expiryOf(t)},
 		}
+		if overSSH(cmd) != nil { // which has no URL, and a key for its token
+			rows[3][0], rows = "Key:", rows[1:]
+		}
 		return show(cmd, t, func(w io.Writer) error { return writeTable(w, rows) })
 	})
 }

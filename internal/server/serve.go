@@ -16,6 +16,7 @@ import (
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/frontend/mcp"
 	"github.com/roostvm/roost/internal/frontend/sprites"
+	"github.com/roostvm/roost/internal/frontend/ssh/commands"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/process"
 	"github.com/roostvm/roost/internal/relay"
@@ -86,7 +87,8 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	defer relayed.Close()
 	rest := sprites.New(apiConfig)
 	relayed.Start(rest)
-	defer door.serve(apiConfig, nil)()
+	defer keepKeyUses(ctx, apiConfig)()
+	defer door.serve(apiConfig, (&commands.Runner{Tokens: tokens, Relay: relayed, Log: log}).Run)()
 	consents, err := openOAuth(ctx, n, urls, log)
 	if err != nil {
 		return err
