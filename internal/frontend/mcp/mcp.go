@@ -6,8 +6,11 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"io"
+	"log/slog"
 	"net/http"
 	"strings"
 	"time"
@@ -25,9 +28,8 @@ import (
 const Path = "/mcp"
 
 const (
-	maxBody = 8 << 20
-	// transferLimit bounds the time for a request's body, and for each write of its answer.
-	transferLimit = 2 * time.Minute
+	// callLimit bounds a request, whatever its machine does.
+	callLimit = maxWait + 5*time.Minute
 	// keepalivePeriod keeps a proxy from cutting a call that waits.
 	keepalivePeriod = 15 * time.Second
 )
@@ -47,13 +49,18 @@ type Config struct {
 	// Challenge returns the WWW-Authenticate header for a request that has no token or,
 	// with refused set, a bad one. Nil stands for a plain "Bearer".
 	Challenge func(r *http.Request, refused bool) string
+	// Stopping is closed when the server begins to shut down.
+	Stopping <-chan struct{}
+	Log      *slog.Logger // nil means slog.Default
 }
 
 // Handler serves Path.
 type Handler struct {
 	config   Config
 	origins  *http.CrossOriginProtection
+	server   *sdk.Server
 	protocol http.Handler
+	writers  turns
 }
 
 // New returns a Handler.
@@ -61,12 +68,14 @@ func New(config Config) *Handler {
 	if config.Challenge == nil {
 		config.Challenge = func(*http.Request, bool) string { return "Bearer" }
 	}
+	config.Log = cmp.Or(config.Log, slog.Default())
 	server := sdk.NewServer(&sdk.Implementation{Name: "roost", Version: config.Version}, &sdk.ServerOptions{
+		Instructions: instructions,
 		// The tools never change, so no client need hold a request open to hear of it.
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})
-	return &Handler{
-		config: config, origins: http.NewCrossOriginProtection(),
+	h := &Handler{
+		config: config, origins: http.NewCrossOriginProtection(), server: server, writers: turns{busy: map[[2]string]chan struct{}{}},
 		protocol: sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
 			Stateless: true, MaxRequestBodyBytes: maxBody, StreamKeepAlive: keepalivePeriod,
 			// That protection refuses all that a reverse proxy on loopback passes on. A page
@@ -74,6 +83,14 @@ func New(config Config) *Handler {
 			DisableLocalhostProtection: true,
 		}),
 	}
+	h.addMachineTools()
+	h.addExecTools()
+	h.addFileTools()
+	h.addCheckpointTools()
+	h.addServiceTools()
+	h.addPolicyTools()
+	h.addURLTools()
+	return h
 }
 
 // Before returns a handler that gives next all that is not for Path.
@@ -103,12 +120,19 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	p, err := h.authenticate(w, r)
+	var body io.ReadCloser
+	if err == nil {
+		body, err = readBody(w, r)
+	}
 	if err != nil {
 		refuse(w, err)
 		return
 	}
-	e := exchange{caller: relay.CallerAt(r, p, journal.ViaMCP), connected: r.Context()}
-	h.protocol.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e)))
+	ctx, cancel := context.WithTimeout(r.Context(), callLimit)
+	defer cancel()
+	r = r.WithContext(context.WithValue(ctx, exchangeKey{}, exchange{caller: relay.CallerAt(r, p, journal.ViaMCP), connected: ctx}))
+	r.Body = body
+	h.protocol.ServeHTTP(w, r)
 }
 
 func (h *Handler) authenticate(w http.ResponseWriter, r *http.Request) (auth.Principal, error) {
@@ -129,8 +153,14 @@ func (h *Handler) authenticate(w http.ResponseWriter, r *http.Request) (auth.Pri
 // 404, which a client would take for the end of a session.
 func refuse(w http.ResponseWriter, err error) {
 	kind, status := fault.KindOf(err), http.StatusForbidden
-	if kind == fault.Unauthorized {
+	switch kind {
+	case fault.Unauthorized:
 		status = http.StatusUnauthorized
+	case fault.Invalid:
+		status = http.StatusBadRequest
+	case fault.TooLarge:
+		status = http.StatusRequestEntityTooLarge
+	default:
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
