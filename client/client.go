@@ -127,6 +127,8 @@ type request struct {
 	body   io.Reader
 	// contentType is that of body, where the route needs it.
 	contentType string
+	// answerHeader, unless nil, gets the header of a successful response.
+	answerHeader *http.Header
 }
 
 func (c *Client) address(path string, query url.Values) string {
@@ -186,6 +188,9 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	if resp.StatusCode >= http.StatusMultipleChoices {
 		defer resp.Body.Close()
 		return nil, responseError(resp)
+	}
+	if r.answerHeader != nil {
+		*r.answerHeader = resp.Header
 	}
 	return explainedBody{resp.Body, inquest}, nil
 }

@@ -32,6 +32,8 @@ type Cmd struct {
 	// Args holds the program, which is looked up in the machine's PATH, and its
 	// arguments. No shell is involved.
 	Args []string
+	// Path, unless empty, is the program, and Args[0] only its name.
+	Path string
 	// Env holds KEY=VALUE pairs to add to the machine's environment.
 	Env []string
 	// Dir is the working directory. The default is the image's WORKDIR, or else
@@ -43,9 +45,13 @@ type Cmd struct {
 	// Stdin is read until it ends or the command does. Wait does not wait for a
 	// Read that is blocked. If Stdin is nil, the command's input is empty.
 	Stdin io.Reader
+	// Interactive gives a command without Stdin an input that [Cmd.Send] feeds.
+	Interactive bool
 	// Stdout and Stderr receive the output, one Write at a time. A slow writer
 	// slows the command down, and a nil one discards.
 	Stdout, Stderr io.Writer
+	// Log also keeps long output in files in the machine, which [Cmd.Joined] names.
+	Log bool
 
 	// TTY runs the command on a terminal, whose output all goes to Stdout. The
 	// end of Stdin types the end-of-file character.
@@ -66,6 +72,7 @@ type Cmd struct {
 	shell    bool   // made by Shell
 	existing bool   // made by Attach
 	id       string // of the session to attach to
+	offset   int64  // to attach at
 	pipes    []*io.PipeWriter
 	stdin    *io.PipeReader
 	stream   *stream
@@ -85,14 +92,20 @@ func (m *Machine) Shell(ctx context.Context, args ...string) *Cmd {
 }
 
 // Attach prepares to follow a command that was started earlier, from the oldest
-// output that the machine has kept. Only the fields Stdin, Stdout and Stderr
-// apply. If ctx ends first, the Cmd detaches.
+// output that the machine has kept. Only the fields Stdin, Interactive, Stdout and
+// Stderr apply. If ctx ends first, the Cmd detaches.
 func (m *Machine) Attach(ctx context.Context, id string) *Cmd {
 	return &Cmd{ctx: ctx, machine: m, existing: true, id: id}
 }
 
 func (c *Cmd) query() url.Values {
 	query := url.Values{"cmd": c.Args, "env": c.Env}
+	if c.Path != "" {
+		query.Set("path", c.Path)
+	}
+	if c.Log {
+		query.Set("log", "true")
+	}
 	if c.Dir != "" {
 		query.Set("dir", c.Dir)
 	}
@@ -128,6 +141,9 @@ func (c *Cmd) Start() error {
 	path, query := c.machine.path("/exec"), c.query()
 	if c.existing {
 		path, query = c.machine.sessionPath(c.id), url.Values{}
+	}
+	if c.offset != 0 {
+		query.Set("offset", strconv.FormatInt(c.offset, 10))
 	}
 	s := newStream(c)
 	conn, info, err := s.dial(c.ctx, path, query)

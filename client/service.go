@@ -189,6 +189,8 @@ type ServiceLogOptions struct {
 	// Follow goes on with new events, and keeps the machine awake, until the
 	// context ends or the service is deleted.
 	Follow bool
+	// Duration, without Follow, goes on with new events for that long.
+	Duration time.Duration
 }
 
 // ServiceLogs yields a service's output, oldest first. An error is the last.
@@ -196,6 +198,9 @@ func (m *Machine) ServiceLogs(ctx context.Context, name string, options ServiceL
 	query := url.Values{}
 	if options.Lines != nil {
 		query.Set("lines", strconv.Itoa(*options.Lines))
+	}
+	if options.Duration != 0 {
+		query.Set("duration", options.Duration.String())
 	}
 	if options.Follow {
 		query.Set("follow", "true")

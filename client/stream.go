@@ -50,6 +50,12 @@ type message struct {
 	InputClosed bool      `json:"input_closed"`
 	InputWindow int       `json:"input_window"`
 
+	Written      int64                           `json:"written"`
+	Exited       bool                            `json:"exited"`
+	NoInput      bool                            `json:"no_input"`
+	LogFiles     struct{ Stdout, Stderr string } `json:"log_files"`
+	StderrOffset int64                           `json:"stderr_offset"`
+
 	ExitCode int  `json:"exit_code"`
 	TimedOut bool `json:"timed_out"`
 
@@ -85,7 +91,7 @@ func newStream(cmd *Cmd) *stream {
 func (s *stream) dial(ctx context.Context, path string, query url.Values) (*websocket.Conn, message, error) {
 	c := s.cmd.machine.client
 	query.Set("attachment", s.name)
-	query.Set("stdin", strconv.FormatBool(s.cmd.Stdin != nil))
+	query.Set("stdin", strconv.FormatBool(s.cmd.Stdin != nil || s.cmd.Interactive))
 	conn, err := c.dialSocket(ctx, path, query)
 	if err != nil {
 		return nil, message{}, err

@@ -389,6 +389,7 @@ paths:
         - $ref: "#/components/parameters/timeout"
         - $ref: "#/components/parameters/maxRunAfterDisconnect"
         - $ref: "#/components/parameters/detachable"
+        - $ref: "#/components/parameters/commandLog"
         - $ref: "#/components/parameters/attachment"
         - $ref: "#/components/parameters/offset"
         - $ref: "#/components/parameters/portEvents"
@@ -429,6 +430,7 @@ paths:
         - $ref: "#/components/parameters/timeout"
         - $ref: "#/components/parameters/maxRunAfterDisconnect"
         - $ref: "#/components/parameters/detachable"
+        - $ref: "#/components/parameters/commandLog"
         - name: detach
           in: query
           x-roost: true
@@ -527,9 +529,14 @@ paths:
       operationId: readFile
       tags: [files]
       summary: Download a file
+      parameters:
+        - {name: offset, in: query, x-roost: true, description: The first byte. Past the end there are none., schema: {type: integer, format: int64, minimum: 0}}
+        - {name: length, in: query, x-roost: true, description: The most bytes to send., schema: {type: integer, format: int64, minimum: 0}}
       responses:
         "200":
           description: The contents. After a failure midway, the connection breaks before their end.
+          headers:
+            Roost-File-Size: {description: The size of the whole file., schema: {type: integer, format: int64}}
           content:
             application/octet-stream:
               schema: {$ref: "#/components/schemas/Bytes"}
@@ -2538,6 +2545,7 @@ components:
         Kill the command this long after its last client has left; `0` is no limit. The
         default is `0` with `tty`, `detachable` or `detach`, and otherwise `10s`.
       schema: {type: string}
+    commandLog: {name: log, in: query, x-roost: true, description: Also keep long output in files under /.sprite/logs/exec., schema: {type: boolean, default: false}}
     detachable: {name: detachable, in: query, description: Let the command outlive its client., schema: {type: boolean, default: false}}
     attachment:
       name: attachment

@@ -106,7 +106,7 @@ func (c *call) end(err error) error {
 func (c *call) upload() io.Reader { return &wire.DataReader{Next: c.messages.Next} }
 
 // download answers with an entry and the data that produce writes.
-func (c *call) download(entry wire.Entry, produce func(io.Writer) error) error {
+func (c *call) download(entry any, produce func(io.Writer) error) error {
 	c.watchForHangUp()
 	if err := c.queueJSON(wire.KindReply, entry); err != nil {
 		return err

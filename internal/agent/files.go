@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 
@@ -40,9 +41,14 @@ func (s *Server) actor(asRoot bool) account.User {
 
 func (c *call) stat(path string) error { return c.reply(files.Stat(path)) }
 
-func (c *call) readFile(path string) error {
-	return files.Read(path, func(entry wire.Entry, r io.Reader) error {
-		return c.download(entry, func(w io.Writer) error {
+func (c *call) readFile(path string, args json.RawMessage) error {
+	var start wire.FileStart
+	if len(args) > 0 && (json.Unmarshal(args, &start) != nil || start.Offset < 0) {
+		return unix.EINVAL
+	}
+	return files.Read(path, start.Offset, func(entry wire.Entry, r io.Reader) error {
+		start.Offset = min(start.Offset, entry.Size)
+		return c.download(wire.FilePart{Entry: entry, FileStart: start}, func(w io.Writer) error {
 			_, err := io.Copy(w, r)
 			return err
 		})

@@ -79,7 +79,7 @@ func NewServer(config Config) *Server {
 	s.link = link.NewAgent(s.handle)
 	s.sessions = session.NewTable(session.Config{
 		Spawner: config.Spawner, User: config.User, Linked: s.link.Linked, ReturnGrace: config.ReturnGrace,
-		Accounts: account.NewDatabase(config.Root+"/etc", ""),
+		Accounts: account.NewDatabase(config.Root+"/etc", ""), Root: config.Root,
 	})
 	s.docker = s.newDocker()
 	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), volumesPart()}
@@ -146,7 +146,7 @@ func (s *Server) dispatch(c *call, req wire.Request) error {
 	case wire.OpStat:
 		return s.onPath(req.Path, c.stat)
 	case wire.OpReadFile:
-		return s.onPath(req.Path, c.readFile)
+		return s.onPath(req.Path, func(path string) error { return c.readFile(path, req.Args) })
 	case wire.OpReadTar:
 		return s.onPath(req.Path, c.readTar)
 	case wire.OpWriteTar:

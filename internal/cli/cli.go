@@ -64,7 +64,7 @@ func newRoot(options Options) *cobra.Command {
 
 	addGroup(root, "Machines", slices.Concat([]*cobra.Command{createCommand(), listCommand(), infoCommand(), eventsCommand()},
 		useCommands(), settingCommands(), insideCommands(), []*cobra.Command{destroyCommand()})...)
-	addGroup(root, "Work in a machine", execCommand(), consoleCommand(), sessionsCommand(), attachCommand(), killCommand(), cpCommand())
+	addGroup(root, "Work in a machine", execCommand(), consoleCommand(), sessionsCommand(), attachCommand(), killCommand(), cpCommand(), mcpCommand())
 	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand())
@@ -133,20 +133,28 @@ func report(w io.Writer, cmd *cobra.Command, err error) int {
 	}
 	status := statusFailed
 	fmt.Fprintln(w, "roost:", plainLines(err.Error()))
-	switch _, usage := errors.AsType[usageError](err); {
-	case usage:
+	if _, usage := errors.AsType[usageError](err); usage {
 		fmt.Fprintf(w, "usage: %s\nSee: %s --help\n", cmd.UseLine(), cmd.CommandPath())
 		status = statusUsage
-	case overSSH(cmd) != nil: // which has no address and no token to mend
-	case errors.Is(err, client.ErrUnreachable):
-		fmt.Fprintln(w, "Start one with: roost up. To use another, set ROOST_URL.")
-	case errors.Is(err, client.ErrUnauthorized):
-		fmt.Fprintln(w, tokenHint(cmd))
+	} else if hint := hintFor(cmd, err); hint != "" {
+		fmt.Fprintln(w, hint)
 	}
 	if cmd.Annotations[relaysStatus] != "" {
 		return statusRoostFailed
 	}
 	return status
+}
+
+// hintFor returns the way forward from a server that is away or refuses the token.
+func hintFor(cmd *cobra.Command, err error) string {
+	switch {
+	case overSSH(cmd) != nil: // which has no address and no token to mend
+	case errors.Is(err, client.ErrUnreachable):
+		return "Start one with: roost up. To use another, set ROOST_URL."
+	case errors.Is(err, client.ErrUnauthorized):
+		return tokenHint(cmd)
+	}
+	return ""
 }
 
 // takes checks the arguments against their names. A last name that ends in "..."

@@ -86,7 +86,7 @@ func checkSession(info wire.SessionInfo) error {
 
 func checkAttached(info wire.Attached) error {
 	const maxOffset = 1 << 62 // leaves room to count on without overflow
-	for _, n := range []int64{info.Offset, info.Dropped, info.InputOffset} {
+	for _, n := range []int64{info.Offset, info.Dropped, info.InputOffset, info.StderrOffset} {
 		if n < 0 || n > maxOffset {
 			return malformed("offset %d", n)
 		}

@@ -37,21 +37,13 @@ func (c *Client) Delete(ctx context.Context, del wire.Delete) ([]string, error) 
 // ReadFile opens a regular file. The reader gives exactly the entry's Size in
 // bytes, or an error. ctx covers the reading too.
 func (c *Client) ReadFile(ctx context.Context, path wire.Path) (io.ReadCloser, wire.Entry, error) {
-	d, entry, err := c.download(ctx, wire.OpReadFile, path)
-	if err != nil {
-		return nil, wire.Entry{}, err
-	}
-	if entry.Size < 0 {
-		d.Close()
-		return nil, wire.Entry{}, malformed("a file of %d bytes", entry.Size)
-	}
-	return &sized{ReadCloser: d, left: entry.Size}, entry, nil
+	return c.ReadFileFrom(ctx, path, 0)
 }
 
 // ReadTar reads a directory's tree as a tar archive, with names relative to it.
 // A cut stream is an error. ctx covers the reading too.
 func (c *Client) ReadTar(ctx context.Context, path wire.Path) (io.ReadCloser, error) {
-	d, _, err := c.download(ctx, wire.OpReadTar, path)
+	d, _, err := c.download(ctx, wire.Request{Op: wire.OpReadTar, Path: path})
 	return d, err
 }
 
@@ -82,18 +74,18 @@ func checkPath(p wire.Path) error {
 	return &wire.Error{Code: "EINVAL", Message: "the path is not valid UTF-8; reach the file with a command"}
 }
 
-func (c *Client) download(ctx context.Context, op wire.Op, path wire.Path) (io.ReadCloser, wire.Entry, error) {
-	if err := checkPath(path); err != nil {
-		return nil, wire.Entry{}, err
+func (c *Client) download(ctx context.Context, req wire.Request) (io.ReadCloser, wire.FilePart, error) {
+	if err := checkPath(req.Path); err != nil {
+		return nil, wire.FilePart{}, err
 	}
-	call, err := c.open(ctx, wire.Request{Op: op, Path: path})
+	call, err := c.open(ctx, req)
 	if err != nil {
-		return nil, wire.Entry{}, err
+		return nil, wire.FilePart{}, err
 	}
-	var entry wire.Entry
+	var entry wire.FilePart
 	if err := call.reply(ctx, &entry); err != nil {
 		call.close()
-		return nil, wire.Entry{}, err
+		return nil, wire.FilePart{}, err
 	}
 	next := func() (wire.Message, error) { return await(ctx, call.next) }
 	return &download{DataReader: wire.DataReader{Next: next}, call: call}, entry, nil

@@ -94,7 +94,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 		return err
 	}
 	defer consents.Close()
-	tools := mcp.New(consents.admit(mcpConfig(apiConfig, relayed)))
+	tools := mcp.New(consents.admit(mcpConfig(ctx, apiConfig, relayed)))
 
 	// Whoever started the server waits for these files, so nothing may fail after them.
 	url := localURL(listener.address())

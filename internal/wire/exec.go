@@ -34,6 +34,8 @@ type Command struct {
 	Cols uint16 `json:"cols,omitzero"`
 	// Stdin gives a command without a terminal a pipe in place of /dev/null.
 	Stdin bool `json:"stdin,omitzero"`
+	// Log also keeps long output in files: see CommandLog.
+	Log bool `json:"log,omitzero"`
 
 	// Timeout kills the command and its descendants. Time that the machine
 	// spends asleep does not count. Zero is no limit.
@@ -118,6 +120,10 @@ type SessionInfo struct {
 	OutputBytes int64 `json:"output_bytes,omitzero"`
 	Exited      bool  `json:"exited,omitzero"`
 	ExitCode    int   `json:"exit_code,omitzero"`
+	// Logged says that the agent heeds the command's Log.
+	Logged bool `json:"logged,omitzero"`
+	// NoInput says that the command has no input, or that it has been closed.
+	NoInput bool `json:"no_input,omitzero"`
 }
 
 // Attached is the agent's answer to a start or an attach.
@@ -127,6 +133,8 @@ type Attached struct {
 	Offset int64 `json:"offset,omitzero"`
 	// Dropped counts the bytes that were asked for and are no longer kept.
 	Dropped int64 `json:"dropped,omitzero"`
+	// StderrOffset counts the standard error in the output before Offset.
+	StderrOffset int64 `json:"stderr_offset,omitzero"`
 	// InputOffset counts the bytes of input that the agent has taken from this
 	// client. The next write continues from there.
 	InputOffset int64 `json:"input_offset,omitzero"`

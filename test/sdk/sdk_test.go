@@ -36,7 +36,7 @@ func runSuite(t *testing.T, program string, options roosttest.Options) {
 	node(t, nil, "node_modules/typescript/bin/tsc", "--noCheck", "--noEmit", "false", "--outDir", built)
 
 	server := roosttest.Start(t, options)
-	report := node(t, []string{"ROOST_URL=" + server.URL, "ROOST_TOKEN=" + server.Token}, "--test-reporter=spec", filepath.Join(built, program))
+	report := node(t, []string{"ROOST_URL=" + server.URL, "ROOST_TOKEN=" + server.Token, "ROOST_PROGRAM=" + server.Program}, "--test-reporter=spec", filepath.Join(built, program))
 	if !strings.Contains(report, " fail 0\n") || strings.Contains(report, " pass 0\n") {
 		t.Fatal("the suite did not run to its end")
 	}

@@ -42,6 +42,7 @@ var measures = []struct {
 	{"dev", (*bench).dev, false},
 	{"exec", (*bench).execAndResume, true},
 	{"fork", (*bench).fork, true},
+	{"mcp", (*bench).mcp, false},
 	{"urls", (*bench).urls, false},
 	{"egress", (*bench).egress, false},
 	{"vm", (*bench).vmFork, false},
@@ -50,7 +51,7 @@ var measures = []struct {
 
 func main() {
 	runs := flag.Int("runs", 20, "runs of each quick measure; the long ones get a third as many")
-	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, fork, urls, egress, vm, astro")
+	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, fork, mcp, urls, egress, vm, astro")
 	flag.Parse()
 	log.SetFlags(0)
 	pattern, err := regexp.Compile(*only)

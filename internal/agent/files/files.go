@@ -76,8 +76,9 @@ func requireRegular(path string, info fs.FileInfo) error {
 	return nil
 }
 
-// Read calls send with a regular file's entry and a reader of exactly that size.
-func Read(path string, send func(wire.Entry, io.Reader) error) error {
+// Read calls send with a regular file's entry and a reader of exactly the bytes from
+// offset up to that size.
+func Read(path string, offset int64, send func(wire.Entry, io.Reader) error) error {
 	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
 		return err
@@ -92,7 +93,8 @@ func Read(path string, send func(wire.Entry, io.Reader) error) error {
 	}
 	e := entry(path, info)
 	if e.Size > wire.MaxData {
-		return send(e, &exact{io.LimitedReader{R: f, N: e.Size}, path})
+		left := max(0, e.Size-offset)
+		return send(e, &exact{io.LimitedReader{R: io.NewSectionReader(f, offset, left), N: left}, path})
 	}
 	// Files in /proc and /sys state a small size that is not theirs.
 	const maxUnsized = 16 << 20
@@ -104,7 +106,7 @@ func Read(path string, send func(wire.Entry, io.Reader) error) error {
 		return errno.New(unix.EFBIG, "%s is far longer than its stated size; read it with a command", path)
 	}
 	e.Size = int64(len(data))
-	return send(e, bytes.NewReader(data))
+	return send(e, bytes.NewReader(data[min(offset, e.Size):]))
 }
 
 type exact struct {

@@ -81,7 +81,7 @@ func (a *Attachment) Write(p []byte) {
 // CloseStdin ends the input after what is queued.
 func (a *Attachment) CloseStdin() {
 	a.locked(func(s *session) {
-		a.place.inputClosed = true
+		a.place.inputClosed, s.info.NoInput = true, !s.tty
 		s.queueInputLocked(input{from: a.place})
 	})
 }

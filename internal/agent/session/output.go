@@ -19,6 +19,7 @@ const (
 type output struct {
 	chunks     []chunk
 	start, end int64
+	stderr     int64 // how much of all the output, kept or not, is standard error
 }
 
 type chunk struct {
@@ -30,6 +31,9 @@ type chunk struct {
 func (c chunk) end() int64 { return c.offset + int64(len(c.data)) }
 
 func (o *output) append(kind wire.Kind, p []byte) {
+	if kind == wire.KindStderr {
+		o.stderr += int64(len(p))
+	}
 	for len(p) > 0 {
 		if n := len(o.chunks); n == 0 || o.chunks[n-1].kind != kind || len(o.chunks[n-1].data) == wire.MaxChunk {
 			o.chunks = append(o.chunks, chunk{offset: o.end, kind: kind})

@@ -65,7 +65,7 @@ func (s *session) attach(req wire.Attach) (*Attachment, error) {
 	s.room.Broadcast()
 	a.info = wire.Attached{
 		SessionInfo: s.describeLocked(),
-		Offset:      offset, Dropped: offset - wanted,
+		Offset:      offset, Dropped: offset - wanted, StderrOffset: s.output.stderrBefore(offset),
 		InputOffset: p.inputTaken, InputClosed: p.inputClosed,
 	}
 	return a, nil

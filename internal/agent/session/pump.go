@@ -81,6 +81,7 @@ func (s *session) record(kind wire.Kind, p []byte) {
 	if len(p) == 0 {
 		return
 	}
+	s.log.write(kind, p) // first, so that the file has whatever a client has seen
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.recordLocked(kind, p)

@@ -16,6 +16,7 @@ type session struct {
 	tty     bool
 	process *proc.Process // nil if the program could not be executed
 	stdio   *stdio
+	log     *commandLog
 	done    chan struct{} // closed once the exit is known and all output recorded
 	midLine bool          // the input so far ends in an unfinished line; only feed uses it
 
@@ -45,7 +46,7 @@ func newSession(t *Table, l launch) *session {
 		table: t, tty: l.TTY, done: make(chan struct{}), disconnectLimit: l.MaxRunAfterDisconnect, login: l.Login,
 		info: wire.SessionInfo{
 			Command: abbreviate(l.Args), Dir: l.Dir, TTY: l.TTY, Rows: l.Rows, Cols: l.Cols,
-			Created: now, LastActivity: now,
+			Created: now, LastActivity: now, Logged: l.Log, NoInput: !l.Stdin && !l.TTY,
 		},
 	}
 	s.news.L, s.room.L = &s.mu, &s.mu
@@ -125,13 +126,14 @@ func (s *session) end(signal int) {
 
 // finish publishes the exit, after a line of explanation if there is one.
 func (s *session) finish(code int, note string) {
+	if note != "" && s.tty {
+		s.record(wire.KindStdout, []byte(note+"\r\n"))
+	} else if note != "" {
+		s.record(wire.KindStderr, []byte(note+"\n"))
+	}
+	s.log.close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if note != "" && s.tty {
-		s.recordLocked(wire.KindStdout, []byte(note+"\r\n"))
-	} else if note != "" {
-		s.recordLocked(wire.KindStderr, []byte(note+"\n"))
-	}
 	s.info.Exited, s.info.ExitCode = true, code
 	s.news.Broadcast()
 	close(s.done)

@@ -38,12 +38,15 @@ type Config struct {
 	Linked func() bool
 	// ReturnGrace defaults to DefaultReturnGrace.
 	ReturnGrace time.Duration
+	// Root is put before the paths of the logs. In a guest it is empty.
+	Root string
 }
 
 // Table holds the commands that run or have lately ended.
 type Table struct {
 	config   Config
 	defaults atomic.Pointer[Defaults]
+	logs     logShelf
 
 	mu       sync.Mutex
 	lastID   uint64
@@ -62,7 +65,7 @@ type start struct {
 // NewTable returns an empty table.
 func NewTable(config Config) *Table {
 	config.ReturnGrace = cmp.Or(config.ReturnGrace, DefaultReturnGrace)
-	t := &Table{config: config, started: map[string]*start{}}
+	t := &Table{config: config, logs: logShelf{root: config.Root}, started: map[string]*start{}}
 	t.SetDefaults(Defaults{})
 	return t
 }
@@ -147,6 +150,7 @@ func (t *Table) start(cmd wire.Command, first func(*session) error) (*session, e
 	defer t.mu.Unlock()
 	t.lastID++
 	s.info.ID = strconv.FormatUint(t.lastID, 10)
+	s.log = t.logs.logFor(s.info, user)
 	t.sessions = append(t.sessions, s)
 	err = first(s)
 	go func() {

@@ -83,6 +83,7 @@ func parseCommand(p *params) wire.Command {
 		Dir:     p.Get("dir"),
 		User:    p.Get("user"),
 		Shell:   p.flag("shell", false),
+		Log:     p.flag("log", false),
 		TTY:     p.flag("tty", false),
 		Rows:    uint16(p.count("rows", math.MaxUint16)),
 		Cols:    uint16(p.count("cols", math.MaxUint16)),

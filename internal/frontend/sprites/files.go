@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"math"
 	"net/http"
 	"path"
 	"strconv"
@@ -25,6 +27,8 @@ type fileQuery struct {
 	mode      *uint32
 	recursive bool
 	pattern   string
+	// offset and length are the part to read.
+	offset, length int64
 }
 
 func parseFileQuery(p *params) (fileQuery, error) {
@@ -32,6 +36,11 @@ func parseFileQuery(p *params) (fileQuery, error) {
 		path:      wire.Path{Path: p.Get("path"), WorkingDir: p.Get("workingDir"), AsRoot: p.flag("asRoot", false)},
 		recursive: p.flag("recursive", false),
 		pattern:   p.Get("pattern"),
+		offset:    p.count("offset", math.MaxInt64),
+		length:    math.MaxInt64,
+	}
+	if p.Get("length") != "" {
+		q.length = p.count("length", math.MaxInt64)
 	}
 	if q.path.Path == "" {
 		p.fail("the parameter path is required")
@@ -127,13 +136,18 @@ func guestTime(t time.Time) time.Time {
 func (a *api) readFile(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {
 	ctx, t := newTransfer(r.Context(), treeLimit)
 	defer t.end()
-	contents, e, err := g.ReadFile(ctx, q.path)
+	contents, e, err := g.ReadFileFrom(ctx, q.path, q.offset)
 	if err != nil {
 		return err
 	}
 	defer contents.Close()
-	w.Header().Set("Content-Length", strconv.FormatInt(e.Size, 10))
-	return t.download(w, contents, "application/octet-stream")
+	part, length := io.Reader(contents), max(0, e.Size-q.offset)
+	if q.length < length {
+		part, length = io.LimitReader(contents, q.length), q.length
+	}
+	w.Header().Set("Roost-File-Size", strconv.FormatInt(e.Size, 10))
+	w.Header().Set("Content-Length", strconv.FormatInt(length, 10))
+	return t.download(w, part, "application/octet-stream")
 }
 
 func (a *api) readTar(w http.ResponseWriter, r request, g *guest.Client, q fileQuery) error {

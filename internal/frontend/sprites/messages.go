@@ -37,10 +37,21 @@ type sessionInfoMessage struct {
 	InputOffset int64     `json:"input_offset"`
 	InputClosed bool      `json:"input_closed"`
 	InputWindow int       `json:"input_window"`
+
+	Written      int64           `json:"written"`
+	Exited       bool            `json:"exited,omitempty"`
+	NoInput      bool            `json:"no_input,omitempty"`
+	LogFiles     commandLogFiles `json:"log_files,omitzero"`
+	StderrOffset int64           `json:"stderr_offset,omitempty"`
+}
+
+type commandLogFiles struct {
+	Stdout string `json:"stdout"`
+	Stderr string `json:"stderr"`
 }
 
 func newSessionInfoMessage(info wire.Attached, owner bool) sessionInfoMessage {
-	return sessionInfoMessage{
+	m := sessionInfoMessage{
 		Type:        "session_info",
 		SessionID:   info.ID,
 		Command:     strings.Join(info.Command, " "),
@@ -55,7 +66,15 @@ func newSessionInfoMessage(info wire.Attached, owner bool) sessionInfoMessage {
 		InputOffset: info.InputOffset,
 		InputClosed: info.InputClosed,
 		InputWindow: wire.InputWindow,
+		Written:     info.OutputBytes,
+		Exited:      info.Exited,
+		NoInput:     info.NoInput,
 	}
+	if info.Logged {
+		m.LogFiles = commandLogFiles{wire.CommandLog(info.SessionInfo, wire.KindStdout), wire.CommandLog(info.SessionInfo, wire.KindStderr)}
+		m.StderrOffset = info.StderrOffset
+	}
+	return m
 }
 
 type exitMessage struct {
