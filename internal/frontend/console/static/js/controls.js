@@ -75,8 +75,10 @@ export function startControls() {
   document.addEventListener("beforetoggle", ({ target }) => {
     if (target instanceof HTMLElement && target.matches(".menu:not(:popover-open)")) place(target);
   }, true);
-  document.addEventListener("scroll", () => {
-    const menu = document.querySelector(".menu:popover-open");
-    if (menu instanceof HTMLElement) place(menu);
-  }, true);
+  for (const type of ["scroll", "resize"]) {
+    addEventListener(type, () => {
+      const menu = document.querySelector(".menu:popover-open");
+      if (menu instanceof HTMLElement) place(menu);
+    }, true);
+  }
 }

@@ -1,0 +1,38 @@
+package console
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/roostvm/roost/client"
+)
+
+func TestListing(t *testing.T) {
+	var all []client.MachineInfo
+	for i := range 1000 {
+		all = append(all, client.MachineInfo{Name: fmt.Sprintf("m%03d", i), Image: "base", State: states[i%4], Labels: []string{fmt.Sprint("Team-", i%10)}})
+	}
+	for _, c := range []struct {
+		search string
+		state  client.State
+		page   int
+		want   string
+	}{
+		{"", "", 0, "page 1 of 40, 1000 match, 250 run: m000 to m024"},
+		{"", "", 40, "page 40 of 40, 1000 match, 250 run: m975 to m999"},
+		{"", "bogus", 41, "page 40 of 40, 1000 match, 250 run: m975 to m999"},
+		{"", client.Paused, 2, "page 2 of 10, 250 match, 250 run: m101 to m197"},
+		{" M99 ", "", 1, "page 1 of 1, 10 match, 2 run: m990 to m999"},
+		{"team-2 m5 base", client.Running, 1, "page 1 of 1, 5 match, 5 run: m512 to m592"},
+		{"nothing", "", 3, "page 1 of 1, 0 match, 0 run:"},
+	} {
+		l := newListing(all, c.search, c.state, c.page)
+		got := fmt.Sprintf("page %d of %d, %d match, %d run:", l.page, l.pages, l.matching, l.byState[client.Running])
+		if n := len(l.machines); n > 0 {
+			got += " " + l.machines[0].Name + " to " + l.machines[n-1].Name
+		}
+		if got != c.want {
+			t.Errorf("%q, %q, page %d: got %q, want %q", c.search, c.state, c.page, got, c.want)
+		}
+	}
+}
