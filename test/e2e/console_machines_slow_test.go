@@ -67,7 +67,7 @@ func TestSlowConsoleMachines(t *testing.T) {
 		}
 
 		c.click("web")
-		c.sees("Recent events")
+		c.sees("Notable events")
 		c.look("overview")
 		must(t, web.Destroy(s.ctx()))
 		c.sees("Not found")

@@ -43,7 +43,7 @@ func TestSoakConsoleListsAThousandMachines(t *testing.T) {
 		s.box("m997").do(s.box("m997").Wake, client.Running)
 		c.sees("Running 1", "Hibernated 9")
 		c.click("m907")
-		c.sees("Recent events")
+		c.sees("Notable events")
 
 		machines, err := s.Client.ListMachines(s.ctx(), client.ListOptions{})
 		must(t, err)

@@ -8,18 +8,14 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-const overviewEvents = 6
+const overviewEvents = 8
 
 func overview(r request, m client.MachineInfo) (templ.Component, error) {
-	var events []client.OrgEvent
-	for e, err := range r.api.Events(r.Context(), client.EventOptions{Machine: m.Name, Tail: overviewEvents}) {
-		if err != nil {
-			return nil, err
-		}
-		if e.MachineID == m.ID { // and not an earlier machine of that name
-			events = append(events, e)
-		}
+	events, err := r.machine().Events(r.Context())
+	if err != nil {
+		return nil, err
 	}
+	slices.SortStableFunc(events, func(a, b client.Event) int { return a.Time.Compare(b.Time) })
 	slices.Reverse(events)
-	return overviewTab(r, m, events), nil
+	return overviewTab(r, m, events[:min(len(events), overviewEvents)]), nil
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/roostvm/roost/internal/frontend/console/ui"
 )
 
-func overviewTab(r request, m client.MachineInfo, events []client.OrgEvent) templ.Component {
+func overviewTab(r request, m client.MachineInfo, events []client.Event) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -103,7 +103,7 @@ func overviewTab(r request, m client.MachineInfo, events []client.OrgEvent) temp
 			}
 			ctx = templ.InitializeContext(ctx)
 			if len(events) == 0 {
-				templ_7745c5c3_Err = ui.Empty("list", "Nothing recent", "Sleep, checkpoints, crashes and other events appear here.").Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = ui.Empty("list", "Nothing to report", "Crashes, restores and the like appear here.").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -146,7 +146,7 @@ func overviewTab(r request, m client.MachineInfo, events []client.OrgEvent) temp
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = ui.Card("Recent events", "", nil).Render(templ.WithChildren(ctx, templ_7745c5c3_Var5), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = ui.Card("Notable events", "", nil).Render(templ.WithChildren(ctx, templ_7745c5c3_Var5), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
