@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: licences.sh PROGRAM...
-# Prints the licences and notices of Go and of every module that the programs contain.
+# Prints the licences and notices of Go and of every module that the programs contain,
+# and those of the console's scripts.
 set -euo pipefail
 
 show() {
@@ -19,6 +20,9 @@ show() {
 
 # Debian's Go has no licence in its root. Go's own modules carry the same one.
 show "$(go env GOVERSION)" "$(go list -m -f '{{.Dir}}' golang.org/x/sys)"
+for dir in internal/frontend/console/static/third_party/*/; do
+  show "$(cat "$dir/VERSION")" "$dir"
+done
 mapfile -t modules < <(go version -m "$@" | awk '($1 == "dep" || $1 == "mod") && $4 != "" { print $2 "@" $3 }' | sort -u)
 cd / # away from go.mod, since runsc has other versions
 go mod download "${modules[@]}"
