@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// browserSchemes have a meaning of their own to a browser, so no app can claim them.
+// browserSchemes have a meaning of their own to a browser, so no app can claim them. So
+// have those that begin with web+, which lead to websites.
 var browserSchemes = []string{
 	"about", "blob", "chrome", "chrome-extension", "content", "data", "file", "filesystem", "ftp", "intent", "jar", "javascript",
 	"moz-extension", "resource", "smb", "vbscript", "view-source", "ws", "wss",
@@ -25,7 +26,7 @@ func parseRedirect(text string) (*url.URL, *Error) {
 	web := u.Scheme == "http" || u.Scheme == "https"
 	_, portErr := strconv.ParseUint(u.Port(), 10, 16)
 	switch {
-	case slices.Contains(browserSchemes, u.Scheme) || u.Opaque != "" || u.Host == "" && u.Path == "":
+	case slices.Contains(browserSchemes, u.Scheme) || strings.HasPrefix(u.Scheme, "web+") || u.Opaque != "" || u.Host == "" && u.Path == "":
 		return refuse("is not allowed; use https, http on loopback, or an app's own scheme, as in com.example.app:/callback")
 	case strings.Contains(text, "#") || u.User != nil:
 		return refuse("must have no fragment and no user")

@@ -74,7 +74,7 @@ func TestRedirectURIs(t *testing.T) {
 		}
 	}
 	for _, uri := range []string{
-		"", "/cb", "//example.org", "editor:", "https:///cb", "https:example.org", "https:/example.org", "https://example.org:70000/",
+		"", "/cb", "//example.org", "editor:", "web+editor://cb", "https:///cb", "https:example.org", "https:/example.org", "https://example.org:70000/",
 		"javascript:alert(1)", "JavaScript://x/%0aalert(1)", " javascript:1", "data:text/html,x", "data://x/y", "file:///etc/passwd", "blob:https://example.org/x",
 		"http://example.org/cb", "http://localhost.example.org/", "http://web.localhost:7788/", "http://0.0.0.0/",
 		"https://example.org/#", "https://example.org/#x", "https://example.com@example.org/", `https://example.org\.example.com/`,
