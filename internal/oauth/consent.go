@@ -31,7 +31,7 @@ const (
 )
 
 // writeActions are what the tools need, without those that loosen what holds a machine.
-var writeActions = []auth.Action{auth.Create, auth.Destroy, auth.Exec, auth.Lifecycle, auth.Checkpoint, auth.Configure}
+var writeActions = []auth.Action{auth.Create, auth.Destroy, auth.Exec, auth.Lifecycle, auth.Checkpoint}
 
 // MayWrite reports whether by has anything to give but reading.
 func MayWrite(by auth.Principal) bool { return slices.ContainsFunc(writeActions, by.May) }
@@ -72,6 +72,9 @@ func (c Choice) options(r Request, by auth.Principal) (o auth.TokenOptions, scop
 	}
 	if c.Expose {
 		o.Actions = append(o.Actions, auth.Expose)
+	}
+	if c.Expose && by.May(auth.Visit) { // only who may open a URL can share it
+		o.Actions = append(o.Actions, auth.Visit)
 	}
 	return o, ScopeRead + " " + ScopeWrite, nil
 }

@@ -24,14 +24,14 @@ func TestAGrantHasWhatWasChosenAndNoMoreThanItsMaker(t *testing.T) {
 	limited := w.issue(auth.TokenOptions{Limits: auth.Limits{
 		Actions: []auth.Action{auth.Read, auth.Exec, auth.Issue}, Prefix: "ci-", Labels: []string{"ci"}, MaxMachines: 3,
 	}})
-	const write = "read create destroy exec lifecycle checkpoint configure"
+	const write = "create destroy exec lifecycle checkpoint"
 	for i, c := range []struct {
 		by     auth.Principal
 		choice Choice
 		want   string
 	}{
-		{admin, Choice{Write: true}, "{[" + write + "]  [] 0}"},
-		{w.dev, Choice{Write: true, Policy: true, Expose: true, Prefix: "a-", Labels: []string{"x"}, MaxMachines: 2}, "{[" + write + " expose policy] a- [x] 2}"},
+		{admin, Choice{Write: true}, "{[read " + write + "]  [] 0}"},
+		{w.dev, Choice{Write: true, Policy: true, Expose: true, Prefix: "a-", Labels: []string{"x"}, MaxMachines: 2}, "{[read visit " + write + " expose policy] a- [x] 2}"},
 		{w.dev, Choice{Policy: true, Expose: true}, "{[read]  [] 0}"},
 		{viewer, Choice{}, "{[read]  [] 0}"},
 		{limited, Choice{Write: true}, "{[read exec] ci- [ci] 3}"},

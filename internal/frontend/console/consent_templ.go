@@ -485,7 +485,7 @@ func consentChoices(r request, f consentForm) templ.Component {
 				}
 			}
 			if r.may(auth.Expose) {
-				templ_7745c5c3_Err = ui.Check("expose", "Expose machines", "Others could then reach what it serves. Without this, the tools cannot make a URL public or share it.", false).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = ui.Check("expose", "Expose machines", "Others could then reach what it serves. Without this, url_share and url_update fail.", false).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
