@@ -1,0 +1,251 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
+
+	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/relay"
+)
+
+const (
+	// maxFromShell has room for the description of a session with a long command line.
+	maxFromShell = 8 << 20
+	// aftermath is how long a browser is told what becomes of a machine that has lost its
+	// shell. The shell goes at the start of a stop or a restore, and the state changes at the end.
+	aftermath = 30 * time.Second
+)
+
+var errShellGone = parting{"gone", "That shell is no longer there."}
+
+// shellID tells sessions apart, whose ids count from 1 again after a boot.
+type shellID struct {
+	ID      string
+	Started time.Time
+}
+
+func shellIn(query url.Values) shellID {
+	started, _ := time.Parse(time.RFC3339Nano, query.Get("started")) // the zero time is no session's
+	return shellID{query.Get("session"), started}
+}
+
+func (id shellID) is(s client.Session) bool { return id.ID == s.ID && id.Started.Equal(s.Created) }
+
+// terminalAccess is who may use terminals in which machine.
+type terminalAccess struct {
+	caller  relay.Caller
+	machine string
+	// mayAttach, unless nil, holds the caller to some of the machine's sessions.
+	mayAttach func(shellID) bool
+	// started, unless nil, learns of a new shell before the browser does, perhaps twice.
+	// After an error the shell is killed.
+	started func(shellID) error
+}
+
+func (a terminalAccess) allows(id shellID) bool { return a.mayAttach == nil || a.mayAttach(id) }
+
+// sessionInfo is the first message of the API's socket, and so of the browser's.
+type sessionInfo struct {
+	typed
+	ID          string    `json:"session_id"`
+	Started     time.Time `json:"started_at"`
+	TTY         bool      `json:"tty"`
+	Offset      int64     `json:"offset"`
+	Dropped     int64     `json:"dropped"`
+	Written     int64     `json:"written"`
+	InputOffset int64     `json:"input_offset"`
+	InputWindow int       `json:"input_window"`
+}
+
+// serveTerminal joins a browser to a shell until the request's context ends.
+//
+// The script speaks the API's own protocol for commands, acknowledgements included. So the
+// machine holds back a program that outruns the browser, nothing is buffered here, and the
+// script can resume with a server that has never heard of it.
+func (c *console) serveTerminal(w http.ResponseWriter, r request, access terminalAccess) error {
+	conn := accept(w, r)
+	if conn == nil {
+		return nil
+	}
+	ctx, browser := newTether(r.Context(), conn)
+	t := terminal{terminalAccess: access, console: c, browser: browser, api: c.Relay.Client(access.caller).Machine(access.machine)}
+	err := t.serve(ctx, r.URL.Query())
+	browser.close(r, cmp.Or(context.Cause(ctx), err))
+	return nil
+}
+
+type terminal struct {
+	terminalAccess
+	console *console
+	browser *tether
+	api     *client.Machine
+}
+
+func (t terminal) serve(ctx context.Context, query url.Values) error {
+	wanted := shellIn(query)
+	if wanted.ID != "" && !t.allows(wanted) {
+		return errShellGone
+	}
+	if err := checkRousing(ctx, t.api, query.Get("rouse")); err != nil {
+		return err
+	}
+	shell, err := t.console.Relay.Socket(ctx, t.caller, "/v1/sprites/"+url.PathEscape(t.machine)+"/exec?"+execQuery(query).Encode())
+	if wanted.ID != "" && (errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrGone) || errors.Is(err, client.ErrInvalid)) {
+		return lossOf(ctx, t.api)
+	} else if err != nil {
+		return err
+	}
+	defer shell.CloseNow()
+	shell.SetReadLimit(maxFromShell)
+	if err := t.greet(ctx, shell, wanted); err != nil {
+		_ = shell.Close(websocket.StatusNormalClosure, "") // gives up the place in another's session
+		return err
+	}
+	var tidying sync.WaitGroup
+	defer tidying.Wait()
+	if wanted.ID == "" {
+		tidying.Go(func() { t.hangUpAbandoned(ctx) })
+	}
+	if err = t.join(ctx, shell); errors.Is(err, client.ErrGone) {
+		return t.reportLoss(ctx)
+	}
+	return err
+}
+
+// execQuery takes from a browser nothing that says what to run.
+func execQuery(asked url.Values) url.Values {
+	query := url.Values{"attachment": {"console-" + asked.Get("attachment")}, "stdin": {"true"}}
+	if asked.Get("session") != "" {
+		query["id"], query["offset"] = asked["session"], asked["offset"]
+		return query
+	}
+	query["cmd"], query["env"] = []string{"bash", "--login"}, []string{consoleMark, "COLORTERM=truecolor"}
+	query["rows"], query["cols"] = asked["rows"], asked["cols"]
+	for _, flag := range []string{"tty", "shell", "own_shell"} {
+		query.Set(flag, "true")
+	}
+	return query
+}
+
+// greet checks that the session is the one that was wanted, and describes it to the browser.
+func (t terminal) greet(ctx context.Context, shell *websocket.Conn, wanted shellID) error {
+	var info sessionInfo
+	if err := wsjson.Read(ctx, shell, &info); err != nil {
+		return err
+	}
+	switch {
+	case wanted.ID != "" && !wanted.Started.Equal(info.Started):
+		return errRebooted
+	case !info.TTY:
+		return fault.New(fault.Invalid, "that session has no terminal; follow it with: roost attach")
+	case wanted.ID == "" && t.started != nil:
+		if err := t.started(shellID{info.ID, info.Started}); err != nil {
+			return errors.Join(err, t.api.Signal(ctx, info.ID, "KILL"))
+		}
+	}
+	return t.browser.send(ctx, info)
+}
+
+// join passes messages both ways until the shell or a connection ends.
+func (t terminal) join(ctx context.Context, shell *websocket.Conn) error {
+	outlasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer hangUp()
+	sender.Go(func() {
+		t.sendInput(ctx, outlasting, shell)
+		// Only a browser that may come back keeps its place, which holds up the shell's output.
+		if cause := context.Cause(ctx); websocket.CloseStatus(cause) != -1 || errors.Is(cause, errUnattended) {
+			_ = shell.Close(websocket.StatusNormalClosure, "")
+		}
+		if ctx.Err() != nil {
+			hangUp()
+		}
+	})
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(hangUpGrace, hangUp) })()
+	return t.sendOutput(outlasting, shell)
+}
+
+// sendInput drops what it cannot send, since sendOutput meets the same failure after the last output.
+func (t terminal) sendInput(held, joined context.Context, shell *websocket.Conn) {
+	for {
+		select {
+		case <-held.Done():
+			return
+		case <-joined.Done():
+			return
+		case m := <-t.browser.messages:
+			if m.kind == websocket.MessageBinary || typeOf(m.data) == "ack" || typeOf(m.data) == "resize" {
+				_ = shell.Write(joined, m.kind, m.data)
+			}
+		}
+	}
+}
+
+func (t terminal) sendOutput(ctx context.Context, shell *websocket.Conn) error {
+	for {
+		kind, data, err := shell.Read(ctx)
+		if err != nil {
+			return err
+		}
+		var m struct {
+			typed
+			Status  int
+			Message string
+		}
+		if kind == websocket.MessageText && json.Unmarshal(data, &m) == nil && m.Type == "error" {
+			return &client.Error{StatusCode: m.Status, Message: m.Message}
+		}
+		if err := t.browser.conn.Write(ctx, kind, data); err != nil {
+			return err
+		}
+		if m.Type == "exit" {
+			return parting{Reason: "exited"}
+		}
+	}
+}
+
+// reportLoss says what has happened to the machine, and again if that changes.
+func (t terminal) reportLoss(ctx context.Context) error {
+	changed := make(chan struct{}, 1)
+	defer t.console.Machines.Watch(func(c machine.Change) {
+		if c.Before.Org == t.caller.Principal.Org && c.Before.Name == t.machine {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+	})()
+	for over := time.After(aftermath); ; {
+		loss := lossOf(ctx, t.api)
+		p, ok := errors.AsType[parting](loss)
+		if !ok || p == errDestroyed {
+			return loss
+		}
+		if err := t.browser.part(ctx, p); err != nil {
+			return err
+		}
+		for waiting := true; waiting; {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-over:
+				return loss
+			case <-t.browser.messages:
+			case <-changed:
+				waiting = false
+			}
+		}
+	}
+}
