@@ -382,6 +382,7 @@ paths:
         - $ref: "#/components/parameters/dir"
         - $ref: "#/components/parameters/user"
         - $ref: "#/components/parameters/shell"
+        - $ref: "#/components/parameters/own_shell"
         - $ref: "#/components/parameters/stdin"
         - $ref: "#/components/parameters/tty"
         - $ref: "#/components/parameters/rows"
@@ -423,6 +424,7 @@ paths:
         - $ref: "#/components/parameters/dir"
         - $ref: "#/components/parameters/user"
         - $ref: "#/components/parameters/shell"
+        - $ref: "#/components/parameters/own_shell"
         - $ref: "#/components/parameters/stdin"
         - $ref: "#/components/parameters/tty"
         - $ref: "#/components/parameters/rows"
@@ -2523,6 +2525,11 @@ components:
       name: shell
       in: query
       description: The program is bash, and sh takes its place in a machine that has none.
+      schema: {type: boolean, default: false}
+    own_shell:
+      name: own_shell
+      in: query
+      description: With `shell`, the user's own shell in /etc/passwd takes the place of bash. An agent too old for it runs bash.
       schema: {type: boolean, default: false}
     stdin:
       name: stdin

@@ -20,3 +20,5 @@ take() {
 take idiomorph idiomorph@0.8.0 dist/idiomorph.esm.js
 take xterm @xterm/xterm@6.0.0 lib/xterm.mjs css/xterm.css
 take xterm-fit @xterm/addon-fit@0.11.0 lib/addon-fit.mjs
+take xterm-links @xterm/addon-web-links@0.12.0 lib/addon-web-links.mjs
+take xterm-unicode @xterm/addon-unicode11@0.9.0 lib/addon-unicode11.mjs

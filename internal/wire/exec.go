@@ -46,6 +46,8 @@ type Command struct {
 	User string `json:"user,omitzero"`
 	// Shell says that the program is bash, and that sh will do where there is none.
 	Shell bool `json:"shell,omitzero"`
+	// OwnShell, with Shell, prefers the user's own. An agent that ignores it runs bash.
+	OwnShell bool `json:"own_shell,omitzero"`
 	// Login is set for a command that comes by SSH.
 	Login *Login `json:"login,omitzero"`
 }

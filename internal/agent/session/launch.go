@@ -40,9 +40,14 @@ func newLaunch(cmd wire.Command, user account.User, d *Defaults) (launch, error)
 	cmd.Dir = d.resolve(cmd.Dir, user)
 	cmd.Env = mergeEnv(defaultEnv(user, cmd.TTY), d.SystemEnv, d.imageEnv(), d.Env, cmd.Env)
 	l := launch{cmd, user}
-	if cmd.Login != nil {
+	switch {
+	case cmd.Login != nil:
 		l.chooseForLogin(d)
-	} else if cmd.Shell {
+	case cmd.OwnShell: // a login's shell, without the rest of a login
+		l.Login = &wire.Login{}
+		l.chooseForLogin(d)
+		l.Login = nil
+	case cmd.Shell:
 		l.chooseShell(d)
 	}
 	return l, nil

@@ -89,6 +89,7 @@ func parseCommand(p *params) wire.Command {
 		Cols:    uint16(p.count("cols", math.MaxUint16)),
 		Timeout: p.duration("timeout", 0),
 	}
+	c.OwnShell = p.flag("own_shell", false)
 	for _, pair := range c.Env {
 		if strings.Index(pair, "=") < 1 {
 			p.fail("env must be KEY=VALUE, not %.50q", pair)
