@@ -47,7 +47,7 @@ func (s *Server) sshPart() part {
 		prepared: func(_ wire.Prepare, how arrival) {
 			// Their calls end with the source's link, but perhaps not before a user is let in.
 			if how == copied {
-				listeners.CloseAll()
+				listeners.RefuseAll()
 			}
 		},
 	}

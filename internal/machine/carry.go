@@ -18,3 +18,10 @@ func (l *Lease) Carry(conn *guest.Conn) *Conn {
 	open, cancel := context.WithCancel(context.Background())
 	return &Conn{Conn: conn, lease: own, open: open, cancel: cancel}
 }
+
+// KeepLink makes the calls to the lease's Guest last through hibernation, as they do while
+// a lease is held, but lets the machine sleep. Call it before Release, and call letGo once.
+func (l *Lease) KeepLink() (letGo func()) {
+	l.link.kept.Add(1)
+	return func() { l.link.kept.Add(-1) }
+}

@@ -43,7 +43,8 @@ type Table struct {
 type listener struct {
 	net.Listener
 	// unlink removes a Unix socket's file. It may be nil.
-	unlink func()
+	unlink  func()
+	closing sync.Once
 }
 
 // Listen listens as the user. Call Close with the result's ID.
@@ -176,10 +177,7 @@ func Dial(user account.User, path string) (conn *net.UnixConn, _ error) {
 
 // Take waits for a listener's next connection, and says where that comes from.
 func (t *Table) Take(id uint64) (wire.Duplex, wire.Socket, error) {
-	t.mu.Lock()
-	l := t.open[id]
-	t.mu.Unlock()
-	for l != nil {
+	for l := t.find(id); l != nil; {
 		conn, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			break
@@ -196,31 +194,37 @@ func (t *Table) Take(id uint64) (wire.Duplex, wire.Socket, error) {
 	return nil, wire.Socket{}, errClosed
 }
 
-// Close ends a listener. It may be repeated.
+// Close ends a listener, and returns once its address is free. It may be repeated.
 func (t *Table) Close(id uint64) {
-	t.mu.Lock()
-	l := t.open[id]
-	delete(t.open, id)
-	t.mu.Unlock()
-	if l != nil {
+	if l := t.find(id); l != nil {
 		l.close()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.open, id)
+}
+
+// RefuseAll stops every listener at once. It leaves their files to Close, since a
+// filesystem may be slow.
+func (t *Table) RefuseAll() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, l := range t.open {
+		l.Close()
 	}
 }
 
-// CloseAll ends every listener.
-func (t *Table) CloseAll() {
+func (t *Table) find(id uint64) *listener {
 	t.mu.Lock()
-	open := t.open
-	t.open = nil
-	t.mu.Unlock()
-	for _, l := range open {
-		l.close()
-	}
+	defer t.mu.Unlock()
+	return t.open[id]
 }
 
 func (l *listener) close() {
-	if l.unlink != nil {
-		l.unlink()
-	}
-	l.Close()
+	l.closing.Do(func() {
+		if l.unlink != nil {
+			l.unlink()
+		}
+		l.Close()
+	})
 }

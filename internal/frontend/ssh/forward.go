@@ -57,6 +57,7 @@ func (c *connection) listen(ctx context.Context, lease *machine.Lease, at wire.S
 	}
 	l := &listener{Listener: inner, lease: lease}
 	l.ctx, l.cancel = context.WithCancel(c.ctx)
+	context.AfterFunc(l.ctx, lease.KeepLink())
 	return l, nil
 }
 
