@@ -146,7 +146,7 @@ func (u *sshUser) wantFailure(cmd *exec.Cmd, words string) {
 type sshProcess struct {
 	*exec.Cmd
 	u     *sshUser
-	stdin io.Writer
+	stdin io.WriteCloser
 	ended chan struct{}
 
 	mu     sync.Mutex

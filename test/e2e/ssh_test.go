@@ -23,14 +23,18 @@ type sshCase struct {
 // sshCases are those that depend on the boundary.
 var sshCases = []sshCase{
 	{"Commands", sshCommands},
+	{"ExitsAndSignals", sshExitsAndSignals},
 	{"Terminal", sshTerminal},
 	{"ClientLeaves", sshClientLeaves},
 	{"Files", sshFiles},
+	{"LocalForwards", sshLocalForwards},
+	{"RemoteForwards", sshRemoteForwards},
+	{"AgentAndCopies", sshAgentAndCopies},
 }
 
 func TestSSH(t *testing.T) {
 	on(t, "gvisor", func(t *testing.T, s *site) {
-		runSSHCases(t, s, sshCases)
+		runSSHCases(t, s, append([]sshCase{{"Access", sshAccess}}, sshCases...))
 	})
 }
 
@@ -109,7 +113,7 @@ func sshTerminal(u *sshUser, _ box) {
 	typed(`echo "<$0 $TERM $(stty size) $(test $SSH_TTY = $(tty) && echo named) $(stty -a | grep -o ' erase = ..')>"` + "\r")
 	p.await("<-bash vt220 31 101 named  erase = ^H>")
 	must(u.t, pty.Setsize(master, &pty.Winsize{Rows: 40, Cols: 120}))
-	typed(`until test "$(stty size)" = "40 120"; do sleep 0.05; done; PS1='st''opped $? '; sh -c 'echo re""sized; exec sleep 1000'` + "\r")
+	typed(`until test "$(stty size)" = "40 120"; do sleep 0.05; done; PS1='sta''tus $? '; sh -c 'echo re""sized; exec sleep 1000'` + "\r")
 	p.await("resized")
 	typed("\x03")
 	p.await("status 130")
