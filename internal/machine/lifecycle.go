@@ -227,7 +227,7 @@ func (m *machine) hibernate(ctx context.Context) error {
 	if err := m.commitHibernation(ctx); err != nil {
 		return m.failed(ctx, "hibernate", errors.Join(err, m.runAfterFailedSave(ctx)))
 	}
-	if m.holders().all == 0 {
+	if m.holders().all == 0 && m.link.kept.Load() == 0 {
 		m.dropLink()
 	} else {
 		m.link.plug(nil)

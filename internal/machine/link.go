@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/guest"
@@ -17,6 +18,8 @@ type link struct {
 	// closed ends with the link, or when the manager starts to close.
 	closed context.Context
 	cancel context.CancelFunc
+	// kept counts those who want it through a hibernation, and hold no lease.
+	kept atomic.Int32
 
 	mu       sync.Mutex
 	instance driver.Instance // nil while there is no runtime
