@@ -78,7 +78,8 @@ func sshConfigCommand() *cobra.Command {
 		Short: "Print entries for ~/.ssh/config, with the host key pinned",
 		Long: `Print entries for ~/.ssh/config, with the host key pinned, for the machines that you
 name or for all. A machine is then NAME.roost, or outside the organization default
-NAME.ORG.roost, to ssh, scp, rsync and editors. The command line over SSH is roost.
+NAME.ORG.roost, to ssh, scp, rsync and editors. The command line over SSH is roost,
+or roost.ORG.
 
 --write keeps the entries in ~/.ssh/roost, and puts one Include line at the top of
 ~/.ssh/config. Run it again after you make a machine.`,
@@ -154,7 +155,11 @@ func gatherSSHConfig(cmd *cobra.Command, c *client.Client, names []string, suffi
 		// The organization is always named, so it cannot depend on where else the key is.
 		config.Hosts = append(config.Hosts, sshHost{Host: name + "." + config.domain(), User: name + "--" + me.Org, Machine: name})
 	}
-	config.Hosts = append(config.Hosts, sshHost{Host: suffix, User: "roost"})
+	commandLine := sshHost{Host: suffix, User: "roost"}
+	if me.Org != defaultOrg {
+		commandLine.Host += "." + me.Org
+	}
+	config.Hosts = append(config.Hosts, commandLine)
 	// A token that may not list keys still gets its entries.
 	if keys, err := c.SSHKeys(ctx); err == nil {
 		if config.identities = identitiesOf(keys, me.UserID); len(keys) == 0 {
@@ -218,6 +223,9 @@ func (c *sshConfig) render(pin string) string {
 	for _, h := range c.Hosts {
 		fmt.Fprintf(&text, "Host %s\n  HostName %s\n  Port %d\n  User %s\n  HostKeyAlias %s\n  %s\n  StrictHostKeyChecking yes\n  CheckHostIP no\n",
 			h.Host, c.Host, c.Port, h.User, c.alias(), pin)
+		if h.Machine == "" {
+			fmt.Fprintf(&text, "  SetEnv ROOST_ORG=%s\n", c.Org)
+		}
 		for _, file := range c.identities {
 			fmt.Fprintf(&text, "  IdentityFile %s\n", quotePath(file))
 		}

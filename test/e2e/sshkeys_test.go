@@ -93,8 +93,11 @@ func testSSHKeyAdd(_, _, dev *site) {
 	u.wantFailure(u.ssh("roost@host", "list"), "Permission denied")
 }
 
-func testSSHConfig(_, _, dev *site) {
+func testSSHConfig(home, _, dev *site) {
 	u := dev.sshUser(dev.Client, client.SSHKeyOptions{})
+	// Without an organization's name, the key would now mean default.
+	_, err := home.Client.AddSSHKey(u.ctx(), u.publicKey, client.SSHKeyOptions{})
+	must(u.t, err)
 	u.write(".ssh/work", u.read("key"))
 	u.write(".ssh/work.pub", u.publicKey)
 	ssh := func(config string, args ...string) *exec.Cmd {
@@ -122,7 +125,7 @@ func testSSHConfig(_, _, dev *site) {
 		u.t.Errorf("~/.ssh/config became %q", u.read(".ssh/config"))
 	}
 	u.wantOutput(ssh(".ssh/config", "web.acme.roost", "hostname"), "web")
-	u.wantOutput(ssh(".ssh/config", "roost", "exec web -- hostname"), "web")
+	u.wantOutput(ssh(".ssh/config", "roost.acme", "exec web -- hostname"), "web")
 	wantAll(u.t, u.output(ssh(".ssh/config", "-G", "example.com")), "user me\n", "port 1\n")
 	u.write(".ssh/roost/acme.roost.known_hosts", "another "+u.publicKey)
 	u.wantFailure(u.roost("ssh-config", "--write"), "--suffix")

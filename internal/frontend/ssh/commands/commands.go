@@ -145,10 +145,10 @@ func (r *Runner) run(ctx context.Context, c ssh.Command, fingerprint string) (in
 	// Any user of the host can read a process's arguments, and the line may hold secrets.
 	helpers.Go(func() { _ = json.NewEncoder(orders).Encode(order{Line: []byte(c.Line), Term: streams.term}) }) // fails if the child has ended
 	helpers.Go(func() {
-		door := door{Runner: r, control: control, caller: c.Caller, fingerprint: fingerprint}
+		door := door{Runner: r, control: control, caller: c.Caller, fingerprint: fingerprint, org: orgIn(c.Env)}
 		door.serve(ctx, kill)
 	})
-	streams.copy(&helpers)
+	streams.copy(&helpers, cmd.Process)
 	return await(cmd, c, streams), nil
 }
 

@@ -1,10 +1,12 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,7 +41,19 @@ type door struct {
 	control     *net.UnixConn
 	caller      relay.Caller
 	fingerprint string
-	open        atomic.Int32
+	// org is for a command without --org. It may be empty.
+	org  string
+	open atomic.Int32
+}
+
+// orgIn reads the one variable of the client's that counts.
+func orgIn(env []string) (org string) {
+	for _, pair := range env {
+		if value, ok := strings.CutPrefix(pair, "ROOST_ORG="); ok {
+			org = strings.ToLower(value)
+		}
+	}
+	return org
 }
 
 // serve answers the child until its socket closes. It calls kill if the key ends first.
@@ -48,7 +62,7 @@ func (d *door) serve(ctx context.Context, kill func()) {
 	if !receive(d.control, &asked) {
 		return
 	}
-	key, notice, err := d.Tokens.UseSSHKey(d.fingerprint, string(asked.Org))
+	key, notice, err := d.Tokens.UseSSHKey(d.fingerprint, cmp.Or(string(asked.Org), d.org))
 	if err != nil {
 		d.send(answer{Error: err.Error()}, nil)
 		return

@@ -1,10 +1,12 @@
 package commands
 
 import (
+	"errors"
 	"io"
 	"os"
 	"os/exec"
 	"sync"
+	"syscall"
 
 	"github.com/creack/pty"
 
@@ -63,7 +65,7 @@ func (s *streams) resize(size ssh.Size) {
 
 // copy starts the copying. That of the output is waited for by outputs, and that of the
 // input ends with the channel.
-func (s *streams) copy(outputs *sync.WaitGroup) {
+func (s *streams) copy(outputs *sync.WaitGroup, child *os.Process) {
 	go func() {
 		_, err := io.Copy(s.stdin, s.command.Stdin)
 		if err == nil && s.command.Terminal == nil { // after an error, the child has ended or is being killed
@@ -72,8 +74,12 @@ func (s *streams) copy(outputs *sync.WaitGroup) {
 	}()
 	drain := func(to io.Writer, from *os.File) {
 		outputs.Go(func() {
-			if _, err := io.Copy(to, from); err != nil && s.command.Terminal == nil {
-				from.Close() // the child gets SIGPIPE
+			_, err := io.Copy(to, from)
+			if s.command.Terminal == nil {
+				from.Close() // a child that writes on gets SIGPIPE
+			} else if !errors.Is(err, syscall.EIO) { // which is how a terminal ends
+				_ = child.Signal(syscall.SIGHUP)
+				_, _ = io.Copy(io.Discard, from)
 			}
 		})
 	}
