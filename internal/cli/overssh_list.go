@@ -2,7 +2,7 @@ package cli
 
 // sshAllowed has the commands that "ssh roost@host" runs, each with the flags that it
 // takes there. A flag that ends in =- names a file, and takes only standard input.
-// Nothing here may read a file, a setting or a variable, listen, dial, or make a credential.
+// Nothing here may read a file, a setting or a variable, listen, dial, or make a token or a key.
 var sshAllowed = map[string]string{
 	"":        "org",
 	"version": "json",
@@ -113,6 +113,7 @@ var sshRefused = map[string]string{
 	"image build":        "pipe an archive to image import -, or " + useTheProgram,
 	"usage --all-orgs":   useTheProgram,
 
+	"mcp":         "give your client the address of /mcp, or " + useTheProgram,
 	"connector":   useTheProgram,
 	"token":       useTheProgram,
 	"member":      useTheProgram,
