@@ -1,0 +1,54 @@
+package machine
+
+import (
+	"context"
+	"time"
+
+	"github.com/roostvm/roost/internal/meter"
+)
+
+// Stats is what a machine uses, now and over a span of time.
+type Stats struct {
+	Machine Info
+	meter.Series
+	// MemoryLimit is what its commands may use together.
+	MemoryLimit int64
+	// DiskUsed is how much of its disk holds data.
+	DiskUsed int64
+}
+
+// Stats reads the host's counters. It does not wake the machine, wait for it, or count
+// as its use.
+func (mg *Manager) Stats(ctx context.Context, ref Ref, span string) (Stats, error) {
+	within, err := meter.ParseRange(span)
+	if err != nil {
+		return Stats{}, err
+	}
+	m, err := mg.find(ref)
+	if err != nil {
+		return Stats{}, err
+	}
+	m.mu.Lock()
+	row, r := m.row, m.run
+	m.mu.Unlock()
+	if r != nil {
+		r.withTab(func(tab *meter.Tab) { tab.Record(r.reading()) })
+	}
+	if mg.surveyIsBehind(row.Org, r != nil, timeOf(row.UpdatedAt)) {
+		if err := mg.measure(ctx, row.Org, false); err != nil {
+			return Stats{}, err
+		}
+	}
+	series, err := mg.cfg.Meter.Series(ctx, chargedTo(row), within)
+	return Stats{Machine: infoOf(row), Series: series, MemoryLimit: memoryLimit(row), DiskUsed: mg.cfg.Pool.Allocated(row.Disk)}, err
+}
+
+// surveyIsBehind reports whether a machine's space may have changed since it was
+// measured, and another survey would keep the rest that is due between two.
+func (mg *Manager) surveyIsBehind(org string, live bool, changed time.Time) bool {
+	s := mg.surveyorOf(org)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	age := time.Since(s.began)
+	return age >= surveyRest*s.took && (!changed.Before(s.began.Truncate(time.Millisecond)) || live && age >= readInterval/2)
+}
