@@ -20,6 +20,13 @@ type Checkpoint struct {
 	Source string `json:"source_id,omitempty"`
 	// FromInside is set if the machine made the checkpoint itself, and so may delete it.
 	FromInside bool `json:"from_inside,omitempty"`
+	// Parent is the checkpoint before this one in the [History]. Unlike Source, it may have
+	// been made at a sleep, and it exists.
+	Parent string `json:"parent_id,omitempty"`
+	// Undoes is set if a restore made this checkpoint, to the id that was restored.
+	Undoes string `json:"undoes_id,omitempty"`
+	// OnSleep marks an automatic checkpoint that was made as the machine fell asleep.
+	OnSleep bool `json:"on_sleep,omitempty"`
 }
 
 // CheckpointOptions describes a new checkpoint.

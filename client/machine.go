@@ -217,6 +217,8 @@ type ForkOptions struct {
 	Names []string `json:"names"`
 	// DiskOnly boots the copies from the disk, without the source's processes.
 	DiskOnly bool `json:"disk_only,omitempty"`
+	// Checkpoint is the id of one to copy, in place of the machine as it is.
+	Checkpoint string `json:"checkpoint,omitempty"`
 }
 
 // Fork copies the machine's disk and memory, at one instant, into new machines.

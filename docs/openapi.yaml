@@ -251,6 +251,9 @@ paths:
                 disk_only:
                   type: boolean
                   description: Boot the copies from the disk, without the source's processes.
+                checkpoint:
+                  type: string
+                  description: Copy this checkpoint, with its memory if it has any, in place of the machine as it is. It needs the action `checkpoint` too.
       responses:
         "201":
           description: The copies, running.
@@ -2465,6 +2468,40 @@ paths:
 
   # paths of history
 
+  /v1/sprites/{name}/history:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getHistory
+      tags: [checkpoints]
+      x-roost: true
+      summary: Describe a machine's checkpoints and forks as a tree, without waking it
+      responses:
+        "200":
+          description: The tree at one instant, without the machines that the token does not see.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/History"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/stats:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: getStats
+      tags: [machines]
+      x-roost: true
+      summary: Say what a machine uses, now and over time, without waking it
+      parameters:
+        - {name: range, in: query, schema: {type: string, enum: [15m, 1h, 24h, 7d, 30d], default: 15m}}
+      responses:
+        "200":
+          description: What the host has measured.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Stats"}
+        default: {$ref: "#/components/responses/Error"}
+
   # end of paths of history
 
   /metrics:
@@ -2671,6 +2708,73 @@ components:
     # end of schemas of entry
 
     # schemas of history
+
+    History:
+      type: object
+      description: Where `head_id`, `after_id` or a checkpoint's `parent_id` is missing, that descends from the machine's beginning.
+      required: [checkpoints, forks]
+      properties:
+        origin:
+          type: object
+          description: The machine that this one was forked from. The ids are that machine's.
+          required: [name]
+          properties:
+            name: {type: string}
+            destroyed: {type: boolean, description: "It is gone, and another machine may have its name."}
+            checkpoint_id: {type: string}
+            after_id: {type: string}
+        head_id: {type: string, description: The checkpoint that the machine descends from now.}
+        checkpoints: {type: array, description: "Oldest first, automatic ones too.", items: {$ref: "#/components/schemas/Checkpoint"}}
+        forks:
+          type: array
+          description: Oldest first.
+          items:
+            type: object
+            required: [name, state, created_at]
+            properties:
+              name: {type: string}
+              state: {type: string, enum: [running, paused, hibernated, stopped]}
+              created_at: {$ref: "#/components/schemas/Time"}
+              checkpoint_id: {type: string, description: "The checkpoint that it is a copy of, which may have been deleted since."}
+              after_id: {type: string, description: The checkpoint that it descends from.}
+              before_id: {type: string, description: "What the source went on to: a checkpoint, or `Current`."}
+
+    Stats:
+      type: object
+      required: [state, limits, now, disk_used_bytes, since, until, step_seconds, samples]
+      properties:
+        state: {type: string, enum: [running, paused, hibernated, stopped]}
+        limits:
+          type: object
+          properties:
+            cpus: {type: integer}
+            memory_bytes: {type: integer, format: int64}
+            disk_bytes: {type: integer, format: int64}
+        now: {$ref: "#/components/schemas/Load"}
+        disk_used_bytes: {type: integer, format: int64, description: How much of its own disk holds data now.}
+        since: {$ref: "#/components/schemas/Time"}
+        until: {$ref: "#/components/schemas/Time"}
+        step_seconds: {type: integer}
+        samples:
+          type: array
+          description: Oldest first. A step that was not measured has none.
+          items:
+            allOf:
+              - $ref: "#/components/schemas/Load"
+              - type: object
+                required: [start, seconds, running_seconds]
+                properties:
+                  start: {$ref: "#/components/schemas/Time"}
+                  seconds: {type: number, description: How much of the step was measured.}
+                  running_seconds: {type: number, description: How much of that the machine ran.}
+
+    Load:
+      type: object
+      required: [cpus, memory_bytes, stored_bytes]
+      properties:
+        cpus: {type: number, description: "In a sample, the mean over `seconds`."}
+        memory_bytes: {type: integer, format: int64, description: "In a sample, the mean over `running_seconds`."}
+        stored_bytes: {type: integer, format: int64, description: "Its share of its disk, checkpoints and saved memory."}
 
     # end of schemas of history
 
@@ -2987,6 +3091,9 @@ components:
         source_id: {type: string, description: The checkpoint that this one's disk descended from.}
         memory: {type: boolean, x-roost: true, description: It holds the running processes too.}
         from_inside: {type: boolean, x-roost: true, description: The machine made it of itself.}
+        parent_id: {type: string, x-roost: true, description: "The checkpoint before it in the tree. Unlike `source_id`, it may have been made at a sleep, and it exists."}
+        undoes_id: {type: string, x-roost: true, description: A restore to this checkpoint made it.}
+        on_sleep: {type: boolean, x-roost: true, description: It was made as the machine fell asleep.}
 
     ProgressLine:
       type: object

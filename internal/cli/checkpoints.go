@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -128,9 +129,13 @@ func forkCommand() *cobra.Command {
 
 The source goes on as it was. Either all of the copies are made or none is.`,
 		Example: `  roost fork web try-a try-b try-c
-  roost fork web fresh --disk-only`,
+  roost fork web fresh --disk-only
+  roost fork web older --checkpoint v1`,
 		Args: takes("NAME", "CHILD..."),
 		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, names []string) error {
+			if cmd.Flags().Changed("checkpoint") && options.Checkpoint == "" {
+				return fmt.Errorf("--checkpoint needs an id such as v1; run: roost checkpoint list %s", m.Name())
+			}
 			options.Names = names
 			copies, err := working("Forking "+m.Name(), func() ([]client.MachineInfo, error) { return m.Fork(cmd.Context(), options) })
 			if err != nil {
@@ -140,5 +145,6 @@ The source goes on as it was. Either all of the copies are made or none is.`,
 		}),
 	}
 	cmd.Flags().BoolVar(&options.DiskOnly, "disk-only", false, "boot the copies from the disk, without the source's processes")
+	cmd.Flags().StringVar(&options.Checkpoint, "checkpoint", "", "copy the checkpoint with this `id`, and not the machine as it is")
 	return withJSON(cmd)
 }

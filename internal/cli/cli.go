@@ -62,12 +62,12 @@ func newRoot(options Options) *cobra.Command {
 	config.AddClientFlags(root.PersistentFlags())
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 
-	addGroup(root, "Machines", slices.Concat([]*cobra.Command{createCommand(), listCommand(), infoCommand(), eventsCommand()},
+	addGroup(root, "Machines", slices.Concat([]*cobra.Command{createCommand(), listCommand(), infoCommand(), statsCommand(), eventsCommand()},
 		useCommands(), settingCommands(), insideCommands(), []*cobra.Command{destroyCommand()})...)
 	addGroup(root, "Work in a machine", execCommand(), consoleCommand(), sessionsCommand(), attachCommand(), killCommand(), cpCommand(), mcpCommand())
 	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
-	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand())
+	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand(), historyCommand())
 	addGroup(root, "Images and storage", imageCommand(), volumeCommand(), dfCommand())
 	addGroup(root, "What machines reach", slices.Concat(egressCommands(), connectorCommands(), networkCommands())...)
 	addGroup(root, "Teams", slices.Concat(loginCommands(), accountCommands(), sshCommands(), meterCommands(), journalCommands())...)

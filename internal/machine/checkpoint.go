@@ -20,7 +20,13 @@ type Checkpoint struct {
 	// FromInside says that the machine made it of itself.
 	FromInside bool
 	// Source is the checkpoint that the disk descended from, if any.
-	Source  string
+	Source string
+	// Parent is the one before it in the tree. Unlike Source, it may have been made at a
+	// sleep, and it exists.
+	Parent string
+	// Undoes is the target of the restore that made it, and OnSleep says that a sleep did.
+	Undoes  string
+	OnSleep bool
 	Created time.Time
 }
 
@@ -37,6 +43,7 @@ func checkpointOf(row store.Checkpoint) Checkpoint {
 	return Checkpoint{
 		ID: row.ID, Comment: row.Comment, Auto: row.Automatic, Memory: row.Snapshot != "",
 		FromInside: row.FromInside, Source: row.Source, Created: timeOf(row.CreatedAt),
+		Parent: row.Parent, Undoes: row.Undoes, OnSleep: row.OnSleep,
 	}
 }
 
@@ -51,8 +58,10 @@ func nextCheckpoint(row *store.Machine, c capture, comment string, automatic boo
 		counter, format = &row.AutoCheckpoints, "auto-%d"
 	}
 	*counter++
+	parent := row.Head
+	row.Head = fmt.Sprintf(format, *counter)
 	return store.Checkpoint{
-		Machine: row.ID, ID: fmt.Sprintf(format, *counter), Position: row.Checkpoints + row.AutoCheckpoints,
+		Machine: row.ID, ID: row.Head, Position: row.Checkpoints + row.AutoCheckpoints, Parent: parent, Branch: row.Branch,
 		Comment: comment, Automatic: automatic, Source: row.Source, CreatedAt: time.Now().UnixMilli(),
 		Disk: c.disk, Snapshot: c.memory.snapshot, Agent: c.memory.agent, Runtime: c.memory.runtime,
 		CPUs: row.CPUs, MemoryBytes: row.MemoryBytes, DiskBytes: row.DiskBytes,
@@ -172,10 +181,7 @@ func (mg *Manager) DeleteCheckpoint(ctx context.Context, ref Ref, id string) err
 }
 
 func (m *machine) deleteCheckpoint(ctx context.Context, row store.Checkpoint) error {
-	err := m.mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
-		return q.DeleteCheckpoint(ctx, store.DeleteCheckpointParams{Machine: row.Machine, ID: row.ID})
-	})
-	if err != nil {
+	if err := m.dropFromHistory(ctx, row.ID); err != nil {
 		return err
 	}
 	m.announceCheckpoint(row, "deleted")

@@ -131,6 +131,7 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 			Creator: model.Creator, Family: cmp.Or(model.Family, id), SelfForks: model.SelfForks, SelfCheckpoints: model.SelfCheckpoints,
 			URLAuth: model.URLAuth, URLPrivateAccess: model.URLPrivateAccess, Privileges: model.Privileges, Resources: model.Resources,
 			Egress: model.Egress, Networks: model.Networks, CreatorToken: model.CreatorToken, CreatorUser: model.CreatorUser,
+			Branch: firstBranch, ForkPoint: model.ForkPoint, ForkBranch: model.ForkBranch, ForkCheckpoint: model.ForkCheckpoint,
 			State: string(Stopped), Intent: intentCreate, Disk: newID(), CreatedAt: now, UpdatedAt: now,
 		})
 		born[i].turn <- struct{}{}

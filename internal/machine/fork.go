@@ -17,6 +17,8 @@ const maxCopies = 64
 // ForkOptions says which copies to make.
 type ForkOptions struct {
 	Names []string
+	// Checkpoint, if set, is copied in place of the machine as it is.
+	Checkpoint string
 	// DiskOnly boots the copies from the source's disk, without its processes.
 	DiskOnly bool
 	// FromInside says that the machine itself asks, within its allowance.
@@ -52,22 +54,23 @@ func (mg *Manager) Fork(ctx context.Context, ref Ref, opts ForkOptions) ([]Info,
 		if err != nil {
 			return err
 		}
-		defer m.touch()
-		model := m.row
+		model, fill, err := m.forkPlan(ctx, opts)
+		if err != nil {
+			return err
+		}
 		model.URLAuth = URLPrivate // nobody has chosen to show the copies
 		if !opts.FromInside {
 			model.Family = ""
 			opts.Maker.applyTo(&model)
 		}
-		copies, err = mg.bear(ctx, model, opts.Names, func(ctx context.Context, born []*machine) error {
-			return m.copyInto(ctx, born, !opts.DiskOnly)
-		})
+		copies, err = mg.bear(ctx, model, opts.Names, fill)
 		return err
 	})
 	return copies, err
 }
 
 func (m *machine) copyInto(ctx context.Context, born []*machine, withMemory bool) error {
+	defer m.touch()
 	if withMemory {
 		release, err := m.mg.claimSpace(ctx, "fork", lowSpace, m.run.memoryInUse())
 		if err != nil {
@@ -82,6 +85,10 @@ func (m *machine) copyInto(ctx context.Context, born []*machine, withMemory bool
 		return m.suggestDiskOnly(withMemory && m.state().live(), "saved", err)
 	}
 	defer func() { m.tidy(c.remove(m.mg.cfg.Pool)) }()
+	return m.launchCopies(ctx, born, volumes, c)
+}
+
+func (m *machine) launchCopies(ctx context.Context, born []*machine, volumes *forkedVolumes, c capture) error {
 	var copies errgroup.Group
 	copies.SetLimit(2 * runtime.NumCPU())
 	for _, child := range born {
@@ -92,7 +99,7 @@ func (m *machine) copyInto(ctx context.Context, born []*machine, withMemory bool
 			return child.launchCopy(ctx, c)
 		})
 	}
-	err = copies.Wait()
+	err := copies.Wait()
 	return m.suggestDiskOnly(c.memory.snapshot != "" && errors.Is(err, errGuest), "loaded into a copy", err)
 }
 

@@ -66,7 +66,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	old := m.row
 	row := old
 	replaced := nextCheckpoint(&row, capture{disk: old.Disk}, "before restoring "+target.ID, true)
-	replaced.FromInside = fromInside
+	replaced.FromInside, replaced.Undoes = fromInside, target.ID
 	row = m.mg.rewound(row, target)
 	from := captureOf(target).memory
 	if want := wantedOf(row); fromInside && (row.Privileges != "" || int(row.CPUs) > want.CPUs || row.MemoryBytes > want.MemoryBytes) {
@@ -107,6 +107,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 // last asked for stays, and waits where target does not fit it.
 func (mg *Manager) rewound(row store.Machine, target store.Checkpoint) store.Machine {
 	row.Disk, row.Source, row.Volumes = newID(), target.ID, row.NextVolumes
+	row.Head, row.Branch = target.ID, row.Branch+1
 	row.SavedStamp, row.WakeAt = stampUnknown, 0 // both were the old disk's
 	saved, want := Size{int(target.CPUs), target.MemoryBytes, target.DiskBytes}, wantedOf(row)
 	want.DiskBytes = max(want.DiskBytes, saved.DiskBytes)

@@ -29,6 +29,8 @@ type Config struct {
 // Meter is the usage and the limits of all organizations on one node.
 type Meter struct {
 	cfg Config
+	// opened is when this server began to measure.
+	opened int64
 
 	// Lock order: setting, then flushing, then mu. Nothing is called with mu held
 	// but the journal, so callers may hold their own locks.
@@ -69,6 +71,7 @@ func Open(ctx context.Context, cfg Config) (*Meter, error) {
 		cfg.Now = time.Now
 	}
 	mt := &Meter{cfg: cfg, orgs: map[string]*org{}, left: map[string]store.UsageReading{}}
+	mt.opened = mt.now()
 	if err := mt.load(ctx); err != nil {
 		return nil, fmt.Errorf("read the usage and the limits: %w", err)
 	}

@@ -70,6 +70,7 @@ func (mt *Meter) Survey(org string, measure func() ([]Holding, error)) error {
 		o.disk.measured += h.Bytes
 	}
 	for id, s := range o.subjects {
+		s.recent.expire(now)
 		switch {
 		case found[id] || len(s.tabs) > 0 || s.seenAt >= began:
 		case s.Deleted.IsZero():

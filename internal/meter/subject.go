@@ -44,6 +44,7 @@ type subject struct {
 	dirty     bool
 	// seenAt is when it was last known to exist.
 	seenAt int64
+	recent recent
 }
 
 func subjectOf(row store.UsageSubject) Subject {
@@ -110,6 +111,7 @@ func (s *subject) chargeStorage(now int64) {
 func (s *subject) setStored(bytes, now int64) {
 	if bytes != s.stored {
 		s.chargeStorage(now)
+		s.recent.resized(now, s.stored)
 		s.stored, s.storedAt, s.dirty = bytes, now, true
 	}
 }

@@ -103,6 +103,7 @@ func (t *Tab) recordLocked(r Reading) {
 	if t.running {
 		used.RunningMillis = max(now-t.at, 0)
 		used.MemoryMiBSeconds = mibSeconds((last.MemoryBytes+r.MemoryBytes)/2, used.RunningMillis)
+		t.subject.recent.ran(t.at, now, used.CPUMicros, (last.MemoryBytes+r.MemoryBytes)/2)
 	}
 	t.subject.charge(used, t.at, now)
 	t.subject.dirty = t.subject.dirty || r.CPU != last.CPU

@@ -10,7 +10,7 @@ import (
 )
 
 const checkpointsOnNode = `-- name: CheckpointsOnNode :many
-SELECT checkpoints.machine, checkpoints.id, checkpoints.position, checkpoints.comment, checkpoints.automatic, checkpoints.source, checkpoints.disk, checkpoints.snapshot, checkpoints.agent, checkpoints.runtime, checkpoints.created_at, checkpoints.on_sleep, checkpoints.from_inside, checkpoints.cpus, checkpoints.memory_bytes, checkpoints.disk_bytes FROM checkpoints JOIN machines ON machines.id = checkpoints.machine WHERE machines.node = $1
+SELECT checkpoints.machine, checkpoints.id, checkpoints.position, checkpoints.comment, checkpoints.automatic, checkpoints.source, checkpoints.disk, checkpoints.snapshot, checkpoints.agent, checkpoints.runtime, checkpoints.created_at, checkpoints.on_sleep, checkpoints.from_inside, checkpoints.cpus, checkpoints.memory_bytes, checkpoints.disk_bytes, checkpoints.parent, checkpoints.branch, checkpoints.undoes FROM checkpoints JOIN machines ON machines.id = checkpoints.machine WHERE machines.node = $1
 `
 
 func (q *Queries) CheckpointsOnNode(ctx context.Context, node string) ([]Checkpoint, error) {
@@ -39,6 +39,9 @@ func (q *Queries) CheckpointsOnNode(ctx context.Context, node string) ([]Checkpo
 			&i.CPUs,
 			&i.MemoryBytes,
 			&i.DiskBytes,
+			&i.Parent,
+			&i.Branch,
+			&i.Undoes,
 		); err != nil {
 			return nil, err
 		}
@@ -124,7 +127,7 @@ func (q *Queries) DeleteMachine(ctx context.Context, id string) error {
 }
 
 const getCheckpoint = `-- name: GetCheckpoint :one
-SELECT machine, id, position, comment, automatic, source, disk, snapshot, agent, runtime, created_at, on_sleep, from_inside, cpus, memory_bytes, disk_bytes FROM checkpoints WHERE machine = $1 AND id = $2
+SELECT machine, id, position, comment, automatic, source, disk, snapshot, agent, runtime, created_at, on_sleep, from_inside, cpus, memory_bytes, disk_bytes, parent, branch, undoes FROM checkpoints WHERE machine = $1 AND id = $2
 `
 
 type GetCheckpointParams struct {
@@ -152,6 +155,9 @@ func (q *Queries) GetCheckpoint(ctx context.Context, arg GetCheckpointParams) (C
 		&i.CPUs,
 		&i.MemoryBytes,
 		&i.DiskBytes,
+		&i.Parent,
+		&i.Branch,
+		&i.Undoes,
 	)
 	return i, err
 }
@@ -159,8 +165,8 @@ func (q *Queries) GetCheckpoint(ctx context.Context, arg GetCheckpointParams) (C
 const insertCheckpoint = `-- name: InsertCheckpoint :exec
 INSERT INTO checkpoints (
     machine, id, position, comment, automatic, source, disk, snapshot, agent, runtime, created_at,
-    on_sleep, from_inside, cpus, memory_bytes, disk_bytes
-) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+    on_sleep, from_inside, cpus, memory_bytes, disk_bytes, parent, branch, undoes
+) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)
 `
 
 type InsertCheckpointParams struct {
@@ -180,6 +186,9 @@ type InsertCheckpointParams struct {
 	CPUs        int64
 	MemoryBytes int64
 	DiskBytes   int64
+	Parent      string
+	Branch      int64
+	Undoes      string
 }
 
 func (q *Queries) InsertCheckpoint(ctx context.Context, arg InsertCheckpointParams) error {
@@ -200,6 +209,9 @@ func (q *Queries) InsertCheckpoint(ctx context.Context, arg InsertCheckpointPara
 		arg.CPUs,
 		arg.MemoryBytes,
 		arg.DiskBytes,
+		arg.Parent,
+		arg.Branch,
+		arg.Undoes,
 	)
 	return err
 }
@@ -237,12 +249,12 @@ INSERT INTO machines (
     source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at,
     creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources,
     next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes,
-    egress, networks, creator_token, creator_user
+    egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
     $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32,
     $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46, $47, $48,
-    $49, $50, $51, $52
+    $49, $50, $51, $52, $53, $54, $55, $56, $57
 )
 `
 
@@ -299,6 +311,11 @@ type InsertMachineParams struct {
 	Networks         string
 	CreatorToken     string
 	CreatorUser      string
+	Head             string
+	Branch           int64
+	ForkPoint        string
+	ForkBranch       int64
+	ForkCheckpoint   string
 }
 
 func (q *Queries) InsertMachine(ctx context.Context, arg InsertMachineParams) error {
@@ -355,12 +372,17 @@ func (q *Queries) InsertMachine(ctx context.Context, arg InsertMachineParams) er
 		arg.Networks,
 		arg.CreatorToken,
 		arg.CreatorUser,
+		arg.Head,
+		arg.Branch,
+		arg.ForkPoint,
+		arg.ForkBranch,
+		arg.ForkCheckpoint,
 	)
 	return err
 }
 
 const listCheckpoints = `-- name: ListCheckpoints :many
-SELECT machine, id, position, comment, automatic, source, disk, snapshot, agent, runtime, created_at, on_sleep, from_inside, cpus, memory_bytes, disk_bytes FROM checkpoints WHERE machine = $1 ORDER BY position
+SELECT machine, id, position, comment, automatic, source, disk, snapshot, agent, runtime, created_at, on_sleep, from_inside, cpus, memory_bytes, disk_bytes, parent, branch, undoes FROM checkpoints WHERE machine = $1 ORDER BY position
 `
 
 func (q *Queries) ListCheckpoints(ctx context.Context, machine string) ([]Checkpoint, error) {
@@ -389,6 +411,9 @@ func (q *Queries) ListCheckpoints(ctx context.Context, machine string) ([]Checkp
 			&i.CPUs,
 			&i.MemoryBytes,
 			&i.DiskBytes,
+			&i.Parent,
+			&i.Branch,
+			&i.Undoes,
 		); err != nil {
 			return nil, err
 		}
@@ -437,7 +462,7 @@ func (q *Queries) ListEvents(ctx context.Context, machine string) ([]Event, erro
 }
 
 const listMachines = `-- name: ListMachines :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user FROM machines
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint FROM machines
 WHERE org = $1 AND name > $2 AND name LIKE $3 AND intent NOT IN ('create', 'destroy')
 ORDER BY name LIMIT $4
 `
@@ -516,6 +541,11 @@ func (q *Queries) ListMachines(ctx context.Context, arg ListMachinesParams) ([]M
 			&i.Networks,
 			&i.CreatorToken,
 			&i.CreatorUser,
+			&i.Head,
+			&i.Branch,
+			&i.ForkPoint,
+			&i.ForkBranch,
+			&i.ForkCheckpoint,
 		); err != nil {
 			return nil, err
 		}
@@ -531,7 +561,7 @@ func (q *Queries) ListMachines(ctx context.Context, arg ListMachinesParams) ([]M
 }
 
 const machinesOnNode = `-- name: MachinesOnNode :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user FROM machines WHERE node = $1
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint FROM machines WHERE node = $1
 `
 
 func (q *Queries) MachinesOnNode(ctx context.Context, node string) ([]Machine, error) {
@@ -596,6 +626,11 @@ func (q *Queries) MachinesOnNode(ctx context.Context, node string) ([]Machine, e
 			&i.Networks,
 			&i.CreatorToken,
 			&i.CreatorUser,
+			&i.Head,
+			&i.Branch,
+			&i.ForkPoint,
+			&i.ForkBranch,
+			&i.ForkCheckpoint,
 		); err != nil {
 			return nil, err
 		}
@@ -617,7 +652,7 @@ UPDATE machines SET
     updated_at = $14, last_running_at = $15, last_paused_at = $16,
     url_auth = $17, url_private_access = $18, self_forks = $19, self_checkpoints = $20, privileges = $21, resources = $22,
     cpus = $23, memory_bytes = $24, disk_bytes = $25, next_cpus = $26, next_memory_bytes = $27, next_disk_bytes = $28,
-    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32, egress = $33, networks = $34
+    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32, egress = $33, networks = $34, head = $35, branch = $36
 WHERE id = $1
 `
 
@@ -656,6 +691,8 @@ type UpdateMachineParams struct {
 	NextVolumes      string
 	Egress           string
 	Networks         string
+	Head             string
+	Branch           int64
 }
 
 func (q *Queries) UpdateMachine(ctx context.Context, arg UpdateMachineParams) error {
@@ -694,6 +731,8 @@ func (q *Queries) UpdateMachine(ctx context.Context, arg UpdateMachineParams) er
 		arg.NextVolumes,
 		arg.Egress,
 		arg.Networks,
+		arg.Head,
+		arg.Branch,
 	)
 	return err
 }

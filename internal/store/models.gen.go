@@ -47,6 +47,9 @@ type Checkpoint struct {
 	CPUs        int64
 	MemoryBytes int64
 	DiskBytes   int64
+	Parent      string
+	Branch      int64
+	Undoes      string
 }
 
 type Connector struct {
@@ -199,6 +202,11 @@ type Machine struct {
 	Networks         string
 	CreatorToken     string
 	CreatorUser      string
+	Head             string
+	Branch           int64
+	ForkPoint        string
+	ForkBranch       int64
+	ForkCheckpoint   string
 }
 
 type Member struct {

@@ -132,6 +132,6 @@ func (q *Queries) SaveMachine(ctx context.Context, m Machine) error {
 		Privileges: m.Privileges, Resources: m.Resources, CPUs: m.CPUs, MemoryBytes: m.MemoryBytes, DiskBytes: m.DiskBytes,
 		NextCPUs: m.NextCPUs, NextMemoryBytes: m.NextMemoryBytes, NextDiskBytes: m.NextDiskBytes,
 		WakeAt: m.WakeAt, SavedStamp: m.SavedStamp, Volumes: m.Volumes, NextVolumes: m.NextVolumes,
-		Egress: m.Egress, Networks: m.Networks,
+		Egress: m.Egress, Networks: m.Networks, Head: m.Head, Branch: m.Branch,
 	})
 }

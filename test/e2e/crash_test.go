@@ -78,6 +78,10 @@ func killMidway(t *testing.T, s *site, rounds int) {
 			_, err := b.CreateCheckpoint(ctx, client.CheckpointOptions{Memory: true})
 			return err
 		}},
+		{"fork a checkpoint", func(ctx context.Context) error {
+			_, err := b.Fork(ctx, client.ForkOptions{Names: []string{"extra"}, Checkpoint: lastCheckpoint(b)})
+			return err
+		}},
 		{"restore", func(ctx context.Context) error { _, err := b.Restore(ctx, lastCheckpoint(b)); return err }},
 		{"pause", func(ctx context.Context) error { _, err := b.Pause(ctx); return err }},
 		{"hibernate", func(ctx context.Context) error { _, err := b.Hibernate(ctx); return err }},

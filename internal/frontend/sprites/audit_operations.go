@@ -23,8 +23,10 @@ var operations = map[string]operation{
 	"POST ~/restart":   {name: "machine.restart"},
 	"POST ~/upgrade":   {name: "machine.upgrade"},
 	"POST ~/resize":    {name: "machine.resize", body: sizeFields},
-	"POST ~/fork":      {name: "machine.fork", body: "names disk_only"},
+	"POST ~/fork":      {name: "machine.fork", body: "names disk_only checkpoint"},
 	"GET ~/check":      {name: "machine.check"},
+	"GET ~/history":    {name: "machine.history"},
+	"GET ~/stats":      {name: "machine.stats"},
 	"GET ~/events":     {name: "event.list"},
 
 	"GET ~/exec":            {name: runCommand, query: "dir user tty"},

@@ -16,12 +16,15 @@ type checkpoint struct {
 	SourceID   string    `json:"source_id,omitempty"`
 	Memory     bool      `json:"memory"`
 	FromInside bool      `json:"from_inside,omitempty"`
+	ParentID   string    `json:"parent_id,omitempty"`
+	UndoesID   string    `json:"undoes_id,omitempty"`
+	OnSleep    bool      `json:"on_sleep,omitempty"`
 }
 
 func toCheckpoint(c machine.Checkpoint) checkpoint {
 	return checkpoint{
 		ID: c.ID, CreateTime: c.Created.UTC(), Comment: c.Comment, IsAuto: c.Auto, SourceID: c.Source, Memory: c.Memory,
-		FromInside: c.FromInside,
+		FromInside: c.FromInside, ParentID: c.Parent, UndoesID: c.Undoes, OnSleep: c.OnSleep,
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -52,11 +53,15 @@ type forkedCopy struct {
 
 func (a *api) forkSelf(w http.ResponseWriter, r request) error {
 	var body struct {
-		Names    []string `json:"names"`
-		DiskOnly bool     `json:"disk_only"`
+		Names      []string `json:"names"`
+		DiskOnly   bool     `json:"disk_only"`
+		Checkpoint string   `json:"checkpoint"`
 	}
 	if err := readJSON(r, &body); err != nil {
 		return err
+	}
+	if body.Checkpoint != "" {
+		return fault.New(fault.Invalid, "a machine forks only as it is now; a checkpoint is forked from outside, with: roost fork NAME CHILD --checkpoint ID")
 	}
 	c := r.caller()
 	if c.Repeated {

@@ -337,13 +337,15 @@ func (a *api) restartMachine(w http.ResponseWriter, r request) error {
 
 func (a *api) forkMachine(w http.ResponseWriter, r request) error {
 	var body struct {
-		Names    []string `json:"names"`
-		DiskOnly bool     `json:"disk_only"`
+		Names      []string `json:"names"`
+		DiskOnly   bool     `json:"disk_only"`
+		Checkpoint string   `json:"checkpoint"`
 	}
 	if err := readJSON(r, &body); err != nil {
 		return err
 	}
-	copies, err := a.Machines.Fork(r.Context(), r.ref(), a.Guard.Fork(r.principal, machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly}))
+	options := machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly, Checkpoint: body.Checkpoint}
+	copies, err := a.Machines.Fork(r.Context(), r.ref(), a.Guard.Fork(r.principal, options))
 	if err != nil {
 		return err
 	}

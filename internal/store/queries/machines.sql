@@ -6,12 +6,12 @@ INSERT INTO machines (
     source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at,
     creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources,
     next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes,
-    egress, networks, creator_token, creator_user
+    egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
     $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32,
     $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46, $47, $48,
-    $49, $50, $51, $52
+    $49, $50, $51, $52, $53, $54, $55, $56, $57
 );
 
 -- name: UpdateMachine :exec
@@ -21,7 +21,7 @@ UPDATE machines SET
     updated_at = $14, last_running_at = $15, last_paused_at = $16,
     url_auth = $17, url_private_access = $18, self_forks = $19, self_checkpoints = $20, privileges = $21, resources = $22,
     cpus = $23, memory_bytes = $24, disk_bytes = $25, next_cpus = $26, next_memory_bytes = $27, next_disk_bytes = $28,
-    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32, egress = $33, networks = $34
+    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32, egress = $33, networks = $34, head = $35, branch = $36
 WHERE id = $1;
 
 -- name: DeleteMachine :exec
@@ -42,8 +42,8 @@ WHERE org = $1 AND intent NOT IN ('create', 'destroy') GROUP BY state;
 -- name: InsertCheckpoint :exec
 INSERT INTO checkpoints (
     machine, id, position, comment, automatic, source, disk, snapshot, agent, runtime, created_at,
-    on_sleep, from_inside, cpus, memory_bytes, disk_bytes
-) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16);
+    on_sleep, from_inside, cpus, memory_bytes, disk_bytes, parent, branch, undoes
+) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19);
 
 -- name: GetCheckpoint :one
 SELECT * FROM checkpoints WHERE machine = $1 AND id = $2;
