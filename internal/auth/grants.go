@@ -27,6 +27,8 @@ const (
 	Share GrantKind = "share"
 	// Console is a browser's sign-in to the console, where it acts as its token.
 	Console GrantKind = "console"
+	// Shell opens shells in one machine to whoever has the link. They run as its token.
+	Shell GrantKind = "shell"
 )
 
 const (
@@ -34,7 +36,7 @@ const (
 	// browserToken is the name of the token behind a member's single sign-on.
 	browserToken = "browser sign-in"
 	maxShareTime = 366 * 24 * time.Hour
-	maxShares    = 100 // of one machine
+	maxShares    = 100 // of one machine, and as many shell links
 	// maxHeld bounds a token's sessions, and its passes. One more ends the oldest.
 	maxHeld = 1000
 )
@@ -47,7 +49,7 @@ type Scope struct {
 	Port int
 }
 
-// Grant is a secret's right to a private URL.
+// Grant is a secret's right to a private URL, to the console or to a shell.
 type Grant struct {
 	ID   string
 	Kind GrantKind
@@ -58,8 +60,10 @@ type Grant struct {
 	hash string
 	// token is the hash of the token that it ends with, if there is one.
 	token string
-	valid context.Context
-	end   context.CancelFunc
+	// parent is the session of a pass, or the console's sign-in that a session came with.
+	parent *Grant
+	valid  context.Context
+	end    context.CancelFunc
 }
 
 // Valid returns a context that ends when the grant expires or is revoked.
@@ -86,12 +90,10 @@ func OpenGrants(ctx context.Context, tokens *Tokens) (*Grants, error) {
 		return nil, err
 	}
 	gs := &Grants{tokens: tokens, maxHeld: maxHeld, byHash: map[string]*Grant{}}
-	for _, passes := range []bool{false, true} { // a pass needs its session
-		for _, row := range rows {
-			if row.Session.Valid == passes {
-				gs.add(row)
-			}
-		}
+	depth := map[string]int{string(Session): 1, string(Pass): 2} // each needs its parent
+	slices.SortFunc(rows, func(a, b store.URLGrant) int { return depth[a.Kind] - depth[b.Kind] })
+	for _, row := range rows {
+		gs.add(row)
 	}
 	return gs, nil
 }
@@ -107,13 +109,12 @@ func (gs *Grants) add(row store.URLGrant) *Grant {
 	}
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
-	session := gs.byHash[row.Session.String]
-	if session != nil {
-		within, g.token = session.valid, session.token
+	if g.parent = gs.byHash[row.Session.String]; g.parent != nil {
+		within, g.token = g.parent.valid, g.parent.token
 	}
 	g.valid, g.end = context.WithDeadline(within, g.Expires)
-	if row.Session.Valid && session == nil {
-		g.end() // its session's token has ended
+	if row.Session.Valid && g.parent == nil {
+		g.end() // its parent's token has ended
 	}
 	gs.byHash[g.hash] = g
 	context.AfterFunc(g.valid, func() {
@@ -127,12 +128,13 @@ func (gs *Grants) add(row store.URLGrant) *Grant {
 // inForce asks the wall clock too, since timers stand still in a suspended host.
 func (g *Grant) inForce() bool { return g.valid.Err() == nil && time.Now().Before(g.Expires) }
 
-// Find returns the grant that has this secret, or nil.
-func (gs *Grants) Find(secret string) *Grant {
+// Find returns the grant that has this secret, or nil. It must be of one of the kinds, so
+// that no secret opens what another kind was made for.
+func (gs *Grants) Find(secret string, kinds ...GrantKind) *Grant {
 	key := hash(secret)
 	gs.mu.RLock()
 	defer gs.mu.RUnlock()
-	if g := gs.byHash[key]; g != nil && g.inForce() {
+	if g := gs.byHash[key]; g != nil && slices.Contains(kinds, g.Kind) && g.inForce() {
 		return g
 	}
 	return nil
@@ -195,13 +197,15 @@ func (gs *Grants) ShareAs(ctx context.Context, by Principal, scope Scope, lifeti
 }
 
 // Shares returns a machine's shares that are in force, oldest first.
-func (gs *Grants) Shares(machineID string) []*Grant {
-	shares := gs.where(func(g *Grant) bool { return g.Kind == Share && g.MachineID == machineID })
-	slices.SortFunc(shares, byAge)
-	return shares
+func (gs *Grants) Shares(machineID string) []*Grant { return gs.ofMachine(Share, machineID) }
+
+func (gs *Grants) ofMachine(kind GrantKind, machineID string) []*Grant {
+	found := gs.where(func(g *Grant) bool { return g.Kind == kind && g.MachineID == machineID })
+	slices.SortFunc(found, byAge)
+	return found
 }
 
-// Revoke ends a grant, and with a session its passes.
+// Revoke ends a grant, and those that were made within it.
 func (gs *Grants) Revoke(ctx context.Context, g *Grant) error {
 	gs.changing.Lock()
 	defer gs.changing.Unlock()
