@@ -5,10 +5,8 @@ import (
 	"errors"
 	"net/netip"
 	"strings"
-	"time"
 
 	"github.com/roostvm/roost/internal/auth"
-	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/journal"
 )
 
@@ -20,9 +18,11 @@ const maxSessions = 128
 // secrets travel in one ticket.
 
 // Sessions returns those of a ticket that are in force.
-func (s *Service) Sessions(ticket string) (sessions []*auth.Grant) {
+func (s *Service) Sessions(ticket string) []*auth.Grant { return s.find(ticket, auth.Session) }
+
+func (s *Service) find(ticket string, kind auth.GrantKind) (sessions []*auth.Grant) {
 	for _, secret := range strings.SplitN(ticket, ".", maxSessions) {
-		if g := s.config.Grants.Find(secret); g != nil && g.Kind == auth.Session {
+		if g := s.config.Grants.Find(secret, kind); g != nil {
 			sessions = append(sessions, g)
 		}
 	}
@@ -31,20 +31,17 @@ func (s *Service) Sessions(ticket string) (sessions []*auth.Grant) {
 
 // SignIn starts the sessions of a user whom Finish has returned.
 func (s *Service) SignIn(ctx context.Context, user auth.User) (Ticket, error) {
-	var secrets []string
-	var expires time.Time
 	members := s.config.Tokens.Memberships(user.ID)
-	for _, m := range members[:min(len(members), maxSessions)] {
-		session, secret, err := s.config.Grants.SignInMember(ctx, m)
-		if err != nil {
-			return Ticket{}, err
-		}
-		secrets, expires = append(secrets, secret), session.Expires
+	if len(members) == 0 {
+		return Ticket{}, errNoMembership
 	}
-	if len(secrets) == 0 {
-		return Ticket{}, fault.New(fault.Forbidden, "You are no longer a member of any organization here.")
+	sessions, ticket, err := startEach(members[:min(len(members), maxSessions)], func(m auth.Member) (*auth.Grant, string, error) {
+		return s.config.Grants.SignInMember(ctx, m)
+	})
+	if err != nil {
+		return Ticket{}, err
 	}
-	return Ticket{Value: strings.Join(secrets, "."), Expires: expires}, nil
+	return Ticket{Value: ticket, Expires: sessions[len(sessions)-1].Expires}, nil
 }
 
 // SignInWithToken starts a session that can do what a token can.
@@ -59,11 +56,23 @@ func (s *Service) SignInWithToken(ctx context.Context, from netip.Addr, token st
 }
 
 // SignOut ends sessions.
-func (s *Service) SignOut(ctx context.Context, from netip.Addr, sessions []*auth.Grant) (err error) {
+func (s *Service) SignOut(ctx context.Context, from netip.Addr, sessions []*auth.Grant) error {
+	return s.signOut(ctx, from, journal.ViaURL, sessions, s.config.Grants.SignOut)
+}
+
+// Supersede ends the sessions of a browser that has signed in anew.
+func (s *Service) Supersede(ctx context.Context, from netip.Addr, sessions []*auth.Grant) error {
+	return s.signOut(ctx, from, journal.ViaURL, sessions, s.config.Grants.Supersede)
+}
+
+func (s *Service) signOut(ctx context.Context, from netip.Addr, via string, sessions []*auth.Grant, end func(context.Context, *auth.Grant) error) (err error) {
 	for _, session := range sessions {
-		holder, _ := s.config.Grants.Holder(session) // one that has just ended is recorded without
-		failure := s.config.Grants.SignOut(ctx, session)
-		s.audit(from, journal.Entry{Org: session.Org, Actor: holder.Actor(), Operation: "user.sign_out"}, failure)
+		if session.Valid().Err() != nil {
+			continue // it has ended with an earlier one
+		}
+		holder := s.holderOf(session)
+		failure := end(ctx, session)
+		s.audit(from, journal.Entry{Org: session.Org, Actor: holder.Actor(), Via: via, Operation: "user.sign_out"}, failure)
 		err = errors.Join(err, failure)
 	}
 	return err

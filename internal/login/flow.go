@@ -89,6 +89,9 @@ type Arrival struct {
 func (s *Service) Finish(ctx context.Context, from netip.Addr, query url.Values, ticket string) (Arrival, error) {
 	entry := journal.Entry{Operation: "user.sign_in", Detail: journal.Detail{"method": "oidc"}}
 	arrival, err := s.finish(ctx, from, query, ticket, &entry)
+	if auth.InConsole(arrival.Next) {
+		entry.Via = journal.ViaConsole
+	}
 	if err != nil {
 		s.audit(from, entry, err)
 		return Arrival{Next: arrival.Next}, err

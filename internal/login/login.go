@@ -48,12 +48,13 @@ type Service struct {
 	config  Config
 	party   *relyingParty
 	pending *pending
+	links   *links
 }
 
 // New returns a Service. It sends no request. Call Close.
 func New(config Config) *Service {
 	config.Log = cmp.Or(config.Log, slog.Default())
-	return &Service{config: config, party: newRelyingParty(config.Provider), pending: newPending()}
+	return &Service{config: config, party: newRelyingParty(config.Provider), pending: newPending(), links: newLinks()}
 }
 
 // Close closes the connections to the provider.
