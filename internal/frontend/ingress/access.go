@@ -63,7 +63,7 @@ func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door 
 	}
 	scope := auth.Scope{Org: t.Org, MachineID: door.ID, Port: t.port}
 	for _, secret := range shown.secrets {
-		switch g := in.Grants.Find(secret); {
+		switch g := in.Grants.Find(secret, auth.Pass, auth.Share); {
 		case door.ID == "" || g == nil || g.Scope != scope:
 		case g.Kind == auth.Pass:
 			if p, err := in.Grants.Holder(g); err == nil {
@@ -129,7 +129,7 @@ func (in *Ingress) refuse(w http.ResponseWriter, r *http.Request, t target, show
 // the address without the secret, where the machine's scripts cannot read it,
 // and then reports that the request is answered.
 func (in *Ingress) keepLink(w http.ResponseWriter, r *http.Request, secret string, admitted admission) (answered bool) {
-	if g := admitted.grant; g != nil && g.Kind == auth.Share && g == in.Grants.Find(secret) {
+	if g := admitted.grant; g != nil && g == in.Grants.Find(secret, auth.Share) {
 		in.setCookie(w, shareCookie, secret, g.Expires)
 	}
 	if !isNavigation(r) {

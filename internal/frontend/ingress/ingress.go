@@ -63,7 +63,9 @@ func (in *Ingress) Before(api http.Handler) http.Handler {
 		t, forMachine := in.Site.target(r.Host)
 		var page http.Handler
 		if !forMachine && in.Site.isOwn(r.Host) {
-			page = signIn[r.Method+" "+r.URL.Path]
+			if page = signIn[r.Method+" "+r.URL.Path]; isConsole(r.URL.Path) {
+				page = api // but over HTTPS
+			}
 		}
 		switch {
 		case !forMachine && page == nil:

@@ -155,7 +155,7 @@ func signedIn(holder auth.Principal, sessions []*auth.Grant) page {
 		where = "every organization"
 	}
 	return page{
-		status: http.StatusOK, Title: "Signed in", SignOut: auth.SignOutPath,
+		status: http.StatusOK, Title: "Signed in", SignOut: auth.SignOutPath, Links: []link{{Text: "Go to the console", URL: auth.ConsolePath}},
 		Message: fmt.Sprintf("This browser opens private URLs as %s (%s) until %s.",
 			cmp.Or(holder.Email, "the token "+holder.Name), where, sessions[0].Expires.Format("2 January 2006, 15:04 MST")),
 	}
@@ -210,7 +210,7 @@ func (in *Ingress) signOut(w http.ResponseWriter, r *http.Request) {
 		in.showError(w, r, err)
 		return
 	}
-	in.clearCookie(w, sessionCookie)
+	in.ForgetSessions(w)
 	if in.cookie(r, proofCookie) != "" {
 		in.clearCookie(w, proofCookie)
 	}

@@ -26,9 +26,12 @@ func (in *Ingress) offerSingleSignOn(next string) *singleSignOn {
 }
 
 // nextPath keeps a sign-in from ending on another host. Of a long way back to a
-// machine it keeps the machine.
+// machine it keeps the machine, and the console remembers a long way back by itself.
 func nextPath(next string) string {
 	next = localPath(cmp.Or(next, auth.SignInPath))
+	if len(next) > maxNext && auth.InConsole(next) {
+		return auth.ConsolePath
+	}
 	if len(next) > maxNext {
 		_, label, _ := strings.Cut(next, "to=")
 		label, _, _ = strings.Cut(label, "&")
@@ -39,14 +42,12 @@ func nextPath(next string) string {
 
 func (in *Ingress) depart(w http.ResponseWriter, r *http.Request) {
 	next := nextPath(r.PostFormValue("next"))
-	d, err := in.SignIn.Service.Begin(r.Context(), next)
+	provider, err := in.Depart(w, r, next)
 	if err != nil {
 		in.signInFailed(w, r, err, next)
 		return
 	}
-	// Each trip has its own cookie, so that two tabs can sign in at once.
-	in.setCookie(w, flowCookie+d.State, d.Ticket.Value, d.Ticket.Expires)
-	redirect(w, d.URL, http.StatusSeeOther)
+	redirect(w, provider, http.StatusSeeOther)
 }
 
 func (in *Ingress) arrive(w http.ResponseWriter, r *http.Request) {
@@ -56,6 +57,11 @@ func (in *Ingress) arrive(w http.ResponseWriter, r *http.Request) {
 		in.clearCookie(w, name)
 	}
 	arrival, err := in.SignIn.Service.Finish(r.Context(), in.SignIn.Service.Source(r), r.URL.Query(), ticket)
+	if err == nil && auth.InConsole(arrival.Next) {
+		// The console's key is in no cookie, so its script fetches it, by a link that only this answer has.
+		redirect(w, auth.SignInLinkPath+"#"+in.SignIn.Service.LinkAfter(arrival).Secret, http.StatusSeeOther)
+		return
+	}
 	if err == nil {
 		err = in.welcome(w, r, arrival)
 	}
@@ -84,9 +90,9 @@ func (in *Ingress) welcome(w http.ResponseWriter, r *http.Request, arrival login
 
 // replaceSessions ends the browser's earlier sessions, which it could no longer sign out of.
 func (in *Ingress) replaceSessions(w http.ResponseWriter, r *http.Request, ticket login.Ticket) error {
-	err := in.SignIn.Service.SignOut(r.Context(), in.SignIn.Service.Source(r), in.sessionsOf(r))
+	err := in.SignIn.Service.Supersede(r.Context(), in.SignIn.Service.Source(r), in.sessionsOf(r))
 	if err == nil {
-		in.setCookie(w, sessionCookie, ticket.Value, ticket.Expires)
+		in.KeepSessions(w, ticket)
 	}
 	return err
 }
