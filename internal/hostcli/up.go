@@ -29,6 +29,8 @@ type upReport struct {
 	Machines []string `json:"machines"`
 	// Unit is set if systemd runs the server.
 	Unit string `json:"unit,omitempty"`
+	// SignInLink opens the web console, once. It is left out if the server gave none.
+	SignInLink string `json:"sign_in_link,omitempty"`
 }
 
 func upCommand() *cobra.Command {
@@ -46,13 +48,28 @@ func upCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		web := fmt.Sprintf("Open the web console with: %s open\n", os.Args[0])
+		if report.SignInLink, err = signInLink(ctx, s.Data); err != nil {
+			fmt.Fprintln(os.Stderr, "There is no link to the web console:", err) // the server is up all the same
+		} else {
+			web = fmt.Sprintf("Open the web console at: %s\n  This link signs you in, once, within ten minutes. For another: %s open\n", report.SignInLink, os.Args[0])
+		}
 		if *asJSON {
 			return printJSON(report)
 		}
-		_, err = fmt.Printf("roost is up at %s\n  isolation  %s (%s)\n  data       %s\n  machines   %d\nOpen a shell with: %s console %s\n",
-			report.URL, report.Isolation, report.IsolationReason, report.Data, len(report.Machines), os.Args[0], report.Machines[0])
+		_, err = fmt.Printf("roost is up at %s\n  isolation  %s (%s)\n  data       %s\n  machines   %d\n%sOpen a shell with: %s console %s\n",
+			report.URL, report.Isolation, report.IsolationReason, report.Data, len(report.Machines), web, os.Args[0], report.Machines[0])
 		return err
 	})
+}
+
+func signInLink(ctx context.Context, data datadir.Dir) (string, error) {
+	c, _, err := localClient(data)
+	if err != nil {
+		return "", err
+	}
+	link, err := c.CreateSignInLink(ctx, client.SignInLinkOptions{})
+	return link.Link, err
 }
 
 func up(ctx context.Context, s config.Settings) (upReport, error) {
