@@ -20,7 +20,6 @@ const (
 	// A WebSocket can have no header of its own, so it offers the key as a protocol.
 	socketProtocol    = "roost-console"
 	keyProtocolPrefix = "key."
-	maxSecrets        = 128
 )
 
 var errNotSignedIn = fault.New(fault.Unauthorized, "you are not signed in, or the sign-in has ended")
@@ -35,14 +34,7 @@ func (r request) key() string {
 }
 
 // sessionsOf returns those of a request's key that are in force.
-func (c *console) sessionsOf(r request) (sessions []*auth.Grant) {
-	for _, secret := range strings.SplitN(r.key(), ".", maxSecrets) {
-		if g := c.Grants.Find(secret); g != nil && g.Kind == auth.Console {
-			sessions = append(sessions, g)
-		}
-	}
-	return sessions
-}
+func (c *console) sessionsOf(r request) []*auth.Grant { return c.Entry.Login.ConsoleSessions(r.key()) }
 
 // signedIn runs h as the visitor, and ends its context when the sign-in ends.
 func (c *console) signedIn(h handler) handler {
@@ -58,11 +50,12 @@ func (c *console) signedIn(h handler) handler {
 			return err
 		}
 		r.principal, err = c.Tokens.In(holder, org)
-		r.api, r.orgs = c.Relay.Client(relay.CallerAt(r.Request, r.principal, journal.ViaConsole)), c.orgsOf(holder, sessions)
+		r.caller = relay.CallerAt(r.Request, r.principal, journal.ViaConsole)
+		r.api, r.orgs = c.Relay.Client(r.caller), c.orgsOf(holder, sessions)
 		if err == nil {
-			ctx, cancel := context.WithCancel(r.Context())
-			defer cancel()
-			defer context.AfterFunc(session.Valid(), cancel)()
+			ctx, cancel := context.WithCancelCause(r.Context())
+			defer cancel(nil)
+			defer context.AfterFunc(session.Valid(), func() { cancel(errNotSignedIn) })()
 			r.Request = r.WithContext(ctx)
 			err = h(w, r)
 		}
