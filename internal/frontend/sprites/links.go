@@ -7,7 +7,6 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
-	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/relay"
 )
 
@@ -31,9 +30,10 @@ func (a *api) consoleOrigin(r request) string {
 }
 
 func (a *api) createSignInLink(w http.ResponseWriter, r request) error {
-	// An MCP client's grant is good for the tools alone, and a browser's sign-in must not renew itself.
-	if caller, relayed := relay.CallerOf(r.Context()); relayed && caller.Via != journal.ViaSSH {
-		return fault.New(fault.Forbidden, "a sign-in link takes a token or an SSH key; run: roost open")
+	// An MCP client's grant and an SSH key are good for their own ways in, and a browser's
+	// sign-in must not renew itself.
+	if _, relayed := relay.CallerOf(r.Context()); relayed {
+		return fault.New(fault.Forbidden, "a sign-in link takes a token of your own; run: roost open")
 	}
 	var body struct {
 		Machine string `json:"machine"`
