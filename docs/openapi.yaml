@@ -2463,6 +2463,84 @@ paths:
   # end of paths of oauth
 
   # paths of entry
+  /v1/sign-in-links:
+    post:
+      operationId: createSignInLink
+      tags: [server]
+      x-roost: true
+      summary: Make a link that signs one browser in to the web console, with this token's rights
+      description: It works once, for 10 minutes, and ends with the token or at a restart of the server. Without a domain, it has the request's host, and localhost for loopback.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                machine: {type: string, description: The machine whose page it leads to.}
+      responses:
+        "201":
+          description: The link.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [link, expires_at]
+                properties:
+                  link: {type: string, description: Its fragment is the secret.}
+                  expires_at: {type: string, format: date-time}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/shell-links:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: createShellLink
+      tags: [machines]
+      x-roost: true
+      summary: Make a link that opens shells in the machine, in a browser, for a time
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                duration: {type: string, example: 30m, description: "From 1s to 168h. The default is 1h, or what is left of the token."}
+      responses:
+        "201":
+          description: The shell link, with its secret.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ShellLink"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listShellLinks
+      tags: [machines]
+      x-roost: true
+      summary: List the shell links in force, oldest first
+      responses:
+        "200":
+          description: The shell links, without their secrets.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [shell_links]
+                properties:
+                  shell_links: {type: array, items: {$ref: "#/components/schemas/ShellLink"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/shell-links/{id}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - {name: id, in: path, required: true, description: The shell link., schema: {type: string}}
+    delete:
+      operationId: revokeShellLink
+      tags: [machines]
+      x-roost: true
+      summary: End a shell link, and hang up its shells
+      responses:
+        "204": {description: It has ended.}
+        default: {$ref: "#/components/responses/Error"}
 
   # end of paths of entry
 
@@ -2704,6 +2782,15 @@ components:
     # end of schemas of oauth
 
     # schemas of entry
+    ShellLink:
+      type: object
+      required: [id, created_by, created_at, expires_at]
+      properties:
+        id: {type: string}
+        link: {type: string, description: Its fragment is the secret. Only the answer that made the link has it.}
+        created_by: {type: string, description: "A user's address, or the name of a token that has no user."}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time}
 
     # end of schemas of entry
 

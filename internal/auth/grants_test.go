@@ -55,7 +55,7 @@ func TestPassesEndWithTheirSessionAndSessionsWithTheirToken(t *testing.T) {
 	inForce := func(want bool, secrets ...string) {
 		t.Helper()
 		for i, secret := range secrets {
-			if now, next := grants.Find(secret) != nil, openGrants(t, tokens).Find(secret) != nil; now != want || next != want {
+			if now, next := grants.Find(secret, Session, Pass, Share) != nil, openGrants(t, tokens).Find(secret, Session, Pass, Share) != nil; now != want || next != want {
 				t.Errorf("secret %d is in force: %v, and for the next server: %v; want %v", i, now, next, want)
 			}
 		}
@@ -75,7 +75,7 @@ func TestPassesEndWithTheirSessionAndSessionsWithTheirToken(t *testing.T) {
 	}
 
 	grants = openGrants(t, tokens)
-	check(t, grants.Revoke(t.Context(), grants.Find(session)))
+	check(t, grants.Revoke(t.Context(), grants.Find(session, Session)))
 	inForce(false, session, pass)
 	inForce(true, laterSession, laterPass, share)
 
@@ -129,7 +129,7 @@ func TestAMembersGrantsEndWithTheMembership(t *testing.T) {
 	_, err = tokens.SetRole(t.Context(), admin, member.Email, RoleMember)
 	check(t, err)
 	holder, err := grants.Holder(pass)
-	if err != nil || holder.Email != member.Email || holder.Role != RoleMember || grants.Find(passSecret) == nil {
+	if err != nil || holder.Email != member.Email || holder.Role != RoleMember || grants.Find(passSecret, Pass) == nil {
 		t.Errorf("after a change of role, the pass is held by %+v, %v", holder, err)
 	}
 	_, shareSecret, err := grants.ShareAs(t.Context(), holder, web, time.Hour)
@@ -137,7 +137,7 @@ func TestAMembersGrantsEndWithTheMembership(t *testing.T) {
 
 	check(t, tokens.RemoveMember(t.Context(), admin, member.Email))
 	for _, gs := range []*Grants{grants, openGrants(t, tokens)} {
-		if gs.Find(sessionSecret) != nil || gs.Find(passSecret) != nil || gs.Find(shareSecret) != nil || pass.Valid().Err() == nil {
+		if gs.Find(sessionSecret, Session) != nil || gs.Find(passSecret, Pass) != nil || gs.Find(shareSecret, Share) != nil || pass.Valid().Err() == nil {
 			t.Error("a grant outlasts its member")
 		}
 	}

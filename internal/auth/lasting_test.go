@@ -124,7 +124,7 @@ func TestGrantsOfSchema7GoOn(t *testing.T) {
 	}
 	grants := openGrants(t, tokens)
 	for _, secret := range []string{"session", "pass", "share"} {
-		g := grants.Find(secret)
+		g := grants.Find(secret, GrantKind(secret))
 		if g == nil {
 			t.Fatalf("the %s has ended", secret)
 		}

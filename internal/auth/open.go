@@ -1,5 +1,7 @@
 package auth
 
+import "strings"
+
 // These are all the routes that answer without a credential, apart from the URL
 // of a machine that its owner has made public. Loopback is no exception.
 const (
@@ -29,8 +31,15 @@ const (
 
 	// In the console. A browser also gets, at any of its paths, the empty document
 	// that loads these files.
-	OpenConsoleAssets = "GET /console/-/assets/{version}/{file...}"
-	OpenConsoleSignIn = "POST /console/-/sign-in"
+	OpenConsoleAssets       = "GET /console/-/assets/{version}/{file...}"
+	OpenConsoleSignIn       = "POST " + ConsoleEntryPath + "/token"
+	OpenConsoleSingleSignOn = "POST " + ConsoleEntryPath + "/sso"
+	OpenSignInLinkPage      = "GET " + SignInLinkPath
+	OpenSignInLink          = "POST " + ConsoleEntryPath + "/link"
+	// Past their first page, these take the secret of a shell link in place of a sign-in.
+	OpenShellLinkPage   = "GET " + ShellLinkPath + "/{name}"
+	OpenShellLink       = "POST " + ShellLinkPath + "/{name}"
+	OpenShellLinkSocket = "GET " + ShellLinkPath + "/{name}/socket"
 
 	// On a machine's host. It trades a one-time code for a cookie.
 	OpenEnter = "GET " + EnterPath
@@ -46,4 +55,18 @@ const (
 	CallbackPath     = "/.roost/callback"
 	// LoginPath is where a user answers "roost login".
 	LoginPath = "/.roost/login"
+
+	ConsolePath = "/console"
+	// ConsoleEntryPath leads the console's ways to sign in. It lies where a browser sends
+	// the cookie for private URLs, which they replace.
+	ConsoleEntryPath = "/.roost/console"
+	// A link has its secret as the fragment. A shell link's path goes on with the machine's name.
+	SignInLinkPath = ConsolePath + "/-/open"
+	ShellLinkPath  = ConsolePath + "/-/shell"
 )
+
+// InConsole reports whether a path, which may have a query, is a page of the console.
+func InConsole(path string) bool {
+	rest, ok := strings.CutPrefix(path, ConsolePath)
+	return ok && (rest == "" || rest[0] == '/' || rest[0] == '?')
+}

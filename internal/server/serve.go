@@ -94,6 +94,11 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 		return err
 	}
 	defer consents.Close()
+	entry, err := openEntry(ctx, n, urls)
+	if err != nil {
+		return err
+	}
+	defer entry.Shells.Close()
 	tools := mcp.New(consents.admit(mcpConfig(ctx, apiConfig, relayed)))
 
 	// Whoever started the server waits for these files, so nothing may fail after them.
@@ -106,7 +111,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 
 	api := &http.Server{
-		Handler:           urls.Before(tools.Before(consents.endpoints.Before(consoleBefore(rest, apiConfig, relayed, consents)))),
+		Handler:           urls.Before(tools.Before(consents.endpoints.Before(consoleBefore(rest, apiConfig, relayed, consents, entry)))),
 		TLSConfig:         urls.tls,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,

@@ -149,6 +149,13 @@ type Limit struct {
 	Runtime        int64
 }
 
+type LinkShell struct {
+	Link      string
+	Machine   string
+	Session   string
+	StartedAt int64
+}
+
 type Machine struct {
 	ID               string
 	Org              string

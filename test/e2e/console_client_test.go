@@ -28,7 +28,7 @@ type consoleAnswer struct {
 func (s *site) consoleAs(token string) consoleUser {
 	s.t.Helper()
 	u := consoleUser{site: s}
-	u.key = u.post("/console/-/sign-in", "token", token).header.Get("Roost-Console-Key")
+	u.key = u.post("/.roost/console/token", "token", token).header.Get("Roost-Console-Key")
 	return u
 }
 

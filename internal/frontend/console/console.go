@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	root = "/console"
+	root = auth.ConsolePath
 	// own leads the paths that are in no organization. None can have this name.
 	own = root + "/-"
 )
@@ -38,6 +38,7 @@ type Config struct {
 	}
 	Tokens  *auth.Tokens
 	Grants  *auth.Grants
+	Entry   EntryConfig
 	OAuth   *oauth.Service
 	Version string       // of roost
 	Log     *slog.Logger // nil means slog.Default
@@ -57,7 +58,7 @@ type route struct {
 // orgRoutes are below /console/{org}, for those who are signed in there.
 func (c *console) orgRoutes() []route {
 	return slices.Concat(c.liveRoutes(), c.listRoutes(), c.machineRoutes(), c.portRoutes(), c.egressRoutes(),
-		c.terminalRoutes(), c.fileRoutes(), c.serviceRoutes(), c.historyRoutes(), c.usageRoutes(),
+		c.terminalRoutes(), c.shellLinkRoutes(), c.fileRoutes(), c.serviceRoutes(), c.historyRoutes(), c.usageRoutes(),
 		c.tokenRoutes(), c.keyRoutes(), c.connectorRoutes(), c.memberRoutes(), c.auditRoutes(), c.consentRoutes())
 }
 

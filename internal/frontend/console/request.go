@@ -7,6 +7,7 @@ import (
 
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/relay"
 )
 
 // request is an HTTP request and who sent it. Without a sign-in, visitor is zero.
@@ -20,8 +21,9 @@ type request struct {
 type visitor struct {
 	// principal acts in the organization of the path, or else in the first of orgs.
 	principal auth.Principal
-	// api acts as the principal.
-	api *client.Client
+	// api acts as caller, who is the principal.
+	caller relay.Caller
+	api    *client.Client
 	// orgs are all in which the visitor can act.
 	orgs []string
 }

@@ -29,6 +29,10 @@ var reachesInside = map[string]bool{
 	"POST " + one + "/image":           true,
 	"POST " + one + "/ports/published": true,
 	"POST " + oneImage + "/dockerfile": true,
+
+	"POST " + one + "/shell-links":        true,
+	"GET " + one + "/shell-links":         true,
+	"DELETE " + one + "/shell-links/{id}": true,
 }
 
 // admitted lets through the requests that may take a private route, and ends each

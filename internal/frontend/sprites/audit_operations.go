@@ -80,6 +80,11 @@ var operations = map[string]operation{
 	"GET ~/shares":                         {name: "share.list"},
 	"DELETE ~/shares/{id}":                 {name: "share.revoke"},
 
+	"POST /v1/sign-in-links":    {name: "sign_in_link.create", body: "machine:machine"},
+	"POST ~/shell-links":        {name: "shell_link.create", body: "duration"},
+	"GET ~/shell-links":         {name: "shell_link.list"},
+	"DELETE ~/shell-links/{id}": {name: "shell_link.revoke"},
+
 	"GET ~/policy/privileges":    {name: "privileges.get"},
 	"POST ~/policy/privileges":   {name: "privileges.set"},
 	"DELETE ~/policy/privileges": {name: "privileges.clear"},

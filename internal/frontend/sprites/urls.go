@@ -21,6 +21,8 @@ type URLConfig struct {
 type Site interface {
 	URL(ref machine.Ref, port int) string
 	ShareLink(ref machine.Ref, port int, secret string) string
+	OwnURL() string
+	ConsoleOrigin(*http.Request) string
 }
 
 func (a *api) urlOf(m machine.Info) string {
