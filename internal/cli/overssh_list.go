@@ -12,6 +12,7 @@ var sshAllowed = map[string]string{
 	"list":    "json prefix",
 	"info":    "json",
 	"events":  "after all follow json tail type",
+	"stats":   "json range",
 	"resize":  "cpus disk json memory",
 	"tasks":   "json",
 	"allow":   "json self-checkpoints self-forks",
@@ -22,6 +23,11 @@ var sshAllowed = map[string]string{
 	"sessions": "all json",
 	"attach":   "",
 	"kill":     "grace json signal",
+
+	"shell-link":        "",
+	"shell-link create": "expires json",
+	"shell-link list":   "json",
+	"shell-link revoke": "json",
 
 	"service":         "",
 	"service create":  "dir env env-file=- http-port json needs shell watch",
@@ -49,7 +55,8 @@ var sshAllowed = map[string]string{
 	"checkpoint delete": "json",
 	"checkpoint diff":   "json limit path",
 	"restore":           "json",
-	"fork":              "disk-only json",
+	"fork":              "checkpoint disk-only json",
+	"history":           "json",
 
 	"image":         "",
 	"image import":  "json name select",
@@ -113,6 +120,7 @@ var sshRefused = map[string]string{
 	"image build":        "pipe an archive to image import -, or " + useTheProgram,
 	"usage --all-orgs":   useTheProgram,
 
+	"open":        useTheProgram,
 	"mcp":         "give your client the address of /mcp, or " + useTheProgram,
 	"connector":   useTheProgram,
 	"token":       useTheProgram,
