@@ -124,7 +124,7 @@ func TestRegistration(t *testing.T) {
 		}
 	}
 	for name, want := range map[string]string{
-		"": "Unnamed client", " My\n\tEditor\u202e\x1b\u200b ": "My Editor", "x" + strings.Repeat("é", 500): "x" + strings.Repeat("é", 49),
+		"": "Unnamed client", "\u202e My\n\tEditor \x1b\u200b": "My Editor", "x" + strings.Repeat("é", 500): "x" + strings.Repeat("é", 49),
 	} {
 		if got := cleanName(name); got != want {
 			t.Errorf("%.30q becomes %q, want %q", name, got, want)
