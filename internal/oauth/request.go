@@ -43,8 +43,12 @@ func (s *Service) ReadRequest(r *http.Request) (Request, error) {
 		return Request{}, err
 	}
 	issuer, ok := parseOrigin(query.Get(issuerParam))
-	if here, err := site.issuerOf(r); err != nil || !ok || consentOrigin(issuer) != consentOrigin(here) {
-		return Request{}, Refuse(InvalidRequest, "the request was not made to this server; start again from the client")
+	here, err := site.issuerOf(r)
+	if err != nil {
+		return Request{}, err
+	}
+	if !ok || consentOrigin(issuer) != consentOrigin(here) {
+		return Request{}, Refuse(InvalidRequest, "the request was made to another address than this; give the client %s%s, and start again", here, ResourcePath)
 	}
 	c, err := s.openClient(query.Get("client_id"))
 	if err != nil {
