@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -91,10 +92,30 @@ func TestSlowOAuthConsent(t *testing.T) {
 	c.do(chromedp.Navigate(authorizeURL(reader)))
 	c.sees(markup, "is a machine’s URL", "Read only")
 	c.look("consent-machine")
+}
 
-	c.do(chromedp.Navigate(authorizeURL(s.oauthClient("Example App", "com.example.app:/callback"))))
-	c.sees("the app on this computer that opens com.example.app:")
+func TestSlowOAuthAfterSingleSignOn(t *testing.T) {
+	t.Parallel()
+	s := newSSOSite(t)
+	s.providerUp.Store(true)
+	s.invite("dev@example.com", "acme", "default")
+	s.expect("dev@example.com")
+	c, app := s.newConsoleTab(), s.oauthClient("Example App", "com.example.app:/callback")
+	c.do(chromedp.Navigate(authorizeURL(app)))
+	c.click("Sign in with 127.0.0.1")
+	c.sees("the app on this computer that opens com.example.app:", "dev@example.com")
 	c.click("Allow")
-	c.until("the link to the app", `document.querySelector("dialog[open] a")?.href.startsWith("com.example.app:/callback?code=")`)
+	c.until("the link to the app", `document.querySelector("dialog[open] a")`)
 	c.look("consent-app")
+	code := c.eval(`new URL(document.querySelector("dialog[open] a").href).searchParams.get("code")`)
+
+	consoleUser{site: s.site, key: c.eval(`localStorage.getItem("roost.key")`)}.post("/console/-/sign-out")
+	issued, err := app.Exchange(s.oauthContext(), code, oauth2.VerifierOption(oauthVerifier))
+	must(t, err)
+	s.visitor(t, nil).withToken(issued.AccessToken).pingMCP(s.URL, http.StatusOK)
+	if k := grantNamed(s.site, s.operatorIn("acme"), "Example App"); k.Email != "dev@example.com" || k.ExpiresAt.Sub(k.Created).Round(time.Hour) != 30*24*time.Hour {
+		t.Errorf("the grant is %+v", k)
+	}
+	must(t, s.operatorIn("acme").RemoveMember(s.ctx(), "dev@example.com"))
+	s.visitor(t, nil).withToken(issued.AccessToken).pingMCP(s.URL, http.StatusUnauthorized)
 }

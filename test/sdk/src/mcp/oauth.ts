@@ -47,7 +47,7 @@ function header(answer: Response, name: string): string {
 /** Signs in, allows two machines that may be exposed, keeps the other defaults, and returns what the client is told. */
 async function consent(authorize: URL): Promise<URLSearchParams> {
   const page = new URL(header(await fetch(authorize, { redirect: "manual" }), "Location"));
-  const key = header(await askConsole(new URL("/console/-/sign-in", page), "", { token }), "Roost-Console-Key");
+  const key = header(await askConsole(new URL("/.roost/console/token", page), "", { token }), "Roost-Console-Key");
   const html = await (await askConsole(page, key)).text();
   const find = (pattern: RegExp): string => (pattern.exec(html)?.[1] ?? assert.fail(`${pattern.source} is not in ${html}`)).replaceAll("&amp;", "&");
   const answer = await askConsole(new URL(find(/action="(.*?)"/), page), key, {
