@@ -12,8 +12,6 @@ import (
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
-	"github.com/roostvm/roost/internal/journal"
-	"github.com/roostvm/roost/internal/relay"
 )
 
 const (
@@ -46,7 +44,7 @@ func drawTerminal(r request, m client.MachineInfo) (templ.Component, error) {
 }
 
 func (c *console) serveOwnTerminal(w http.ResponseWriter, r request) error {
-	return c.serveTerminal(w, r, terminalAccess{caller: relay.CallerAt(r.Request, r.principal, journal.ViaConsole), machine: r.PathValue("name")})
+	return c.serveTerminal(w, r, terminalAccess{caller: r.caller, machine: r.PathValue("name")})
 }
 
 // runningTerminals lists the latest to be used first.
