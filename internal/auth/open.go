@@ -41,6 +41,9 @@ const (
 	OpenShellLink       = "POST " + ShellLinkPath + "/{name}"
 	OpenShellLinkSocket = "GET " + ShellLinkPath + "/{name}/socket"
 
+	// In the console too. The ticket is good for one download, within seconds of a sign-in's asking.
+	OpenConsoleDownload = "GET /console/-/download/{ticket}"
+
 	// On a machine's host. It trades a one-time code for a cookie.
 	OpenEnter = "GET " + EnterPath
 )

@@ -44,7 +44,10 @@ type Config struct {
 	Log     *slog.Logger // nil means slog.Default
 }
 
-type console struct{ Config }
+type console struct {
+	Config
+	tickets tickets
+}
 
 // handler returns an error only if it has not begun its answer.
 type handler func(w http.ResponseWriter, r request) error
@@ -73,14 +76,14 @@ func (c *console) openRoutes() []route { return c.signInRoutes() }
 
 // plainRoutes have whole paths, and answer a browser itself, without a sign-in.
 func (c *console) plainRoutes() []route {
-	return []route{{auth.OpenConsoleAssets, serveAsset}}
+	return []route{{auth.OpenConsoleAssets, serveAsset}, {auth.OpenConsoleDownload, c.serveDownload}}
 }
 
 // Before returns a handler that serves the console, and gives next every other request.
 // It must not be given the requests for machines' hosts.
 func Before(next http.Handler, config Config) http.Handler {
 	config.Log = cmp.Or(config.Log, slog.Default())
-	c, mux := &console{config}, http.NewServeMux()
+	c, mux := &console{Config: config}, http.NewServeMux()
 	for _, rt := range c.orgRoutes() {
 		method, path, _ := strings.Cut(rt.pattern, " ")
 		mux.Handle(method+" "+root+"/{org}"+path, c.serve(scripted(c.signedIn(rt.handle))))

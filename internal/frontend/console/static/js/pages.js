@@ -7,6 +7,7 @@ const app = find(document, "#app", HTMLElement);
 /** @type {AbortController | undefined} */
 let loading;
 let shown = "";
+let shownWithQuery = "";
 
 /** @returns {string} */
 export function here() {
@@ -39,7 +40,7 @@ export async function visit(path, how) {
   const mine = (loading = new AbortController());
   document.body.ariaBusy = "true";
   try {
-    const answer = await ask(path, { want: "page", signal: mine.signal });
+    const answer = await ask(path, { want: "page", again: how === "stay" && path === shownWithQuery, signal: mine.signal });
     const [text, next] = [await answer.text(), answer.headers.get("Roost-Location")];
     if (next) {
       await visit(next, how === "stay" ? "replace" : how);
@@ -53,7 +54,7 @@ export async function visit(path, how) {
       return;
     }
     const before = shown;
-    shown = location.pathname;
+    [shown, shownWithQuery] = [location.pathname, here()];
     if (how === "push") closePopovers();
     draw(app, parse(text), { typing: how !== "push" && before === shown });
     document.title = `${find(app, "[data-title]", HTMLElement).dataset.title ?? ""} · roost`;

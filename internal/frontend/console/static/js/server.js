@@ -19,12 +19,13 @@ export function headers(want = "part") {
 /**
  * Asks the server. It throws only if there is no answer.
  * @param {string} path
- * @param {RequestInit & {want?: "page" | "part"}} options
+ * @param {RequestInit & {want?: "page" | "part", again?: boolean}} options again is set for the page that is already shown
  * @returns {Promise<Response>}
  */
-export async function ask(path, { want, ...init } = {}) {
+export async function ask(path, { want, again, ...init } = {}) {
   if (new URL(path, location.href).origin !== location.origin) throw new Error("That address is not this server's.");
-  const answer = await fetch(path, { ...init, headers: headers(want), redirect: "error" }).catch((/** @type {unknown} */ error) => {
+  const sent = { ...headers(want), ...(again && { "Roost-Again": "true" }) };
+  const answer = await fetch(path, { ...init, headers: sent, redirect: "error" }).catch((/** @type {unknown} */ error) => {
     throw init.signal?.aborted ? error : new Error("The server cannot be reached.");
   });
   const given = answer.headers.get("Roost-Console-Key");
