@@ -1,3 +1,124 @@
 package console
 
-func (c *console) connectorRoutes() []route { return nil }
+import (
+	"net/http"
+	"strings"
+
+	"github.com/a-h/templ"
+
+	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/connector"
+)
+
+// maxAdmittedShown bounds the machines that a connector's page names.
+const maxAdmittedShown = 60
+
+func (c *console) connectorRoutes() []route {
+	const one = "/connectors/{connector}"
+	return []route{
+		{"GET /connectors", listConnectors},
+		{"GET /new-connector", askNewConnector},
+		{"POST /connectors", createConnector},
+		{"GET " + one, showConnector},
+		{"GET " + one + "/edit", connectorPart(editConnectorDialog)},
+		{"POST " + one + "/edit", editConnector},
+		{"GET " + one + "/secret", connectorPart(connectorSecretDialog)},
+		{"POST " + one + "/secret", replaceConnectorSecret},
+		{"POST " + one + "/delete", deleteConnector},
+		{"GET " + one + "/authorize", connectorPart(authorizeConnectorDialog)},
+		{"POST " + one + "/authorize", authorizeConnector},
+		{"GET /connector-callback/{provider}", showConnectorCallback},
+		{"POST /connector-callback/{provider}", completeConnector},
+	}
+}
+
+func (r request) connector() (client.Connector, error) {
+	return r.api.Connector(r.Context(), r.PathValue("connector"))
+}
+
+func connectorPart(draw func(request, client.Connector) templ.Component) handler {
+	return func(w http.ResponseWriter, r request) error {
+		c, err := r.connector()
+		if err != nil {
+			return err
+		}
+		return show(w, r, draw(r, c))
+	}
+}
+
+// machinesInView returns none, and no error, to a visitor who may not see machines.
+func (r request) machinesInView() ([]client.MachineInfo, error) {
+	if !r.may(auth.Read) {
+		return nil, nil
+	}
+	return r.api.ListMachines(r.Context(), client.ListOptions{})
+}
+
+func listConnectors(w http.ResponseWriter, r request) error {
+	all, err := r.api.Connectors(r.Context())
+	if err != nil {
+		return err
+	}
+	machines, err := r.machinesInView()
+	if err != nil {
+		return err
+	}
+	connectors := newRoster(r, "connectors", all, func(c client.Connector) []string {
+		return append([]string{c.Name, providerTitle(c.Provider), c.Description}, c.Hosts...)
+	})
+	return show(w, r, connectorsPage(r, connectors, machines))
+}
+
+func showConnector(w http.ResponseWriter, r request) error {
+	c, err := r.connector()
+	if err != nil {
+		return err
+	}
+	machines, err := r.machinesInView()
+	if err != nil {
+		return err
+	}
+	return show(w, r, connectorPage(r, c, admittedBy(c.Policy, machines)))
+}
+
+func deleteConnector(w http.ResponseWriter, r request) error {
+	c, err := r.connector()
+	if err == nil {
+		err = r.api.DeleteConnector(r.Context(), c.ID)
+	}
+	if err != nil {
+		return err
+	}
+	return goTo(w, r.path("connectors"), "Deleted the connector "+c.Name+".")
+}
+
+func admittedBy(p client.ConnectorPolicy, machines []client.MachineInfo) (names []string) {
+	for _, m := range machines {
+		if connector.Policy(p).Admits(connector.Machine{Name: m.Name, Labels: m.Labels}) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+func admitsNone(p client.ConnectorPolicy) bool {
+	return !p.AllowAll && p.NamePrefix == "" && len(p.Labels) == 0
+}
+
+func awaitsConsent(c client.Connector) bool { return c.Status == "pending" }
+
+func credentialPlace(a client.ConnectorAuth) string {
+	switch a.Method {
+	case inBasic:
+		if a.User == "" {
+			return "Basic, as the user"
+		}
+		return "Basic, as the password of " + a.User
+	case inQuery:
+		return "?" + a.Parameter + "=SECRET"
+	case inPath:
+		return "in the path"
+	}
+	return strings.TrimSpace(a.Header+": "+a.Prefix) + " SECRET"
+}
