@@ -12,39 +12,41 @@ import (
 // operations has those that entries are given, by their first word. docs/audit.md lists
 // them, but for the reads, which are recorded only when they are refused.
 var operations = map[string][]string{
-	"audit":      {"list"},
-	"checkpoint": {"create", "restore", "diff", "delete", "get", "list"},
-	"command":    {"run"},
-	"connector":  {"create", "update", "authorize", "complete", "delete", "use", "get", "list"},
-	"egress":     {"set", "edit", "clear", "set_default", "edit_default", "clear_default", "get", "get_default", "list"},
-	"event":      {"list"},
-	"file":       {"read", "write", "list", "stat", "delete", "rename", "copy", "chmod", "chown", "watch", "read_tree", "write_tree", "transfer"},
-	"image":      {"pull", "import", "build", "save", "delete", "get", "list"},
-	"journal":    {"dropped"},
-	"limits":     {"set", "get"},
-	"login":      {"start", "approve", "deny"},
-	"machine":    {"create", "fork", "update", "resize", "pause", "hibernate", "wake", "stop", "restart", "upgrade", "destroy", "check", "get", "list"},
-	"member":     {"add", "set_role", "remove", "join", "list"},
-	"metrics":    {"get"},
-	"network":    {"create", "join", "leave", "delete", "list"},
-	"oauth":      {"approve", "deny", "replay"},
-	"org":        {"create", "delete"},
-	"port":       {"proxy", "listen", "list", "watch", "publish", "unpublish", "list_published"},
-	"privileges": {"set", "clear", "get"},
-	"resources":  {"set", "clear", "get"},
-	"service":    {"set", "list", "get", "start", "stop", "restart", "signal", "logs", "delete"},
-	"session":    {"list", "attach", "kill"},
-	"share":      {"create", "revoke", "list"},
-	"ssh":        {"connect"},
-	"ssh_key":    {"add", "delete", "list"},
-	"storage":    {"get"},
-	"task":       {"set", "delete", "list"},
-	"token":      {"create", "revoke", "list"},
-	"url":        {"visit"},
-	"usage":      {"get"},
-	"user":       {"sign_in", "sign_out"},
-	"volume":     {"create", "attach", "detach", "delete", "get", "list"},
-	"webhook":    {"create", "test", "delete", "list"},
+	"audit":        {"list"},
+	"checkpoint":   {"create", "restore", "diff", "delete", "get", "list"},
+	"command":      {"run"},
+	"connector":    {"create", "update", "authorize", "complete", "delete", "use", "get", "list"},
+	"egress":       {"set", "edit", "clear", "set_default", "edit_default", "clear_default", "get", "get_default", "list"},
+	"event":        {"list"},
+	"file":         {"read", "write", "list", "stat", "delete", "rename", "copy", "chmod", "chown", "watch", "read_tree", "write_tree", "transfer"},
+	"image":        {"pull", "import", "build", "save", "delete", "get", "list"},
+	"journal":      {"dropped"},
+	"limits":       {"set", "get"},
+	"login":        {"start", "approve", "deny"},
+	"machine":      {"create", "fork", "update", "resize", "pause", "hibernate", "wake", "stop", "restart", "upgrade", "destroy", "check", "get", "list"},
+	"member":       {"add", "set_role", "remove", "join", "list"},
+	"metrics":      {"get"},
+	"network":      {"create", "join", "leave", "delete", "list"},
+	"oauth":        {"approve", "deny", "replay"},
+	"org":          {"create", "delete"},
+	"port":         {"proxy", "listen", "list", "watch", "publish", "unpublish", "list_published"},
+	"privileges":   {"set", "clear", "get"},
+	"resources":    {"set", "clear", "get"},
+	"service":      {"set", "list", "get", "start", "stop", "restart", "signal", "logs", "delete"},
+	"session":      {"list", "attach", "kill"},
+	"share":        {"create", "revoke", "list"},
+	"shell_link":   {"create", "revoke", "list"},
+	"sign_in_link": {"create"},
+	"ssh":          {"connect"},
+	"ssh_key":      {"add", "delete", "list"},
+	"storage":      {"get"},
+	"task":         {"set", "delete", "list"},
+	"token":        {"create", "revoke", "list"},
+	"url":          {"visit"},
+	"usage":        {"get"},
+	"user":         {"sign_in", "sign_out"},
+	"volume":       {"create", "attach", "detach", "delete", "get", "list"},
+	"webhook":      {"create", "test", "delete", "list"},
 }
 
 // Operations returns what a Filter can ask for: each first word, and after it its operations.
@@ -60,7 +62,7 @@ func Operations() (names []string) {
 
 // Ways returns the ways in.
 func Ways() []string {
-	return []string{ViaAPI, ViaSSH, ViaMCP, ViaConsole, ViaSocket, ViaURL, ViaConnector}
+	return []string{ViaAPI, ViaSSH, ViaMCP, ViaConsole, ViaSocket, ViaURL, ViaConnector, ViaOAuth}
 }
 
 // CheckWords refuses a filter's operation or way in if there is no such thing, since to

@@ -58,8 +58,9 @@ func TestFiltersByWayInAndAfterAnEntry(t *testing.T) {
 	}
 }
 
+// TestTheManualsOperationsCanBeAskedFor reads each row up to its first full stop.
 func TestTheManualsOperationsCanBeAskedFor(t *testing.T) {
-	rows := regexp.MustCompile("(?m)^\\| `(\\w+\\.)` \\|(.*)").FindAllStringSubmatch(string(must(os.ReadFile("../../docs/audit.md"))), -1)
+	rows := regexp.MustCompile("(?m)^\\| `(\\w+\\.)` \\|([^.\n]*)").FindAllStringSubmatch(string(must(os.ReadFile("../../docs/audit.md"))), -1)
 	if len(rows) == 0 {
 		t.Fatal("docs/audit.md has no table of operations")
 	}

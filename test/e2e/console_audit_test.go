@@ -12,7 +12,7 @@ import (
 func testConsoleAudit(o orgConsole) {
 	made, _ := o.makeToken(o.member, "name", markup, "expires", "1h")
 	created := o.wantFromConsole("token.create", "ok", "member@example.com")
-	must(o.t, o.as(made.Secret).box("agent-web").WriteFile(o.ctx(), "/tmp/"+markup, strings.NewReader("x"), client.WriteOptions{}))
+	must(o.t, o.as(made.Secret).box("agent-web").Files().WriteFile(o.ctx(), "/tmp/"+markup, nil, 0o644))
 	var written client.AuditPage
 	await(o.t, "the entry", func() bool {
 		var err error
@@ -42,10 +42,10 @@ func testConsoleAudit(o orgConsole) {
 		}
 	}
 
-	if out, err := o.Command("audit", "--operation", "machine.delete").CombinedOutput(); err == nil || !strings.Contains(string(out), `there is no operation "machine.delete"`) {
+	if out, err := o.command("audit", "--operation", "machine.delete").CombinedOutput(); err == nil || !strings.Contains(string(out), `there is no operation "machine.delete"`) {
 		o.t.Errorf("a misspelled operation gave %v: %s", err, out)
 	}
-	out, err := o.Command("audit", "--via", "console", "--after", fmt.Sprint(created.ID-1)).Output()
+	out, err := o.command("audit", "--via", "console", "--after", fmt.Sprint(created.ID-1)).Output()
 	if err != nil || !strings.Contains(string(out), "token.create") || strings.Contains(string(out), "file.write") || strings.Contains(string(out), "member.add") {
 		o.t.Errorf("--via and --after gave %v: %s", err, out)
 	}

@@ -64,7 +64,7 @@ func testConsoleConnectors(o orgConsole) {
 		o.t.Errorf("the policy is %+v", c.Policy)
 	}
 	o.admin.see("connectors", markup+" 0 machines now")
-	web.want(askWhoAmI, "false")
+	web.want(askWhoAmI+" --insecure", "false") // it now meets the test host's own certificate
 	o.admin.refused(http.StatusBadRequest, "is not an endpoint", "connectors/tickets/edit", "block", "whoami")
 	o.admin.post("connectors/tickets/edit", "admits", "all")
 	web.want(askWhoAmI, "true")

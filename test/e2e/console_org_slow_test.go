@@ -22,22 +22,48 @@ func (c consoleTab) pickOption(name, value string) {
 }
 
 func TestSlowConsoleOrganization(t *testing.T) {
-	on(t, "gvisor", func(t *testing.T, home *site) {
-		_, err := home.Client.CreateOrganization(home.ctx(), "acme")
-		must(t, err)
-		s, c := home.as(home.Token, client.WithOrg("acme")), home.openConsole(home.Token)
-		for _, page := range [][2]string{
-			{"tokens", "No tokens yet"}, {"keys", "NAME--acme@"}, {"members", "No members yet"}, {"connectors", "No connectors yet"}, {"audit", "Way in"},
-		} {
-			c.open("/console/acme/"+page[0], page[1])
-			c.look(page[0] + "-empty")
+	t.Parallel()
+	home := newSSOSite(t)
+	s, c := home.as(home.Token, client.WithOrg("acme")), home.openConsole(home.Token)
+	for _, page := range [][2]string{
+		{"tokens", "No tokens yet"}, {"keys", "NAME--acme@"}, {"members", "No members yet"}, {"connectors", "No connectors yet"}, {"audit", "Way in"},
+	} {
+		c.open("/console/acme/"+page[0], page[1])
+		c.look(page[0] + "-empty")
+	}
+	browseMembers(s, c)
+	browseTokens(s, c)
+	browseKeys(s, c)
+	browseConnectors(s, c)
+	browseAudit(c)
+	must(t, s.box("agent-web").Destroy(s.ctx()))
+	browseTokensAfterSignOn(home, c)
+}
+
+// browseTokensAfterSignOn wants a token to outlast the sign-out unless the form has said otherwise.
+func browseTokensAfterSignOn(s ssoSite, c consoleTab) {
+	s.providerUp.Store(true)
+	c.origin = s.own
+	for _, person := range []struct {
+		email, told string
+		lasts       bool
+	}{{"dev@example.com", "It ends when you sign out of this browser. It can last until", false}, {"ops@example.com", "outlasts your sign-in", true}} {
+		c.open("/console/acme/tokens", "Sign in")
+		s.expect(person.email)
+		c.click("Sign in with 127.0.0.1")
+		c.click("Token for an agent")
+		c.sees(person.told)
+		c.look("tokens-new-" + person.email)
+		c.fill("name", "agent"+kb.Enter)
+		c.sees("It is shown only once")
+		agent := s.as(c.eval(`document.querySelector("#secret code").textContent`))
+		c.click("Close")
+		c.click("Sign out")
+		c.sees("With a token")
+		if _, err := agent.Client.WhoAmI(s.ctx()); (err == nil) != person.lasts {
+			s.t.Errorf("after %s has signed out, their agent gets %v", person.email, err)
 		}
-		browseMembers(s, c)
-		browseTokens(s, c)
-		browseKeys(s, c)
-		browseConnectors(s, c)
-		browseAudit(c)
-	})
+	}
 }
 
 func browseMembers(s *site, c consoleTab) {
@@ -74,7 +100,7 @@ func browseTokens(s *site, c consoleTab) {
 
 	web := agent.create("agent-web")
 	web.want("echo made", "made")
-	must(s.t, web.WriteFile(s.ctx(), "/tmp/"+strings.Repeat(markup, 3), strings.NewReader("x"), client.WriteOptions{}))
+	must(s.t, web.Files().WriteFile(s.ctx(), "/tmp/"+strings.Repeat(markup, 3), nil, 0o644))
 	s.refusal(http.StatusForbidden, "agent-")(agent.Client.CreateMachine(s.ctx(), "web", client.MachineOptions{}))
 	s.refusal(http.StatusForbidden, "tokens")(agent.Client.CreateToken(s.ctx(), "more", client.TokenOptions{}))
 	token, err := agent.Client.WhoAmI(s.ctx())
@@ -188,5 +214,5 @@ func browseAudit(c consoleTab) {
 	c.click("Clear")
 	c.until("the filters to be empty", `[...new FormData(document.querySelector("#audit-filters")).values()].join("") === ""`)
 	c.click("agent-web")
-	c.sees("Recent events")
+	c.sees("Isolation gvisor")
 }

@@ -155,7 +155,7 @@ func testConsoleTokenEnds(o orgConsole) {
 	o.wantNone(operator.see("tokens?q=operator"), "tokens/admin/revoke")
 
 	brief := o.consoleAs(o.issue(client.TokenOptions{Email: "member@example.com", Lifetime: 48 * time.Hour}).token.Secret)
-	o.wantNone(brief.see("new-token", "With this sign-in", "In 1 day", "It ends with test", "cannot last beyond"), "Never", "In 7 days")
+	o.wantNone(brief.see("new-token", "With this sign-in", "In 1 day", "It ends with test", "It can last until"), "Never", "In 7 days")
 	brief.refused(http.StatusForbidden, "cannot outlive it", "tokens", "name", "long", "expires", "720h")
 	token, shown := o.makeToken(brief, "name", "short")
 	wantAll(o.t, shown.html, token.ExpiresAt.UTC().Format(time.RFC3339))

@@ -29,7 +29,7 @@ var (
 	toneByOutcome = map[string]string{"ok": "good", "started": "info", "refused": "warn", "failed": "bad"}
 	titleByWay    = map[string]string{
 		journal.ViaAPI: "API", journal.ViaSSH: "SSH", journal.ViaMCP: "MCP", journal.ViaConsole: "Console",
-		journal.ViaSocket: "Inside", journal.ViaURL: "URL", journal.ViaConnector: "Connector",
+		journal.ViaSocket: "Inside", journal.ViaURL: "URL", journal.ViaConnector: "Connector", journal.ViaOAuth: "OAuth",
 	}
 )
 
@@ -171,17 +171,17 @@ func showAuditEntry(w http.ResponseWriter, r request) error {
 func actorOf(a client.AuditActor) (who, with string) {
 	switch {
 	case a.Machine != "":
-		return "machine " + a.Machine, a.Token
+		return "machine " + a.Machine, legible(a.Token)
 	case a.Email != "":
-		return a.Email, a.Token
+		return legible(a.Email), legible(a.Token)
 	}
-	return cmp.Or(a.Token, "Unknown"), ""
+	return cmp.Or(legible(a.Token), "Unknown"), ""
 }
 
 // targetOf prefers the name of a token or a key to its id.
 func targetOf(e client.AuditEntry) string {
 	if e.Operation == "token.create" || strings.HasPrefix(e.Operation, "ssh_key.") {
-		return cmp.Or(e.Detail["name"], e.Target)
+		return legible(cmp.Or(e.Detail["name"], e.Target))
 	}
-	return e.Target
+	return legible(e.Target)
 }

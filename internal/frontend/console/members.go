@@ -1,6 +1,7 @@
 package console
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 
@@ -71,7 +72,9 @@ func addMember(w http.ResponseWriter, r request) error {
 		return f.err
 	}
 	m, err := r.api.AddMember(r.Context(), f.text("email"), client.Role(f.text("role")))
-	if err != nil {
+	if errors.Is(err, client.ErrConflict) { // whose message leads to the command line
+		return fault.New(fault.Conflict, "%s is a member already; to change their role, use the menu in their row", f.text("email"))
+	} else if err != nil {
 		return err
 	}
 	return done(w, "Added "+m.Email+" with the role "+string(m.Role)+".")

@@ -619,7 +619,7 @@ func removeMemberDialog(r request, m client.Member) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 39, "<p class=\"muted\">Their tokens, SSH keys, share links and open connections end, and so do the tokens that they made for others. Their machines stay.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 39, "<p class=\"muted\">Their tokens, SSH keys, links and open connections end, and so do the tokens that they made for others. Their machines stay.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

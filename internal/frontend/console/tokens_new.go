@@ -181,6 +181,7 @@ func mcpSettings(server, secret string) string {
 	return fmt.Sprintf(`{"mcpServers": {"roost": {
   "type": "http",
   "url": %q,
-  "headers": {"Authorization": %q}
+  "headers": {"Authorization":
+    %q}
 }}}`, server+"/mcp", "Bearer "+secret)
 }
