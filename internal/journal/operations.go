@@ -23,7 +23,7 @@ var operations = map[string][]string{
 	"journal":      {"dropped"},
 	"limits":       {"set", "get"},
 	"login":        {"start", "approve", "deny"},
-	"machine":      {"create", "fork", "update", "resize", "pause", "hibernate", "wake", "stop", "restart", "upgrade", "destroy", "check", "get", "list"},
+	"machine":      {"create", "fork", "update", "resize", "pause", "hibernate", "wake", "stop", "restart", "upgrade", "destroy", "check", "get", "list", "stats", "history"},
 	"member":       {"add", "set_role", "remove", "join", "list"},
 	"metrics":      {"get"},
 	"network":      {"create", "join", "leave", "delete", "list"},
