@@ -58,6 +58,10 @@ type AuditOptions struct {
 	Before int64
 	// Limit is 100 if zero, and at most 1,000.
 	Limit int
+	// Via is the way in, such as "ssh" or "console".
+	Via string
+	// After leaves out the entries up to this id.
+	After int64
 }
 
 // AuditPage is some audit entries, newest first.
@@ -72,6 +76,7 @@ func (c *Client) Audit(ctx context.Context, options AuditOptions) (AuditPage, er
 	query := url.Values{}
 	for key, value := range map[string]string{
 		"machine": options.Machine, "user": options.User, "token": options.Token, "operation": options.Operation, "outcome": options.Outcome,
+		"via": options.Via,
 	} {
 		if value != "" {
 			query.Set(key, value)
@@ -82,7 +87,7 @@ func (c *Client) Audit(ctx context.Context, options AuditOptions) (AuditPage, er
 			query.Set(key, value.Format(time.RFC3339Nano))
 		}
 	}
-	for key, value := range map[string]int64{"before": options.Before, "limit": int64(options.Limit)} {
+	for key, value := range map[string]int64{"before": options.Before, "after": options.After, "limit": int64(options.Limit)} {
 		if value != 0 {
 			query.Set(key, strconv.FormatInt(value, 10))
 		}

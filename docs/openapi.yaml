@@ -2257,11 +2257,13 @@ paths:
         - {name: machine, in: query, schema: {type: string}, description: "The machine that was acted on, or that acted."}
         - {name: user, in: query, schema: {type: string}, description: An email address or an id.}
         - {name: token, in: query, schema: {type: string}, description: A token's name or id.}
-        - {name: operation, in: query, schema: {type: string}, description: "An operation, or a first word such as file."}
+        - {name: operation, in: query, schema: {type: string}, description: "An operation, or a first word such as file. One that does not exist gives 400."}
         - {name: outcome, in: query, schema: {type: string, enum: [ok, started, refused, failed]}}
+        - {name: via, in: query, schema: {type: string}, description: "The way in: api, ssh, mcp, console, socket, url, connector or oauth."}
         - {name: since, in: query, schema: {type: string, format: date-time}, description: Inclusive.}
         - {name: until, in: query, schema: {type: string, format: date-time}, description: Exclusive.}
         - {name: before, in: query, schema: {type: integer}, description: The next_before of the page before.}
+        - {name: after, in: query, schema: {type: integer}, description: Only entries with a higher id.}
         - {name: limit, in: query, schema: {type: integer, default: 100, maximum: 1000}}
       responses:
         "200":

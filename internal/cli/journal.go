@@ -29,6 +29,7 @@ func auditCommand() *cobra.Command {
 		Example: `  roost audit
   roost audit --machine web --operation command --since 24h
   roost audit --user dev@example.com --outcome refused
+  roost audit --via mcp
   roost audit --since 2026-01-01 --until 2026-01-31 --limit 0 --csv > january.csv`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -64,9 +65,11 @@ func auditCommand() *cobra.Command {
 	flags.StringVar(&options.Token, "by-token", "", "only this token, by name or id")
 	flags.StringVar(&options.Operation, "operation", "", "only this operation, or those with this first word")
 	flags.StringVar(&options.Outcome, "outcome", "", "only ok, started, refused or failed")
+	flags.StringVar(&options.Via, "via", "", "only this `way` in: api, ssh, mcp, console, socket, url, connector or oauth")
 	flags.StringVar(&since, "since", "", "the first day, a time, or how long ago, such as 2026-01-31, 2026-01-31T09:00:00Z or 7d")
 	flags.StringVar(&until, "until", "", "the last day, a time, or how long ago")
 	flags.Int64Var(&options.Before, "before", 0, "only entries with a lower id")
+	flags.Int64Var(&options.After, "after", 0, "only entries with a higher id")
 	flags.IntVar(&options.Limit, "limit", 50, "how many entries; 0 for all")
 	flags.BoolVar(&asCSV, "csv", false, "print the result as CSV")
 	return cmd

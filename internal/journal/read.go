@@ -29,11 +29,13 @@ type Filter struct {
 	// Operation is one, or the first words of some: file stands for file.read too.
 	Operation string
 	Outcome   Outcome
+	// Via is the way in.
+	Via string
 	// Since is inclusive, and Until is not.
 	Since, Until time.Time
-	// Before is the last id of the page before.
-	Before int64
-	Limit  int
+	// Before is the last id of the page before. Only ids above After are looked at.
+	Before, After int64
+	Limit         int
 }
 
 // Entries returns a page of an organization's audit log, newest first, and whether
@@ -54,7 +56,8 @@ func (j *Journal) Entries(ctx context.Context, org string, f Filter) (_ []Entry,
 	limit := min(cmp.Or(f.Limit, MaxPage), MaxPage)
 	query := store.ListAuditEntriesParams{
 		Org: org, Before: min(cmp.Or(f.Before, math.MaxInt64), head.Audit+1), Since: f.Since.UnixMilli(), Until: math.MaxInt64,
-		Machine: f.Machine, Person: strings.ToLower(f.User), Token: f.Token, Outcome: string(f.Outcome), MaxRows: int32(limit + 1),
+		Machine: f.Machine, Person: strings.ToLower(f.User), Token: f.Token, Outcome: string(f.Outcome), Via: strings.ToLower(f.Via),
+		Lowest: min(f.After, head.Audit) + 1, MaxRows: int32(limit + 1),
 	}
 	if !f.Until.IsZero() {
 		query.Until = f.Until.UnixMilli()
@@ -70,15 +73,16 @@ func (j *Journal) Entries(ctx context.Context, org string, f Filter) (_ []Entry,
 	return entries, len(rows) > limit, err
 }
 
-// search runs the query on one stretch of the log after another.
+// search runs the query on one stretch of the log after another, down to its Lowest.
 func (j *Journal) search(ctx context.Context, query store.ListAuditEntriesParams) (found []store.AuditEntry, _ error) {
 	oldest, err := j.store.Read.FirstAuditEntrySince(ctx, store.FirstAuditEntrySinceParams{Org: query.Org, CreatedAt: math.MinInt64})
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}
+	oldest = max(oldest, query.Lowest)
 	for err == nil && query.Before > oldest && query.MaxRows > 0 {
 		var rows []store.AuditEntry
-		query.Lowest = query.Before - maxScan
+		query.Lowest = max(query.Before-maxScan, oldest)
 		rows, err = j.store.Read.ListAuditEntries(ctx, query)
 		found, query.Before, query.MaxRows = append(found, rows...), query.Lowest, query.MaxRows-int32(len(rows))
 	}

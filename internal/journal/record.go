@@ -33,7 +33,7 @@ const (
 	Failed  Outcome = "failed"
 )
 
-// The ways in. A front end that is not here names itself.
+// The ways in. Ways lists them.
 const (
 	ViaAPI     = "api"
 	ViaSocket  = "socket"
@@ -41,6 +41,8 @@ const (
 	ViaSSH     = "ssh"
 	ViaMCP     = "mcp"
 	ViaConsole = "console"
+	// ViaOAuth is of what a client does at the OAuth endpoints.
+	ViaOAuth = "oauth"
 	// ViaConnector has the name of a connector that exists as its Target, or none.
 	ViaConnector = "connector"
 )

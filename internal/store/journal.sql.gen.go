@@ -237,8 +237,9 @@ WHERE org = $1 AND id >= $2 AND id < $3 AND created_at >= $4 AND created_at < $5
     AND CAST($7 AS TEXT) IN ('', user_id, LOWER(email))
     AND CAST($8 AS TEXT) IN ('', token_id, token_name)
     AND CAST($9 AS TEXT) IN ('', outcome)
-    AND CAST($10 AS TEXT) IN ('', SUBSTR(operation || '.', 1, LENGTH(CAST($10 AS TEXT))))
-ORDER BY id DESC LIMIT $11
+    AND CAST($10 AS TEXT) IN ('', via)
+    AND CAST($11 AS TEXT) IN ('', SUBSTR(operation || '.', 1, LENGTH(CAST($11 AS TEXT))))
+ORDER BY id DESC LIMIT $12
 `
 
 type ListAuditEntriesParams struct {
@@ -251,6 +252,7 @@ type ListAuditEntriesParams struct {
 	Person    string
 	Token     string
 	Outcome   string
+	Via       string
 	Operation string
 	MaxRows   int32
 }
@@ -266,6 +268,7 @@ func (q *Queries) ListAuditEntries(ctx context.Context, arg ListAuditEntriesPara
 		arg.Person,
 		arg.Token,
 		arg.Outcome,
+		arg.Via,
 		arg.Operation,
 		arg.MaxRows,
 	)

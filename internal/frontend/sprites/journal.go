@@ -42,12 +42,15 @@ func (a *api) listAudit(w http.ResponseWriter, r request) error {
 	p := parseParams(r.URL.RawQuery)
 	filter := journal.Filter{
 		Machine: p.Get("machine"), User: p.Get("user"), Token: p.Get("token"),
-		Operation: p.Get("operation"), Outcome: journal.Outcome(p.Get("outcome")),
-		Since: auditTime(p, "since"), Until: auditTime(p, "until"),
+		Operation: p.Get("operation"), Outcome: journal.Outcome(p.Get("outcome")), Via: p.Get("via"),
+		Since: auditTime(p, "since"), Until: auditTime(p, "until"), After: p.count("after", math.MaxInt64),
 		Before: p.count("before", math.MaxInt64), Limit: int(cmp.Or(p.count("limit", journal.MaxPage), auditPageSize)),
 	}
 	if p.err != nil {
 		return p.err
+	}
+	if err := a.Journal.Records.CheckWords(r.Context(), r.principal.Org, filter); err != nil {
+		return err
 	}
 	entries, more, err := a.Journal.Records.Entries(r.Context(), r.principal.Org, filter)
 	if err != nil {

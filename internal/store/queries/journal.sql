@@ -22,6 +22,7 @@ WHERE org = @org AND id >= @lowest AND id < @before AND created_at >= @since AND
     AND CAST(@person AS TEXT) IN ('', user_id, LOWER(email))
     AND CAST(@token AS TEXT) IN ('', token_id, token_name)
     AND CAST(@outcome AS TEXT) IN ('', outcome)
+    AND CAST(@via AS TEXT) IN ('', via)
     AND CAST(@operation AS TEXT) IN ('', SUBSTR(operation || '.', 1, LENGTH(CAST(@operation AS TEXT))))
 ORDER BY id DESC LIMIT @max_rows;
 
