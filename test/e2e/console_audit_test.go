@@ -10,6 +10,9 @@ import (
 )
 
 func testConsoleAudit(o orgConsole) {
+	for range 50 { // a page of them
+		o.refusal(http.StatusBadRequest, "email address")(o.Client.AddMember(o.ctx(), "nobody", ""))
+	}
 	made, _ := o.makeToken(o.member, "name", markup, "expires", "1h")
 	created := o.wantFromConsole("token.create", "ok", "member@example.com")
 	must(o.t, o.as(made.Secret).box("agent-web").Files().WriteFile(o.ctx(), "/tmp/"+markup, nil, 0o644))

@@ -133,6 +133,8 @@ func testConsoleTokens(o orgConsole) {
 	o.wantNone(o.member.see(revoke, markup, "1 token with it grandchild", "1 SSH key with it its-key"), "signed out")
 	o.viewer.refused(http.StatusNotFound, "no token", revoke)
 	limited := o.consoleAs(token.Secret)
+	o.wantNone(limited.see("new-token", "read", "tokens"), `value="exec"`)
+	wantAll(o.t, limited.see("new-key").html, `value="agent-"`)
 	limited.see(revoke, "you will be signed out")
 	limited.post(revoke)
 	o.refusal(http.StatusUnauthorized, "revoked")(holder.Client.WhoAmI(o.ctx()))
@@ -152,7 +154,7 @@ func testConsoleTokens(o orgConsole) {
 func testConsoleTokenEnds(o orgConsole) {
 	operator := o.consoleAs(o.Token)
 	o.wantNone(operator.see("new-token", "Never"), "It ends")
-	o.wantNone(operator.see("tokens?q=operator"), "tokens/admin/revoke")
+	o.wantNone(operator.see("tokens?q=operator", "admin This sign-in"), "tokens/admin/revoke")
 
 	brief := o.consoleAs(o.issue(client.TokenOptions{Email: "member@example.com", Lifetime: 48 * time.Hour}).token.Secret)
 	o.wantNone(brief.see("new-token", "With this sign-in", "In 1 day", "It ends with test", "It can last until"), "Never", "In 7 days")
