@@ -58,6 +58,8 @@ func TestHistory(t *testing.T) {
 	}{
 		{"a checkpoint is forked", testACheckpointIsForked},
 		{"the tree stays true", testTheTreeStaysTrue},
+		{"the console draws it", testHistoryPages},
+		{"the console draws the use", testChartPages},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			inner := *s
