@@ -139,7 +139,10 @@ func testTheTreeStaysTrue(t *testing.T, s *site) {
 	b := s.create("ci-web")
 	b.wantTree("now<")
 	b.checkpoint(client.CheckpointOptions{})
-	b.sh("echo changed >note")
+	inside := b.sh(`echo changed >note; curl -s --unix-socket /.sprite/api.sock -d '{"names":["old"],"checkpoint":"v1"}' http://sprite/v1/fork`)
+	if !strings.Contains(inside, "forked from outside") {
+		t.Errorf("a fork of a checkpoint from inside gives %s", inside)
+	}
 	b.pause()
 	between := b.fork("ci-a")
 	b.wantTree("v1< auto-1<v1 now<auto-1 ci-a=(auto-1..Current)")
