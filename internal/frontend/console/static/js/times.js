@@ -1,6 +1,14 @@
 // Writes <time> elements in the browser's zone.
 
 const absolute = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+/**
+ * The short forms that data-format names, for the axes of charts.
+ * @type {Record<string, Intl.DateTimeFormat | undefined>}
+ */
+const formats = {
+  clock: new Intl.DateTimeFormat(undefined, { timeStyle: "short" }),
+  weekday: new Intl.DateTimeFormat(undefined, { weekday: "short", hour: "numeric" }),
+};
 const relative = new Intl.RelativeTimeFormat("en", { style: "long" });
 
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
@@ -22,7 +30,7 @@ export function writeTimes(within) {
   for (const time of within.querySelectorAll("time")) {
     const date = new Date(time.dateTime);
     time.title = absolute.format(date);
-    const text = "relative" in time.dataset ? fromNow(date) : time.title;
+    const text = "relative" in time.dataset ? fromNow(date) : (formats[time.dataset.format ?? ""]?.format(date) ?? time.title);
     if (time.textContent !== text) time.textContent = text;
   }
 }
