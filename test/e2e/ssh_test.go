@@ -126,10 +126,13 @@ func sshClientLeaves(u *sshUser, b box) {
 	const running = `cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' ' ' | grep -o 'sleep 90[0-9]' | cut -c7- | sort | xargs`
 	shell := u.start(u.ssh("-tt", "web@host"))
 	shell.await("sprite@web")
-	shell.send("nohup sleep 901 &\nsetsid sleep 902\nsleep 903 &\nsleep 904\n")
+	b.sh("mkfifo /dev/shm/go-on")
+	shell.send("nohup sleep 901 &\nsetsid sh -c 'sleep 90$0 & read _ </dev/shm/go-on; head -c 1000000 /dev/zero; touch wrote' 2\nsleep 903 &\nsleep 904\n")
 	await(u.t, "the shell's programs", func() bool { return b.sh(running) == "901 902 903 904" })
 	shell.kill()
 	await(u.t, "the hang-up", func() bool { return b.sh(running) == "901 902" })
+	b.sh("echo >/dev/shm/go-on")
+	await(u.t, "a survivor to get past its writes to the terminal", func() bool { return b.sh("ls wrote 2>/dev/null || true") != "" })
 
 	// Without a terminal there is no signal: the input ends, and writes fail.
 	quiet := u.start(u.ssh("web@host", `echo ready; cat; yes; echo $? >/tmp/after`))

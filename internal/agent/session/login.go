@@ -54,6 +54,12 @@ func (s *session) hangUp() {
 		_ = s.signal(syscall.SIGHUP) // it may have ended
 		_ = s.signal(syscall.SIGCONT)
 	}
+	// gVisor does not tell those on the terminal that the master is closed, and their reads
+	// and writes would block for ever. So the input is ended by hand, and the output drained.
+	if s.tty && s.table.config.Sandboxed {
+		_, _ = s.stdio.in.WriteString("\x04") // it may be closed
+		return
+	}
 	for _, f := range []*os.File{s.stdio.in, s.stdio.out, s.stdio.errs} {
 		if f != nil {
 			f.Close()
