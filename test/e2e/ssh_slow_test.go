@@ -19,7 +19,9 @@ func TestSlowSSHInAVM(t *testing.T) {
 
 func TestSlowSSHThroughChanges(t *testing.T) {
 	on(t, "gvisor", func(t *testing.T, s *site) {
-		runSSHCases(t, s, []sshCase{{"AnyImage", sshAnyImage}, {"Jump", sshJump}, {"ServerRestarts", sshServerRestarts}, {"MachineEnds", sshMachineEnds}})
+		runSSHCases(t, s, []sshCase{
+			{"AnyImage", sshAnyImage}, {"Jump", sshJump}, {"Flood", sshFlood}, {"ServerRestarts", sshServerRestarts}, {"MachineEnds", sshMachineEnds},
+		})
 	}, "--audit-commands", "arguments")
 }
 
@@ -60,6 +62,29 @@ func sshJump(u *sshUser, _ box) {
 		all := fmt.Sprint(page)
 		return strings.Contains(all, "port.proxy web 198.51.100.9:22") && strings.Contains(all, `arguments:["-c","echo jumped --token=abc"]`)
 	})
+}
+
+// sshFlood has a guest keep every connection that it opens towards the client.
+func sshFlood(u *sshUser, _ box) {
+	l := u.net.Listen("127.0.0.1:7400")
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			defer conn.Close()
+			_, _ = conn.Write([]byte("!")) // the guest counts these
+		}
+	}()
+	p := u.start(u.ssh("-R", "7401:127.0.0.1:7400", "web@host", `python3 -ISc 'import socket
+kept = []
+for _ in range(270):
+    try:
+        s = socket.create_connection(("127.0.0.1", 7401))
+        if s.recv(1): kept.append(s)
+    except OSError: pass
+print("kept %d" % len(kept))'`))
+	p.await("kept ")
+	if p.kill(); !strings.Contains(p.said(), "kept 256\n") {
+		u.t.Errorf("the guest said %q, want 256", p.said())
+	}
 }
 
 func sshServerRestarts(u *sshUser, b box) {

@@ -42,7 +42,7 @@ func (s *session) runCommand(ctx context.Context, j job) {
 		return
 	}
 	status := s.Commands(ctx, Command{
-		Caller: s.caller, Line: j.line, Env: s.env, Stdin: s.channel, Stdout: s.channel, Stderr: s.stderr,
+		Caller: s.caller, Line: j.line, Env: s.env, Stdin: s.channel, Stdout: commandOutput{s}, Stderr: s.stderr,
 		Terminal: s.terminal, Signals: s.signals,
 	})
 	if err := context.Cause(ctx); err != nil {
@@ -50,4 +50,15 @@ func (s *session) runCommand(ctx context.Context, j job) {
 	} else {
 		s.exit(status)
 	}
+}
+
+// commandOutput fails as a pipe does once nobody reads it. The client would drop what
+// comes, for ever.
+type commandOutput struct{ s *session }
+
+func (o commandOutput) Write(p []byte) (int, error) {
+	if o.s.stdoutRead.Err() != nil {
+		return 0, io.ErrClosedPipe
+	}
+	return o.s.channel.Write(p)
 }

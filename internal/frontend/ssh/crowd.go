@@ -1,10 +1,12 @@
 package ssh
 
 import (
+	"context"
 	"net"
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
@@ -90,6 +92,17 @@ func (s slots) take() bool {
 	default:
 		return false
 	}
+}
+
+// await is take with some patience.
+func (s slots) await(ctx context.Context, patience time.Duration) bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	case <-time.After(patience):
+	case <-ctx.Done():
+	}
+	return false
 }
 
 func (s slots) give() { <-s }

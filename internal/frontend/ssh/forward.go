@@ -20,9 +20,10 @@ import (
 const (
 	// maxListeners bounds a connection's remote forwards.
 	maxListeners = 64
-	// maxReturning bounds the connections that a guest has open towards one client. Further
-	// ones wait in the guest.
-	maxReturning = 128
+	// maxReturning bounds the connections that a guest has open towards one client. One more
+	// waits for returningPatience, which lets a burst through, and is then reset.
+	maxReturning      = 256
+	returningPatience = 2 * time.Second
 	// crowdedPause is for a machine that is at its own limit of connections.
 	crowdedPause = time.Second
 )
@@ -66,7 +67,7 @@ func (c *connection) listen(ctx context.Context, lease *machine.Lease, at wire.S
 func (c *connection) carryBack(l *listener, kind string, describe func(from netip.AddrPort) []byte) error {
 	defer l.Close()
 	defer l.cancel()
-	for {
+	for full := false; ; {
 		conn, from, err := l.Accept(l.ctx)
 		e, refused := errors.AsType[*wire.Error](err)
 		switch {
@@ -82,10 +83,10 @@ func (c *connection) carryBack(l *listener, kind string, describe func(from neti
 		default:
 			return err
 		}
-		select {
-		case c.forwards.returning <- struct{}{}:
-		case <-l.ctx.Done():
-			return conn.Abort()
+		// Those behind one that has waited in vain have waited too.
+		if full = !c.forwards.returning.take() && (full || !c.forwards.returning.await(l.ctx, returningPatience)); full {
+			_ = conn.Abort() // cannot fail
+			continue
 		}
 		c.work.Go(func() {
 			defer c.forwards.returning.give()

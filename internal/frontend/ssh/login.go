@@ -89,6 +89,7 @@ func (s *session) runLogin(ctx context.Context, cancel context.CancelCauseFunc, 
 	defer leave()
 	// A write to a client that does not read outlasts ctx.
 	defer context.AfterFunc(ctx, leave)()
+	defer context.AfterFunc(s.stdoutRead, func() { _ = program.CloseStdout() })() // relay reports a lost link
 
 	l := login{program, lease}
 	s.work.Go(func() {
@@ -202,8 +203,6 @@ func (l login) obey(ctx context.Context, s *session) error {
 		select {
 		case size := <-s.resizes:
 			_ = l.Resize(size.Rows, size.Cols)
-		case <-s.stdoutClosed:
-			_ = l.CloseStdout()
 		case name := <-s.signals:
 			if err := l.wake(ctx); err != nil {
 				return unlessLost(err)

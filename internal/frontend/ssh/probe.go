@@ -1,7 +1,6 @@
 package ssh
 
 import (
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -12,24 +11,6 @@ import (
 const probeRounds = 4
 
 var errSilent = fault.New(interrupted, "the client has stopped answering")
-
-// line is a client's TCP connection.
-type line struct {
-	net.Conn
-	// heard is set whenever something has come, and broken once nothing more will.
-	heard, broken atomic.Bool
-}
-
-func (l *line) Read(p []byte) (int, error) {
-	n, err := l.Conn.Read(p)
-	if n > 0 {
-		l.heard.Store(true)
-	}
-	if err != nil {
-		l.broken.Store(true)
-	}
-	return n, err
-}
 
 // probe asks a silent client for an answer, and cuts one that gives none. TCP's own
 // keepalives would not do: the kernel of a stopped client answers them, and so does a

@@ -34,9 +34,11 @@ type session struct {
 	modes      map[uint8]uint32
 	wantsAgent bool
 
-	resizes      chan Size
-	signals      chan string
-	stdoutClosed chan struct{}
+	resizes chan Size
+	signals chan string
+	// stdoutRead ends when the client says that nobody reads stdout any more.
+	stdoutRead  context.Context
+	closeStdout context.CancelFunc
 }
 
 // job is what a session runs: a shell line, the shell itself, or SFTP.
@@ -54,8 +56,9 @@ func (c *connection) serveSession(request gossh.NewChannel) {
 	}
 	s := &session{
 		connection: c, channel: channel, stderr: &lockedWriter{w: channel.Stderr()},
-		resizes: make(chan Size, 1), signals: make(chan string, queuedSignals), stdoutClosed: make(chan struct{}, 1),
+		resizes: make(chan Size, 1), signals: make(chan string, queuedSignals),
 	}
+	s.stdoutRead, s.closeStdout = context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, cancel := context.WithCancelCause(c.ctx)
@@ -139,7 +142,8 @@ func (s *session) steer(r *gossh.Request) bool {
 		var p struct{ Name string }
 		return gossh.Unmarshal(r.Payload, &p) == nil && len(p.Name) <= maxSignal && offer(s.signals, p.Name)
 	case "eow@openssh.com":
-		return offer(s.stdoutClosed, struct{}{})
+		s.closeStdout()
+		return true
 	}
 	return false
 }

@@ -59,8 +59,15 @@ func configFor(t *testing.T, keys names) Config {
 	return Config{
 		HostKey: newKey(t), Keys: keys, Log: slog.New(slog.DiscardHandler),
 		Commands: func(ctx context.Context, c Command) int {
-			if c.Line == "wait" {
+			switch c.Line {
+			case "wait":
 				<-ctx.Done()
+			case "yes":
+				for {
+					if _, err := io.WriteString(c.Stdout, "y\n"); err != nil {
+						return 0
+					}
+				}
 			}
 			fmt.Fprint(c.Stdout, c.Caller.Principal.Name, " ", len(c.Env))
 			return 0
@@ -210,6 +217,17 @@ func TestChannelsAreBounded(t *testing.T) {
 	if refusal, ok := errors.AsType[*gossh.OpenChannelError](err); !ok || refusal.Reason != gossh.ResourceShortage {
 		t.Errorf("one channel too many gives %v", err)
 	}
+}
+
+func TestACommandLearnsThatNobodyReads(t *testing.T) {
+	keys := names{}
+	key := keys.add(t, "own")
+	session, err := connect(t, serve(t, configFor(t, keys)), key).NewSession()
+	must(t, err)
+	must(t, session.Start("yes"))
+	_, err = session.SendRequest("eow@openssh.com", false, nil)
+	must(t, err)
+	must(t, session.Wait())
 }
 
 func TestCloseSaysWhy(t *testing.T) {
