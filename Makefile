@@ -61,7 +61,7 @@ test: parts $(SDK)
 	$(SUDO) go test -parallel 3 -timeout 20m ./test/... ./...
 
 test-slow: parts $(SDK)
-	@scripts/need-packages.sh chromium systemd-analyze=systemd ip=iproute2 git
+	@scripts/need-packages.sh chromium systemd-analyze=systemd ip=iproute2 ssh=openssh-client rsync git
 	$(SUDO) go test -parallel 3 -timeout 50m -tags slow -run '^TestSlow' ./test/... ./...
 	scripts/fuzz.sh
 
@@ -92,7 +92,7 @@ demo: parts
 	@$(SUDO) go run ./tools/demo
 
 bench: parts
-	@scripts/need-packages.sh podman runc nginx=nginx-light wrk
+	@scripts/need-packages.sh podman runc nginx=nginx-light wrk ssh=openssh-client
 	@$(SUDO) go run ./tools/bench $(ARGS)
 
 clean:

@@ -79,7 +79,7 @@ func NewServer(config Config) *Server {
 	s.link = link.NewAgent(s.handle)
 	s.sessions = session.NewTable(session.Config{
 		Spawner: config.Spawner, User: config.User, Linked: s.link.Linked, ReturnGrace: config.ReturnGrace,
-		Accounts: account.NewDatabase(config.Root+"/etc", ""), Root: config.Root,
+		Accounts: account.NewDatabase(config.Root+"/etc", ""), Sandboxed: config.Sandboxed, Root: config.Root,
 	})
 	s.docker = s.newDocker()
 	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), volumesPart()}

@@ -41,6 +41,7 @@ var measures = []struct {
 	{"create", (*bench).create, true},
 	{"dev", (*bench).dev, false},
 	{"exec", (*bench).execAndResume, true},
+	{"ssh", (*bench).ssh, false},
 	{"fork", (*bench).fork, true},
 	{"mcp", (*bench).mcp, false},
 	{"urls", (*bench).urls, false},
@@ -51,7 +52,7 @@ var measures = []struct {
 
 func main() {
 	runs := flag.Int("runs", 20, "runs of each quick measure; the long ones get a third as many")
-	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, fork, mcp, urls, egress, vm, astro")
+	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, ssh, fork, mcp, urls, egress, vm, astro")
 	flag.Parse()
 	log.SetFlags(0)
 	pattern, err := regexp.Compile(*only)

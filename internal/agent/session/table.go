@@ -36,6 +36,8 @@ type Config struct {
 	// Linked reports whether a host is connected. No client can come back while
 	// none is, so the limits on its absence do not run.
 	Linked func() bool
+	// Sandboxed says that the kernel is gVisor.
+	Sandboxed bool
 	// ReturnGrace defaults to DefaultReturnGrace.
 	ReturnGrace time.Duration
 	// Root is put before the paths of the logs. In a guest it is empty.
