@@ -44,7 +44,7 @@ type Bridge struct {
 	mu      sync.Mutex
 	version string // of the protocol, as "initialize" settled it
 	reached bool
-	pending map[string]context.CancelFunc // by id
+	pending map[*message]context.CancelFunc
 }
 
 // message is what the bridge must know of a JSON-RPC message.
@@ -73,7 +73,7 @@ func parse(data []byte) (m message, ok bool) {
 
 // Run serves until in has ended and every request has its answer.
 func (b *Bridge) Run(ctx context.Context, in io.Reader, out io.Writer) error {
-	b.out, b.pending, b.http = out, map[string]context.CancelFunc{}, newHTTPClient()
+	b.out, b.pending, b.http = out, map[*message]context.CancelFunc{}, newHTTPClient()
 	defer b.http.CloseIdleConnections()
 	var requests sync.WaitGroup
 	defer requests.Wait()
@@ -85,13 +85,13 @@ func (b *Bridge) Run(ctx context.Context, in io.Reader, out io.Writer) error {
 		case !ok:
 			b.fail(json.RawMessage("null"), codeParse, "each line of input must be one JSON-RPC message, in UTF-8")
 		case m.Method == "notifications/cancelled":
-			b.forget(m.Params.RequestID) // hanging up is how a server without sessions hears of it
+			b.cancel(m.Params.RequestID) // hanging up is how a server without sessions hears of it
 		case m.Method == "initialize": // what follows needs its answer
 			b.carry(ctx, m, line)
 		default:
-			ctx := b.remember(ctx, m.ID)
+			ctx, forget := b.remember(ctx, &m)
 			requests.Go(func() {
-				defer b.forget(m.ID)
+				defer forget()
 				b.carry(ctx, m, line)
 			})
 		}
@@ -110,21 +110,27 @@ func (b *Bridge) Reached() bool {
 	return b.reached
 }
 
-func (b *Bridge) remember(ctx context.Context, id json.RawMessage) context.Context {
+// remember does not go by id, which a client may use again as soon as it has the answer.
+func (b *Bridge) remember(ctx context.Context, m *message) (_ context.Context, forget func()) {
+	ctx, cancel := context.WithCancel(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if id != nil {
-		ctx, b.pending[string(id)] = context.WithCancel(ctx)
+	b.pending[m] = cancel
+	return ctx, func() {
+		cancel()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.pending, m)
 	}
-	return ctx
 }
 
-func (b *Bridge) forget(id json.RawMessage) {
+func (b *Bridge) cancel(id json.RawMessage) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if cancel := b.pending[string(id)]; cancel != nil {
-		cancel()
-		delete(b.pending, string(id))
+	for m, cancel := range b.pending {
+		if bytes.Equal(m.ID, id) {
+			cancel()
+		}
 	}
 }
 

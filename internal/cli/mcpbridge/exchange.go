@@ -68,6 +68,7 @@ func (b *Bridge) exchange(ctx context.Context, m message, line []byte, deliver f
 		return nil
 	case resp.StatusCode == http.StatusNotFound:
 		return errors.New("the server has no MCP; upgrade it, or check its URL")
+	case plain.Message != "":
 	case strings.HasPrefix(resp.Header.Get("Content-Type"), "text/plain"), plain.JSONRPC != "":
 		plain.Message = fmt.Sprintf("the server answered %s: %.300s", resp.Status, bytes.TrimSpace(body))
 	}

@@ -137,7 +137,7 @@ func fit(v any, schema *jsonschema.Schema, name string) (any, error) {
 func fitList(v any, items *jsonschema.Schema, name string) (list []any, err error) {
 	list, isList := v.([]any)
 	if text, isText := v.(string); isText {
-		isList = json.Unmarshal([]byte(text), &list) == nil // some clients encode a list twice
+		isList = json.Unmarshal([]byte(text), &list) == nil && list != nil // some clients encode a list twice
 	}
 	if !isList {
 		list = []any{v}

@@ -150,8 +150,9 @@ func (c call) createMachine(ctx context.Context, in createArguments) (sprite, er
 
 type forkArguments struct {
 	onSprite
-	Names    []string `json:"names" jsonschema:"A name for each copy"`
-	DiskOnly bool     `json:"disk_only,omitempty" jsonschema:"Boot the copies from the files, without the processes"`
+	Names        []string `json:"names" jsonschema:"A name for each copy"`
+	DiskOnly     bool     `json:"disk_only,omitempty" jsonschema:"Boot the copies from the files, without the processes"`
+	CheckpointID string   `json:"checkpoint_id,omitempty" jsonschema:"Copy this checkpoint, not the present state"`
 }
 
 type forks struct {
@@ -161,7 +162,7 @@ type forks struct {
 func (f forks) text() string { return lines(f.Sprites, "") }
 
 func (c call) forkMachine(ctx context.Context, in forkArguments) (forks, error) {
-	copies, err := c.machine(in.onSprite).Fork(ctx, client.ForkOptions{Names: in.Names, DiskOnly: in.DiskOnly})
+	copies, err := c.machine(in.onSprite).Fork(ctx, client.ForkOptions{Names: in.Names, DiskOnly: in.DiskOnly, Checkpoint: in.CheckpointID})
 	return forks{convert(copies, toSprite)}, err
 }
 

@@ -63,6 +63,10 @@ export function otherSuites(): void {
       const taken = await use("checkpoint_create", { comment: "kept" });
       assert.deepEqual(await use("checkpoint_get", { checkpoint_id: taken.id }), taken);
       assert.deepEqual((await use<{ checkpoints: unknown[] }>("checkpoint_list")).checkpoints[0], taken);
+      await use("file_write", { path: "later", content: "x" });
+      await use("fork_sprite", { names: ["earlier"], checkpoint_id: taken.id });
+      assert.match(await refusal(client, "file_read", { sprite: "earlier", path: "later" }), /no such file/);
+      await call(client, "destroy_sprite", { name: "earlier" });
       assert.match(await refusal(client, "checkpoint_restore", { sprite, checkpoint_id: "v99" }), /; call checkpoint_list$/);
     });
 
