@@ -149,15 +149,18 @@ func TestSlowMCPCallsEndAndCommandsGoOn(t *testing.T) {
 		}
 	})
 
-	t.Run("a poll over stdio outlasts the server and a hibernation", func(t *testing.T) {
+	t.Run("a poll over stdio outlasts the server, a hibernation and a fork", func(t *testing.T) {
 		user := useTools(t, &mcp.CommandTransport{Command: s.Command("mcp")})
 		first := user.call("exec", `"sprite":"web","wait":"50ms","cmd":"echo a; until [ -e go ]; do sleep 0.05; done; echo b; exit 7"`)
 		s.Restart()
 		b.hibernate()
-		user.call("file_write", `"sprite":"web","path":"go","content":""`)
-		last := user.call("exec_output", `"sprite":"web","session_id":%q,"cursor":%q,"wait":"10m"`, first.SessionID, first.Cursor)
-		if first.Stdout+last.Stdout != "a\nb\n" || *last.ExitCode != 7 {
-			t.Errorf("the calls gave %q and %q", first.text, last.text)
+		b.fork("copy")
+		for _, name := range []string{"web", "copy"} {
+			user.call("file_write", `"sprite":%q,"path":"go","content":""`, name)
+			last := user.call("exec_output", `"sprite":%q,"session_id":%q,"cursor":%q,"wait":"10m"`, name, first.SessionID, first.Cursor)
+			if first.Stdout+last.Stdout != "a\nb\n" || *last.ExitCode != 7 {
+				t.Errorf("in %s, the calls gave %q and %q", name, first.text, last.text)
+			}
 		}
 	})
 

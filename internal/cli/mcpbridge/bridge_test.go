@@ -86,6 +86,7 @@ func TestEveryRequestGetsOneAnswer(t *testing.T) {
 	p.send("")
 	p.send(`{"id":"s","method":"slow"}`)
 	p.want(`{"id":2,"method":"tools/call","params":{"name":"exec"}}`, "Bearer secret, acme, settled, exec")
+	p.want(`{"id":2,"method":"tools/call","params":{"name":"a\nb"}}`, `settled, "`)
 	p.want(`{"id":3,"method":"cut"}`, `"id":3,"error":{"code":-32603,"message":"roost: the connection to the server broke`)
 	p.want(`{"id":4,"method":"refused"}`, `"id":4,"error":{"code":-32603,"message":"roost: the token has expired"}`)
 	p.want(`{"id":5,"method":"page"}`, "200 OK, which is not MCP")

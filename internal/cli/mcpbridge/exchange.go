@@ -11,8 +11,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
+	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/roostvm/roost/client"
 )
@@ -82,7 +85,9 @@ func (b *Bridge) post(ctx context.Context, m message, line []byte) (*http.Respon
 		if err != nil {
 			return nil, err
 		}
-		req, err := http.NewRequestWithContext(ctx, http.MethodPost, server.URL+"/mcp", bytes.NewReader(line))
+		var connected atomic.Bool
+		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+		req, err := http.NewRequestWithContext(httptrace.WithClientTrace(ctx, trace), http.MethodPost, server.URL+"/mcp", bytes.NewReader(line))
 		if err != nil {
 			return nil, err
 		}
@@ -92,8 +97,10 @@ func (b *Bridge) post(ctx context.Context, m message, line []byte) (*http.Respon
 		switch {
 		case err == nil:
 			return resp, nil
-		case op == nil || op.Op != "dial":
+		case connected.Load():
 			return nil, fmt.Errorf("%w: %w", errCut, err)
+		case op == nil || op.Op != "dial": // as with a bad certificate
+			return nil, err
 		case !b.Reached() || time.Now().After(giveUp):
 			return nil, fmt.Errorf("%w at %s: %w", client.ErrUnreachable, server.URL, op.Err)
 		}
@@ -118,7 +125,7 @@ func (b *Bridge) setHeader(h http.Header, server Server, m message) {
 		"Mcp-Method":           m.Method,
 		"Mcp-Name":             m.Params.Name,
 	} {
-		if value != "" {
+		if value != "" && !strings.ContainsFunc(value, unicode.IsControl) { // the server says what is wrong with such a one
 			h.Set(name, value)
 		}
 	}

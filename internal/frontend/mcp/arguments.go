@@ -179,7 +179,7 @@ func parseEnv(pairs []string) (map[string]string, error) {
 	return env, nil
 }
 
-// span is a length of time: a duration as in "1m30s", or a number of seconds.
+// span is a length of time: a duration as in "1m30s" or "7d", or a number of seconds.
 type span string
 
 func (s span) parse(name string, fallback, most time.Duration) (time.Duration, error) {
@@ -189,6 +189,9 @@ func (s span) parse(name string, fallback, most time.Duration) (time.Duration, e
 	}
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		text += "s"
+	}
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil {
+		text = fmt.Sprint(days*24, "h")
 	}
 	d, err := time.ParseDuration(text)
 	switch {

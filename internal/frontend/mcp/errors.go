@@ -16,6 +16,7 @@ var advice = []struct {
 	pattern *regexp.Regexp
 	instead string
 }{
+	{regexp.MustCompile(`^there is no service .* in machine \S+$`), "$0; call service_list"},
 	{regexp.MustCompile(`run: roost list$`), "call list_sprites"},
 	{regexp.MustCompile(`run: roost checkpoint list \S+$`), "call checkpoint_list"},
 	{regexp.MustCompile(`(run|with): roost restart \S+$`), "call restart_sprite"},
@@ -29,7 +30,7 @@ var advice = []struct {
 func inTermsOfTools(message string) string {
 	for _, a := range advice {
 		if a.pattern.MatchString(message) {
-			return a.pattern.ReplaceAllLiteralString(message, a.instead)
+			return a.pattern.ReplaceAllString(message, a.instead)
 		}
 	}
 	return message

@@ -183,6 +183,7 @@ func TestEveryToolIsPlainAndDocumented(t *testing.T) {
 func TestAdviceNamesTools(t *testing.T) {
 	for message, wanted := range map[string]string{
 		`machine "a" already exists; choose another name, or run: roost destroy a`: `machine "a" already exists; choose another name, or use the one that is there`,
+		`there is no service "$1" in machine "a"`:                                  `there is no service "$1" in machine "a"; call service_list`,
 		"the machine cannot read its disk; run: roost restart a":                   "the machine cannot read its disk; call restart_sprite",
 		`there is no built-in image "x"; run: roost image list`:                    `there is no built-in image "x"; ask the user to run: roost image list`,
 	} {
