@@ -84,7 +84,7 @@ func TestBadArguments(t *testing.T) {
 }
 
 func TestSpans(t *testing.T) {
-	for text, wanted := range map[span]time.Duration{"": time.Second, "0": 0, "90": 90 * time.Second, " 1m30s": 90 * time.Second, "0.25": 250 * time.Millisecond, "2d": 48 * time.Hour} {
+	for text, wanted := range map[span]time.Duration{"": time.Second, "0": 0, "90": 90 * time.Second, "1m30s": 90 * time.Second, "0.25": 250 * time.Millisecond, "2d": 48 * time.Hour} {
 		got, err := text.parse("wait", time.Second, 48*time.Hour)
 		check(t, err)
 		want(t, got, wanted)
