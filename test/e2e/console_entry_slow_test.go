@@ -50,7 +50,7 @@ func TestSlowConsoleEntry(t *testing.T) {
 	c.look("sign-in-url")
 
 	link := s.cliOutput("open", "web")
-	c.follow(link, "Recent events")
+	c.follow(link, "Last ran")
 	c.wantAt(s.own + "/console/default/machines/web")
 	if entries := c.eval(`navigation.entries().map(e => e.url).join(" ")`); strings.Contains(entries, secretOf(link)) {
 		t.Errorf("the history has the secret: %s", entries)
