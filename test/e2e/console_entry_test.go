@@ -143,6 +143,7 @@ func testSignInLink(s *site, stranger visitor) {
 	t, web, own := s.t, s.box("web"), strings.Replace(s.URL, "127.0.0.1", "localhost", 1)
 	s.refusal(http.StatusNotFound, "no machine")(s.limited(client.TokenLimits{Prefix: "ci-"}).Client.CreateSignInLink(s.ctx(), client.SignInLinkOptions{Machine: "web"}))
 	web.want("curl -s -o /dev/null -w '%{http_code}' --unix-socket /.sprite/api.sock -X POST http://sprite/v1/sign-in-links", "404")
+	web.want(`sprite-env connectors list | grep -o '"setup_url":"[^"]*"' | sort -u`, `"setup_url":"`+own+`/console/default/connectors"`)
 	link := s.invite("dev@example.com", client.RoleMember).cliOutput("open", "web")
 	if !strings.HasPrefix(link, own+"/console/-/open#") {
 		t.Fatalf("the link is %s", link)
