@@ -45,6 +45,11 @@ type Listing struct {
 	AuthKind   string `json:"auth_kind,omitempty"`
 	Setup      string `json:"setup,omitempty"`
 	WebsiteURL string `json:"website_url,omitempty"`
+
+	// These lead an admin to the web console.
+	ManageURL        string `json:"manage_url,omitempty"`
+	RequestScopesURL string `json:"request_scopes_url,omitempty"`
+	SetupURL         string `json:"setup_url,omitempty"`
 }
 
 func (p preset) listing() Listing {
@@ -93,7 +98,33 @@ func (s *Service) Discover(m Machine) Directory {
 		}
 		d.Available = append(d.Available, l)
 	}
+	s.linkToConsole(d, m.Org)
 	return d
+}
+
+// SetConsole tells the address of the web console, to which listings then lead.
+func (s *Service) SetConsole(address string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.console = address
+}
+
+func (s *Service) linkToConsole(d Directory, org string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.console == "" {
+		return
+	}
+	page := s.console + "/" + org + "/connectors"
+	for i, l := range d.Connections {
+		d.Connections[i].ManageURL, d.Connections[i].RequestScopesURL = page+"/"+l.ID, page+"/"+l.ID
+	}
+	for i, l := range d.Restricted {
+		d.Restricted[i].ManageURL = page + "/" + l.ID
+	}
+	for i := range d.Available {
+		d.Available[i].SetupURL = page
+	}
 }
 
 // Get returns the connector with this id or name.

@@ -49,6 +49,7 @@ type Service struct {
 	// byOrg holds lists in order of name, which are replaced and never changed.
 	byOrg     map[string][]*entry
 	onChange  func(org string, affected func(Machine) bool)
+	console   string
 	closed    bool
 	refreshes sync.WaitGroup // grows only under mu, and not once closed
 }

@@ -197,7 +197,7 @@ func (h *host) await(script string) {
 // tour is a first use: a command, a checkpoint and a fork.
 func (h *host) tour() {
 	h.t.Helper()
-	h.want("roost up", "roost is up")
+	h.want("roost up", "roost is up", "/console/-/open#")
 	h.sh(`roost exec first --shell 'echo before >note; sleep 1d & echo $! >/dev/shm/pid'`)
 	h.want("roost checkpoint create first", "v1")
 	h.sh(`roost exec first --shell 'echo after >>note'; roost fork first copy`)
