@@ -90,9 +90,9 @@ print("kept %d" % len(kept))'`))
 func sshServerRestarts(u *sshUser, b box) {
 	p := u.start(u.ssh("-tt", "web@host", "echo ready; exec sleep 905"))
 	p.await("ready")
-	must(u.t, u.Server.Stop())
+	must(u.t, u.Stop())
 	p.wantEnd(255, "roost: the server is shutting down")
-	u.Server.Restart()
+	u.Restart()
 	u.wantOutput(u.ssh("web@host", "hostname"), "web") // at the same port, with the same key
 	await(u.t, "the hang-up", func() bool { return b.sh("pgrep -xf 'sleep 905' || true") == "" })
 	if info, err := os.Stat(u.Data.SSHHostKey()); err != nil || info.Mode() != 0o600 {
