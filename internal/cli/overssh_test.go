@@ -63,7 +63,7 @@ func runOverSSH(t *testing.T, line string) (string, error) {
 	root.SetOut(&out)
 	root.SetErr(io.Discard)
 	root.SetArgs(append([]string{}, strings.Fields(line)...))
-	var connect Connect = func(org string) (*client.Client, error) { return nil, errors.New("connected to " + org + ".") }
+	connect := func(org string) (*client.Client, error) { return nil, errors.New("connected to " + org + ".") }
 	if strings.HasPrefix(line, "policy set") {
 		connect = func(string) (*client.Client, error) { return client.New("http://127.0.0.1:1", "") }
 	}

@@ -33,6 +33,7 @@ func testCommandsOverSSH(_, acme, dev *site) {
 	if large := strings.Repeat("0123456789abcdef", 1<<17); u.output(fed(u.ssh("roost@host", "exec job -- cat"), large)) != large {
 		u.t.Error("2 MiB did not come back as they were sent")
 	}
+	u.wantOutput(u.program("sh", "-c", `ssh -F "$0" roost@host exec job -- yes | head -1`, u.config), "y")
 	for line, want := range map[string]sshResult{
 		"info nosuch":                      {"", `no machine "nosuch"`, 1},
 		"list; id":                         {"", "no shell here", 2},
