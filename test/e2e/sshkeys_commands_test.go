@@ -78,7 +78,7 @@ func testTerminalOverSSH(_, _, dev *site) {
 	must(u.t, shell.Process.Signal(syscall.SIGWINCH))
 	shell.wantEnd(3, "")
 
-	for key, want := range map[string]sshResult{"n\r": {"nothing was destroyed", "", 1}, "\x03": {"^C", "", 130}} {
+	for key, want := range map[string]sshResult{"n\r": {"nothing was destroyed", "", 1}, "\x03": {"", "", 130}} {
 		question := u.start(u.ssh("-tt", "roost@host", "destroy web"))
 		question.await("[y/N]")
 		question.send(key)
