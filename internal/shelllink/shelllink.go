@@ -5,6 +5,7 @@ package shelllink
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -163,7 +164,7 @@ func (k *Keeper) Begin(ctx context.Context, e Entry) (context.Context, *Visit, e
 	l.visits++
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(e.Valid(), func() {
-		if time.Now().Before(e.Expires) {
+		if !errors.Is(e.Valid().Err(), context.DeadlineExceeded) && time.Now().Before(e.Expires) {
 			cancel(errRevoked)
 		}
 		cancel(errExpired)

@@ -218,6 +218,11 @@ func testShellLinkOpensNothingElse(s *site, stranger visitor) {
 	for _, other := range []string{key, strings.Split(web.share(client.ShareOptions{Duration: time.Hour}).Link, "=")[1]} {
 		stranger.openShell(address, other, nil).wantRefused("expired or was revoked")
 	}
+	oldest := mine
+	for range 16 {
+		mine = stranger.followShellLink(link.Link, nil)
+	}
+	oldest.sees(`"exited"`)
 	s.cliOutput("shell-link", "revoke", "web", "all")
 	mine.sees("was revoked")
 	owners.sleeps(1001)
