@@ -68,7 +68,7 @@ func (c *console) sendChanges(w http.ResponseWriter, r request) error {
 	if conn == nil {
 		return nil
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	ctx, cancel := context.WithCancel(conn.CloseRead(r.Context()))
 	defer cancel()
 	defer context.AfterFunc(r.principal.Valid(), cancel)()
