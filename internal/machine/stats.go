@@ -7,6 +7,8 @@ import (
 	"github.com/roostvm/roost/internal/meter"
 )
 
+const quickSurvey = 100 * time.Millisecond
+
 // Stats is what a machine uses, now and over a span of time.
 type Stats struct {
 	Machine Info
@@ -34,7 +36,7 @@ func (mg *Manager) Stats(ctx context.Context, ref Ref, span string) (Stats, erro
 	if r != nil {
 		r.withTab(func(tab *meter.Tab) { tab.Record(r.reading()) })
 	}
-	if mg.surveyIsBehind(row.Org, r != nil, timeOf(row.UpdatedAt)) {
+	if mg.surveyorOf(row.Org).worthRepeating(time.Now(), r != nil, timeOf(row.UpdatedAt)) {
 		if err := mg.measure(ctx, row.Org, false); err != nil {
 			return Stats{}, err
 		}
@@ -43,12 +45,15 @@ func (mg *Manager) Stats(ctx context.Context, ref Ref, span string) (Stats, erro
 	return Stats{Machine: infoOf(row), Series: series, MemoryLimit: memoryLimit(row), DiskUsed: mg.cfg.Pool.Allocated(row.Disk)}, err
 }
 
-// surveyIsBehind reports whether a machine's space may have changed since it was
-// measured, and another survey would keep the rest that is due between two.
-func (mg *Manager) surveyIsBehind(org string, live bool, changed time.Time) bool {
-	s := mg.surveyorOf(org)
-	s.mu.Lock()
+// worthRepeating reports whether Stats should wait for a survey: the machine's space may
+// have changed since the last, which was quick and has had its rest. Charts ask every few
+// seconds, so a large organization's make do with the surveys that come by themselves.
+func (s *surveyor) worthRepeating(now time.Time, live bool, changed time.Time) bool {
+	if !s.mu.TryLock() {
+		return false // one is under way, and may be long
+	}
 	defer s.mu.Unlock()
-	age := time.Since(s.began)
-	return age >= surveyRest*s.took && (!changed.Before(s.began.Truncate(time.Millisecond)) || live && age >= readInterval/2)
+	age := now.Sub(s.began)
+	behind := !changed.Before(s.began.Truncate(time.Millisecond)) || live && age >= readInterval/2
+	return behind && s.took < quickSurvey && age >= surveyRest*s.took
 }
