@@ -67,14 +67,14 @@ func Ways() []string {
 
 // CheckWords refuses a filter's operation or way in if there is no such thing, since to
 // find nothing would say that nothing happened. It takes any that the organization's log
-// has, which another version may have written.
+// has above the filter's After, which another version may have written.
 func (j *Journal) CheckWords(ctx context.Context, org string, f Filter) error {
 	for _, word := range []struct {
 		alone   Filter
 		mistake error
 	}{
-		{Filter{Operation: f.Operation, Limit: 1}, checkOperation(f.Operation)},
-		{Filter{Via: f.Via, Limit: 1}, checkWay(f.Via)},
+		{Filter{Operation: f.Operation, After: f.After, Limit: 1}, checkOperation(f.Operation)},
+		{Filter{Via: f.Via, After: f.After, Limit: 1}, checkWay(f.Via)},
 	} {
 		if word.mistake == nil {
 			continue
