@@ -46,6 +46,10 @@ func testHistoryPages(t *testing.T, s *site) {
 		t.Errorf("its history has left the machine %s", state)
 	}
 
+	u.see("machines/ci-web/fork", "and running processes", "Copy only the disk")
+	s.box("other").stop()
+	u.see("machines/other/fork", "A copy boots").wantNone(t, "disk_only")
+
 	must(t, b.Destroy(s.ctx()))
 	u.see("machines/other/history", "Forked from ci-web at v1 since destroyed").wantNone(t, "machines/ci-web")
 }

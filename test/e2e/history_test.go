@@ -110,7 +110,9 @@ func testACheckpointIsForked(t *testing.T, s *site) {
 	s.refusal(http.StatusNotFound, "roost checkpoint list m")(fork(s, "v9", "never"))
 	s.refusal(http.StatusConflict, "already exists")(fork(s, saved, "never", "live"))
 	s.refusal(http.StatusForbidden, "start with")(fork(s.limited(client.TokenLimits{Prefix: "m"}).site, saved, "never"))
-	s.refusal(http.StatusForbidden, `"checkpoint"`)(fork(s.limited(client.TokenLimits{Actions: []string{"create"}}).site, saved, "never"))
+	for has, lacks := range map[string]string{"create": "checkpoint", "checkpoint": "create"} {
+		s.refusal(http.StatusForbidden, `"`+lacks+`"`)(fork(s.limited(client.TokenLimits{Actions: []string{has}}).site, saved, "never"))
+	}
 	s.refusal(http.StatusTooManyRequests, "1")(fork(s.limited(client.TokenLimits{MaxMachines: 1}).site, saved, "never", "ever"))
 	s.wantSeen("live", "m")
 	if after := b.info(); after.State != client.Hibernated || !after.Updated.Equal(before.Updated) {

@@ -101,14 +101,14 @@ func forkPlace(checkpoint, after string) string {
 	return ""
 }
 
-// askAboutPoint serves a dialog for a checkpoint, or for the machine as it is.
+// askAboutPoint serves a dialog for a checkpoint.
 func askAboutPoint(draw func(request, client.MachineInfo, client.Checkpoint) templ.Component) handler {
 	return func(w http.ResponseWriter, r request) error {
 		m, err := r.machine().Info(r.Context())
-		point := client.Checkpoint{ID: r.PathValue("id"), Memory: m.State != client.Stopped}
-		if err == nil && point.ID != client.Current {
-			point, err = r.machine().Checkpoint(r.Context(), point.ID)
+		if err != nil {
+			return err
 		}
+		point, err := r.machine().Checkpoint(r.Context(), r.PathValue("id"))
 		if err != nil {
 			return err
 		}
@@ -142,15 +142,11 @@ func restoreCheckpoint(w http.ResponseWriter, r request) error {
 }
 
 func forkPoint(w http.ResponseWriter, r request) error {
-	f, source := r.form(), r.PathValue("name")
+	f, source := r.form(), r.PathValue("id")
 	if f.err != nil {
 		return f.err
 	}
-	options := client.ForkOptions{Names: f.words("names"), DiskOnly: f.checked("disk_only")}
-	if id := r.PathValue("id"); id != client.Current {
-		options.Checkpoint, source = id, id
-	}
-	copies, err := r.machine().Fork(r.Context(), options)
+	copies, err := r.machine().Fork(r.Context(), client.ForkOptions{Names: f.words("names"), DiskOnly: f.checked("disk_only"), Checkpoint: source})
 	if err != nil {
 		return err
 	}

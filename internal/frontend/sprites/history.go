@@ -12,6 +12,7 @@ import (
 func (a *api) historyRoutes() []route {
 	return []route{
 		{http.MethodGet, one + "/history", auth.Read, a.getHistory},
+		{http.MethodPost, one + "/checkpoints/{id}/fork", auth.Checkpoint, a.forkMachine},
 		{http.MethodGet, one + "/stats", auth.Usage, a.getStats},
 	}
 }

@@ -1,0 +1,45 @@
+package client_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/roostvm/roost/client"
+)
+
+// olderServer has only routes of earlier versions, and like those ignores what it does not know.
+func olderServer(t *testing.T) *client.Client {
+	t.Helper()
+	return canned(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/v1/sprites/web/fork":
+			fmt.Fprint(w, `{"sprites":[{"name":"copy"}]}`)
+		case "/v1/audit":
+			fmt.Fprint(w, `{"entries":[{"id":2,"via":"api"},{"id":1,"via":"api"}]}`)
+		default:
+			http.Error(w, `{"error":"not_found","message":"the API has no route"}`, http.StatusNotFound)
+		}
+	})
+}
+
+func TestAnOlderServerNeverForksThePresentForACheckpoint(t *testing.T) {
+	m := olderServer(t).Machine("web")
+	for id, want := range map[string]error{"": nil, client.Current: nil, "v1": client.ErrNotFound} {
+		if _, err := m.Fork(t.Context(), client.ForkOptions{Names: []string{"copy"}, Checkpoint: id}); !errors.Is(err, want) {
+			t.Errorf("a fork at %q gives %v, want %v", id, err, want)
+		}
+	}
+}
+
+func TestAnAuditFilterThatWasIgnoredIsAnError(t *testing.T) {
+	c := olderServer(t)
+	for options, ignored := range map[client.AuditOptions]bool{{}: false, {Via: "API"}: false, {Via: "ssh"}: true, {After: 1}: true} {
+		page, err := c.Audit(t.Context(), options)
+		if ignored && !strings.Contains(fmt.Sprint(err), "too old") || !ignored && len(page.Entries) != 2 {
+			t.Errorf("%+v gives %+v, %v", options, page, err)
+		}
+	}
+}
