@@ -2,10 +2,12 @@ package client
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -92,7 +94,13 @@ func (c *Client) Audit(ctx context.Context, options AuditOptions) (AuditPage, er
 			query.Set(key, strconv.FormatInt(value, 10))
 		}
 	}
-	return fetch[AuditPage](ctx, c, request{method: http.MethodGet, path: "/v1/audit", query: query})
+	page, err := fetch[AuditPage](ctx, c, request{method: http.MethodGet, path: "/v1/audit", query: query})
+	for _, e := range page.Entries {
+		if options.After > 0 && e.ID <= options.After || options.Via != "" && !strings.EqualFold(e.Via, options.Via) {
+			return AuditPage{}, errors.New(`this server is too old for the audit log's filters "via" and "after"; upgrade it, or leave them out`)
+		}
+	}
+	return page, err
 }
 
 // Metrics returns the server's figures in Prometheus's text format.

@@ -218,7 +218,7 @@ type ForkOptions struct {
 	// DiskOnly boots the copies from the disk, without the source's processes.
 	DiskOnly bool `json:"disk_only,omitempty"`
 	// Checkpoint is the id of one to copy, in place of the machine as it is.
-	Checkpoint string `json:"checkpoint,omitempty"`
+	Checkpoint string `json:"-"`
 }
 
 // Fork copies the machine's disk and memory, at one instant, into new machines.
@@ -227,7 +227,11 @@ func (m *Machine) Fork(ctx context.Context, options ForkOptions) ([]MachineInfo,
 	type answer struct {
 		Machines []MachineInfo `json:"sprites"`
 	}
-	a, err := fetch[answer](ctx, m.client, request{method: http.MethodPost, path: m.path("/fork"), json: options})
+	path := m.path("/fork")
+	if options.Checkpoint != "" && options.Checkpoint != Current {
+		path = m.checkpointPath(options.Checkpoint) + "/fork"
+	}
+	a, err := fetch[answer](ctx, m.client, request{method: http.MethodPost, path: path, json: options})
 	return a.Machines, err
 }
 

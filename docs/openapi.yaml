@@ -239,31 +239,9 @@ paths:
       tags: [machines]
       x-roost: true
       summary: Copy a machine's disk and memory into new machines, all or none
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema:
-              type: object
-              required: [names]
-              properties:
-                names: {type: array, minItems: 1, items: {$ref: "#/components/schemas/Name"}}
-                disk_only:
-                  type: boolean
-                  description: Boot the copies from the disk, without the source's processes.
-                checkpoint:
-                  type: string
-                  description: Copy this checkpoint, with its memory if it has any, in place of the machine as it is. It needs the action `checkpoint` too.
+      requestBody: {$ref: "#/components/requestBodies/Fork"}
       responses:
-        "201":
-          description: The copies, running.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [sprites]
-                properties:
-                  sprites: {type: array, items: {$ref: "#/components/schemas/Machine"}}
+        "201": {$ref: "#/components/responses/Copies"}
         "409": {$ref: "#/components/responses/NameTaken"}
         default: {$ref: "#/components/responses/Error"}
 
@@ -743,6 +721,21 @@ paths:
       summary: Rewind a machine to a checkpoint, which ends its commands
       responses:
         "200": {$ref: "#/components/responses/Progress"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/checkpoints/{id}/fork:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - $ref: "#/components/parameters/checkpoint"
+    post:
+      operationId: forkCheckpoint
+      tags: [checkpoints]
+      x-roost: true
+      summary: Copy a checkpoint, with its memory if it has any, into new machines, all or none
+      requestBody: {$ref: "#/components/requestBodies/Fork"}
+      responses:
+        "201": {$ref: "#/components/responses/Copies"}
+        "409": {$ref: "#/components/responses/NameTaken"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sprites/{name}/check:
@@ -2693,7 +2686,30 @@ components:
     asRoot: {name: asRoot, in: query, description: Act as root in place of the image's user., schema: {type: boolean, default: false}}
     recursive: {name: recursive, in: query, schema: {type: boolean, default: false}}
 
+  requestBodies:
+    Fork:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [names]
+            properties:
+              names: {type: array, minItems: 1, items: {$ref: "#/components/schemas/Name"}}
+              disk_only:
+                type: boolean
+                description: Boot the copies from the disk, without the source's processes.
+
   responses:
+    Copies:
+      description: The copies, running.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [sprites]
+            properties:
+              sprites: {type: array, items: {$ref: "#/components/schemas/Machine"}}
     Error:
       description: A failure. docs/api.md lists the statuses and codes.
       content:

@@ -65,8 +65,7 @@ func (g Guard) Create(p auth.Principal, name string, o machine.Options) (machine
 func (g Guard) Fork(p auth.Principal, o machine.ForkOptions) machine.ForkOptions {
 	o.Maker = makerOf(p)
 	o.Admit = func(source machine.Info, name string) error {
-		return cmp.Or(p.Authorize(auth.Create, Target(source)), p.Authorize(auth.Create, g.newMachine(p, name, source.Labels, source)),
-			authorizeFields(p, Target(source), field{"checkpoint", o.Checkpoint != "", auth.Checkpoint}))
+		return cmp.Or(p.Authorize(auth.Create, Target(source)), p.Authorize(auth.Create, g.newMachine(p, name, source.Labels, source)))
 	}
 	return o
 }

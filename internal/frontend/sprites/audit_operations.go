@@ -23,7 +23,7 @@ var operations = map[string]operation{
 	"POST ~/restart":   {name: "machine.restart"},
 	"POST ~/upgrade":   {name: "machine.upgrade"},
 	"POST ~/resize":    {name: "machine.resize", body: sizeFields},
-	"POST ~/fork":      {name: "machine.fork", body: "names disk_only checkpoint"},
+	"POST ~/fork":      {name: "machine.fork", body: "names disk_only"},
 	"GET ~/check":      {name: "machine.check"},
 	"GET ~/history":    {name: "machine.history"},
 	"GET ~/stats":      {name: "machine.stats"},
@@ -52,6 +52,7 @@ var operations = map[string]operation{
 	"GET ~/checkpoints/{id}":          {name: "checkpoint.get"},
 	"DELETE ~/checkpoints/{id}":       {name: "checkpoint.delete"},
 	"POST ~/checkpoints/{id}/restore": {name: "checkpoint.restore"},
+	"POST ~/checkpoints/{id}/fork":    {name: "machine.fork", body: "names disk_only"},
 	"GET ~/checkpoints/{id}/diff":     {name: "checkpoint.diff", query: "to path"},
 
 	"GET ~/services":                    {name: "service.list"},

@@ -335,6 +335,7 @@ func (a *api) restartMachine(w http.ResponseWriter, r request) error {
 	return nil
 }
 
+// forkMachine copies the checkpoint in the path, if there is one.
 func (a *api) forkMachine(w http.ResponseWriter, r request) error {
 	var body struct {
 		Names      []string `json:"names"`
@@ -344,7 +345,10 @@ func (a *api) forkMachine(w http.ResponseWriter, r request) error {
 	if err := readJSON(r, &body); err != nil {
 		return err
 	}
-	options := machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly, Checkpoint: body.Checkpoint}
+	if body.Checkpoint != "" { // to ignore it would copy the wrong thing
+		return fault.New(fault.Invalid, `a fork has no field "checkpoint"; leave it out, and post to /v1/sprites/NAME/checkpoints/ID/fork`)
+	}
+	options := machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly, Checkpoint: r.PathValue("id")}
 	copies, err := a.Machines.Fork(r.Context(), r.ref(), a.Guard.Fork(r.principal, options))
 	if err != nil {
 		return err

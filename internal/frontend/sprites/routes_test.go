@@ -174,6 +174,7 @@ func testForkAndPaging(h harness) {
 	h.call("POST /v1/sprites/page-a/fork", `{"names":["page-b","page-c"]}`, http.StatusCreated).has(`"parent":"page-a"`)
 	h.call("POST /v1/sprites/page-a/fork", `{"names":["page-d","page-b"]}`, http.StatusConflict)
 	h.call("POST /v1/sprites/page-a/fork", `{}`, http.StatusBadRequest)
+	h.call("POST /v1/sprites/page-a/fork", `{"names":["page-d"],"checkpoint":"v1"}`, http.StatusBadRequest).has("/checkpoints/ID/fork")
 
 	var names []string
 	for token, pages := "", 1; ; pages++ {
