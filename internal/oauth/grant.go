@@ -100,7 +100,7 @@ const grantEnded = "the grant has expired or has been revoked; ask the user's co
 // end revokes a grant's token, and records e.
 func (s *Service) end(ctx context.Context, holder auth.Principal, e journal.Entry) error {
 	err := s.config.Tokens.Revoke(ctx, holder, holder.TokenID)
-	e.Org, e.Actor, e.Via, e.Target = holder.Org, holder.Actor(), ViaOAuth, holder.TokenID
+	e.Org, e.Actor, e.Via, e.Target = holder.Org, holder.Actor(), journal.ViaOAuth, holder.TokenID
 	if err != nil {
 		e.Outcome, e.Error = journal.Failed, string(fault.KindOf(err))
 	}

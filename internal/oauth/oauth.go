@@ -27,9 +27,6 @@ const (
 	sweepPeriod    = time.Minute
 )
 
-// ViaOAuth is the way in of what a client does at the OAuth endpoints.
-const ViaOAuth = "oauth"
-
 // Config is what a Service works with.
 type Config struct {
 	Site    Site
