@@ -19,12 +19,18 @@ const (
 	transferLimit = 2 * time.Minute
 )
 
-// readBody returns a body that is bounded in size, time and messages.
-func readBody(w http.ResponseWriter, r *http.Request) (io.ReadCloser, error) {
+// readBody returns a body that is bounded in size, time and messages, and adds it to l.
+func readBody(w http.ResponseWriter, r *http.Request, l *load) (io.ReadCloser, error) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(transferLimit)) // these fail only if it is closed already
 	_ = control.SetWriteDeadline(time.Now().Add(callLimit + 2*transferLimit))
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if err := l.add(1); err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(&meter{Reader: http.MaxBytesReader(w, r.Body, maxBody), load: l})
+	if fault.KindOf(err) == fault.OverLimit {
+		return nil, err
+	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, fault.New(fault.TooLarge, "a request can have %d bytes; write a larger file in parts, and join them with exec", maxBody)
 	}
@@ -32,21 +38,22 @@ func readBody(w http.ResponseWriter, r *http.Request) (io.ReadCloser, error) {
 		return nil, fault.New(fault.Invalid, "the request's body did not arrive whole; send it again")
 	}
 	_ = control.SetReadDeadline(time.Time{}) // or it would end a call that waits
-	if isLongBatch(body) {
+	messages := countMessages(body)
+	if messages > maxBatch {
 		return nil, fault.New(fault.TooLarge, "a batch can have %d messages; send the others in further requests", maxBatch)
 	}
-	return io.NopCloser(bytes.NewReader(body)), nil
+	return io.NopCloser(bytes.NewReader(body)), l.add(messages - 1)
 }
 
-func isLongBatch(body []byte) bool {
+// countMessages counts from 1 to one more than maxBatch.
+func countMessages(body []byte) int {
 	messages := json.NewDecoder(bytes.NewReader(body))
 	if start, _ := messages.Token(); start != json.Delim('[') {
-		return false
+		return 1
 	}
-	for range maxBatch {
-		if messages.Decode(new(json.RawMessage)) != nil {
-			return false
-		}
+	n := 1
+	for n <= maxBatch && messages.Decode(new(json.RawMessage)) == nil && messages.More() {
+		n++
 	}
-	return messages.More()
+	return n
 }

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -61,6 +60,7 @@ type Handler struct {
 	server   *sdk.Server
 	protocol http.Handler
 	writers  turns
+	loads    loads
 }
 
 // New returns a Handler.
@@ -75,7 +75,8 @@ func New(config Config) *Handler {
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})
 	h := &Handler{
-		config: config, origins: http.NewCrossOriginProtection(), server: server, writers: turns{busy: map[[2]string]chan struct{}{}},
+		config: config, origins: http.NewCrossOriginProtection(), server: server,
+		writers: turns{busy: map[[2]string]chan struct{}{}}, loads: loads{byToken: map[string]int{}},
 		protocol: sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
 			Stateless: true, MaxRequestBodyBytes: maxBody, StreamKeepAlive: keepalivePeriod,
 			// That protection refuses all that a reverse proxy on loopback passes on. A page
@@ -120,10 +121,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	p, err := h.authenticate(w, r)
-	var body io.ReadCloser
-	if err == nil {
-		body, err = readBody(w, r)
+	if err != nil {
+		refuse(w, err)
+		return
 	}
+	l := &load{loads: &h.loads, token: p.TokenID}
+	defer l.release()
+	body, err := readBody(w, r, l)
 	if err != nil {
 		refuse(w, err)
 		return
@@ -160,6 +164,8 @@ func refuse(w http.ResponseWriter, err error) {
 		status = http.StatusBadRequest
 	case fault.TooLarge:
 		status = http.StatusRequestEntityTooLarge
+	case fault.OverLimit:
+		status = http.StatusTooManyRequests
 	default:
 	}
 	w.Header().Set("Content-Type", "application/json")
