@@ -105,12 +105,12 @@ func TestReading(t *testing.T) {
 		{file, readArguments{Length: 99}, file},
 		{"", readArguments{Length: 99}, "[roost: bytes 0 to 0 of 0]\n"},
 		{file, readArguments{Length: 10}, "[roost: bytes 0 to 8 of 17. To go on, call file_read with offset 8]\none\ntwo "},
-		{file, readArguments{Offset: 8, Length: 1}, "[roost: bytes 8 to 9 of 17, in base64. To go on, call file_read with offset 9]\n4g=="},
+		{file, readArguments{Offset: 8, Length: 1}, "[roost: bytes 8 to 9 of 17, in base64; encoding text shows what is readable. To go on, call file_read with offset 9]\n4g=="},
 		{file, readArguments{StartLine: 2, Lines: 1, Length: 99}, "[roost: bytes 4 to 12 of 17. To go on, call file_read with offset 12]\ntwo €\n"},
 		{file, readArguments{StartLine: 3, Lines: 9, Length: 99}, "[roost: bytes 12 to 17 of 17]\nthree"},
 		{file, readArguments{StartLine: 4, Length: 99}, "start_line 4 is past the end of the file, which ends in line 3"},
 		{strings.Repeat("a", 1<<17) + "\nb", readArguments{StartLine: 2, Length: 99}, "[roost: bytes 131073 to 131074 of 131074]\nb"},
-		{"a\x00", readArguments{Length: 99}, "[roost: bytes 0 to 2 of 2, in base64]\nYQA="},
+		{"a\x00", readArguments{Length: 99}, "[roost: bytes 0 to 2 of 2, in base64; encoding text shows what is readable]\nYQA="},
 		{"caf\xe9", readArguments{Length: 99, Encoding: asText}, "caf\uFFFD"},
 	} {
 		content, err := test.in.read(strings.NewReader(test.file[test.in.Offset:]), int64(len(test.file)))

@@ -17,6 +17,8 @@ var advice = []struct {
 	instead string
 }{
 	{regexp.MustCompile(`^there is no service .* in machine \S+$`), "$0; call service_list"},
+	{regexp.MustCompile(`^/.*: permission denied$`), "$0; to act as root, set as_root in a file tool, or use sudo in a command"},
+	{regexp.MustCompile(`^/.*: is a directory$`), "$0; call file_list"},
 	{regexp.MustCompile(`run: roost list$`), "call list_sprites"},
 	{regexp.MustCompile(`run: roost checkpoint list \S+$`), "call checkpoint_list"},
 	{regexp.MustCompile(`(run|with): roost restart \S+$`), "call restart_sprite"},

@@ -155,7 +155,7 @@ func (s *stream) omit(ctx context.Context, offset, length int64) omission {
 }
 
 func (o omission) text() string {
-	const why = "a log stops at 256 MiB, when the disk is nearly full, or when it is changed. To keep everything, send the output to a file"
+	const why = "a log stops at 256 MiB, sooner if the disk has little room, or when it is changed. To keep everything, send the output to a file"
 	text := fmt.Sprintf("%d bytes are left out here. ", o.Length)
 	switch {
 	case o.File == "":
@@ -206,7 +206,8 @@ func (t *transcript) result(ctx context.Context, id sessionID, exit *client.Exit
 	case t.more:
 		r.Note = "More output is ready: " + next
 	case exit == nil:
-		r.Note = "To wait for it and get new output, " + next + " exec_kill ends it."
+		r.Note = "To wait for it and get new output, " + next + " exec_kill ends it. " +
+			"If it mostly sleeps, it is paused with the sprite until your next call."
 	case len(r.Omitted) > 0 && t.stdout.log == "":
 		r.Note = fmt.Sprintf("Its session_id is %q.", id)
 	}

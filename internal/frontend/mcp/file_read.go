@@ -43,7 +43,7 @@ func (f fileContent) text() string {
 	}
 	about := fmt.Sprintf("[roost: bytes %d to %d of %d", f.Offset, cmp.Or(f.NextOffset, f.Size), f.Size)
 	if f.Encoding == asBase64 {
-		about += ", in base64"
+		about += ", in base64; encoding text shows what is readable"
 	}
 	if f.NextOffset > 0 {
 		about += fmt.Sprintf(". To go on, call file_read with offset %d", f.NextOffset)

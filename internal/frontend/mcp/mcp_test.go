@@ -26,10 +26,10 @@ import (
 type oneToken struct{}
 
 func (oneToken) Check(_ context.Context, token string) (auth.Principal, error) {
-	if token != "good" {
+	if !strings.HasPrefix(token, "good") {
 		return auth.Principal{}, fault.New(fault.Unauthorized, "unknown token")
 	}
-	return auth.Principal{Org: "default"}, nil
+	return auth.Principal{Org: "default", TokenID: token}, nil
 }
 
 func (oneToken) In(p auth.Principal, org string) (auth.Principal, error) {
@@ -186,6 +186,8 @@ func TestAdviceNamesTools(t *testing.T) {
 		`there is no service "$1" in machine "a"`:                                  `there is no service "$1" in machine "a"; call service_list`,
 		"the machine cannot read its disk; run: roost restart a":                   "the machine cannot read its disk; call restart_sprite",
 		`there is no built-in image "x"; run: roost image list`:                    `there is no built-in image "x"; ask the user to run: roost image list`,
+		"/app: is a directory":  "/app: is a directory; call file_list",
+		"/x: permission denied": "/x: permission denied; to act as root, set as_root in a file tool, or use sudo in a command",
 	} {
 		want(t, inTermsOfTools(message), wanted)
 	}

@@ -143,8 +143,8 @@ func (c call) changeService(ctx context.Context, in onService, change func(*clie
 
 type createServiceArguments struct {
 	onService
-	Cmd      string   `json:"cmd" jsonschema:"The program alone, with no shell. It must stay in the foreground"`
-	Args     []string `json:"args,omitempty"`
+	Cmd      string   `json:"cmd" jsonschema:"The program alone, unlike cmd of exec. It must stay in the foreground"`
+	Args     []string `json:"args,omitempty" jsonschema:"For a shell line, give the cmd sh, and here -c and the line"`
 	Needs    []string `json:"needs,omitempty" jsonschema:"Services to start first"`
 	HTTPPort int      `json:"http_port,omitempty" jsonschema:"The port that the sprite's URL leads to. Only one service can have one"`
 	Dir      string   `json:"dir,omitempty" jsonschema:"Working directory"`

@@ -45,10 +45,10 @@ export function limitsSuite(): void {
       await limited.close();
     });
 
-    it("is refused every tool that is not read-only, if it may only read", async () => {
+    it("can neither change a machine nor look inside it, if it may only read", async () => {
       const reader = await connect(http(await makeToken("reader", { actions: ["read"] })));
       for (const { name, readOnly, args } of await everyTool()) {
-        if (!readOnly) assert.match(await refusal(reader, name, args), /does not have; ask the user for a token/, name);
+        if (!readOnly || /^(exec|file|service)_/.test(name)) assert.match(await refusal(reader, name, args), /does not have; ask the user for a token/, name);
       }
       assert.equal((await call(reader, "url_get", { sprite })).public, false);
       await reader.close();
