@@ -1,6 +1,7 @@
 package session
 
 import (
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,11 +23,16 @@ const (
 	// A log leaves diskReserve to the command, and looks after each diskCheckEvery bytes.
 	diskReserve    = 64 << 20
 	diskCheckEvery = 8 << 20
+	// On a small or a full disk, each file has at most an eighth of what is free, and those
+	// of ended commands have a third, which spares the last command's.
+	logShare, oldLogsShare = 8, 3
 )
 
 // logShelf is the directory of the commands' logs.
 type logShelf struct {
 	root string
+	// statfs is unix.Statfs, if nil.
+	statfs func(string, *unix.Statfs_t) error
 
 	mu    sync.Mutex
 	inUse []string // the files of running commands
@@ -45,6 +51,7 @@ type commandLog struct {
 
 // logFile is opened for each write, so users may delete it.
 type logFile struct {
+	shelf *logShelf
 	path  string
 	early []byte // from before the file was made
 	size  int64
@@ -57,8 +64,8 @@ func (s *logShelf) logFor(info wire.SessionInfo, owner account.User) *commandLog
 	}
 	return &commandLog{
 		shelf: s, owner: owner,
-		stdout: logFile{path: s.root + wire.CommandLog(info, wire.KindStdout)},
-		stderr: logFile{path: s.root + wire.CommandLog(info, wire.KindStderr)},
+		stdout: logFile{shelf: s, path: s.root + wire.CommandLog(info, wire.KindStdout)},
+		stderr: logFile{shelf: s, path: s.root + wire.CommandLog(info, wire.KindStderr)},
 	}
 }
 
@@ -124,16 +131,24 @@ func (f *logFile) append(p []byte) {
 		return // its user has changed it
 	}
 	end := f.size + int64(len(p))
-	if (f.size == 0 || end/diskCheckEvery != f.size/diskCheckEvery) && diskIsShort(f.path) {
+	if (f.size == 0 || end/diskCheckEvery != f.size/diskCheckEvery) && f.shelf.free() < max(diskReserve, end*logShare) {
 		return
 	}
 	_, err = file.Write(p)
 	f.size, f.ended = end, err != nil || end == maxLogBytes
 }
 
-func diskIsShort(path string) bool {
+// free returns the bytes that are left on the disk.
+func (s *logShelf) free() int64 {
+	statfs := s.statfs
+	if statfs == nil {
+		statfs = unix.Statfs
+	}
 	var disk unix.Statfs_t
-	return unix.Statfs(path, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < diskReserve
+	if statfs(s.root+wire.CommandLogDir, &disk) != nil {
+		return math.MaxInt64 // a write will tell
+	}
+	return int64(disk.Bavail) * disk.Bsize
 }
 
 // admit makes room for new files, and spares them until release.
@@ -144,6 +159,7 @@ func (s *logShelf) admit(paths ...string) {
 	dir := s.root + wire.CommandLogDir
 	_ = os.MkdirAll(dir, 0o755) // or the files cannot be made
 	entries, _ := os.ReadDir(dir)
+	room := min(maxOldLogBytes, s.free()/oldLogsShare)
 	var count, bytes int64
 	for _, entry := range slices.Backward(entries) { // their names start with the time
 		path := filepath.Join(dir, entry.Name())
@@ -151,7 +167,7 @@ func (s *logShelf) admit(paths ...string) {
 		if err != nil || slices.Contains(s.inUse, path) || !strings.HasSuffix(path, ".stdout") && !strings.HasSuffix(path, ".stderr") {
 			continue
 		}
-		if count, bytes = count+1, bytes+info.Size(); count > maxOldLogs || bytes > maxOldLogBytes {
+		if count, bytes = count+1, bytes+info.Size(); count > maxOldLogs || bytes > room {
 			_ = os.Remove(path) // the next command tries again
 		}
 	}

@@ -8,11 +8,20 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/roostvm/roost/internal/agent/account"
 	"github.com/roostvm/roost/internal/wire"
 )
 
 var long = strings.Repeat("x", wire.CommandLogAfter)
+
+func shelfWith(t *testing.T, free *uint64) *logShelf {
+	return &logShelf{root: t.TempDir(), statfs: func(_ string, disk *unix.Statfs_t) error {
+		disk.Bavail, disk.Bsize = *free, 1
+		return nil
+	}}
+}
 
 func newLog(shelf *logShelf, n int) *commandLog {
 	info := wire.SessionInfo{ID: strconv.Itoa(n), Created: time.Unix(1e9+int64(n), 0), Logged: true}
@@ -31,7 +40,7 @@ func wantLog(t *testing.T, f logFile, wanted string) {
 }
 
 func TestALogBeginsLateAndNeverHasAGap(t *testing.T) {
-	l := newLog(&logShelf{root: t.TempDir()}, 1)
+	l := newLog(shelfWith(t, new(uint64(100<<30))), 1)
 	l.write(wire.KindStdout, []byte(long))
 	wantLog(t, l.stdout, "absent")
 	l.write(wire.KindStderr, []byte("a"))
@@ -49,7 +58,7 @@ func TestALogBeginsLateAndNeverHasAGap(t *testing.T) {
 }
 
 func TestOldLogsMakeRoom(t *testing.T) {
-	shelf := &logShelf{root: t.TempDir()}
+	shelf := shelfWith(t, new(uint64(100<<30)))
 	var logs []*commandLog
 	run := func() {
 		l := newLog(shelf, len(logs))
@@ -71,6 +80,33 @@ func TestOldLogsMakeRoom(t *testing.T) {
 	wantLog(t, logs[99].stdout, "absent")
 	wantLog(t, logs[101].stdout, long+"!")
 	wantLog(t, logs[0].stdout, long+"!")
+}
+
+func TestLogsLeaveASmallDiskToItsUser(t *testing.T) {
+	free := uint64(100 << 20)
+	shelf := shelfWith(t, &free)
+	wantSize := func(f logFile, wanted int64) {
+		t.Helper()
+		if info, err := os.Stat(f.path); err != nil || info.Size() != wanted {
+			t.Fatalf("%s is %+v (%v), want %d bytes", f.path, info, err, wanted)
+		}
+	}
+	flood, block := newLog(shelf, 1), make([]byte, diskCheckEvery)
+	flood.write(wire.KindStdout, block)
+	flood.write(wire.KindStdout, block) // over its share
+	flood.write(wire.KindStdout, []byte("after a gap"))
+	flood.close()
+	wantSize(flood.stdout, diskCheckEvery)
+
+	free = diskReserve - 1
+	tight := newLog(shelf, 2)
+	tight.write(wire.KindStdout, []byte(long+"!"))
+	wantSize(tight.stdout, 0)
+	wantSize(flood.stdout, diskCheckEvery)
+
+	free = diskCheckEvery
+	newLog(shelf, 3).write(wire.KindStdout, []byte(long+"!"))
+	wantLog(t, flood.stdout, "absent")
 }
 
 func TestStderrBeforeAnOffset(t *testing.T) {
