@@ -25,6 +25,12 @@ type MachinePage struct {
 
 // ListMachinePage returns one page of [Client.ListMachines].
 func (c *Client) ListMachinePage(ctx context.Context, options MachinePageOptions) (MachinePage, error) {
-	query := url.Values{"prefix": {options.Prefix}, "max_results": {strconv.Itoa(options.Limit)}, "continuation_token": {options.After}}
+	query := url.Values{"prefix": {options.Prefix}}
+	if options.Limit != 0 {
+		query.Set("max_results", strconv.Itoa(options.Limit))
+	}
+	if options.After != "" {
+		query.Set("continuation_token", options.After)
+	}
 	return fetch[MachinePage](ctx, c, request{method: http.MethodGet, path: machinesPath, query: query})
 }
