@@ -134,14 +134,10 @@ type ListOptions struct {
 
 // ListMachines returns every matching machine, in order of name. It wakes none.
 func (c *Client) ListMachines(ctx context.Context, options ListOptions) ([]MachineInfo, error) {
-	type page struct {
-		Machines []MachineInfo `json:"sprites"`
-		Next     string        `json:"next_continuation_token"`
-	}
 	all := []MachineInfo{}
-	query := url.Values{"prefix": {options.Prefix}}
+	page := MachinePageOptions{Prefix: options.Prefix}
 	for {
-		p, err := fetch[page](ctx, c, request{method: http.MethodGet, path: machinesPath, query: query})
+		p, err := c.ListMachinePage(ctx, page)
 		if err != nil {
 			return nil, err
 		}
@@ -149,7 +145,7 @@ func (c *Client) ListMachines(ctx context.Context, options ListOptions) ([]Machi
 		if p.Next == "" {
 			return all, nil
 		}
-		query.Set("continuation_token", p.Next)
+		page.After = p.Next
 	}
 }
 
