@@ -100,6 +100,9 @@ func (t terminal) serve(ctx context.Context, query url.Values) error {
 	if err := checkRousing(ctx, t.api, query.Get("rouse")); err != nil {
 		return err
 	}
+	if wanted.ID == "" {
+		t.hangUpAbandoned(ctx) // not beside the shell, where it could undo a pause or a stop
+	}
 	shell, err := t.console.Relay.Socket(ctx, t.caller, "/v1/sprites/"+url.PathEscape(t.machine)+"/exec?"+execQuery(query).Encode())
 	if wanted.ID != "" && (errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrGone) || errors.Is(err, client.ErrInvalid)) {
 		return lossOf(ctx, t.api)
@@ -111,11 +114,6 @@ func (t terminal) serve(ctx context.Context, query url.Values) error {
 	if err := t.greet(ctx, shell, wanted); err != nil {
 		_ = shell.Close(websocket.StatusNormalClosure, "") // gives up the place in another's session
 		return err
-	}
-	var tidying sync.WaitGroup
-	defer tidying.Wait()
-	if wanted.ID == "" {
-		tidying.Go(func() { t.hangUpAbandoned(ctx) })
 	}
 	if err = t.join(ctx, shell); errors.Is(err, client.ErrGone) {
 		return t.reportLoss(ctx)

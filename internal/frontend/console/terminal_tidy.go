@@ -2,8 +2,10 @@ package console
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +20,7 @@ const (
 	keptShells = 5
 	// One new shell has up to maxTidied of the others looked at, within tidyLimit.
 	maxTidied   = 16
-	tidyLimit   = 30 * time.Second
+	tidyLimit   = 10 * time.Second
 	maxProcFile = 256 << 10
 )
 
@@ -43,7 +45,11 @@ func (t terminal) hangUpAbandoned(ctx context.Context) {
 // and wherever that cannot be told.
 func (t terminal) isIdleShell(ctx context.Context, s client.Session) bool {
 	has := func(file string, wanted func(string) bool) bool {
-		r, err := t.api.Files().Open(ctx, fmt.Sprintf("/proc/%d/%s", s.PID, file))
+		file = fmt.Sprintf("/proc/%d/%s", s.PID, file)
+		r, err := t.api.Files().Open(ctx, file)
+		if errors.Is(err, fs.ErrPermission) { // gVisor shows the agent an environment only as root
+			r, err = t.api.Files().AsRoot().Open(ctx, file)
+		}
 		if err != nil {
 			return false
 		}

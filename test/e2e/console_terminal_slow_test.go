@@ -1,0 +1,166 @@
+//go:build slow
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/roostvm/roost/client"
+)
+
+func TestSlowConsoleTerminal(t *testing.T) {
+	on(t, "gvisor", func(t *testing.T, s *site) {
+		b := s.create("web")
+		saved := b.checkpoint(client.CheckpointOptions{})
+		c := s.openConsole(s.Token)
+		c.open("machines/web/terminal", "Session ", "$")
+		c.enterLine("kept=$((6*7)); echo typed >note; ls --color -l / | head -8; echo é日本😀 do''ne")
+		c.sees("done")
+		b.want("cat note", "typed")
+		c.look("terminal")
+		c.resize(1000, 700)
+		c.until("the new size", `document.querySelector(".xterm-screen").offsetHeight < 520`)
+		c.enterLine("echo rows=$(stty size)")
+		c.sees("rows=" + c.eval(`String(document.querySelector(".xterm-rows").childElementCount)`) + " ")
+
+		terminalComesBack(c, b)
+		terminalTakesFloodsAndPastes(c, b)
+		terminalKeepsOutputFromTheBrowser(c, b)
+		terminalHasKeys(c)
+
+		c.click("New shell")
+		c.until("a fresh screen", `!document.querySelector(".xterm-rows").innerText.includes("^[")`)
+		c.enterLine("echo other-$kept-$((1+1)); exit 3")
+		c.sees("other--2", "The shell has ended with status 3.")
+		c.look("terminal-ended")
+		c.click("Sessions")
+		c.sees("Terminal sessions")
+		c.look("terminal-sessions")
+		c.click("Attach")
+		c.enterLine("clear; echo back-$kept")
+		c.sees("back-42")
+
+		b.restore(saved)
+		c.sees("The machine has been restored or restarted.")
+		c.click("Open a shell")
+		c.sees("This is a new one.", "$")
+		c.click("Actions for web")
+		c.click("Stop")
+		c.sees("Stop web?")
+		c.click("Stop")
+		c.sees("The machine is stopped. Its shell has ended.", "This is a new one.")
+		c.open("machines/web/terminal", "The machine is stopped.")
+		if state := b.info().State; state != client.Stopped {
+			t.Errorf("the machine is %s", state)
+		}
+		c.click("Boot it and open a shell")
+		c.sees("Session ", "$")
+	})
+}
+
+func terminalComesBack(c consoleTab, b box) {
+	// The program asks the terminal a question, which a replay must not answer again.
+	c.enterLine(`clear; printf '\033[c'; read -sd c; echo ask''ed`)
+	c.sees("asked")
+	c.open("machines/web/terminal", "asked")
+	c.enterLine("echo reloaded-$kept")
+	c.sees("reloaded-42")
+	c.click("Services")
+	c.sees("No services yet")
+	await(c.t, "the terminal to let go", func() bool {
+		all, err := b.Sessions(b.ctx())
+		must(c.t, err)
+		return all[0].Attached == 0
+	})
+	c.click("Terminal")
+	c.sees("reloaded-42")
+
+	c.enterLine("clear; for i in $(seq 40); do printf '%d,' $i; sleep 0.02; done; echo")
+	c.sees("1,2,3,")
+	b.Server.Kill()
+	c.sees("Reconnecting")
+	c.enterLine("echo once >>tally; echo offline-$kept")
+	b.Server.Restart()
+	c.sees("offline-42")
+	b.want("cat tally", "once")
+	screen := strings.ReplaceAll(c.eval(`document.querySelector(".xterm-rows").innerText`), "\n", "")
+	if strings.Count(screen, ",") != 41 && strings.Count(screen, ",") != 40 || !strings.Contains(screen, "40,") {
+		c.t.Errorf("the screen has lost or repeated something: %s", screen)
+	}
+}
+
+func terminalTakesFloodsAndPastes(c consoleTab, b box) {
+	c.enterLine("clear; yes $(printf '%0100d' 0) | head -c 3000000; yes flood''ing")
+	c.sees("flooding flooding")
+	c.pressWith("c", 67, ctrlKey)
+	c.enterLine("clear; stty -icanon -echo; echo pa''ste; head -c 600000 >pasted; stty sane; echo ta''ken")
+	c.until("the flood's end", `document.querySelector(".xterm-rows").innerText.startsWith("paste")`)
+	c.eval(`(() => {
+		const clipboardData = new DataTransfer()
+		clipboardData.setData("text/plain", "abcdé".repeat(100000))
+		return String(document.activeElement.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true})))
+	})()`)
+	c.sees("taken")
+	b.want("sed 's/abcdé//g' pasted | wc -c; wc -c <pasted", "0\n600000")
+}
+
+func terminalKeepsOutputFromTheBrowser(c consoleTab, b box) {
+	hostile := "\x1b[H\x1b[2J\x1b]8;;http://a.example@localhost:1/real\ahttp://shown.example\x1b]8;;\a\n\x1b]0;pwned\a\x1b]52;c;cHduZWQ=\a" + markup + "\n"
+	must(c.t, b.Files().WriteFile(b.ctx(), "hostile", []byte(hostile), 0))
+	c.eval(`(window.acted = [], window.open = () => acted.push("open"), navigator.clipboard.writeText = () => acted.push("copy"), "")`)
+	c.enterLine("cat hostile")
+	c.sees(markup)
+	var x, y float64
+	_, err := fmt.Sscan(c.eval(`(box => (box.x + 30) + " " + (box.y + 8))(document.querySelector(".xterm-rows").getBoundingClientRect())`), &x, &y)
+	must(c.t, err)
+	c.do(chromedp.MouseEvent("mouseMoved", x, y))
+	c.until("the link", `document.querySelector(".xterm-cursor-pointer")`)
+	c.do(chromedp.MouseClickXY(x, y))
+	c.sees("Open this link?", "http://localhost:1/real")
+	c.click("Cancel")
+	if got := c.eval(`document.title + acted`); got != "web · roost" {
+		c.t.Errorf("the output has acted on the browser: %s", got)
+	}
+}
+
+func terminalHasKeys(c consoleTab) {
+	c.resize(390, 800)
+	c.enterLine("clear; echo go''ing; cat -vT")
+	c.sees("going")
+	for _, key := range []string{"Esc", "Tab", "Up", "Ctrl"} {
+		c.click(key, ".keys")
+	}
+	c.pressWith("b", 66, 0)
+	c.pressWith("Enter", 13, 0)
+	c.sees("^[^I^[[A^B")
+	c.pressWith("d", 68, ctrlKey)
+	c.resize(1280, 800)
+	c.pressWith("X", 88, ctrlKey|shiftKey)
+	c.press(kb.Tab)
+	c.until("the focus to have left", `document.activeElement.ariaLabel === "Sessions"`)
+}
+
+// These are the bits of the browser's protocol.
+const ctrlKey, shiftKey = 2, 8
+
+func (c consoleTab) pressWith(key string, code int64, modifiers int64) {
+	c.t.Helper()
+	for _, kind := range []input.DispatchKeyEventType{"rawKeyDown", "keyUp"} {
+		_, err := chromedp.Call(c.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kind, Key: key, WindowsVirtualKeyCode: code, Modifiers: modifiers})
+		must(c.t, err)
+	}
+}
+
+// enterLine is press for a terminal, which would get each of press's characters twice.
+func (c consoleTab) enterLine(line string) {
+	c.t.Helper()
+	_, err := chromedp.Call(c.ctx, input.InsertText, input.InsertTextParams{Text: line})
+	must(c.t, err)
+	c.pressWith("Enter", 13, 0)
+}
