@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"html"
 	"io"
 	"net/http"
 	"net/url"
@@ -115,8 +116,8 @@ func filesHaveAnyName(u consoleUser, b box) {
 	for _, name := range []string{markup, "two\nlines", " spaced ", "%2e%2e#?&+", ".dot", "~", "-rf", "é日本\u202egnp.exe"} {
 		file := dir + "/" + name
 		u.upload(http.StatusNoContent, markup, "path", dir, "name", name)
-		if page := u.see(queried(filesTab, "path", dir)); !strings.Contains(page.html, "files?path="+url.QueryEscape(file)) && !strings.Contains(name, " ") ||
-			strings.Contains(page.text, "\u202e") {
+		link := html.EscapeString("files?path=" + url.QueryEscape(file))
+		if page := u.see(queried(filesTab, "path", dir)); !strings.Contains(page.html, link+`"`) || strings.Contains(page.text, "\u202e") {
 			u.t.Errorf("%q is listed as: %s", name, page.html)
 		}
 		u.see(queried(filesTab, "path", file), markup)

@@ -36,6 +36,7 @@ func TestSlowConsoleTerminal(t *testing.T) {
 
 		c.click("New shell")
 		c.until("a fresh screen", `!document.querySelector(".xterm-rows").innerText.includes("^[")`)
+		c.pressWith("Shift", 16, 0) // xterm.js has yet to see the release of the keys that left it
 		c.enterLine("echo other-$kept-$((1+1)); exit 3")
 		c.sees("other--2", "The shell has ended with status 3.")
 		c.look("terminal-ended")
@@ -66,7 +67,7 @@ func TestSlowConsoleTerminal(t *testing.T) {
 
 func terminalComesBack(c consoleTab, b box) {
 	// The program asks the terminal a question, which a replay must not answer again.
-	c.enterLine(`clear; printf '\033[c'; read -sd c; echo ask''ed`)
+	c.enterLine(`clear; read -sd c -p $'\033[c'; echo ask''ed`)
 	c.sees("asked")
 	c.open("machines/web/terminal", "asked")
 	c.enterLine("echo reloaded-$kept")
@@ -90,7 +91,7 @@ func terminalComesBack(c consoleTab, b box) {
 	c.sees("offline-42")
 	b.want("cat tally", "once")
 	screen := strings.ReplaceAll(c.eval(`document.querySelector(".xterm-rows").innerText`), "\n", "")
-	if strings.Count(screen, ",") != 41 && strings.Count(screen, ",") != 40 || !strings.Contains(screen, "40,") {
+	if strings.Count(screen, ",") != 40 || !strings.Contains(screen, "40,") {
 		c.t.Errorf("the screen has lost or repeated something: %s", screen)
 	}
 }

@@ -86,7 +86,13 @@ func terminalResumes(u consoleUser, b box) {
 	p := u.terminal("m", "attachment", "one")
 	p.enter(line)
 	p.shows("before")
-	u.Restart()
+	must(u.t, u.Server.Stop())
+	for _, rest, err := p.conn.Read(p.life); err == nil; _, rest, err = p.conn.Read(p.life) {
+		if strings.Contains(string(rest), "parting") {
+			u.t.Errorf("the server's end made the page give up: %s", rest)
+		}
+	}
+	u.Server.Restart()
 	b.sh("touch go")
 	again := u.terminal("m", p.same("attachment", "one", "rouse", "")...)
 	again.shows("meanwhile")
@@ -187,6 +193,9 @@ func terminalRousesOnlyWhenAsked(u consoleUser, b box) {
 	p.shows("123")
 
 	b.restore(saved)
+	p.parts("rebooted")
+	p = u.terminal("m")
+	b.restart()
 	p.parts("rebooted")
 	p = u.terminal("m")
 	b.stop()

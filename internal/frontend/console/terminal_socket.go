@@ -15,19 +15,17 @@ import (
 
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/fault"
-	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/relay"
 )
 
-const (
-	// maxFromShell has room for the description of a session with a long command line.
-	maxFromShell = 8 << 20
-	// aftermath is how long a browser is told what becomes of a machine that has lost its
-	// shell. The shell goes at the start of a stop or a restore, and the state changes at the end.
-	aftermath = 30 * time.Second
-)
+// maxFromShell has room for the description of a session with a long command line.
+const maxFromShell = 8 << 20
 
-var errShellGone = parting{"gone", "That shell is no longer there."}
+var (
+	errShellGone = parting{"gone", "That shell is no longer there."}
+	// errShellEnded follows the API's message with the status.
+	errShellEnded = parting{"exited", "The shell has ended."}
+)
 
 // shellID tells sessions apart, whose ids count from 1 again after a boot.
 type shellID struct {
@@ -115,8 +113,12 @@ func (t terminal) serve(ctx context.Context, query url.Values) error {
 		_ = shell.Close(websocket.StatusNormalClosure, "") // gives up the place in another's session
 		return err
 	}
-	if err = t.join(ctx, shell); errors.Is(err, client.ErrGone) {
-		return t.reportLoss(ctx)
+	fate := t.watchFate()
+	defer fate.stop()
+	err = t.join(ctx, shell)
+	if errors.Is(err, errShellEnded) || errors.Is(err, client.ErrGone) {
+		_ = shell.CloseNow()
+		return t.reportEnd(ctx, fate, errors.Is(err, errShellEnded))
 	}
 	return err
 }
@@ -209,41 +211,7 @@ func (t terminal) sendOutput(ctx context.Context, shell *websocket.Conn) error {
 			return err
 		}
 		if m.Type == "exit" {
-			return parting{Reason: "exited"}
-		}
-	}
-}
-
-// reportLoss says what has happened to the machine, and again if that changes.
-func (t terminal) reportLoss(ctx context.Context) error {
-	changed := make(chan struct{}, 1)
-	defer t.console.Machines.Watch(func(c machine.Change) {
-		if c.Before.Org == t.caller.Principal.Org && c.Before.Name == t.machine {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		}
-	})()
-	for over := time.After(aftermath); ; {
-		loss := lossOf(ctx, t.api)
-		p, ok := errors.AsType[parting](loss)
-		if !ok || p == errDestroyed {
-			return loss
-		}
-		if err := t.browser.part(ctx, p); err != nil {
-			return err
-		}
-		for waiting := true; waiting; {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-over:
-				return loss
-			case <-t.browser.messages:
-			case <-changed:
-				waiting = false
-			}
+			return errShellEnded
 		}
 	}
 }
