@@ -107,7 +107,7 @@ func (t terminal) serve(ctx context.Context, query url.Values) error {
 	} else if err != nil {
 		return err
 	}
-	defer shell.CloseNow()
+	defer func() { _ = shell.CloseNow() }()
 	shell.SetReadLimit(maxFromShell)
 	if err := t.greet(ctx, shell, wanted); err != nil {
 		_ = shell.Close(websocket.StatusNormalClosure, "") // gives up the place in another's session
