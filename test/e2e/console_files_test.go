@@ -24,7 +24,7 @@ const (
 )
 
 func TestConsoleFilesAndServices(t *testing.T) {
-	on(t, "gvisor", func(t *testing.T, s *site) {
+	on(t, "gvisor", func(_ *testing.T, s *site) {
 		u, b := s.consoleAs(s.Token), s.create("m")
 		for _, check := range []func(consoleUser, box){
 			filesAreShown, filesHaveAnyName, filesAreUploaded, filesAreDownloaded, servicesAreManaged, insideIsNotRousedByARedraw,

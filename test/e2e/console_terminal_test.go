@@ -86,13 +86,13 @@ func terminalResumes(u consoleUser, b box) {
 	p := u.terminal("m", "attachment", "one")
 	p.enter(line)
 	p.shows("before")
-	must(u.t, u.Server.Stop())
+	must(u.t, u.Stop())
 	for _, rest, err := p.conn.Read(p.life); err == nil; _, rest, err = p.conn.Read(p.life) {
 		if strings.Contains(string(rest), "parting") {
 			u.t.Errorf("the server's end made the page give up: %s", rest)
 		}
 	}
-	u.Server.Restart()
+	u.Restart()
 	b.sh("touch go")
 	again := u.terminal("m", p.same("attachment", "one", "rouse", "")...)
 	again.shows("meanwhile")

@@ -123,10 +123,14 @@ export function openScreen(element, removed, typed) {
   terminal.attachCustomKeyEventHandler((event) => passOn(element, terminal, event));
   const withControl = startKeys(element, terminal);
   terminal.onData((data) => typed(withControl(data)));
-  fit.fit();
+  // A window that is tiny for a moment must not wrap all the output, nor have a program redraw for it.
+  const refit = () => {
+    if (screen.clientWidth >= 120 && screen.clientHeight >= 40) fit.fit();
+  };
+  refit();
 
   const recolour = () => (terminal.options.theme = theme(element));
-  const [size, switched] = [new ResizeObserver(() => fit.fit()), new MutationObserver(recolour)];
+  const [size, switched] = [new ResizeObserver(refit), new MutationObserver(recolour)];
   size.observe(screen);
   switched.observe(document.documentElement, { attributeFilter: ["data-theme"] });
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", recolour, { signal: removed });

@@ -25,7 +25,7 @@ class Session {
   #stream = new Stream(undefined, () => undefined);
   /** @type {Rousing} */
   #rouse = "";
-  /** @type {"on" | "resting" | "over"} a resting shell is still there, and a key comes back to it */
+  /** @type {"on" | "resting" | "exited" | "over"} any key comes back to a resting shell, and Enter replaces one that has exited */
   #state = "on";
   #status = 0;
 
@@ -89,7 +89,7 @@ class Session {
     const mayBeAnswer = data.startsWith("\x1b") && !data.startsWith("\x1b[200~");
     if (mayBeAnswer && (this.#stream.replaying || this.#stream.waiting > maxWaitingAnswers || this.#state !== "on")) return;
     if (this.#state === "on") this.#stream.type(encoder.encode(data));
-    else if (this.#state === "resting" || data === "\r") find(this.#element, ".banner button", HTMLElement).click();
+    else if (this.#state === "resting" || (this.#state === "exited" && data === "\r")) find(this.#element, ".banner button", HTMLElement).click();
   }
 
   /** @param {Message | Uint8Array} message */
@@ -112,14 +112,14 @@ class Session {
   /** @param {import("../tether.js").Parting} parting */
   #parted({ reason, message }) {
     const { fresh, shell } = this.#stream;
-    this.#state = reason === "asleep" || reason === "unattended" ? "resting" : "over";
+    this.#state = reason === "asleep" || reason === "unattended" ? "resting" : reason === "exited" ? reason : "over";
     if (this.#state === "resting" || reason === "refused") {
       this.#tether.offer(message, { asleep: "Wake it", refused: "Try again" }[reason] ?? "Reconnect", () => this.#connect("wake"));
     } else if (reason === "destroyed") {
       this.#tether.offer(message, "", () => undefined);
     } else if (reason === "exited") {
       sessionStorage.removeItem(this.#element.id);
-      this.#tether.offer(`The shell has ended with status ${this.#status}.`, "New shell", () => this.open(undefined, "boot"));
+      this.#tether.offer(`The shell has ended with status ${this.#status}.`, "New shell", () => this.open(undefined, "wake"));
     } else if (reason === "stopped") {
       this.#tether.offer(fresh ? message : `${message} Its shell has ended.`, "Boot it and open a shell", () => this.open(undefined, "boot"));
     } else if (fresh && shell) {
