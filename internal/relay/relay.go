@@ -22,6 +22,8 @@ import (
 )
 
 const (
+	// origin is never looked up.
+	origin        = "http://roost"
 	headerTimeout = 30 * time.Second
 	// reconnectTimeout is only for a command that was cut off to learn why.
 	reconnectTimeout = 2 * time.Second
@@ -93,13 +95,16 @@ func (r *Relay) Serve(ctx context.Context, caller Caller, c net.Conn) error {
 // Client returns a client that acts as the caller. It keeps no idle connection, so it
 // needs no closing.
 func (r *Relay) Client(caller Caller) *client.Client {
-	transport := &http.Transport{
-		DisableKeepAlives: true, DisableCompression: true,
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return r.dial(ctx, caller) },
-	}
-	c, _ := client.New("http://roost", "", client.WithHTTPClient(&http.Client{Transport: transport}), // the URL is a valid one
+	c, _ := client.New(origin, "", client.WithHTTPClient(r.httpClient(caller)), // origin is a valid URL
 		client.WithOrg(caller.Principal.Org), client.WithReconnectTimeout(reconnectTimeout))
 	return c
+}
+
+func (r *Relay) httpClient(caller Caller) *http.Client {
+	return &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true, DisableCompression: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return r.dial(ctx, caller) },
+	}}
 }
 
 // dial uses a socket pair, since both ends of a net.Pipe would block if both wrote.

@@ -3,7 +3,6 @@ package relay
 import (
 	"context"
 	"encoding/json"
-	"net"
 	"net/http"
 
 	"github.com/coder/websocket"
@@ -14,12 +13,8 @@ import (
 // Socket opens one of the API's WebSockets as the caller, for a front end whose own
 // client speaks its protocol. target is a path with its query. A refusal is a *client.Error.
 func (r *Relay) Socket(ctx context.Context, caller Caller, target string) (*websocket.Conn, error) {
-	transport := &http.Transport{
-		DisableKeepAlives: true,
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return r.dial(ctx, caller) },
-	}
-	options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: transport}, HTTPHeader: http.Header{"Roost-Org": {caller.Principal.Org}}}
-	conn, answer, err := websocket.Dial(ctx, "http://roost"+target, options) //nolint:bodyclose // Dial owns the body
+	options := &websocket.DialOptions{HTTPClient: r.httpClient(caller), HTTPHeader: http.Header{"Roost-Org": {caller.Principal.Org}}}
+	conn, answer, err := websocket.Dial(ctx, origin+target, options) //nolint:bodyclose // Dial owns the body
 	if err == nil || answer == nil || answer.StatusCode == http.StatusSwitchingProtocols {
 		return conn, err
 	}
