@@ -71,6 +71,8 @@ type AuditPage struct {
 	Entries []AuditEntry `json:"entries"`
 	// Next is 0 on the last page.
 	Next int64 `json:"next_before,omitempty"`
+	// Warning says that the page is empty because there is no such operation or way in.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Audit returns a page of the organization's audit log.

@@ -2250,7 +2250,7 @@ paths:
         - {name: machine, in: query, schema: {type: string}, description: "The machine that was acted on, or that acted."}
         - {name: user, in: query, schema: {type: string}, description: An email address or an id.}
         - {name: token, in: query, schema: {type: string}, description: A token's name or id.}
-        - {name: operation, in: query, schema: {type: string}, description: "An operation, or a first word such as file. One that does not exist gives 400."}
+        - {name: operation, in: query, schema: {type: string}, description: "An operation, or a first word such as file."}
         - {name: outcome, in: query, schema: {type: string, enum: [ok, started, refused, failed]}}
         - {name: via, in: query, schema: {type: string}, description: "The way in: api, ssh, mcp, console, socket, url, connector or oauth."}
         - {name: since, in: query, schema: {type: string, format: date-time}, description: Inclusive.}
@@ -2269,6 +2269,7 @@ paths:
                 properties:
                   entries: {type: array, items: {$ref: "#/components/schemas/AuditEntry"}}
                   next_before: {type: integer, description: Absent on the last page.}
+                  warning: {type: string, description: Says that the page is empty because there is no such operation or way in.}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/events:

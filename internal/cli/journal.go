@@ -88,6 +88,9 @@ func readAudit(cmd *cobra.Command, options client.AuditOptions) (_ []client.Audi
 			options.Limit = min(largestPage, wanted-len(entries))
 		}
 		page, err := c.Audit(cmd.Context(), options)
+		if page.Warning != "" {
+			notef(cmd, "Warning: %s", page.Warning)
+		}
 		if entries, options.Before = append(entries, page.Entries...), page.Next; err != nil || page.Next == 0 || len(entries) == wanted {
 			return entries, page.Next, err
 		}

@@ -45,7 +45,7 @@ func testConsoleAudit(o orgConsole) {
 		}
 	}
 
-	if out, err := o.command("audit", "--operation", "machine.delete").CombinedOutput(); err == nil || !strings.Contains(string(out), `there is no operation "machine.delete"`) {
+	if out, err := o.command("audit", "--operation", "machine.delete").CombinedOutput(); err != nil || !strings.Contains(string(out), `there is no operation "machine.delete"`) {
 		o.t.Errorf("a misspelled operation gave %v: %s", err, out)
 	}
 	out, err := o.command("audit", "--via", "console", "--after", fmt.Sprint(created.ID-1)).Output()

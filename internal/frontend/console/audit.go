@@ -132,7 +132,7 @@ func showAudit(w http.ResponseWriter, r request) error {
 	if err == nil {
 		return show(w, r, auditPage(r, v))
 	}
-	if errors.Is(err, client.ErrInvalid) || v.form.err != nil { // which is shown under the filters
+	if errors.Is(err, client.ErrInvalid) || fault.KindOf(err) == fault.Invalid { // which is shown under the filters
 		v.mistake = r.explain(err).message
 		return showAs(w, r, http.StatusBadRequest, auditPage(r, v))
 	}

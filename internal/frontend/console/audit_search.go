@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/fault"
 )
 
 // The log has no index but its ids, so a search that finds little reads all of it. A page
@@ -52,6 +53,9 @@ func searchAudit(ctx context.Context, read auditReader, o client.AuditOptions) (
 			continue // all of this stretch is too late
 		}
 		page, err := read(ctx, o)
+		if page.Warning != "" && len(found.entries) == 0 {
+			return found, fault.New(fault.Invalid, "%s", page.Warning)
+		}
 		if found.entries = append(found.entries, page.Entries...); len(found.entries) > auditPageSize {
 			found.entries, found.next = found.entries[:auditPageSize], found.entries[auditPageSize-1].ID
 			return found, nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/metrics"
 	"github.com/roostvm/roost/internal/webhook"
@@ -49,9 +50,6 @@ func (a *api) listAudit(w http.ResponseWriter, r request) error {
 	if p.err != nil {
 		return p.err
 	}
-	if err := a.Journal.Records.CheckWords(r.Context(), r.principal.Org, filter); err != nil {
-		return err
-	}
 	entries, more, err := a.Journal.Records.Entries(r.Context(), r.principal.Org, filter)
 	if err != nil {
 		return err
@@ -59,7 +57,15 @@ func (a *api) listAudit(w http.ResponseWriter, r request) error {
 	page := struct {
 		Entries []journal.Entry `json:"entries"`
 		Next    int64           `json:"next_before,omitempty"`
+		Warning string          `json:"warning,omitempty"`
 	}{Entries: entries}
+	if len(entries) == 0 { // a program may ask for an operation that a later version will have
+		if err := a.Journal.Records.CheckWords(r.Context(), r.principal.Org, filter); fault.KindOf(err) == fault.Invalid {
+			page.Warning = err.Error()
+		} else if err != nil {
+			return err
+		}
+	}
 	if more {
 		page.Next = entries[len(entries)-1].ID
 	}
