@@ -7,7 +7,6 @@ import (
 	"net/url"
 
 	"github.com/roostvm/roost/internal/auth"
-	"github.com/roostvm/roost/internal/frontend/mcp"
 	endpoints "github.com/roostvm/roost/internal/frontend/oauth"
 	"github.com/roostvm/roost/internal/oauth"
 )
@@ -34,13 +33,7 @@ func openOAuth(ctx context.Context, n *node, u *urls, log *slog.Logger) (*author
 	return &authorizer{service, endpoints.New(endpoints.Config{Service: service, Source: u.SignIn.Service.Source, Log: log}), n.tokens}, nil
 }
 
-// In completes mcp.Tokens.
+// In completes mcp.Tokens, so that /mcp takes access tokens too.
 func (a *authorizer) In(p auth.Principal, org string) (auth.Principal, error) {
 	return a.tokens.In(p, org)
-}
-
-// admit has /mcp take access tokens too, and tell a client how to get one.
-func (a *authorizer) admit(config mcp.Config) mcp.Config {
-	config.Tokens, config.Challenge = a, a.endpoints.Challenge
-	return config
 }

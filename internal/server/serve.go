@@ -14,12 +14,9 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/config"
-	"github.com/roostvm/roost/internal/frontend/mcp"
 	"github.com/roostvm/roost/internal/frontend/sprites"
-	"github.com/roostvm/roost/internal/frontend/ssh/commands"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/process"
-	"github.com/roostvm/roost/internal/relay"
 )
 
 const (
@@ -76,30 +73,11 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 		return err
 	}
 	defer stopInside()
-
-	door, err := openSSH(s, listener, &apiConfig)
+	web, stopWays, err := serveWays(ctx, s, n, listener, urls, apiConfig)
 	if err != nil {
 		return err
 	}
-	defer door.close()
-
-	relayed := relay.New(log)
-	defer relayed.Close()
-	rest := sprites.New(apiConfig)
-	relayed.Start(rest)
-	defer keepKeyUses(ctx, apiConfig)()
-	defer door.serve(apiConfig, (&commands.Runner{Tokens: tokens, Relay: relayed, Log: log}).Run)()
-	consents, err := openOAuth(ctx, n, urls, log)
-	if err != nil {
-		return err
-	}
-	defer consents.Close()
-	entry, err := openEntry(ctx, n, urls)
-	if err != nil {
-		return err
-	}
-	defer entry.Shells.Close()
-	tools := mcp.New(consents.admit(mcpConfig(ctx, apiConfig, relayed)))
+	defer stopWays()
 
 	// Whoever started the server waits for these files, so nothing may fail after them.
 	url := localURL(listener.address())
@@ -111,7 +89,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 
 	api := &http.Server{
-		Handler:           urls.Before(tools.Before(consents.endpoints.Before(consoleBefore(rest, apiConfig, relayed, consents, entry)))),
+		Handler:           urls.Before(web),
 		TLSConfig:         urls.tls,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
