@@ -22,6 +22,7 @@ var errUnknownKey = errors.New("unknown key")
 type grant struct {
 	caller      relay.Caller
 	fingerprint string
+	holder      string
 	// machine is zero for the command line, whose commands choose among the key's places.
 	machine machine.Info
 	places  []auth.SSHKey
@@ -69,12 +70,14 @@ func (s *Server) admit(c gossh.ConnMetadata, fingerprint string) (g grant, notic
 		return g, "", fault.New(fault.Unauthorized, "the SSH key has been deleted")
 	}
 	key := g.places[0]
+	g.holder = holderOf(g.places...)
 	name, org, _ := strings.Cut(c.User(), "--")
 	if c.User() != commandUser {
 		// A key that is not in the organization has no log there to be refused in.
 		if key, notice, err = s.cfg.Keys.UseSSHKey(fingerprint, org); err != nil {
 			return g, "", err
 		}
+		g.holder = holderOf(key)
 	}
 	g.caller = relay.Caller{
 		Principal: key.Principal, Via: journal.ViaSSH, Source: addressOf(c.RemoteAddr()).Addr().String(),

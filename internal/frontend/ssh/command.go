@@ -11,6 +11,8 @@ import (
 type Command struct {
 	// Caller has any one of the key's principals, and its fingerprint as a detail.
 	Caller relay.Caller
+	// Holder is the same for all the keys of one user.
+	Holder string
 	// Line is empty if the client asked for a shell.
 	Line string
 	// Env holds the KEY=VALUE pairs that the client sent.
@@ -42,7 +44,7 @@ func (s *session) runCommand(ctx context.Context, j job) {
 		return
 	}
 	status := s.Commands(ctx, Command{
-		Caller: s.caller, Line: j.line, Env: s.env, Stdin: s.channel, Stdout: commandOutput{s}, Stderr: s.stderr,
+		Caller: s.caller, Holder: s.holder, Line: j.line, Env: s.env, Stdin: s.channel, Stdout: commandOutput{s}, Stderr: s.stderr,
 		Terminal: s.terminal, Signals: s.signals,
 	})
 	if err := context.Cause(ctx); err != nil {

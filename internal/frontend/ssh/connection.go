@@ -118,17 +118,33 @@ func (c *connection) acceptChannels() {
 				c.cut(errClientGone)
 				return
 			}
-			if !room.take() {
-				message := fmt.Sprintf("this connection has %d channels, which is the limit; close some, or connect again", maxChannels)
-				_ = request.Reject(gossh.ResourceShortage, ownLine(message)) // the client may be gone
+			release, err := c.countChannel(room)
+			if err != nil {
+				_ = request.Reject(gossh.ResourceShortage, ownLine(err.Error())) // the client may be gone
 				continue
 			}
 			c.open.Go(func() {
-				defer room.give()
+				defer release()
 				c.serveChannel(request)
 			})
 		}
 	}
+}
+
+// countChannel takes a channel from the connection's room, and from its holder's share.
+func (c *connection) countChannel(room slots) (release func(), _ error) {
+	if !room.take() {
+		return nil, fmt.Errorf("this connection has %d channels, which is the limit; close some, or connect again", maxChannels)
+	}
+	release = func() {
+		c.server.shares.add(c.holder, -1)
+		room.give()
+	}
+	if c.server.shares.add(c.holder, 1) > maxPerHolder {
+		release()
+		return nil, fmt.Errorf("you have %d sessions and forwarded connections open over SSH, which is the limit; close some", maxPerHolder)
+	}
+	return release, nil
 }
 
 func (c *connection) serveChannel(request gossh.NewChannel) {

@@ -5,8 +5,11 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/roostvm/roost/internal/auth"
 )
 
 const (
@@ -14,6 +17,9 @@ const (
 	maxStrangers = 512
 	// maxPerKey bounds one key's connections.
 	maxPerKey = 1024
+	// maxPerHolder bounds the channels of all of a user's keys and connections. Each may
+	// hold a window of 2 MiB in the server's memory, which no machine's limit counts.
+	maxPerHolder = 2048
 )
 
 // lobby holds the connections that have yet to authenticate. A full one turns nobody away,
@@ -63,23 +69,33 @@ func addressOf(addr net.Addr) netip.AddrPort {
 	return address
 }
 
-// census counts the connections of each key.
+// census counts what each key, or each holder, has open.
 type census struct {
 	mu   sync.Mutex
 	open map[string]int
 }
 
-// add changes a key's count, and returns it.
-func (c *census) add(fingerprint string, n int) int {
+// add changes a count, and returns it.
+func (c *census) add(whose string, n int) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open == nil {
 		c.open = map[string]int{}
 	}
-	if c.open[fingerprint] += n; c.open[fingerprint] == 0 {
-		delete(c.open, fingerprint)
+	if c.open[whose] += n; c.open[whose] == 0 {
+		delete(c.open, whose)
 	}
-	return c.open[fingerprint]
+	return c.open[whose]
+}
+
+// holderOf names whose share a connection uses. It takes in each place in which that may
+// act, so whoever adds another's key cannot use that one's share up.
+func holderOf(places ...auth.SSHKey) string {
+	var names []string
+	for _, k := range places {
+		names = append(names, k.Org+"/"+k.UserID)
+	}
+	return strings.Join(names, " ")
 }
 
 // slots bounds how many there are of something.

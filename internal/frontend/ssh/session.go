@@ -77,7 +77,13 @@ func (c *connection) serveSession(request gossh.NewChannel) {
 		// A refusal cannot say why, so what fails from here on is told on stderr.
 		_ = r.Reply(true, nil)
 		started = true
-		running.Go(func() { run(ctx, j) })
+		running.Go(func() {
+			if err := ctx.Err(); err != nil { // a client that is cut off still has its channels for a moment
+				s.fail(s.explain(ctx, err).message)
+				return
+			}
+			run(ctx, j)
+		})
 	}
 }
 

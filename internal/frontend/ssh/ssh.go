@@ -62,10 +62,11 @@ type Server struct {
 	cfg      Config
 	listener net.Listener
 	lobby    lobby
-	census   census
-	running  context.Context
-	stop     context.CancelCauseFunc
-	serving  sync.WaitGroup
+	// census has the connections by key, and shares the channels by holder.
+	census, shares census
+	running        context.Context
+	stop           context.CancelCauseFunc
+	serving        sync.WaitGroup
 }
 
 // Start serves on a listener, which it takes over. Call Close.

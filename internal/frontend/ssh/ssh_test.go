@@ -47,7 +47,7 @@ func (n names) SSHKeysOf(fingerprint string) []auth.SSHKey {
 	if n[fingerprint] == "" {
 		return nil
 	}
-	return []auth.SSHKey{{Token: auth.Token{Principal: auth.Principal{Org: "default", Name: n[fingerprint]}}}}
+	return []auth.SSHKey{{Token: auth.Token{Principal: auth.Principal{Org: "default", Name: n[fingerprint], UserID: n[fingerprint]}}}}
 }
 
 func (n names) UseSSHKey(string, string) (auth.SSHKey, string, error) {
@@ -207,15 +207,50 @@ func TestRequestsAreAnsweredAndBounded(t *testing.T) {
 
 func TestChannelsAreBounded(t *testing.T) {
 	keys := names{}
-	key := keys.add(t, "own")
-	c := connect(t, serve(t, configFor(t, keys)), key)
-	for range maxChannels {
+	key, second, others := keys.add(t, "own"), keys.add(t, "own"), keys.add(t, "other")
+	s := serve(t, configFor(t, keys))
+	wantFull := func(c *gossh.Client, words string) {
+		t.Helper()
 		_, err := c.NewSession()
-		must(t, err)
+		if refusal, ok := errors.AsType[*gossh.OpenChannelError](err); !ok || refusal.Reason != gossh.ResourceShortage || !strings.Contains(refusal.Message, words) {
+			t.Errorf("one channel too many gives %v", err)
+		}
 	}
-	_, err := c.NewSession()
-	if refusal, ok := errors.AsType[*gossh.OpenChannelError](err); !ok || refusal.Reason != gossh.ResourceShortage {
-		t.Errorf("one channel too many gives %v", err)
+	var full []*gossh.Client
+	for range maxPerHolder / maxChannels {
+		c := connect(t, s, key)
+		full = append(full, c)
+		for range maxChannels {
+			_, err := c.NewSession()
+			must(t, err)
+		}
+		wantFull(c, "this connection has 256")
+	}
+	wantFull(connect(t, s, second), "you have 2048")
+	if got := whoRuns(t, connect(t, s, others)); got != "other 0" {
+		t.Errorf("another user got %q", got)
+	}
+	for _, c := range full {
+		c.Close()
+	}
+	if s.Close(); len(s.shares.open) != 0 {
+		t.Errorf("%v are still counted", s.shares.open)
+	}
+}
+
+func TestAClientThatIsCutOffStartsNothing(t *testing.T) {
+	keys := names{}
+	key, cfg := keys.add(t, "own"), configFor(t, keys)
+	cfg.Commands = func(context.Context, Command) int {
+		t.Error("the command was run")
+		return 0
+	}
+	s := serve(t, cfg)
+	session, err := connect(t, s, key).NewSession()
+	must(t, err)
+	s.stop(errStopping)
+	if session.Run("whoami") == nil {
+		t.Error("the session ended well")
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -54,12 +53,11 @@ type Runner struct {
 // Run runs a command until it ends or ctx does, and returns its exit status. It may leave
 // a read of c.Stdin waiting.
 func (r *Runner) Run(ctx context.Context, c ssh.Command) int {
-	fingerprint := c.Caller.Detail["fingerprint"]
-	release, err := r.admit(holderOf(r.Tokens.SSHKeysOf(fingerprint)))
+	release, err := r.admit(c.Holder)
 	status := statusFailed
 	if err == nil {
 		defer release()
-		if status, err = r.run(ctx, c, fingerprint); err != nil && ctx.Err() == nil {
+		if status, err = r.run(ctx, c); err != nil && ctx.Err() == nil {
 			r.Log.Error("cannot run a command for SSH", "error", err)
 			err = errors.New("the server could not start the command; its log says why")
 		}
@@ -72,16 +70,6 @@ func (r *Runner) Run(ctx context.Context, c ssh.Command) int {
 		fmt.Fprint(c.Stderr, "roost: ", err, lineEnd)
 	}
 	return status
-}
-
-// holderOf names whose share a key's commands come from. It takes in each of the key's
-// places, so whoever adds another's key cannot use that one's share up.
-func holderOf(keys []auth.SSHKey) string {
-	var places []string
-	for _, k := range keys {
-		places = append(places, k.Org+"/"+k.UserID)
-	}
-	return strings.Join(places, " ")
 }
 
 func (r *Runner) admit(holder string) (release func(), _ error) {
@@ -107,7 +95,7 @@ func (r *Runner) admit(holder string) (release func(), _ error) {
 	}, nil
 }
 
-func (r *Runner) run(ctx context.Context, c ssh.Command, fingerprint string) (int, error) {
+func (r *Runner) run(ctx context.Context, c ssh.Command) (int, error) {
 	ctx, kill := context.WithCancel(ctx)
 	defer kill()
 	// This path leads to the running program even after an upgrade has replaced its file.
@@ -145,7 +133,7 @@ func (r *Runner) run(ctx context.Context, c ssh.Command, fingerprint string) (in
 	// Any user of the host can read a process's arguments, and the line may hold secrets.
 	helpers.Go(func() { _ = json.NewEncoder(orders).Encode(order{Line: []byte(c.Line), Term: streams.term}) }) // fails if the child has ended
 	helpers.Go(func() {
-		door := door{Runner: r, control: control, caller: c.Caller, fingerprint: fingerprint, org: orgIn(c.Env)}
+		door := door{Runner: r, control: control, caller: c.Caller, fingerprint: c.Caller.Detail["fingerprint"], org: orgIn(c.Env)}
 		door.serve(ctx, kill)
 	})
 	streams.copy(&helpers, cmd.Process)
