@@ -154,7 +154,7 @@ func TestAddingAStrangersKeyDivertsNobody(t *testing.T) {
 	if m.SSHKeysOf(later.Fingerprint())[0].LastUsed.IsZero() {
 		t.Error("the key's use was not kept")
 	}
-	use(later, "", "acme", "")
+	use(later, "", "acme", "also been added to default")
 
 	earlier := m.newKey()
 	m.addKey(rival, earlier, SSHKeyOptions{})
@@ -165,6 +165,25 @@ func TestAddingAStrangersKeyDivertsNobody(t *testing.T) {
 	use(earlier, "", "acme", "also been added to rival")
 	_, _, err = m.UseSSHKey(earlier.Fingerprint(), DefaultOrg)
 	wantFault(t, err, fault.NotFound, "is in acme, rival")
+
+	// Its holder tries it before adding it, and a stranger has added it in the holder's name.
+	tried := m.newKey()
+	_, err = m.AddMember(t.Context(), rival, dev.Email, RoleMember)
+	check(t, err)
+	m.addKey(rival, tried, SSHKeyOptions{Email: dev.Email})
+	use(tried, "", "rival", "new here")
+	m.addKey(dev, tried, SSHKeyOptions{})
+	use(tried, "acme", "acme", "new here")
+	use(tried, "", "rival", "also been added to acme")
+
+	both := m.newKey()
+	devAsRival, _, err := m.IssueFor(t.Context(), "rival", dev.UserID, "login", time.Time{})
+	check(t, err)
+	m.addKey(dev, both, SSHKeyOptions{})
+	m.addKey(devAsRival.Principal, both, SSHKeyOptions{})
+	use(both, "acme", "acme", "new here")
+	use(both, "rival", "rival", "new here")
+	use(both, "", "acme", "")
 
 	operators := m.newKey()
 	m.addKey(m.operator, operators, SSHKeyOptions{})

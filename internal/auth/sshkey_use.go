@@ -91,7 +91,8 @@ func (t *Tokens) homeLocked(keys []*token) *token {
 }
 
 // noticeLocked says as whom a key acts, where that may be a stranger's doing: at its
-// first use, and while it has a place that its holder may have meant and has never used.
+// first use, and while it has another place that its holder may have meant. That is one which
+// has never been used, or which the same person has not added after signing in.
 func (t *Tokens) noticeLocked(k *token, keys []*token, named bool) string {
 	if t.byOperatorLocked(k) {
 		return ""
@@ -100,8 +101,13 @@ func (t *Tokens) noticeLocked(k *token, keys []*token, named bool) string {
 	if k.key.firstUsed == 0 {
 		return fmt.Sprintf("this SSH key is new here, and acts as %s in the organization %s; if that is not you, run: ssh roost@HOST ssh-key delete %s --org %[2]s", who, k.Org, k.key.fingerprint)
 	}
-	if unused := keep(keys, func(other *token) bool { return other.key.firstUsed == 0 }); len(unused) > 0 && !named {
-		return fmt.Sprintf("acting as %s in the organization %s; this SSH key has also been added to %s, which you reach as NAME--ORG or with --org", who, k.Org, orgsOf(unused))
+	rivals := keep(keys, func(other *token) bool {
+		// A user alone proves nothing: an admin can add a key in any member's name.
+		samePerson := k.Parent == "" && other.Parent == "" && k.UserID == other.UserID
+		return other != k && (other.key.firstUsed == 0 || !samePerson)
+	})
+	if len(rivals) > 0 && !named {
+		return fmt.Sprintf("acting as %s in the organization %s; this SSH key has also been added to %s, which you reach as NAME--ORG or with --org", who, k.Org, orgsOf(rivals))
 	}
 	return ""
 }
