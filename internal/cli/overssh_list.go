@@ -3,6 +3,7 @@ package cli
 // sshAllowed has the commands that "ssh roost@host" runs, each with the flags that it
 // takes there. A flag that ends in =- names a file, and takes only standard input.
 // Nothing here may read a file, a setting or a variable, listen, dial, or make a token or a key.
+// A shell link, which ends with the key, is the one way in that can be handed on.
 var sshAllowed = map[string]string{
 	"":        "org",
 	"version": "json",

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -19,7 +20,10 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-const defaultOrg = "default"
+const (
+	defaultOrg  = "default"
+	aliasPrefix = "roost-"
+)
 
 var (
 	errSSHOff = errors.New("this server has SSH turned off; its operator turns it on with the setting ssh-listen")
@@ -48,6 +52,16 @@ func findSSHServer(ctx context.Context, c *client.Client) (client.SSHServer, err
 	}
 	server.HostKey, server.Fingerprint = keys[0].Text(), keys[0].Fingerprint()
 	return server, nil
+}
+
+// noteLoopback is for a server behind a proxy, whose SSH is by default on its own loopback.
+func noteLoopback(cmd *cobra.Command, c *client.Client, server client.SSHServer) {
+	isLoopback := func(host string) bool {
+		return strings.HasSuffix("."+host, ".localhost") || net.ParseIP(host).IsLoopback()
+	}
+	if api, _ := url.Parse(c.URL()); isLoopback(server.Host) && !isLoopback(api.Hostname()) {
+		notef(cmd, "The server's SSH listens on %s, which only its own host can reach. Its operator opens it to others with the setting ssh-listen.", server.Host)
+	}
 }
 
 // sshConfig is what "ssh-config --json" prints.
@@ -81,7 +95,7 @@ name or for all. A machine is then NAME.roost, or outside the organization defau
 NAME.ORG.roost, to ssh, scp, rsync and editors. The command line over SSH is roost,
 or roost.ORG.
 
---write keeps the entries in ~/.ssh/roost, and puts one Include line at the top of
+--write keeps the entries in ~/.ssh/roost.d, and puts one Include line at the top of
 ~/.ssh/config. Run it again after you make a machine.`,
 		Example: `  roost ssh-config --write && ssh web.roost
   roost ssh-config web >> ~/.ssh/config
@@ -116,7 +130,7 @@ or roost.ORG.
 		})
 	})
 	cmd.ValidArgsFunction = nil // machines' names
-	cmd.Flags().BoolVar(&write, "write", false, "keep the entries in ~/.ssh/roost, and include them from ~/.ssh/config")
+	cmd.Flags().BoolVar(&write, "write", false, "keep the entries in ~/.ssh/roost.d, and include them from ~/.ssh/config")
 	cmd.Flags().StringVar(&suffix, "suffix", "roost", "how the hosts' names end; give each server a `word` of its own")
 	return cmd
 }
@@ -127,6 +141,7 @@ func gatherSSHConfig(cmd *cobra.Command, c *client.Client, names []string, suffi
 	if err != nil {
 		return nil, err
 	}
+	noteLoopback(cmd, c, server)
 	me, err := c.WhoAmI(ctx)
 	if err != nil {
 		return nil, err
@@ -202,7 +217,7 @@ func (c *sshConfig) domain() string {
 // alias names the host by its key, so that no other line of known_hosts can stand for it.
 func (c *sshConfig) alias() string {
 	sum := sha256.Sum256([]byte(c.HostKey))
-	return fmt.Sprintf("roost-%x", sum[:8])
+	return fmt.Sprintf("%s%x", aliasPrefix, sum[:8])
 }
 
 func (c *sshConfig) knownHost() string { return c.alias() + " " + c.HostKey }

@@ -57,3 +57,33 @@ func TestAServerCannotPutLinesInSSHConfig(t *testing.T) {
 		api.Close()
 	}
 }
+
+func TestAHostOfTheUsersOwnIsNotTakenOver(t *testing.T) {
+	c := &sshConfig{Hosts: []sshHost{{Host: "web.roost"}, {Host: "roost"}}, SSHServer: client.SSHServer{Host: "example.com"}}
+	for config, want := range map[string]string{
+		"Host roost\n  HostName example.com":                     "roost",
+		"\ufeffhost=a \"web.roost\"\r\nhostname=b\r\nHost c\r\n": "web.roost",
+		"Host roost\n  ControlMaster auto\nHost a\n  HostName b": "",
+		"Host roosts\n  HostName a\n# Host roost\n":              "",
+		"Host roost\nMatch user roost\n  HostName a":             "",
+		c.render(c.pinInPlace()):                                 "",
+	} {
+		if got := c.hostTakenIn(config); got != want {
+			t.Errorf("%q gave %q", config, got)
+		}
+	}
+}
+
+func TestSSHOnAnotherHostsLoopbackIsPointedOut(t *testing.T) {
+	for api, want := range map[string]bool{"https://example.com": true, "http://localhost:7700": false, "http://[::1]:7700": false} {
+		var said strings.Builder
+		cmd := sshConfigCommand()
+		cmd.SetErr(&said)
+		c, _ := client.New(api, "")
+		noteLoopback(cmd, c, client.SSHServer{Host: "example.com"})
+		noteLoopback(cmd, c, client.SSHServer{Host: "127.0.0.1"})
+		if got := said.String(); strings.Contains(got, "listens on 127.0.0.1") != want || strings.Contains(got, "example.com") {
+			t.Errorf("at %s it said %q", api, got)
+		}
+	}
+}

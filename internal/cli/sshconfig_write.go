@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/roostvm/roost/internal/atomicfile"
 )
@@ -24,7 +26,12 @@ func (c *sshConfig) write() error {
 	case !quotable(dir):
 		return fmt.Errorf("ssh would misread the path %q; %s", dir, instead)
 	}
-	own := filepath.Join(dir, "roost")
+	users := filepath.Join(dir, "config")
+	text, _ := os.ReadFile(users) // prependLine reports a failure
+	if name := c.hostTakenIn(string(text)); name != "" {
+		return fmt.Errorf("%s has a Host %s of your own, which these entries would lead elsewhere; to give them other names, add --suffix WORD", users, name)
+	}
+	own := filepath.Join(dir, "roost.d") // not "roost", which is a likely name for a key
 	knownHosts := filepath.Join(own, c.domain()+".known_hosts")
 	if pinned, err := os.ReadFile(knownHosts); err == nil && strings.TrimSpace(string(pinned)) != c.knownHost() {
 		return fmt.Errorf("the hosts of %s have another host key than this server's %s; for a second server, add --suffix WORD; "+
@@ -40,10 +47,38 @@ func (c *sshConfig) write() error {
 		return err
 	}
 	include := "Include " + quotePath(filepath.Join(own, "*.conf"))
-	if err := prependLine(filepath.Join(dir, "config"), include); err != nil {
+	if err := prependLine(users, include); err != nil {
 		return fmt.Errorf("%w; put this line at the top of ~/.ssh/config yourself: %s", err, include)
 	}
 	return nil
+}
+
+// hostTakenIn returns one of c's hosts to which a config gives an address of its own, or "".
+// An entry that only adds settings does not count, nor does one that roost has printed.
+func (c *sshConfig) hostTakenIn(config string) string {
+	var name string
+	var addressed, printed bool
+	for line := range strings.Lines(config + "\nHost *") {
+		words := strings.FieldsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("=\"\ufeff", r) })
+		if len(words) < 2 {
+			continue
+		}
+		switch keyword := strings.ToLower(words[0]); keyword {
+		case "hostname":
+			addressed = true
+		case "hostkeyalias":
+			printed = strings.HasPrefix(words[1], aliasPrefix)
+		case "host", "match":
+			if name != "" && addressed && !printed {
+				return name
+			}
+			name, addressed, printed = "", false, false
+			if i := slices.IndexFunc(c.Hosts, func(h sshHost) bool { return slices.Contains(words[1:], h.Host) }); i >= 0 && keyword == "host" {
+				name = c.Hosts[i].Host
+			}
+		}
+	}
+	return ""
 }
 
 // prependLine puts a line first in a file that lacks it, where it falls under no Host.

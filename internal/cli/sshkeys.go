@@ -124,6 +124,7 @@ func suggestSSH(cmd *cobra.Command, c *client.Client, org string) {
 			user += "--" + org
 		}
 		notef(cmd, "Connect with: ssh -p %d %s@%s, or run: roost ssh-config", server.Port, user, server.Host)
+		noteLoopback(cmd, c, server)
 	}
 }
 

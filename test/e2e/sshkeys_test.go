@@ -118,7 +118,10 @@ func testSSHConfig(home, _, dev *site) {
 	}
 
 	const own = "User me\nHost *\n  Port 1"
+	u.write(".ssh/config", own+"\nHost roost.acme\n  HostName example.com")
+	u.wantFailure(u.roost("ssh-config", "--write"), "a Host roost.acme of your own")
 	u.write(".ssh/config", own)
+	u.write(".ssh/roost", "a key")
 	u.output(u.roost("ssh-config", "--write"))
 	u.output(u.roost("ssh-config", "--write"))
 	if _, rest, _ := strings.Cut(u.read(".ssh/config"), "\n"); rest != own {
@@ -127,7 +130,7 @@ func testSSHConfig(home, _, dev *site) {
 	u.wantOutput(ssh(".ssh/config", "web.acme.roost", "hostname"), "web")
 	u.wantOutput(ssh(".ssh/config", "roost.acme", "exec web -- hostname"), "web")
 	wantAll(u.t, u.output(ssh(".ssh/config", "-G", "example.com")), "user me\n", "port 1\n")
-	u.write(".ssh/roost/acme.roost.known_hosts", "another "+u.publicKey)
+	u.write(".ssh/roost.d/acme.roost.known_hosts", "another "+u.publicKey)
 	u.wantFailure(u.roost("ssh-config", "--write"), "--suffix")
 }
 
