@@ -14,7 +14,13 @@ import (
 )
 
 func TestSlowSSHInAVM(t *testing.T) {
-	on(t, "vm", func(t *testing.T, s *site) { runSSHCases(t, s, sshCases) })
+	on(t, "vm", func(t *testing.T, s *site) { runSSHCases(t, s, append(sshSessionCases, sshCase{"SFTP", sshOneFile})) })
+}
+
+func sshOneFile(u *sshUser, b box) {
+	u.write("note", "kept")
+	u.output(u.openSSH("scp", "note", "web@host:/tmp/"))
+	b.wantFile("/tmp/note", "kept")
 }
 
 func TestSlowSSHThroughChanges(t *testing.T) {

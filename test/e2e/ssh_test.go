@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,21 +21,26 @@ type sshCase struct {
 	run  func(*sshUser, box)
 }
 
-// sshCases are those that depend on the boundary.
-var sshCases = []sshCase{
-	{"Commands", sshCommands},
-	{"ExitsAndSignals", sshExitsAndSignals},
-	{"Terminal", sshTerminal},
-	{"ClientLeaves", sshClientLeaves},
-	{"Files", sshFiles},
-	{"LocalForwards", sshLocalForwards},
-	{"RemoteForwards", sshRemoteForwards},
-	{"AgentAndCopies", sshAgentAndCopies},
-}
+// These cases depend on the boundary. Those that carry data hibernate often, which is
+// slow under emulation.
+var (
+	sshSessionCases = []sshCase{
+		{"ExitsAndSignals", sshExitsAndSignals},
+		{"Terminal", sshTerminal},
+		{"ClientLeaves", sshClientLeaves},
+		{"AgentAndCopies", sshAgentAndCopies},
+	}
+	sshDataCases = []sshCase{
+		{"Commands", sshCommands},
+		{"Files", sshFiles},
+		{"LocalForwards", sshLocalForwards},
+		{"RemoteForwards", sshRemoteForwards},
+	}
+)
 
 func TestSSH(t *testing.T) {
 	on(t, "gvisor", func(t *testing.T, s *site) {
-		runSSHCases(t, s, append([]sshCase{{"Access", sshAccess}}, sshCases...))
+		runSSHCases(t, s, slices.Concat([]sshCase{{"Access", sshAccess}}, sshDataCases, sshSessionCases))
 	})
 }
 
