@@ -116,7 +116,7 @@ Ctrl-\ detaches and leaves the shell running; roost attach comes back to it.`,
 		Annotations: map[string]string{relaysStatus: "true"},
 		Args:        takes("NAME"),
 		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, _ []string) error {
-			return follow(cmd, m, f.apply(m.Shell(cmd.Context(), "--login")))
+			return followShell(cmd, m, f.apply(m.Shell(cmd.Context(), "--login")))
 		}),
 	}
 	f.addShared(cmd)

@@ -35,14 +35,33 @@ type follower struct {
 
 // follow runs or attaches to a command, and turns its end into roost's own.
 func follow(cmd *cobra.Command, m *client.Machine, remote *client.Cmd) error {
+	return newFollower(cmd, m, remote).follow()
+}
+
+// followShell is follow for a shell on a terminal, which ends when a file or a pipe does.
+func followShell(cmd *cobra.Command, m *client.Machine, remote *client.Cmd) error {
+	f := newFollower(cmd, m, remote)
+	if !isTerminal(os.Stdin) {
+		t := &typist{input: remote.Stdin, screen: remote.Stdout, printed: make(chan struct{}, 1), done: make(chan struct{})}
+		defer close(t.done)
+		remote.Stdin, remote.Stdout = t, t
+	}
+	return f.follow()
+}
+
+func newFollower(cmd *cobra.Command, m *client.Machine, remote *client.Cmd) *follower {
 	f := &follower{cmd: cmd, machine: m, remote: remote, ready: make(chan struct{})}
 	remote.Stdin = f
 	remote.Stdout, remote.Stderr = gatedWriter{f.ready, os.Stdout}, gatedWriter{f.ready, os.Stderr}
-	if _, err := working("Waking "+m.Name(), func() (any, error) { return nil, remote.Start() }); err != nil {
+	return f
+}
+
+func (f *follower) follow() error {
+	if _, err := working("Waking "+f.machine.Name(), func() (any, error) { return nil, f.remote.Start() }); err != nil {
 		return err
 	}
-	if dropped := remote.Dropped(); dropped > 0 {
-		notef(cmd, "roost: the first %s of output were dropped, since the machine keeps only the latest", formatSize(dropped))
+	if dropped := f.remote.Dropped(); dropped > 0 {
+		notef(f.cmd, "roost: the first %s of output were dropped, since the machine keeps only the latest", formatSize(dropped))
 	}
 	return f.outcome(f.run())
 }

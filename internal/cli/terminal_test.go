@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -134,6 +135,7 @@ func TestTerminal(t *testing.T) {
 		"lost-machine":   testLostMachine,
 		"terminated":     testTerminated,
 		"without-tty":    testWithoutTTY,
+		"end-of-input":   testConsoleEndsWithItsInput,
 		"destroy-prompt": testDestroyPrompt,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -208,6 +210,20 @@ func testWithoutTTY(t *testing.T, server *roosttest.Server, name string) {
 	w.press("\x1c")
 	w.see("Detached")
 	w.ends(statusRoostFailed)
+}
+
+func testConsoleEndsWithItsInput(t *testing.T, server *roosttest.Server, name string) {
+	for input, status := range map[string]int{"": 0, "sleep 0.3\n(exit 7)": 7} {
+		cmd := server.Command("console", name)
+		cmd.Stdin = strings.NewReader(input)
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		timer := time.AfterFunc(patience, func() { _ = cmd.Process.Kill() })
+		if err := cmd.Wait(); !timer.Stop() || cmd.ProcessState.ExitCode() != status {
+			t.Errorf("with the input %q, roost ended with %v, want status %d", input, err, status)
+		}
+	}
 }
 
 func testDestroyPrompt(t *testing.T, server *roosttest.Server, name string) {
