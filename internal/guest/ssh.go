@@ -14,25 +14,39 @@ import (
 // maxSocketPath is the size of a Unix socket's address.
 const maxSocketPath = 108
 
+// Login is the session of a command that has a wire.Login.
+type Login struct {
+	*Session
+	// oldPipes says that it has no terminal, and that the agent does not know of logins.
+	oldPipes bool
+}
+
 // Login is Start for a command that has a Login. An agent from before those still
 // runs one for the shell, as it runs any other.
-func (c *Client) Login(ctx context.Context, cmd wire.Command) (*Session, error) {
+func (c *Client) Login(ctx context.Context, cmd wire.Command) (Login, error) {
 	const runAfterDisconnect = 10 * time.Second
 	session, err := c.attach(ctx, wire.Request{Op: wire.OpLogin, Command: cmd})
 	if !isUnknownOp(err) {
-		return session, err
+		return Login{Session: session}, err
 	}
 	if cmd.Login.SFTP {
-		return nil, tooOld("SFTP, which scp uses unless it has -O")
+		return Login{}, tooOld("SFTP, which scp uses unless it has -O")
 	}
 	if !cmd.TTY {
 		cmd.MaxRunAfterDisconnect = runAfterDisconnect
 	}
-	return c.Start(ctx, cmd, wire.Attach{})
+	session, err = c.Start(ctx, cmd, wire.Attach{})
+	return Login{Session: session, oldPipes: !cmd.TTY}, err
 }
 
 // CloseStdout makes a login's next write to its stdout fail, unless that is a terminal.
-func (s *Session) CloseStdout() error { return s.queue(wire.Message{Kind: wire.KindCloseStdout}) }
+// An old agent can only send the signal that such a write would bring.
+func (l Login) CloseStdout() error {
+	if l.oldPipes {
+		return l.Signal("PIPE")
+	}
+	return l.queue(wire.Message{Kind: wire.KindCloseStdout})
+}
 
 func isUnknownOp(err error) bool {
 	e, ok := errors.AsType[*wire.Error](err)

@@ -14,16 +14,21 @@ import (
 )
 
 // beforeSSH returns a client whose agent knows only how to start a command, and the
-// commands that it starts.
-func beforeSSH(t *testing.T) (*guest.Client, <-chan wire.Command) {
-	commands := make(chan wire.Command, 1)
+// commands that it starts. One with input gets to hear one message.
+func beforeSSH(t *testing.T) (*guest.Client, <-chan wire.Command, <-chan wire.Message) {
+	commands, heard := make(chan wire.Command, 1), make(chan wire.Message, 1)
 	agent := link.NewAgent(func(conn net.Conn) {
 		defer conn.Close()
 		var req wire.Request
 		answer := message(wire.KindError, `{"code":"ENOSYS"}`)
-		if m, err := wire.NewReader(conn, wire.MaxRequest).Next(); err == nil && m.Decode(&req) == nil && req.Op == wire.OpStart {
+		reader := wire.NewReader(conn, wire.MaxRequest)
+		if m, err := reader.Next(); err == nil && m.Decode(&req) == nil && req.Op == wire.OpStart {
 			commands <- req.Command
-			answer = started + exited
+			_, _ = conn.Write([]byte(started))
+			if answer = exited; req.Command.Stdin {
+				m, _ := reader.Next() // the test looks at it
+				heard <- m
+			}
 		}
 		_, _ = conn.Write([]byte(answer))
 	})
@@ -39,11 +44,11 @@ func beforeSSH(t *testing.T) (*guest.Client, <-chan wire.Command) {
 		serving.Wait()
 		agent.Close()
 	})
-	return client, commands
+	return client, commands, heard
 }
 
 func TestOldAgentRunsLoginsAndExplainsTheRest(t *testing.T) {
-	c, commands := beforeSSH(t)
+	c, commands, heard := beforeSSH(t)
 	for _, tty := range []bool{true, false} {
 		session, err := c.Login(t.Context(), wire.Command{TTY: tty, Login: &wire.Login{}})
 		if err != nil {
@@ -54,6 +59,14 @@ func TestOldAgentRunsLoginsAndExplainsTheRest(t *testing.T) {
 		if got := <-commands; (got.MaxRunAfterDisconnect == 0) != tty {
 			t.Errorf("with tty %v, the limit after a disconnect is %v", tty, got.MaxRunAfterDisconnect)
 		}
+	}
+	endless, err := c.Login(t.Context(), wire.Command{Stdin: true, Login: &wire.Login{}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer endless.Close()
+	if err, m := endless.CloseStdout(), <-heard; err != nil || m.Kind != wire.KindSignal || string(m.Payload) != "PIPE" {
+		t.Errorf("a command that nobody reads got %+v, %v", m, err)
 	}
 	_, sftpErr := c.Login(t.Context(), wire.Command{Login: &wire.Login{SFTP: true}})
 	_, listenErr := c.Listen(t.Context(), wire.Socket{Private: true})

@@ -66,7 +66,7 @@ func (s *session) auditJob(j job) *trail {
 
 // login is a program that a client follows, and the hold on its machine.
 type login struct {
-	*guest.Session
+	guest.Login
 	lease *machine.Lease
 }
 
@@ -105,7 +105,7 @@ func (s *session) runLogin(ctx context.Context, cancel context.CancelCauseFunc, 
 	return l.relay(ctx, s.channel, s.stderr)
 }
 
-func (s *session) startLogin(ctx context.Context, lease *machine.Lease, j job) (*guest.Session, error) {
+func (s *session) startLogin(ctx context.Context, lease *machine.Lease, j job) (guest.Login, error) {
 	starting, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
 	client, server := addressOf(s.line.RemoteAddr()), addressOf(s.line.LocalAddr())
