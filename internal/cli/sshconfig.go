@@ -33,14 +33,19 @@ var (
 	sshSuffix   = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,62}$`)
 )
 
+func explainOldServer(err error) error {
+	if errors.Is(err, client.ErrNotFound) && strings.Contains(err.Error(), "no route") {
+		return errors.New("this server is too old to have SSH; upgrade it")
+	}
+	return err
+}
+
 // findSSHServer returns the server's SSH with its host filled in, and all of it checked.
 func findSSHServer(ctx context.Context, c *client.Client) (client.SSHServer, error) {
 	server, err := c.SSHServer(ctx)
 	switch {
-	case errors.Is(err, client.ErrNotFound) && strings.Contains(err.Error(), "no route"):
-		return server, errors.New("this server is too old to have SSH; upgrade it")
 	case err != nil:
-		return server, err
+		return server, explainOldServer(err)
 	case !server.Enabled:
 		return server, errSSHOff
 	}

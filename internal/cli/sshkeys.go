@@ -74,7 +74,7 @@ token, it has that token's limits and ends with it.`,
 				if len(added) > 0 {
 					describeAdded(cmd, added)
 				}
-				return err
+				return explainOldServer(err)
 			}
 			added = append(added, k)
 		}
@@ -153,7 +153,7 @@ func sshKeyListCommand() *cobra.Command {
 	}, func(cmd *cobra.Command, c *client.Client, _ []string) error {
 		keys, err := c.SSHKeys(cmd.Context())
 		if err != nil {
-			return err
+			return explainOldServer(err)
 		}
 		header := []string{"ID", "NAME", "USER", "ROLE", "FINGERPRINT", "USED", "ENDS", "LIMITS"}
 		return showList(cmd, keys, "No SSH keys. To add yours: roost ssh-key add", header, func(k client.SSHKey) []string {
@@ -179,7 +179,7 @@ KEY is its id, its fingerprint, or its name if no other has that.`,
 	}, func(cmd *cobra.Command, c *client.Client, args []string) error {
 		keys, err := c.SSHKeys(cmd.Context())
 		if err != nil {
-			return err
+			return explainOldServer(err)
 		}
 		k, err := pickSSHKey(keys, args[0])
 		if err != nil {
