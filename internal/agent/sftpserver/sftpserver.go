@@ -12,16 +12,20 @@ import (
 
 // Main serves on the standard streams, and returns the exit status.
 func Main() int {
-	server, err := sftp.NewServer(struct {
-		io.Reader
-		io.WriteCloser
-	}{os.Stdin, os.Stdout})
-	if err == nil {
-		err = server.Serve()
-	}
-	if err != nil {
+	if err := serve(os.Stdin, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "roost: sftp:", err)
 		return 1
 	}
 	return 0
+}
+
+func serve(in io.Reader, out io.WriteCloser) error {
+	server, err := sftp.NewServer(struct {
+		io.Reader
+		io.WriteCloser
+	}{&requests{from: in}, out})
+	if err != nil {
+		return err
+	}
+	return server.Serve()
 }
