@@ -23,15 +23,16 @@ const (
 	homeDir  = "/home/sprite"
 )
 
-func TestConsoleFilesAndServices(t *testing.T) {
-	on(t, "gvisor", func(_ *testing.T, s *site) {
-		u, b := s.consoleAs(s.Token), s.create("m")
-		for _, check := range []func(consoleUser, box){
-			filesAreShown, filesHaveAnyName, filesAreUploaded, filesAreDownloaded, servicesAreManaged, insideIsNotRousedByARedraw,
-		} {
-			check(u, b)
-		}
-	})
+func TestConsoleFilesAndServices(t *testing.T) { on(t, "gvisor", testConsoleFilesAndServices) }
+
+func testConsoleFilesAndServices(_ *testing.T, s *site) {
+	u, b := s.consoleAs(s.Token), s.create("m")
+	for _, check := range []func(consoleUser, box){
+		filesAreShown, filesHaveAnyName, filesAreUploaded, filesAreDownloaded,
+		filesSpareWhatALinkLeadsTo, servicesAreManaged, insideIsNotRousedByARedraw,
+	} {
+		check(u, b)
+	}
 }
 
 // raw sends a request with only these headers.
@@ -166,6 +167,22 @@ func filesAreUploaded(u consoleUser, b box) {
 	b.want("cat up/deep/note; echo; ls up", "old\ndeep\nhollow")
 	u.upload(http.StatusNoContent, "new", "name", "up/deep/note", "replace", "")
 	b.want("cat up/deep/note", "new")
+
+	from, to = io.Pipe()
+	answered := make(chan consoleAnswer)
+	go func() {
+		a, _ := u.tryUpload(from, "name", "up/late") // an error leaves it without a status
+		answered <- a
+	}()
+	_, err = to.Write(make([]byte, 1<<20))
+	must(u.t, err)
+	await(u.t, "the upload to be under way", func() bool { return b.number("find up -name '.roost-*' | wc -l") == 1 })
+	b.sh("echo meanwhile >up/late")
+	to.Close()
+	if a := <-answered; a.status != http.StatusConflict || a.header.Get("Roost-Taken") == "" {
+		u.t.Errorf("an upload whose name was taken meanwhile got %d %q", a.status, a.text)
+	}
+	b.want("head -c 20 up/late", "meanwhile")
 }
 
 func filesAreDownloaded(u consoleUser, b box) {
@@ -206,6 +223,17 @@ func filesAreDownloaded(u consoleUser, b box) {
 		u.t.Error("an archive that lacks a file passed for whole")
 	}
 
+	b.sh("truncate -s 1G shrinking")
+	request, err := http.NewRequestWithContext(u.ctx(), http.MethodGet, u.URL+u.ticket("shrinking"), nil)
+	must(u.t, err)
+	response, err := u.net.HTTPClient().Do(request)
+	must(u.t, err)
+	defer response.Body.Close()
+	b.sh(": >shrinking")
+	if n, err := io.Copy(io.Discard, response.Body); err == nil {
+		u.t.Errorf("%d bytes passed for the whole file", n)
+	}
+
 	leaver := u.consoleAs(u.Token)
 	link = leaver.ticket("site/twin")
 	leaver.post("/console/-/sign-out")
@@ -213,6 +241,20 @@ func filesAreDownloaded(u consoleUser, b box) {
 	viewer := u.consoleAs(u.issue(client.TokenOptions{Role: client.RoleViewer}).token.Secret)
 	viewer.refused(http.StatusForbidden, "", queried(filesTab+"/ticket", "path", "site"))
 	viewer.upload(http.StatusForbidden, "x", "name", "x")
+}
+
+func filesSpareWhatALinkLeadsTo(u consoleUser, b box) {
+	b.sh("mkdir real holder && echo precious >real/kept && ln -s real alias && ln -s ../real holder/inner")
+	if archive := u.redeem(http.StatusOK, u.ticket(homeDir+"/alias"), nil).text; !strings.Contains(archive, "alias/kept") {
+		u.t.Error("the archive of a link to a folder lacks the folder's file")
+	}
+	if archive := u.redeem(http.StatusOK, u.ticket(homeDir+"/holder"), nil).text; strings.Contains(archive, "precious") {
+		u.t.Error("an archive has followed a link within its folder")
+	}
+	for _, name := range []string{"/alias/", "/holder"} {
+		u.post(queried(filesTab+"/delete", "path", homeDir+name, "tree", "true"))
+	}
+	b.want("ls -d alias holder 2>/dev/null; cat real/kept", "precious")
 }
 
 func insideIsNotRousedByARedraw(u consoleUser, b box) {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -33,15 +34,8 @@ func uploadFile(w http.ResponseWriter, r request) (err error) {
 		}
 		return done(w, "")
 	}
-	switch old, err := files.Stat(r.Context(), file); {
-	case errors.Is(err, fs.ErrNotExist):
-	case err != nil:
+	if err := checkWay(w, r, file); err != nil {
 		return err
-	case old.IsDir():
-		return fault.New(fault.Conflict, "a folder has that name")
-	case !query.Has("replace"):
-		w.Header().Set(takenHeader, "true")
-		return fault.New(fault.Conflict, "a file has that name")
 	}
 	if !query.Has("check") {
 		if err := receiveFile(w, r, file); err != nil {
@@ -49,6 +43,21 @@ func uploadFile(w http.ResponseWriter, r request) (err error) {
 		}
 	}
 	return done(w, "")
+}
+
+// checkWay refuses an upload that something is in the way of.
+func checkWay(w http.ResponseWriter, r request, file string) error {
+	switch old, err := r.machine().Files().Stat(r.Context(), file); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case old.IsDir():
+		return fault.New(fault.Conflict, "a folder has that name")
+	case !r.URL.Query().Has("replace"):
+		w.Header().Set(takenHeader, "true")
+		return fault.New(fault.Conflict, "a file has that name")
+	}
+	return nil
 }
 
 // receiveFile reads the body here, since the client's reading could outlast the handler.
@@ -63,14 +72,17 @@ func receiveFile(w http.ResponseWriter, r request, file string) error {
 	}()
 	control := http.NewResponseController(w)
 	_, err := io.Copy(to, patientReader{r.Body, control})
-	to.CloseWithError(err)
-	if err == nil {
+	switch {
+	case err == nil:
 		_ = control.SetReadDeadline(time.Time{}) // or it would end the request while the machine syncs
+		err = checkWay(w, r, file)               // the name may have been taken since the start
+	case errors.Is(err, io.ErrClosedPipe):
+		return <-written
+	default:
+		err = fault.New(fault.Invalid, "the upload was cut short, and has changed nothing")
 	}
-	if writeErr := <-written; err == nil || errors.Is(err, io.ErrClosedPipe) {
-		return writeErr
-	}
-	return fault.New(fault.Invalid, "the upload was cut short, and has changed nothing")
+	to.CloseWithError(err)
+	return cmp.Or(err, <-written)
 }
 
 type patientReader struct {
