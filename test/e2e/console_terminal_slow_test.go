@@ -14,12 +14,17 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
+// It is also the whole trip in one browser: sign in, create, type, checkpoint, restore and destroy.
 func TestSlowConsoleTerminal(t *testing.T) {
 	on(t, "gvisor", func(t *testing.T, s *site) {
-		b := s.create("web")
+		c, b := s.openConsole(s.Token), s.box("web")
+		c.click("New machine")
+		c.fill("name", "web")
+		c.click("Create")
+		c.sees("Created web.")
 		saved := b.checkpoint(client.CheckpointOptions{})
-		c := s.openConsole(s.Token)
-		c.open("machines/web/terminal", "Session ", "$")
+		c.click("Terminal")
+		c.sees("Session ", "$")
 		c.enterLine("kept=$((6*7)); echo typed >note; ls --color -l / | head -8; echo é日本😀 do''ne")
 		c.sees("done")
 		b.want("cat note", "typed")
@@ -62,7 +67,36 @@ func TestSlowConsoleTerminal(t *testing.T) {
 		}
 		c.click("Boot it and open a shell")
 		c.sees("Session ", "$")
+
+		terminalWorkIsRestored(c)
+		c.click("Actions for web")
+		c.click("Destroy")
+		c.fill("confirm", "web")
+		c.press(kb.Enter)
+		c.sees("Destroyed web.", "No machines yet")
 	})
+}
+
+func terminalWorkIsRestored(c consoleTab) {
+	c.enterLine("echo good >work; echo writ''ten")
+	c.sees("written")
+	c.click("History")
+	c.click("Checkpoint")
+	c.click("Save")
+	c.sees("Saved v2.")
+	c.click("Terminal")
+	c.sees("written")
+	c.enterLine("echo bad >work; echo is-$(cat work)")
+	c.sees("is-bad")
+	c.click("History")
+	c.click("Restore", "#point-v2")
+	c.sees("can be undone")
+	c.click("Restore")
+	c.sees("Before restoring v2")
+	c.click("Terminal")
+	c.sees("This is a new one.", "Session ", "$")
+	c.enterLine("echo is-$(cat work)")
+	c.sees("is-good")
 }
 
 func terminalComesBack(c consoleTab, b box) {
@@ -79,12 +113,18 @@ func terminalComesBack(c consoleTab, b box) {
 		must(c.t, err)
 		return all[0].Attached == 0
 	})
+	c.eval(`(sessionStorage.clear(), "")`) // as in a new tab, which takes up the shell that was left
 	c.click("Terminal")
 	c.sees("reloaded-42")
 
-	c.enterLine("clear; for i in $(seq 40); do printf '%d,' $i; sleep 0.02; done; echo")
-	c.sees("1,2,3,")
-	b.Server.Kill()
+	terminalOutlastsTheServer(c, b, b.Server.Kill)
+	terminalOutlastsTheServer(c, b, func() { must(c.t, b.Server.Stop()) })
+}
+
+func terminalOutlastsTheServer(c consoleTab, b box, end func()) {
+	c.enterLine("clear; rm -f tally; for i in $(seq 40); do printf '%d,' $i; sleep 0.02; done; echo")
+	c.until("the counting", `(text => text.includes("1,2,3,") && !text.includes("offline"))(document.querySelector(".xterm-rows").innerText)`)
+	end()
 	c.sees("Reconnecting")
 	c.enterLine("echo once >>tally; echo offline-$kept")
 	b.Server.Restart()
@@ -145,6 +185,12 @@ func terminalHasKeys(c consoleTab) {
 	c.pressWith("X", 88, ctrlKey|shiftKey)
 	c.press(kb.Tab)
 	c.until("the focus to have left", `document.activeElement.ariaLabel === "Sessions"`)
+
+	c.press(kb.Tab + kb.Tab + kb.Tab + kb.Enter)
+	c.until("the output to be there for a screen reader", `document.querySelector(".xterm-accessibility-tree")?.textContent.includes("going")`)
+	c.look("terminal-reader")
+	c.click("Screen reader mode")
+	c.until("that mode to end", `!document.querySelector(".xterm-accessibility-tree")`)
 }
 
 // These are the bits of the browser's protocol.

@@ -12,20 +12,20 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func TestConsoleTerminal(t *testing.T) {
-	on(t, "gvisor", func(t *testing.T, s *site) {
-		u, b := s.consoleAs(s.Token), s.create("m")
-		// Each leaves the machine running. A failure ends them all.
-		for _, check := range []func(consoleUser, box){
-			terminalRunsTheLoginShell, terminalHoldsBackAFlood, terminalResumes, terminalListsSessions,
-			terminalTidies, terminalNeedsTheRight, terminalRousesOnlyWhenAsked,
-		} {
-			check(u, b)
-		}
-		p := u.terminal("m")
-		must(t, b.Destroy(s.ctx()))
-		p.parts("destroyed")
-	})
+func TestConsoleTerminal(t *testing.T) { on(t, "gvisor", testConsoleTerminal) }
+
+func testConsoleTerminal(t *testing.T, s *site) {
+	u, b := s.consoleAs(s.Token), s.create("m")
+	// Each leaves the machine running. A failure ends them all.
+	for _, check := range []func(consoleUser, box){
+		terminalRunsTheLoginShell, terminalHoldsBackAFlood, terminalResumes, terminalListsSessions,
+		terminalTakesUpWhatWasLeft, terminalNeedsTheRight, terminalRousesOnlyWhenAsked,
+	} {
+		check(u, b)
+	}
+	p := u.terminal("m")
+	must(t, b.Destroy(s.ctx()))
+	p.parts("destroyed")
 }
 
 func (b box) session(id string) client.Session {
@@ -86,13 +86,19 @@ func terminalResumes(u consoleUser, b box) {
 	p := u.terminal("m", "attachment", "one")
 	p.enter(line)
 	p.shows("before")
+	must(u.t, b.CreateService(b.ctx(), "app", client.ServiceDefinition{Cmd: "sh", Args: []string{"-c", "echo up; sleep 1000"}}, client.ServiceWatch{}))
+	log := u.socket("machines/m/services/app/log")
+	log.shows("stdout: up")
 	must(u.t, u.Stop())
-	for _, rest, err := p.conn.Read(p.life); err == nil; _, rest, err = p.conn.Read(p.life) {
-		if strings.Contains(string(rest), "parting") {
-			u.t.Errorf("the server's end made the page give up: %s", rest)
+	for _, page := range []*pageSocket{p, log} {
+		for _, rest, err := page.conn.Read(page.life); err == nil; _, rest, err = page.conn.Read(page.life) {
+			if strings.Contains(string(rest), "parting") {
+				u.t.Errorf("the server's end made the page give up: %s", rest)
+			}
 		}
 	}
 	u.Restart()
+	must(u.t, b.DeleteService(b.ctx(), "app"))
 	b.sh("touch go")
 	again := u.terminal("m", p.same("attachment", "one", "rouse", "")...)
 	again.shows("meanwhile")
@@ -130,36 +136,40 @@ func terminalListsSessions(u consoleUser, b box) {
 	p.parts("exited")
 }
 
-func terminalTidies(u consoleUser, b box) {
-	abandon := func(line string) string {
+func terminalTakesUpWhatWasLeft(u consoleUser, b box) {
+	leave := func(line string) *pageSocket {
 		p := u.terminal("m")
 		p.enter(line)
 		p.shows("ready")
 		p.leave()
 		await(u.t, "the shell to be left", func() bool { return b.session(p.greeting.Session).Attached == 0 })
-		return p.greeting.Session
+		return p
 	}
-	// The latest is looked at first, so the idle one's end comes after the others were spared.
-	idle := abandon("(setsid sleep 4321 &); echo rea''dy")
-	cli := b.Shell(b.ctx(), "--login")
-	cli.TTY = true
-	foreign, err := cli.StartDetached()
-	must(u.t, err)
-	spared := []string{
-		foreign.ID, abandon("sh -c 'echo rea\"\"dy; sleep 1000'"), abandon("sleep 1000 & echo rea''dy"), abandon("exec sh -c 'echo rea\"\"dy; read a'"),
-	}
+	name := func(p *pageSocket) string { return p.greeting.Session + " " + p.greeting.Started }
+	// It has no child, and so looks like a shell at its prompt however many others follow it.
+	looping := leave("echo rea''dy; until [ -e loop-end ]; do read -t 0.1; done; echo loo''ped")
 	for range 5 {
-		spared = append(spared, abandon("echo rea''dy"))
+		leave("echo rea''dy")
 	}
-	p := u.terminal("m")
-	await(u.t, "the idle shell to end", func() bool { return b.session(idle).ExitCode != nil })
-	for _, id := range spared {
-		if s := b.session(id); s.ExitCode != nil {
-			u.t.Errorf("%+v has ended", s)
-		}
+	ended, held := u.terminal("m"), u.terminal("m")
+	ended.enter("exit")
+	ended.parts("exited")
+	spares := strings.Join([]string{"nonsense", looping.greeting.Session + " 2020-01-01T00:00:00Z", name(ended), name(held), name(looping)}, ",")
+
+	taken := u.terminal("m", "spares", spares)
+	if name(taken) != name(looping) {
+		u.t.Fatalf("got %+v, want the shell that was left, %s", taken.greeting, name(looping))
 	}
-	b.want(`cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' ' ' | grep -o 'sleep 432[1]'`, "sleep 4321")
-	p.leave()
+	taken.shows("ready")
+	b.sh("touch loop-end")
+	taken.shows("looped")
+	fresh := u.terminal("m", "spares", spares)
+	if fresh.greeting.Session == "" || strings.Contains(spares, name(fresh)) {
+		u.t.Errorf("with no shell free, got %+v", fresh.greeting)
+	}
+	for _, p := range []*pageSocket{held, taken, fresh} {
+		p.leave()
+	}
 }
 
 func terminalNeedsTheRight(u consoleUser, _ box) {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,9 +35,13 @@ type shellID struct {
 	Started time.Time
 }
 
+func parseShellID(session, started string) shellID {
+	at, _ := time.Parse(time.RFC3339Nano, started) // the zero time is no session's
+	return shellID{session, at}
+}
+
 func shellIn(query url.Values) shellID {
-	started, _ := time.Parse(time.RFC3339Nano, query.Get("started")) // the zero time is no session's
-	return shellID{query.Get("session"), started}
+	return parseShellID(query.Get("session"), query.Get("started"))
 }
 
 func (id shellID) is(s client.Session) bool { return id.ID == s.ID && id.Started.Equal(s.Created) }
@@ -91,17 +97,17 @@ type terminal struct {
 }
 
 func (t terminal) serve(ctx context.Context, query url.Values) error {
-	wanted := shellIn(query)
+	wanted, offset := shellIn(query), query.Get("offset")
 	if wanted.ID != "" && !t.allows(wanted) {
 		return errShellGone
 	}
 	if err := checkRousing(ctx, t.api, query.Get("rouse")); err != nil {
 		return err
 	}
-	if wanted.ID == "" {
-		t.hangUpAbandoned(ctx) // not beside the shell, where it could undo a pause or a stop
+	if spares := query.Get("spares"); wanted.ID == "" && spares != "" {
+		wanted, offset = t.firstFree(ctx, spares), "0"
 	}
-	shell, err := t.console.Relay.Socket(ctx, t.caller, "/v1/sprites/"+url.PathEscape(t.machine)+"/exec?"+execQuery(query).Encode())
+	shell, err := t.console.Relay.Socket(ctx, t.caller, "/v1/sprites/"+url.PathEscape(t.machine)+"/exec?"+execQuery(query, wanted.ID, offset).Encode())
 	if wanted.ID != "" && (errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrGone) || errors.Is(err, client.ErrInvalid)) {
 		return lossOf(ctx, t.api)
 	} else if err != nil {
@@ -123,14 +129,30 @@ func (t terminal) serve(ctx context.Context, query url.Values) error {
 	return err
 }
 
+// firstFree picks a shell that runs and has no client, if there is one, from a list of
+// "ID STARTED" between commas. To take it up keeps shells from piling up, where to end it
+// could lose work: nothing tells a shell at its prompt from one in a loop of its own.
+func (t terminal) firstFree(ctx context.Context, spares string) shellID {
+	all, _ := t.api.Sessions(ctx) // the start of a new shell meets the same failure
+	free := slices.DeleteFunc(runningTerminals(all), func(s client.Session) bool { return s.Attached > 0 })
+	for spare := range strings.SplitSeq(spares, ",") {
+		session, started, _ := strings.Cut(spare, " ")
+		if id := parseShellID(session, started); slices.ContainsFunc(free, id.is) && t.allows(id) {
+			return id
+		}
+	}
+	return shellID{}
+}
+
 // execQuery takes from a browser nothing that says what to run.
-func execQuery(asked url.Values) url.Values {
+func execQuery(asked url.Values, session, offset string) url.Values {
 	query := url.Values{"attachment": {"console-" + asked.Get("attachment")}, "stdin": {"true"}}
-	if asked.Get("session") != "" {
-		query["id"], query["offset"] = asked["session"], asked["offset"]
+	if session != "" {
+		query.Set("id", session)
+		query.Set("offset", offset)
 		return query
 	}
-	query["cmd"], query["env"] = []string{"bash", "--login"}, []string{consoleMark, "COLORTERM=truecolor"}
+	query["cmd"], query["env"] = []string{"bash", "--login"}, []string{"COLORTERM=truecolor"}
 	query["rows"], query["cols"] = asked["rows"], asked["cols"]
 	for _, flag := range []string{"tty", "shell", "own_shell"} {
 		query.Set(flag, "true")

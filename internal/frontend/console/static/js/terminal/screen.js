@@ -7,6 +7,7 @@ import { Terminal } from "../../third_party/xterm/xterm.mjs";
 import { showDialog } from "../dialogs.js";
 import { around, find } from "../dom.js";
 
+const readerName = "roost.screen-reader";
 const hues = ["Black", "Red", "Green", "Yellow", "Blue", "Magenta", "Cyan", "White"];
 const colours = ["background", "foreground", "cursor", "cursorAccent", "selectionBackground", ...hues.flatMap((hue) => [hue.toLowerCase(), `bright${hue}`])];
 
@@ -75,6 +76,21 @@ function toggle(button) {
 }
 
 /**
+ * Lets a screen reader read the output. That is a choice, since it slows the drawing and no page can detect one.
+ * @param {HTMLElement} element
+ * @param {Terminal} terminal
+ */
+function startReaderMode(element, terminal) {
+  const button = find(element, "[data-reader]", HTMLElement);
+  if (localStorage.getItem(readerName)) terminal.options.screenReaderMode = toggle(button);
+  button.addEventListener("click", () => {
+    terminal.options.screenReaderMode = toggle(button);
+    if (terminal.options.screenReaderMode) localStorage.setItem(readerName, "on");
+    else localStorage.removeItem(readerName);
+  });
+}
+
+/**
  * Makes the row of keys work that a phone's keyboard lacks.
  * @param {HTMLElement} element
  * @param {Terminal} terminal
@@ -119,7 +135,8 @@ export function openScreen(element, removed, typed) {
   for (const addon of [fit, new Unicode11Addon(), new WebLinksAddon(activate)]) terminal.loadAddon(addon);
   terminal.unicode.activeVersion = "11";
   terminal.open(screen);
-  terminal.textarea.ariaLabel = "Terminal. Ctrl+Shift+X leaves it.";
+  terminal.textarea.ariaLabel = "Terminal. Ctrl+Shift+X leaves it for its buttons, of which the last turns on screen reader mode.";
+  startReaderMode(element, terminal);
   terminal.attachCustomKeyEventHandler((event) => passOn(element, terminal, event));
   const withControl = startKeys(element, terminal);
   terminal.onData((data) => typed(withControl(data)));

@@ -11,10 +11,19 @@ const pieceSize = 32 << 10;
 /** This is well under the 1 MiB by which a program may run ahead. */
 const ackEvery = 64 << 10;
 
+/**
+ * @param {SessionInfo} info
+ * @returns {string} what its shell is remembered as
+ */
+export function nameOf(info) {
+  return `${info.session_id} ${info.started_at}`;
+}
+
 export class Stream {
   /** @type {Shell | undefined} is unset until a new shell has started */
   shell;
   #attachment = [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(16)).join("-");
+  #spares;
   #send;
   #fresh = true;
   /** These are offsets in the output. What is before #past was written before this page attached. */
@@ -31,10 +40,12 @@ export class Stream {
 
   /**
    * @param {Shell | undefined} shell
+   * @param {string[]} spares name the shells of which a free one will do in place of a new one
    * @param {(message: Uint8Array<ArrayBuffer> | {type: "ack", offset: number}) => void} send
    */
-  constructor(shell, send) {
+  constructor(shell, spares, send) {
     this.shell = shell;
+    this.#spares = spares;
     this.#send = send;
   }
 
@@ -51,12 +62,12 @@ export class Stream {
   /** @returns {Record<string, string>} the parameters of the next connection */
   resume() {
     this.#window = 0;
-    return { ...this.shell, attachment: this.#attachment, offset: String(this.#received) };
+    return { ...(this.shell ?? { spares: this.#spares.join() }), attachment: this.#attachment, offset: String(this.#received) };
   }
 
   /** @param {SessionInfo} info */
   greeted(info) {
-    if (this.#fresh && this.shell) this.#past = info.written;
+    if (this.#fresh && (this.shell || this.#spares.includes(nameOf(info)))) this.#past = info.written;
     this.#fresh = false;
     this.shell = { session: info.session_id, started: info.started_at };
     this.#received = this.#acked = info.offset;

@@ -1,9 +1,10 @@
-// A shell in a machine. The browser's tab remembers it, and so comes back to it.
+// A shell in a machine. The browser's tab remembers it, and so comes back to it. A new tab
+// takes up a shell that another has left.
 import { openDialog } from "../dialogs.js";
 import { around, find } from "../dom.js";
 import { report } from "../notices.js";
 import { openScreen } from "../terminal/screen.js";
-import { Stream } from "../terminal/stream.js";
+import { nameOf, Stream } from "../terminal/stream.js";
 import { Tether } from "../tether.js";
 
 /** @typedef {import("../terminal/stream.js").Shell} Shell */
@@ -15,6 +16,7 @@ import { Tether } from "../tether.js";
 
 /** A program that asks its terminal questions, and reads no answer, must not fill the browser. */
 const maxWaitingAnswers = 1 << 20;
+const maxSpares = 8;
 const encoder = new TextEncoder();
 
 class Session {
@@ -22,7 +24,7 @@ class Session {
   #terminal;
   /** @type {Tether<Message>} */
   #tether;
-  #stream = new Stream(undefined, () => undefined);
+  #stream = new Stream(undefined, [], () => undefined);
   /** @type {Rousing} */
   #rouse = "";
   /** @type {"on" | "resting" | "exited" | "over"} any key comes back to a resting shell, and Enter replaces one that has exited */
@@ -53,14 +55,29 @@ class Session {
     return session && started ? { session, started } : undefined;
   }
 
+  /** @returns {string[]} the shells that this browser has started here, the latest to be used first */
+  get spares() {
+    return localStorage.getItem(this.#element.id)?.split(",") ?? [];
+  }
+
+  /** @param {string} name */
+  #remember(name) {
+    sessionStorage.setItem(this.#element.id, name);
+    const others = this.spares.filter((spare) => spare !== name);
+    // A link leaves nothing in its holder's browser, and a session that was only attached to may be another's.
+    if (this.#element.dataset.secret || (this.#stream.shell && others.length === this.spares.length)) return;
+    localStorage.setItem(this.#element.id, [name, ...others].slice(0, maxSpares).join());
+  }
+
   /**
-   * Clears the screen, and attaches to a shell or else starts one.
+   * Clears the screen, and attaches to a shell, or to a free one of the spares, or else starts one.
    * @param {Shell | undefined} shell
    * @param {Rousing} rouse
+   * @param {string[]} [spares]
    */
-  open(shell, rouse) {
+  open(shell, rouse, spares = []) {
     this.#terminal.write("\x1bc"); // in turn, after what has yet to be drawn
-    const stream = new Stream(shell, (message) => {
+    const stream = new Stream(shell, spares, (message) => {
       if (stream === this.#stream) this.#tether.send(message);
     });
     this.#stream = stream;
@@ -98,10 +115,10 @@ class Session {
       this.#terminal.write(message, this.#stream.output(message.length));
     } else if (message.type === "session_info") {
       if (message.dropped && !this.#stream.fresh) this.#remark("\r\n[The machine no longer has some of the output.]");
+      this.#remember(nameOf(message));
       this.#stream.greeted(message);
       this.#sendSize();
       this.#tether.show("good", `Session ${message.session_id}`);
-      sessionStorage.setItem(this.#element.id, `${message.session_id} ${message.started_at}`);
     } else if (message.type === "input_ack") {
       this.#stream.taken(message.offset);
     } else if (message.type === "exit") {
@@ -116,6 +133,7 @@ class Session {
     if (this.#state === "resting" || reason === "refused") {
       this.#tether.offer(message, { asleep: "Wake it", refused: "Try again" }[reason] ?? "Reconnect", () => this.#connect("wake"));
     } else if (reason === "destroyed") {
+      localStorage.removeItem(this.#element.id);
       this.#tether.offer(message, "", () => undefined);
     } else if (reason === "exited") {
       sessionStorage.removeItem(this.#element.id);
@@ -142,7 +160,7 @@ export async function mount(element, removed) {
   if (!styles.sheet) await new Promise((loaded) => (styles.onload = styles.onerror = loaded));
   if (removed.aborted) return;
   const session = new Session(element, removed);
-  session.open(session.remembered, "wake");
+  session.open(session.remembered, "wake", session.spares);
   document.addEventListener("click", (event) => {
     const [list, chosen] = [around(event, "[data-sessions]")?.dataset.sessions, around(event, "[data-session]")?.dataset];
     if (list) openDialog(`${list}?current=${encodeURIComponent(session.remembered?.session ?? "")}`).catch(report);
