@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/config"
@@ -29,8 +31,6 @@ type upReport struct {
 	Machines []string `json:"machines"`
 	// Unit is set if systemd runs the server.
 	Unit string `json:"unit,omitempty"`
-	// SignInLink opens the web console, once. It is left out if the server gave none.
-	SignInLink string `json:"sign_in_link,omitempty"`
 }
 
 func upCommand() *cobra.Command {
@@ -48,19 +48,32 @@ func upCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		web := fmt.Sprintf("Open the web console with: %s open\n", os.Args[0])
-		if report.SignInLink, err = signInLink(ctx, s.Data); err != nil {
-			fmt.Fprintln(os.Stderr, "There is no link to the web console:", err) // the server is up all the same
-		} else {
-			web = fmt.Sprintf("Open the web console at: %s\n  This link signs you in, once, within ten minutes. For another: %s open\n", report.SignInLink, os.Args[0])
-		}
 		if *asJSON {
 			return printJSON(report)
 		}
+		web := wayToConsole(ctx, s, term.IsTerminal(int(os.Stdout.Fd())))
 		_, err = fmt.Printf("roost is up at %s\n  isolation  %s (%s)\n  data       %s\n  machines   %d\n%sOpen a shell with: %s console %s\n",
 			report.URL, report.Isolation, report.IsolationReason, report.Data, len(report.Machines), web, os.Args[0], report.Machines[0])
 		return err
 	})
+}
+
+// wayToConsole has a link that signs in the operator. What is not a terminal may be a log,
+// so it gets none that its readers could use from another computer.
+func wayToConsole(ctx context.Context, s config.Settings, onTerminal bool) string {
+	if onTerminal || onlyOnLoopback(s) {
+		link, err := signInLink(ctx, s.Data)
+		if err == nil {
+			return fmt.Sprintf("Open the web console at: %s\n  This link signs you in, once, within ten minutes. For another: %s open\n", link, os.Args[0])
+		}
+		fmt.Fprintln(os.Stderr, "There is no link to the web console:", err) // the server is up all the same
+	}
+	return fmt.Sprintf("Open the web console with: %s open\n", os.Args[0])
+}
+
+func onlyOnLoopback(s config.Settings) bool {
+	host, _, _ := net.SplitHostPort(s.Listen) // the settings have been checked
+	return s.Domain.Name == "" && (host == "localhost" || net.ParseIP(host).IsLoopback())
 }
 
 func signInLink(ctx context.Context, data datadir.Dir) (string, error) {
