@@ -41,13 +41,13 @@ func (a *api) createSignInLink(w http.ResponseWriter, r request) error {
 	if err := readJSON(r, &body); err != nil {
 		return err
 	}
-	next := auth.ConsolePath + "/" + r.principal.Org + "/machines"
+	next := auth.ConsolePath + "/" + r.principal.Org // leads to the first page that the token may see
 	if body.Machine != "" {
 		m, err := a.Guard.Machine(r.Context(), r.principal, auth.Read, body.Machine)
 		if err != nil {
 			return err
 		}
-		next += "/" + m.Name
+		next += "/machines/" + m.Name
 	}
 	link, err := a.Login.Service.NewLink(r.principal, next)
 	if err != nil {
