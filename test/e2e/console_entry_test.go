@@ -261,7 +261,9 @@ func testShellLinkEnds(s *site, stranger visitor) {
 	again := stranger.followShellLink(lasting.Link, left).sleeps(3003)
 	must(s.t, again.conn.Close(websocket.StatusNormalClosure, ""))
 	web.awaitSleepers(3003, 2)
+	web.hibernate()
 	must(s.t, web.RevokeShellLink(s.ctx(), lasting.ID))
+	web.awaitState(client.Running) // or the shell would go on at the next wake
 	web.awaitSleepers(3003, 0)
 
 	// On a slow host it has expired before it is opened, which says the same.
