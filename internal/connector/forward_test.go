@@ -180,6 +180,9 @@ func TestTheGateway(t *testing.T) {
 	r.wantRefused(404, "no such connector", "GET http://roost.internal/v1/gateway/github/"+c.ID+"/a")
 	r.wantRefused(404, "no such connector", "GET http://roost.internal/v1/sprites")
 	r.wantRefused(200, `"gateway_base_url":"`+c.GatewayURL(), "GET http://roost.internal/v1/gateway/list")
+	r.SetConsole("https://example.com/console")
+	page := "https://example.com/console/" + r.self.Load().Org + "/connectors/" + c.ID
+	r.wantRefused(200, `"manage_url":"`+page+`","request_scopes_url":"`+page+`"`, "GET http://roost.internal/v1/gateway/list")
 
 	r.handle(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Location", "/v2/moved") })
 	if got := r.do("GET " + c.GatewayURL() + "/a").Header.Get("Location"); got != api+"/v2/moved" {

@@ -115,6 +115,9 @@ func TestUpAndDown(t *testing.T) {
 	must(t, roosttest.Parts(t).Seed(h.data))
 	first := h.up()
 	h.run("exec", "first", "--shell", "sleep 3600 & echo $! > /dev/shm/pid")
+	if text := h.run("up"); !strings.Contains(text, "/console/-/open#") || strings.Contains(h.run("up", "--json"), "/open#") {
+		t.Errorf("the sign-in link belongs in the text alone, which is: %s", text)
+	}
 	if again := h.up(); again.PID() != first.PID() {
 		t.Error("a second up replaced the server")
 	}

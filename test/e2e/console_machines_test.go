@@ -106,6 +106,10 @@ func consoleHoldsToTheToken(u consoleUser, web box) {
 		}
 	}
 	limited.see("machines", "No machines yet")
+	auditor := as("auditor", client.TokenOptions{TokenLimits: client.TokenLimits{Actions: []string{"audit"}}})
+	if to := auditor.send(http.MethodGet, "/console").header.Get("Roost-Location"); to != "/console/default/audit" {
+		u.t.Errorf("a token that cannot list machines starts at %q", to)
+	}
 	for _, action := range []string{"wake", "fork", "destroy", "ports/access", "ports/share", "egress/rule", "egress/reset"} {
 		fields := []string{"names", "ci-copy", "confirm", "web", "access", "public", "duration", "1h", "target", "a.test", "action", "allow"}
 		viewer.refused(http.StatusForbidden, "", "machines/web/"+action, fields...)

@@ -64,6 +64,8 @@ func (c consoleTab) do(steps ...chromedp.Action[chromedp.Void]) {
 func (c consoleTab) resize(width, height int64, options ...chromedp.EmulateViewportOption) {
 	c.t.Helper()
 	c.do(chromedp.EmulateViewport(width, height, options...))
+	// An open menu moves only at the next frame, and a click before that would miss.
+	c.eval(`new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => done(""))))`)
 }
 
 // open loads a path as consoleUser.send takes it, and waits for texts.
@@ -150,7 +152,6 @@ func (c consoleTab) look(name string) {
 	c.save(name, "light")
 	c.save(name, "dark")
 	c.resize(390, 800)
-	c.eval(`new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => done(""))))`)
 	c.until(name+" to fit a phone", "document.documentElement.scrollWidth <= document.documentElement.clientWidth")
 	c.save(name, "phone")
 	c.resize(1280, 800)

@@ -86,7 +86,7 @@ func Before(next http.Handler, config Config) http.Handler {
 	c, mux := &console{Config: config}, http.NewServeMux()
 	for _, rt := range c.orgRoutes() {
 		method, path, _ := strings.Cut(rt.pattern, " ")
-		mux.Handle(method+" "+root+"/{org}"+path, c.serve(scripted(c.signedIn(rt.handle))))
+		mux.Handle(method+" "+root+"/{org}"+path, c.serve(scripted(c.signedIn(sameMachine(rt.handle)))))
 	}
 	for _, rt := range c.visitorRoutes() {
 		mux.Handle(rt.pattern, c.serve(scripted(c.signedIn(rt.handle))))
@@ -122,7 +122,7 @@ func (c *console) serve(h handler) http.Handler {
 	})
 }
 
-func goHome(w http.ResponseWriter, r request) error { return goTo(w, r.path("machines"), "") }
+func goHome(w http.ResponseWriter, r request) error { return goTo(w, r.path(r.home().segment), "") }
 
 func noPage(http.ResponseWriter, request) error {
 	return fault.New(fault.NotFound, "the console has no such page")

@@ -86,6 +86,9 @@ func remedy(record client.EgressRecord) string {
 		target = net.JoinHostPort(host, strconv.Itoa(record.Port))
 	}
 	rule, err := egress.ParseTarget(target, egress.Allow)
+	if err == nil { // the button sends the stored spelling, in which "defaults." has become the preset
+		rule, err = egress.ParseTarget(rule.Target(), egress.Allow)
+	}
 	if err != nil || rule.Include != "" || strings.ContainsAny(host, "*/:,") {
 		return ""
 	}

@@ -22,6 +22,8 @@ func TestRemedyIsNeverMoreThanOneHost(t *testing.T) {
 		{client.EgressRecord{Host: "*.com", Reason: "not_allowed"}, ""},
 		{client.EgressRecord{Host: "＊.com", Reason: "not_allowed"}, ""},
 		{client.EgressRecord{Host: "defaults", Reason: "not_allowed"}, ""},
+		{client.EgressRecord{Host: "defaults.", Reason: "not_allowed"}, ""},
+		{client.EgressRecord{Host: "ｄefaults", Reason: "not_allowed"}, ""},
 		{client.EgressRecord{Host: "0.0.0.0/0", Reason: "not_allowed"}, ""},
 		{client.EgressRecord{Host: "a.example b.example", Reason: "not_allowed"}, ""},
 	} {

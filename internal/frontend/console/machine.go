@@ -86,6 +86,29 @@ func part(draw func(request, client.MachineInfo) templ.Component) handler {
 	}
 }
 
+// machineHeader names the machine that the visitor had before them when they began an action.
+const machineHeader = "Roost-Machine"
+
+// mark is the value of data-machine-mark, which the script sends as machineHeader.
+func mark(m client.MachineInfo) string { return m.Name + " " + m.ID }
+
+// sameMachine keeps a form from acting on a later machine of the name that it was opened for.
+func sameMachine(h handler) handler {
+	return func(w http.ResponseWriter, r request) error {
+		if name, id, ok := strings.Cut(r.Header.Get(machineHeader), " "); ok && name == r.PathValue("name") {
+			m, err := r.machine().Info(r.Context())
+			if err != nil {
+				return err
+			}
+			if m.ID != id {
+				return fault.New(fault.Conflict, "the machine that this was meant for is gone, and another is now called %s; "+
+					"nothing was done, so load the page again and look first", name)
+			}
+		}
+		return h(w, r)
+	}
+}
+
 // machinePath returns the path of a page of the machine in the request's path.
 func (r request) machinePath(segments ...string) string {
 	return strings.TrimSuffix(r.path(append([]string{"machines", r.PathValue("name")}, segments...)...), "/")

@@ -49,6 +49,9 @@ func (r request) sections() (shown []section) {
 	return shown
 }
 
+// home is the first page that the visitor may see. If there is none, the list says why.
+func (r request) home() link { return append(r.sections(), sections...)[0].links[0] }
+
 // standing is the visitor's role.
 func (r request) standing() string {
 	if r.principal.Operator {

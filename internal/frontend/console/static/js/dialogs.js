@@ -1,13 +1,20 @@
 // The one dialog, which is outside the page so that drawing the page leaves it alone.
-import { around, closePopovers, find, parse } from "./dom.js";
+import { around, closePopovers, find, machineAt, parse } from "./dom.js";
 import { settleWidgets } from "./draw.js";
 import { demand } from "./server.js";
 import { writeTimes } from "./times.js";
 
 const dialog = find(document, "#dialog", HTMLDialogElement);
 
-/** @param {ParentNode} content */
-export function showDialog(content) {
+let turn = 0;
+
+/**
+ * @param {ParentNode} content
+ * @param {string} [machine] the mark of the one that it is about
+ */
+export function showDialog(content, machine = "") {
+  turn++;
+  dialog.dataset.machineMark = machine;
   closePopovers();
   writeTimes(content);
   dialog.close();
@@ -23,12 +30,15 @@ export function closeDialog() {
 }
 
 /**
- * Shows the dialog that the server has at a path.
+ * Shows the dialog that the server has at a path, unless the visitor has gone on before it comes.
  * @param {string} path
+ * @param {Element} [opener]
  * @returns {Promise<void>}
  */
-export async function openDialog(path) {
-  showDialog(parse(await (await demand(path)).text()));
+export async function openDialog(path, opener = document.body) {
+  const [mine, from, machine] = [++turn, location.pathname, machineAt(opener)];
+  const html = await (await demand(path, { machine })).text();
+  if (turn === mine && location.pathname === from) showDialog(parse(html), machine);
 }
 
 /**
@@ -45,11 +55,13 @@ export function confirmForm(form) {
   find(sheet, ".muted", HTMLElement).textContent = form.dataset.warning ?? "";
   verb.textContent = button.textContent.trim() || button.ariaLabel;
   verb.classList.toggle("danger", button.classList.contains("danger"));
-  showDialog(sheet);
+  showDialog(sheet, machineAt(form));
 }
 
 dialog.addEventListener("click", (event) => {
-  if (around(event, "[data-close]")) dialog.close();
+  // The second half of a double click may land on a button that the first half has brought.
+  if (event.detail > 1 && around(event, "footer button")) event.preventDefault();
+  else if (around(event, "[data-close]")) dialog.close();
 });
 
 dialog.addEventListener("close", () => {

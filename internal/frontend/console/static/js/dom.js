@@ -36,6 +36,16 @@ export function parse(html) {
   return document.adoptNode(template.content);
 }
 
+/**
+ * Returns the mark of the machine that a control stands beside, or "".
+ * @param {Element} control
+ * @returns {string}
+ */
+export function machineAt(control) {
+  const marked = control.closest("[data-machine-mark]") ?? document.querySelector("#heading [data-machine-mark]");
+  return marked?.getAttribute("data-machine-mark") ?? "";
+}
+
 /** Closes the open menus, and the navigation on a phone. */
 export function closePopovers() {
   for (const open of document.querySelectorAll(":popover-open")) {

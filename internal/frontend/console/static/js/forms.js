@@ -1,9 +1,12 @@
 // Sends forms. One that is refused keeps what was typed, and says why.
 import { closeDialog, confirmForm, showDialog } from "./dialogs.js";
-import { closePopovers, parse } from "./dom.js";
+import { closePopovers, machineAt, parse } from "./dom.js";
 import { describe, notify, report } from "./notices.js";
 import { refresh, visit } from "./pages.js";
 import { demand, isHTML } from "./server.js";
+
+/** The milliseconds after which a dialog says that there is no need to wait. */
+const patience = 3000;
 
 /** @type {WeakSet<HTMLFormElement>} */
 const underWay = new WeakSet();
@@ -32,18 +35,43 @@ export function search(form) {
 }
 
 /**
- * Does what the answer to an action asks for.
+ * Does what the answer to an action asks for. A visitor who has gone on stays where they are.
  * @param {Response} answer
- * @param {boolean} fromDialog
+ * @param {HTMLFormElement} form
+ * @param {boolean} awaited
  * @returns {Promise<void>}
  */
-async function conclude(answer, fromDialog) {
+async function conclude(answer, form, awaited) {
   const [next, notice] = [answer.headers.get("Roost-Location"), answer.headers.get("Roost-Notice")];
-  if (isHTML(answer)) showDialog(parse(await answer.text()));
-  else if (fromDialog) closeDialog();
+  if (isHTML(answer)) showDialog(parse(await answer.text()), machineAt(form)); // in any case: it may hold a secret
+  else if (form.closest("dialog")) closeDialog();
   if (notice) notify(decodeURIComponent(notice));
-  if (next && !/^\/console(\/|$)/.test(next)) location.assign(next);
-  else await (next ? visit(next, "push") : refresh());
+  if (!next || !awaited) await refresh();
+  else if (/^\/console(\/|$)/.test(next)) await visit(next, "push");
+  else location.assign(next);
+}
+
+/**
+ * Says in a dialog, after a while, that closing it cancels nothing.
+ * @param {HTMLFormElement} form
+ * @returns {() => void} takes that back
+ */
+function excuseDelay(form) {
+  const cancel = form.querySelector("footer [data-close]");
+  if (!cancel) return () => undefined;
+  const label = cancel.textContent;
+  const note = Object.assign(document.createElement("p"), {
+    className: "callout", role: "status", textContent: "This takes a while. You can close this dialog and go on; only keep the tab open.",
+  });
+  const timer = setTimeout(() => {
+    form.querySelector("[role=alert]")?.before(note);
+    cancel.textContent = "Close";
+  }, patience);
+  return () => {
+    clearTimeout(timer);
+    note.remove();
+    cancel.textContent = label;
+  };
 }
 
 /**
@@ -53,18 +81,21 @@ async function conclude(answer, fromDialog) {
  */
 async function post(form, button) {
   const alert = form.querySelector("[role=alert]");
+  const [from, inDialog, retract] = [location.pathname, form.closest("dialog") !== null, excuseDelay(form)];
   underWay.add(form);
   alert?.replaceChildren();
   button?.setAttribute("aria-busy", "true");
   try {
-    const answer = await demand(form.getAttribute("action") ?? "", { method: "POST", body: fields(form, button) });
-    closePopovers();
-    await conclude(answer, form.closest("dialog") !== null).catch(report);
+    const answer = await demand(form.getAttribute("action") ?? "", { method: "POST", body: fields(form, button), machine: machineAt(form) });
+    const awaited = inDialog ? form.isConnected : location.pathname === from;
+    if (awaited) closePopovers();
+    await conclude(answer, form, awaited).catch(report);
   } catch (error) {
     if (!alert?.isConnected) throw error;
     alert.textContent = describe(error);
     alert.scrollIntoView({ block: "nearest" });
   } finally {
+    retract();
     underWay.delete(form);
     button?.removeAttribute("aria-busy");
   }

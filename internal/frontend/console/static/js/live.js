@@ -1,10 +1,14 @@
 // Keeps parts of a page up to date while it is in view. An element with an id and
 // data-live is drawn again from that path whenever a machine changes, or with
 // data-machine only that one, and with data-every also each so many seconds.
-import { parse } from "./dom.js";
+import { find, parse } from "./dom.js";
 import { draw } from "./draw.js";
 import { isLoading, refresh } from "./pages.js";
 import { ask, isHTML, openSocket } from "./server.js";
+
+const offline = find(document, "#offline", HTMLElement);
+/** The most milliseconds of rest after a drawing. */
+const longestRest = 2000;
 
 /** @type {{path: string, socket: WebSocket} | undefined} */
 let following;
@@ -25,22 +29,26 @@ function parts() {
  */
 async function redraw(part) {
   const path = part.dataset.live ?? "";
-  const answer = await ask(path);
+  const answer = await ask(path).catch(() => undefined);
+  offline.hidden = !part.isConnected || Boolean(answer?.headers.has("Roost-Assets"));
+  if (!answer) return; // the next second takes it up
   const fresh = isHTML(answer) ? parse(await answer.text()).getElementById(part.id) : null;
   if (!part.isConnected || part.dataset.live !== path || isLoading()) return;
   if (fresh) draw(part, fresh);
   else if ([401, 403, 404].includes(answer.status)) await refresh(); // the page says what has happened
 }
 
-/** Draws the stale parts, one at a time, so that a slow server is not asked for more. */
+/** Draws the stale parts one at a time, and rests after each, so that a slow server is not asked for more. */
 async function catchUp() {
   if (drawing) return;
   drawing = true;
   for (const part of stale) {
     if (isLoading()) break; // the next second takes it up
     stale.delete(part);
-    drawnAt.set(part, Date.now());
-    if (part.isConnected) await redraw(part).catch(() => undefined); // so does the socket's return
+    const began = Date.now();
+    drawnAt.set(part, began);
+    if (part.isConnected) await redraw(part).catch(() => undefined);
+    await new Promise((rested) => setTimeout(rested, Math.min(3 * (Date.now() - began), longestRest)));
   }
   drawing = false;
 }
@@ -85,9 +93,12 @@ function isDue(part) {
 }
 
 export function startLiveParts() {
-  document.addEventListener("roost:page", follow);
+  document.addEventListener("roost:page", () => {
+    offline.hidden = true;
+    follow();
+  });
   document.addEventListener("visibilitychange", follow);
   setInterval(() => {
-    if (!document.hidden) outdate(isDue);
+    if (!document.hidden) outdate((part) => isDue(part) || !offline.hidden);
   }, 1000);
 }

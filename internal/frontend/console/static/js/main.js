@@ -5,9 +5,11 @@ import { around, find } from "./dom.js";
 import { onSubmit, search } from "./forms.js";
 import { startLiveParts } from "./live.js";
 import { report } from "./notices.js";
-import { refresh, visit } from "./pages.js";
+import { here, visit } from "./pages.js";
 import { onKeyChange } from "./server.js";
 import { writeTimes } from "./times.js";
+
+let typing = 0;
 
 /** @param {MouseEvent} event */
 function onClick(event) {
@@ -15,20 +17,20 @@ function onClick(event) {
   const opener = around(event, "[data-dialog]");
   if (opener && opener.ariaBusy !== "true") {
     opener.ariaBusy = "true";
-    openDialog(opener.dataset.dialog ?? "").catch(report).finally(() => (opener.ariaBusy = null));
+    openDialog(opener.dataset.dialog ?? "", opener).catch(report).finally(() => (opener.ariaBusy = null));
   }
+  if (around(event, "[data-retry]")) showAgain();
   const path = around(event, "a[href]:not([target], [download])")?.getAttribute("href");
   if (path === "#main") {
     event.preventDefault();
     find(document, path, HTMLElement).focus();
   } else if (path?.startsWith("/console") && !(event.metaKey || event.ctrlKey || event.shiftKey || event.altKey)) {
     event.preventDefault();
+    clearTimeout(typing);
     closeDialog();
     visit(path, "push").catch(report);
   }
 }
-
-let typing = 0;
 
 /**
  * Sends a GET form with data-instant as soon as typing stops.
@@ -44,8 +46,9 @@ function onInput(event) {
 }
 
 function showAgain() {
+  clearTimeout(typing);
   closeDialog();
-  refresh().catch(report);
+  visit(here(), "stay").catch(report);
 }
 
 document.addEventListener("click", onClick);

@@ -1,5 +1,10 @@
 // Requests to the server, with the sign-in's key.
 
+/**
+ * again is set for the page that is already shown, and machine is the mark of the one that an action is meant for.
+ * @typedef {RequestInit & {want?: "page" | "part", again?: boolean, machine?: string}} Options
+ */
+
 const keyName = "roost.key";
 
 /** @returns {string} */
@@ -19,12 +24,12 @@ export function headers(want = "part") {
 /**
  * Asks the server. It throws only if there is no answer.
  * @param {string} path
- * @param {RequestInit & {want?: "page" | "part", again?: boolean}} options again is set for the page that is already shown
+ * @param {Options} options
  * @returns {Promise<Response>}
  */
-export async function ask(path, { want, again, ...init } = {}) {
+export async function ask(path, { want, again, machine, ...init } = {}) {
   if (new URL(path, location.href).origin !== location.origin) throw new Error("That address is not this server's.");
-  const sent = { ...headers(want), ...(again && { "Roost-Again": "true" }) };
+  const sent = { ...headers(want), ...(again && { "Roost-Again": "true" }), ...(machine && { "Roost-Machine": machine }) };
   const answer = await fetch(path, { ...init, headers: sent, redirect: "error" }).catch((/** @type {unknown} */ error) => {
     throw init.signal?.aborted ? error : new Error("The server cannot be reached.");
   });
@@ -37,7 +42,7 @@ export async function ask(path, { want, again, ...init } = {}) {
 /**
  * Is ask, but throws the reason of a refusal too.
  * @param {string} path
- * @param {RequestInit} [options]
+ * @param {Options} [options]
  * @returns {Promise<Response>}
  */
 export async function demand(path, options) {
