@@ -2366,8 +2366,6 @@ paths:
                   error: {type: string}
         default: {$ref: "#/components/responses/Error"}
 
-  # paths of keys
-
   /v1/ssh:
     get:
       operationId: getSSHServer
@@ -2452,13 +2450,6 @@ paths:
         "204": {description: Done.}
         default: {$ref: "#/components/responses/Error"}
 
-  # end of paths of keys
-
-  # paths of oauth
-
-  # end of paths of oauth
-
-  # paths of entry
   /v1/sign-in-links:
     post:
       operationId: createSignInLink
@@ -2538,10 +2529,6 @@ paths:
         "204": {description: It has ended.}
         default: {$ref: "#/components/responses/Error"}
 
-  # end of paths of entry
-
-  # paths of history
-
   /v1/sprites/{name}/history:
     parameters:
       - $ref: "#/components/parameters/name"
@@ -2575,8 +2562,6 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/Stats"}
         default: {$ref: "#/components/responses/Error"}
-
-  # end of paths of history
 
   /metrics:
     get:
@@ -2769,8 +2754,6 @@ components:
           schema: {type: string}
 
   schemas:
-    # schemas of keys
-
     SSHKey:
       type: object
       required: [id, name, organization, public_key, fingerprint, role, all_actions, created_at]
@@ -2794,13 +2777,6 @@ components:
         last_used_at: {type: string, format: date-time}
         existed: {type: boolean, description: Only in the answer to adding a key that was there already.}
 
-    # end of schemas of keys
-
-    # schemas of oauth
-
-    # end of schemas of oauth
-
-    # schemas of entry
     ShellLink:
       type: object
       required: [id, created_by, created_at, expires_at]
@@ -2810,10 +2786,6 @@ components:
         created_by: {type: string, description: "A user's address, or the name of a token that has no user."}
         created_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time}
-
-    # end of schemas of entry
-
-    # schemas of history
 
     History:
       type: object
@@ -2881,8 +2853,6 @@ components:
         cpus: {type: number, description: "In a sample, the mean over `seconds`."}
         memory_bytes: {type: integer, format: int64, description: "In a sample, the mean over `running_seconds`."}
         stored_bytes: {type: integer, format: int64, description: "Its share of its disk, checkpoints and saved memory."}
-
-    # end of schemas of history
 
     Capacity:
       type: object
