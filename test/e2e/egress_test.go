@@ -38,6 +38,7 @@ func newEgressSite(t *testing.T, isolation string) (*egressSite, *testnet.Author
 		if r.URL.Path == "/stream" {
 			s.streams.Add(1)
 			defer s.streams.Add(-1)
+			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		}
 	})
@@ -129,9 +130,11 @@ func egressRules(s *egressSite, b box) {
 func egressChanges(s *egressSite, b box) {
 	must(s.t, b.NetworkPolicy().Reset(b.ctx()))
 	for _, host := range []string{"a.test", "b.test"} {
-		b.detach(fmt.Sprintf("curl -s --cacert authority.pem https://%s/stream; touch /dev/shm/%[1]s", host))
+		b.detach(fmt.Sprintf("curl -sN -o %s --cacert authority.pem https://%[1]s/stream; touch /dev/shm/%[1]s", host))
 	}
 	await(s.t, "both streams", func() bool { return s.streams.Load() == 2 })
+	// What is still on its way to the guest would resume it.
+	b.want("until test -s a.test -a -s b.test; do sleep 0.05; done; cat a.test b.test", "a.testb.test")
 	b.pause()
 	must(s.t, b.NetworkPolicy().Set(b.ctx(), allowing("a.test")))
 	await(s.t, "one stream to be cut", func() bool { return s.streams.Load() == 1 })
