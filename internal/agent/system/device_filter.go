@@ -1,6 +1,7 @@
 package system
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"unsafe"
@@ -61,6 +62,24 @@ func bpf[T any](command uintptr, attributes *T) (int, error) {
 	return int(result), nil
 }
 
+func loadFilter(program []instruction) (int, error) {
+	attributes := struct {
+		kind, count           uint32
+		instructions, license unsafe.Pointer
+	}{unix.BPF_PROG_TYPE_CGROUP_DEVICE, uint32(len(program)), unsafe.Pointer(&program[0]), unsafe.Pointer(new(byte))}
+	return untilVerified(func() (int, error) { return bpf(unix.BPF_PROG_LOAD, &attributes) })
+}
+
+// untilVerified repeats a load for as long as it says EAGAIN, as the kernel's verifier
+// does when any signal arrives.
+func untilVerified(load func() (int, error)) (int, error) {
+	for {
+		if fd, err := load(); !errors.Is(err, unix.EAGAIN) {
+			return fd, err
+		}
+	}
+}
+
 // set replaces or removes the filter of the cgroup at path.
 func (f *deviceFilter) set(path string, want wire.Confinement) error {
 	if !want.LimitDevices && !f.attached {
@@ -74,11 +93,7 @@ func (f *deviceFilter) set(path string, want wire.Confinement) error {
 	attachment := struct{ target, program, kind uint32 }{target: uint32(group.Fd()), kind: unix.BPF_CGROUP_DEVICE}
 	command := uintptr(unix.BPF_PROG_DETACH)
 	if want.LimitDevices {
-		program := filterProgram(slices.Concat(basicDevices, want.Devices))
-		fd, err := bpf(unix.BPF_PROG_LOAD, &struct {
-			kind, count           uint32
-			instructions, license unsafe.Pointer
-		}{unix.BPF_PROG_TYPE_CGROUP_DEVICE, uint32(len(program)), unsafe.Pointer(&program[0]), unsafe.Pointer(new(byte))})
+		fd, err := loadFilter(filterProgram(slices.Concat(basicDevices, want.Devices)))
 		if err != nil {
 			return err
 		}
