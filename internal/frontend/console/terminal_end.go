@@ -18,7 +18,9 @@ type fate struct {
 	changed chan struct{}
 	// wentDown is set once the machine has been stopped or destroyed.
 	wentDown atomic.Bool
-	stop     func()
+	// destroyed is set while the API may still find the machine, since watchers are told first.
+	destroyed atomic.Bool
+	stop      func()
 }
 
 func (t terminal) watchFate() *fate {
@@ -26,6 +28,9 @@ func (t terminal) watchFate() *fate {
 	f.stop = t.console.Machines.Watch(func(c machine.Change) {
 		if c.Before.Org != t.caller.Principal.Org || c.Before.Name != t.machine {
 			return
+		}
+		if c.Destroyed {
+			f.destroyed.Store(true)
 		}
 		if c.Destroyed || c.After.State == machine.Stopped {
 			f.wentDown.Store(true)
@@ -43,7 +48,9 @@ func (t terminal) watchFate() *fate {
 func (t terminal) reportEnd(ctx context.Context, f *fate, exited bool) error {
 	for over := time.After(aftermath); ; {
 		var why error = errShellEnded
-		if !exited || f.wentDown.Load() {
+		if f.destroyed.Load() {
+			return errDestroyed
+		} else if !exited || f.wentDown.Load() {
 			why = lossOf(ctx, t.api)
 		}
 		p, ok := errors.AsType[parting](why)

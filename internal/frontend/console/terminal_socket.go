@@ -115,12 +115,12 @@ func (t terminal) serve(ctx context.Context, query url.Values) error {
 	}
 	defer func() { _ = shell.CloseNow() }()
 	shell.SetReadLimit(maxFromShell)
+	fate := t.watchFate()
+	defer fate.stop()
 	if err := t.greet(ctx, shell, wanted); err != nil {
 		_ = shell.Close(websocket.StatusNormalClosure, "") // gives up the place in another's session
 		return err
 	}
-	fate := t.watchFate()
-	defer fate.stop()
 	err = t.join(ctx, shell)
 	if errors.Is(err, errShellEnded) || errors.Is(err, client.ErrGone) {
 		_ = shell.CloseNow()
