@@ -68,13 +68,12 @@ func drawFolder(r request, dir client.FileInfo) (templ.Component, error) {
 // folder is one page of the entries whose names match a search.
 type folder struct {
 	dir, search string
-	// page counts from 1.
-	page, pages     int
-	entries         []client.FileInfo
-	total, matching int
+	paging
+	entries []client.FileInfo
+	total   int
 }
 
-// newFolder puts folders first, and keeps page within those that there are.
+// newFolder puts folders first.
 func newFolder(dir string, all []client.FileInfo, search string, page int) folder {
 	type keyed struct {
 		key  string
@@ -92,20 +91,17 @@ func newFolder(dir string, all []client.FileInfo, search string, page int) folde
 		}
 	}
 	slices.SortFunc(found, func(a, b keyed) int { return strings.Compare(a.key, b.key) })
-	f := folder{dir: dir, search: search, total: len(all), matching: len(found)}
-	f.pages = max(1, (f.matching+filesPageSize-1)/filesPageSize)
-	f.page = min(max(page, 1), f.pages)
-	for _, e := range found[f.skipped():min(f.skipped()+filesPageSize, f.matching)] {
+	f := folder{dir: dir, search: search, total: len(all)}
+	f.paging, found = pageOf(found, filesPageSize, page)
+	for _, e := range found {
 		f.entries = append(f.entries, *e.info)
 	}
 	return f
 }
 
-func (f folder) skipped() int { return (f.page - 1) * filesPageSize }
-
 // path is "" for a page that there is not.
 func (f folder) path(r request, page int) string {
-	if page < 1 || page > f.pages {
+	if !f.has(page) {
 		return ""
 	}
 	return r.filesPath("", f.dir, "q", f.search, "page", strconv.Itoa(page))

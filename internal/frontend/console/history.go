@@ -38,8 +38,7 @@ type historyView struct {
 	// open has the folds that have been opened.
 	open []string
 	rows []tree.Row
-	// page counts from 1, and allRows counts those of every page.
-	page, allRows int
+	paging
 }
 
 func newHistoryView(m client.MachineInfo, h client.History, open []string, page int) historyView {
@@ -55,20 +54,13 @@ func newHistoryView(m client.MachineInfo, h client.History, open []string, page 
 		v.forks[id] = f
 		nodes = append(nodes, tree.Node{ID: id, Parent: f.After, Before: f.Before, Copy: true})
 	}
-	rows := tree.Lay(nodes, client.Current, open)
-	v.allRows = len(rows)
-	v.page = min(max(page, 1), v.pages())
-	v.rows = rows[v.skipped():min(v.skipped()+historyPageSize, len(rows))]
+	v.paging, v.rows = pageOf(tree.Lay(nodes, client.Current, open), historyPageSize, page)
 	return v
 }
 
-func (v historyView) pages() int { return (v.allRows + historyPageSize - 1) / historyPageSize }
-
-func (v historyView) skipped() int { return (v.page - 1) * historyPageSize }
-
 // path leads to a page of the same tree. It is "" for a page that there is not.
 func (v historyView) path(r request, page int) string {
-	if page < 1 || page > v.pages() {
+	if !v.has(page) {
 		return ""
 	}
 	var query []string

@@ -128,8 +128,8 @@ func historyTab(r request, v historyView) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if v.pages() > 1 {
-				templ_7745c5c3_Err = ui.Pager(fmt.Sprintf("Rows %s–%s of %s", ui.Count(v.skipped()+1), ui.Count(v.skipped()+len(v.rows)), ui.Count(v.allRows)),
+			if v.pages > 1 {
+				templ_7745c5c3_Err = ui.Pager("Rows "+v.shown(),
 					v.path(r, v.page-1), v.path(r, v.page+1)).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

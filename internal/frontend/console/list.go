@@ -22,25 +22,21 @@ func (c *console) listRoutes() []route {
 type listing struct {
 	search string
 	state  client.State // or "" for all
-	// page counts from 1.
-	page, pages int
-	machines    []client.MachineInfo
-	// total counts all machines, matching those that the search and the state leave,
-	// and byState those that the search leaves.
-	total, matching int
-	byState         map[client.State]int
+	paging
+	machines []client.MachineInfo
+	// total counts all machines, and byState those that the search leaves.
+	total   int
+	byState map[client.State]int
 }
 
-// newListing keeps page within those that there are.
 func newListing(all []client.MachineInfo, search string, state client.State, page int) listing {
 	l := listing{search: search, total: len(all), byState: map[client.State]int{}}
 	if slices.Contains(states, state) {
 		l.state = state
 	}
-	words := strings.Fields(strings.ToLower(search))
+	matches := searchFor(search)
 	for _, m := range all {
-		text := strings.ToLower(m.Name + " " + m.Image + " " + strings.Join(m.Labels, " "))
-		if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
+		if !matches(m.Name, m.Image, strings.Join(m.Labels, " ")) {
 			continue
 		}
 		l.byState[m.State]++
@@ -49,18 +45,13 @@ func newListing(all []client.MachineInfo, search string, state client.State, pag
 			l.machines = append(l.machines, m)
 		}
 	}
-	l.matching = len(l.machines)
-	l.pages = max(1, (l.matching+listPageSize-1)/listPageSize)
-	l.page = min(max(page, 1), l.pages)
-	l.machines = l.machines[l.skipped():min(l.skipped()+listPageSize, l.matching)]
+	l.paging, l.machines = pageOf(l.machines, listPageSize, page)
 	return l
 }
 
-func (l listing) skipped() int { return (l.page - 1) * listPageSize }
-
 // path leads to the same search. It is "" for a page that there is not.
 func (l listing) path(r request, state client.State, page int) string {
-	if page < 1 || page > l.pages {
+	if !l.has(page) {
 		return ""
 	}
 	number := ""

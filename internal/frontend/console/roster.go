@@ -3,13 +3,9 @@ package console
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
-
-	"github.com/roostvm/roost/internal/frontend/console/ui"
 )
 
 const rosterPageSize = 25
@@ -23,39 +19,23 @@ type roster[T any] struct {
 // rosterPlace says where a roster's page is among the others.
 type rosterPlace struct {
 	path, search string
-	// page counts from 1.
-	page, pages     int
-	total, matching int
+	total        int
+	paging
 }
 
 // newRoster takes the search and the page from the request. text is what a search looks at.
 func newRoster[T any](r request, segment string, all []T, text func(T) []string) roster[T] {
 	f := r.form()
 	p := rosterPlace{path: r.path(segment), search: f.text("q"), total: len(all)}
-	words := strings.Fields(strings.ToLower(p.search))
-	rows := slices.DeleteFunc(slices.Clone(all), func(row T) bool {
-		has := strings.ToLower(strings.Join(text(row), " "))
-		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(has, word) })
-	})
-	p.matching = len(rows)
-	p.pages = max(1, (p.matching+rosterPageSize-1)/rosterPageSize)
-	p.page = min(max(f.count("page", "the page"), 1), p.pages)
-	from, to := p.bounds()
-	return roster[T]{p, rows[from:to]}
-}
-
-func (p rosterPlace) bounds() (from, to int) {
-	return (p.page - 1) * rosterPageSize, min(p.page*rosterPageSize, p.matching)
-}
-
-func (p rosterPlace) shown() string {
-	from, to := p.bounds()
-	return fmt.Sprintf("%s–%s of %s", ui.Count(from+1), ui.Count(to), ui.Count(p.matching))
+	matches := searchFor(p.search)
+	rows := slices.DeleteFunc(slices.Clone(all), func(row T) bool { return !matches(text(row)...) })
+	p.paging, rows = pageOf(rows, rosterPageSize, f.count("page", "the page"))
+	return roster[T]{p, rows}
 }
 
 // pathOf is "" for a page that there is not.
 func (p rosterPlace) pathOf(page int) string {
-	if page < 1 || page > p.pages {
+	if !p.has(page) {
 		return ""
 	}
 	return withQuery(p.path, "q", p.search, "page", strconv.Itoa(page))

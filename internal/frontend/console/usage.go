@@ -72,16 +72,14 @@ type usageView struct {
 	figures  []usageFigure
 	board    chartBoard
 	// lines are one page of all, in the order of the figure sort.
-	lines     []client.UsageLine
-	sort      string
-	page, all int
+	lines []client.UsageLine
+	sort  string
+	paging
 }
-
-func (v usageView) skipped() int { return (v.page - 1) * usagePageSize }
 
 // path leads to the same period. It is "" for a page that there is not.
 func (v usageView) path(r request, sort string, page int) string {
-	if page < 1 || (page-1)*usagePageSize >= v.all {
+	if v.matching == 0 || !v.has(page) {
 		return ""
 	}
 	return withQuery(r.path("usage"), append(v.period.query(), "sort", sort, "page", strconv.Itoa(page))...)
@@ -120,9 +118,8 @@ func showUsage(w http.ResponseWriter, r request) error {
 func (v *usageView) list(lines []client.UsageLine, sort string, page int) {
 	by := v.figures[max(slices.IndexFunc(v.figures, func(f usageFigure) bool { return f.key == cmp.Or(sort, "cost") }), 0)]
 	slices.SortStableFunc(lines, func(a, b client.UsageLine) int { return cmp.Compare(by.of(b.UsageAmounts), by.of(a.UsageAmounts)) })
-	v.sort, v.all = by.key, len(lines)
-	v.page = max(min(page, (v.all+usagePageSize-1)/usagePageSize), 1)
-	v.lines = lines[v.skipped():min(v.skipped()+usagePageSize, v.all)]
+	v.sort = by.key
+	v.paging, v.lines = pageOf(lines, usagePageSize, page)
 }
 
 func usageBoard(p usagePeriod, figures []usageFigure, total client.UsageAmounts, lines []client.UsageLine, now time.Time) chartBoard {
