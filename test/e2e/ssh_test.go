@@ -140,6 +140,12 @@ func sshClientLeaves(u *sshUser, b box) {
 	b.sh("echo >/dev/shm/go-on")
 	await(u.t, "a survivor to get past its writes to the terminal", func() bool { return b.sh("ls wrote 2>/dev/null || true") != "" })
 
+	// The terminal outlasts the signal, since its closing would send a second one.
+	tidy := u.start(u.ssh("-tt", "web@host", `trap 'trap - HUP; sleep 0.2; echo bye && touch /tmp/tidied; exit' HUP; echo ready; while :; do read -t 0.1 _; done`))
+	tidy.await("ready")
+	tidy.kill()
+	await(u.t, "the program to tidy up", func() bool { return b.sh("ls /tmp/tidied 2>/dev/null || true") != "" })
+
 	// Without a terminal there is no signal: the input ends, and writes fail.
 	quiet := u.start(u.ssh("web@host", `echo ready; cat; yes; echo $? >/tmp/after`))
 	quiet.await("ready")

@@ -5,12 +5,16 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/roostvm/roost/internal/wire"
 )
 
 // ownProgram is where every guest sees the agent.
 const ownProgram = "/.roost/agent"
+
+// hangUpGrace is how long a login keeps its terminal after SIGHUP.
+const hangUpGrace = 10 * time.Second
 
 // chooseForLogin turns a login's command into one for the user's own shell, or for
 // the SFTP server. It takes the arguments "bash --login" and "bash -c LINE".
@@ -49,10 +53,15 @@ func isShell(path string) bool {
 // It must not hold the session's mutex, for which a pump may wait while it uses a stream.
 func (s *session) hangUp() {
 	// gVisor sends none when the master is closed. This one also comes before the end of
-	// input, at which a shell would leave without passing it on to its jobs.
+	// input, at which a shell would leave without passing it on to its jobs. So would one
+	// that met the second, which Linux sends at the close, while it handles the first.
 	if s.tty {
 		_ = s.signal(syscall.SIGHUP) // it may have ended
 		_ = s.signal(syscall.SIGCONT)
+		select {
+		case <-s.done:
+		case <-time.After(hangUpGrace):
+		}
 	}
 	// gVisor does not tell those on the terminal that the master is closed, and their reads
 	// and writes would block for ever. So the input is ended by hand, and the output drained.
