@@ -28,29 +28,41 @@ const (
 	DevIsBase
 )
 
-// seedDev adds the dev image to a data directory that has been seeded.
-func (p Parts) seedDev(data datadir.Dir, dev Dev) (err error) {
+// seedImages adds the large images to a data directory that has been seeded.
+func (p Parts) seedImages(data datadir.Dir, o Options) error {
 	from, to := blob.Open(p.seed().Blobs()), blob.Open(data.Blobs())
-	var digest blob.Digest
-	switch dev {
-	case DevUnbuilt:
-		return nil
-	case DevIsBase:
-		digest, err = from.Lookup(parts.Base)
-	case DevBuilt:
-		if digest, err = p.buildDev(from); err == nil {
+	add := func(name string) error {
+		digest, err := p.build(from, name)
+		if err == nil {
 			err = share(from.Path(digest), to.Path(digest))
 		}
+		if err != nil {
+			return err
+		}
+		return to.Name(parts.Image(name), digest)
 	}
-	if err != nil {
-		return err
+	if o.Interpreter {
+		if err := add(image.Interpreter); err != nil {
+			return err
+		}
 	}
-	return to.Name(parts.Dev, digest)
+	switch o.Dev {
+	case DevIsBase:
+		digest, err := from.Lookup(parts.Base)
+		if err != nil {
+			return err
+		}
+		return to.Name(parts.Dev, digest)
+	case DevBuilt:
+		return add(image.Dev)
+	default:
+		return nil
+	}
 }
 
-// buildDev has a lock of its own, so that tests on other images need not wait.
-func (p Parts) buildDev(blobs *blob.Store) (blob.Digest, error) {
-	lock, err := os.OpenFile(filepath.Join(p.Cache, "dev.lock"), os.O_CREATE|os.O_RDONLY, 0o600)
+// build has a lock for each image, so that tests on other images need not wait.
+func (p Parts) build(blobs *blob.Store, builtIn string) (blob.Digest, error) {
+	lock, err := os.OpenFile(filepath.Join(p.Cache, builtIn+".lock"), os.O_CREATE|os.O_RDONLY, 0o600)
 	if err != nil {
 		return "", err
 	}
@@ -58,8 +70,8 @@ func (p Parts) buildDev(blobs *blob.Store) (blob.Digest, error) {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
 		return "", err
 	}
-	recipe, _ := image.Find(image.Dev)
-	name := parts.Dev + "@" + recipe.Recipe()
+	recipe, _ := image.Find(builtIn)
+	name := parts.Image(builtIn) + "@" + recipe.Recipe()
 	digest, err := blobs.Lookup(name)
 	if err != nil || digest != "" {
 		return digest, err
@@ -69,7 +81,7 @@ func (p Parts) buildDev(blobs *blob.Store) (blob.Digest, error) {
 		return "", err
 	}
 	file := filepath.Join(dir, "image")
-	err = progress.Step(os.Stderr, "Building the dev image", func(log io.Writer) error {
+	err = progress.Step(os.Stderr, "Building the "+builtIn+" image", func(log io.Writer) error {
 		return recipe.Build(context.Background(), file, log)
 	})
 	var sealed blob.Sealed

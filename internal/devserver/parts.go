@@ -122,7 +122,8 @@ func (p Parts) Seed(data datadir.Dir) error {
 	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
 		to := filepath.Join(data.Blobs(), strings.TrimPrefix(path, from))
 		switch {
-		case err != nil || strings.HasPrefix(entry.Name(), ".") || strings.HasPrefix(entry.Name(), parts.Dev):
+		case err != nil || strings.HasPrefix(entry.Name(), ".") || strings.HasPrefix(entry.Name(), parts.Dev) ||
+			strings.HasPrefix(entry.Name(), parts.Interpreter):
 			return err
 		case entry.IsDir():
 			return os.Mkdir(to, 0o700)

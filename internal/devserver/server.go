@@ -26,6 +26,8 @@ type Options struct {
 	// Isolation is "gvisor", the default, or "vm", which is emulated.
 	Isolation string
 	Dev       Dev
+	// Interpreter gives it the code-interpreter image. The first server that asks waits for its build.
+	Interpreter bool
 	// Args are more flags for "roost serve". Machines sleep only if these say so.
 	Args []string
 	// Env is added to the server's environment.
@@ -70,7 +72,7 @@ func Start(options Options) (*Server, error) {
 		return nil, err
 	}
 	if err = p.Seed(s.Data); err == nil {
-		err = p.seedDev(s.Data, options.Dev)
+		err = p.seedImages(s.Data, options)
 	}
 	if err == nil {
 		err = s.start("127.0.0.1:0")

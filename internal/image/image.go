@@ -18,8 +18,9 @@ import (
 
 // The names of the built-in images.
 const (
-	Base = "base"
-	Dev  = "dev"
+	Base        = "base"
+	Dev         = "dev"
+	Interpreter = "code-interpreter"
 )
 
 const suite = "trixie" // Debian 13
@@ -39,18 +40,23 @@ type BuiltIn struct {
 	options []string
 }
 
+// lean makes a large build quicker and its image smaller.
+var lean = []string{
+	"--dpkgopt=force-unsafe-io",
+	"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+	"--dpkgopt=path-exclude=/usr/share/man/*/*", "--dpkgopt=path-exclude=/usr/share/info/*",
+	"--dpkgopt=path-exclude=/usr/share/locale/*/*",
+}
+
 // Find returns the recipe of a built-in image.
 func Find(name string) (BuiltIn, bool) {
 	switch name {
 	case Base:
 		return BuiltIn{Name: Base, Room: 2 << 30, parts: []string{Base}}, true
 	case Dev:
-		return BuiltIn{Name: Dev, Room: 8 << 30, parts: []string{Base, Dev}, options: []string{
-			"--dpkgopt=force-unsafe-io",
-			"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-include=/usr/share/doc/*/copyright",
-			"--dpkgopt=path-exclude=/usr/share/man/*/*", "--dpkgopt=path-exclude=/usr/share/info/*",
-			"--dpkgopt=path-exclude=/usr/share/locale/*/*",
-		}}, true
+		return BuiltIn{Name: Dev, Room: 8 << 30, parts: []string{Base, Dev}, options: lean}, true
+	case Interpreter:
+		return BuiltIn{Name: Interpreter, Room: 4 << 30, parts: []string{Base, Interpreter}, options: lean}, true
 	}
 	return BuiltIn{}, false
 }
@@ -113,7 +119,7 @@ func (b BuiltIn) Build(ctx context.Context, dest string, log io.Writer) error {
 	args := append([]string{"--mode=root", "--variant=apt", "--skip=cleanup/apt/lists", "--include=" + b.packages()}, b.options...)
 	env := append(os.Environ(), "ROOST_ONLINE="+online, "ROOST_BUNDLE="+hostBundle())
 	for _, part := range b.parts {
-		variable := "ROOST_RECIPE_" + part
+		variable := "ROOST_RECIPE_" + strings.ReplaceAll(part, "-", "_")
 		env = append(env, variable+"="+recipeFile(part+".sh"))
 		hook := `chroot "$1" sh -c "$%s"`
 		if part != Base {

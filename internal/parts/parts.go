@@ -9,11 +9,12 @@ import (
 
 // The names, in the blob store, of each part's current version.
 const (
-	Agent  = "agent"
-	Runsc  = "runsc"
-	Kernel = "kernel"
-	Base   = imagePrefix + "base"
-	Dev    = imagePrefix + "dev"
+	Agent       = "agent"
+	Runsc       = "runsc"
+	Kernel      = "kernel"
+	Base        = imagePrefix + "base"
+	Dev         = imagePrefix + "dev"
+	Interpreter = imagePrefix + "code-interpreter"
 )
 
 const imagePrefix = "image-"
