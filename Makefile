@@ -53,7 +53,7 @@ parts: build
 SDK := test/sdk/node_modules
 $(SDK): test/sdk/package-lock.json
 	@scripts/need-packages.sh node=nodejs npm
-	@scripts/step.sh "Installing the Sprites SDK" npm ci --prefix test/sdk --ignore-scripts --loglevel=error
+	@scripts/step.sh "Installing the SDKs" npm ci --prefix test/sdk --ignore-scripts --loglevel=error
 	@touch $@
 
 test: parts $(SDK)
