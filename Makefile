@@ -6,12 +6,15 @@ export CGO_ENABLED := 0
 RUNSC := $(shell sed -n 's/^const Package = "\(.*\)"/\1/p' internal/driver/gvisor/gvisor.go)
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 SQLC := github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
-TEMPL := github.com/a-h/templ/cmd/templ@$(shell sed -n 's|.*github.com/a-h/templ \(v[^ ]*\).*|\1|p' go.mod)
+required = $(shell sed -n 's|.*$1 \(v[^ ]*\).*|\1|p' go.mod)
+TEMPL := github.com/a-h/templ/cmd/templ@$(call required,github.com/a-h/templ)
+PROTOC_GO := google.golang.org/protobuf/cmd/protoc-gen-go@$(call required,google.golang.org/protobuf)
+PROTOC_CONNECT := connectrpc.com/connect/cmd/protoc-gen-connect-go@$(call required,connectrpc.com/connect)
 NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs package clients test test-slow soak lint lint-console generate pages demo bench parts clean
+.PHONY: up down build programs package clients test test-slow soak lint lint-console generate pages protocols demo bench parts clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -35,7 +38,7 @@ $(call tool,$1):
 	@scripts/need-go.sh
 	@GOBIN="$$(abspath $$(@D))" scripts/step.sh "Building $$(@F) (once; it takes minutes)" go install -ldflags=-s $1
 endef
-$(foreach package,$(RUNSC) $(LINT) $(SQLC) $(TEMPL) $(NFPM),$(eval $(call install,$(package))))
+$(foreach package,$(RUNSC) $(LINT) $(SQLC) $(TEMPL) $(NFPM) $(PROTOC_GO) $(PROTOC_CONNECT),$(eval $(call install,$(package))))
 
 # ARCH=arm64 cross-builds, VERSION=v1.2.3 overrides git's, and DIST is where the files go.
 package: $(call tool,$(NFPM)) $(if $(ARCH),,$(call tool,$(RUNSC)))
@@ -82,11 +85,17 @@ lint-console: $(call tool,$(TEMPL)) $(SDK)
 	$(SDK)/.bin/tsc --project $(CONSOLE)/static
 	$(SDK)/.bin/eslint --config test/sdk/eslint.console.js $(CONSOLE)/static/js
 
-generate: $(call tool,$(SQLC)) pages
+generate: $(call tool,$(SQLC)) pages protocols
 	$< generate --file internal/store/sqlc.yaml
 
 pages: $(call tool,$(TEMPL))
 	$< generate -log-level warn -path $(CONSOLE)
+
+ENVD := internal/frontend/e2b/envd
+protocols: $(call tool,$(PROTOC_GO)) $(call tool,$(PROTOC_CONNECT))
+	@scripts/need-packages.sh protoc=protobuf-compiler $(if $(wildcard /usr/include/google/protobuf/timestamp.proto),,libprotobuf-dev)
+	protoc $(addprefix --plugin=,$^) --proto_path=$(ENVD) --go_out=paths=source_relative:$(ENVD) \
+		--connect-go_out=paths=source_relative,package_suffix,simple:$(ENVD) $(ENVD)/*/*.proto
 
 demo: parts
 	@$(SUDO) go run ./tools/demo
