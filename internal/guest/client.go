@@ -42,7 +42,7 @@ type Client struct {
 	closed context.Context
 	close  context.CancelFunc
 
-	connections, portWatches chan struct{} // slots
+	connections, portWatches, longEvents chan struct{} // slots
 
 	// oneUser is set for an agent that would ignore a command's user.
 	oneUser atomic.Bool
@@ -53,6 +53,7 @@ type Client struct {
 func New(dial func(context.Context) (net.Conn, error)) *Client {
 	c := &Client{host: link.NewHost(dial), slots: make(chan struct{}, maxCalls)}
 	c.connections, c.portWatches = make(chan struct{}, maxConnections), make(chan struct{}, maxPortWatches)
+	c.longEvents = make(chan struct{}, maxLongEvents)
 	c.closed, c.close = context.WithCancel(context.Background())
 	return c
 }
