@@ -63,6 +63,7 @@ type Config struct {
 type Server struct {
 	config   Config
 	link     *link.Agent
+	accounts *account.Registry
 	sessions *session.Table
 	docker   *docker.Supervisor
 	parts    []part
@@ -75,14 +76,15 @@ type Server struct {
 
 // NewServer returns a server that has no connection yet.
 func NewServer(config Config) *Server {
-	s := &Server{config: config}
+	s := &Server{config: config, accounts: account.NewRegistry(config.Root)}
 	s.link = link.NewAgent(s.handle)
 	s.sessions = session.NewTable(session.Config{
 		Spawner: config.Spawner, User: config.User, Linked: s.link.Linked, ReturnGrace: config.ReturnGrace,
-		Accounts: account.NewDatabase(config.Root+"/etc", ""), Sandboxed: config.Sandboxed, Root: config.Root,
+		Accounts: s.accounts.Database, Sandboxed: config.Sandboxed, Root: config.Root,
 	})
 	s.docker = s.newDocker()
 	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), volumesPart()}
+	s.parts = append(s.parts, s.accountsPart())
 	return s
 }
 
@@ -181,6 +183,7 @@ func (s *Server) prepare(p wire.Prepare) (wire.Hello, error) {
 			how = booted
 		}
 		s.sessions.Disown()
+		s.prepareAccount(p.Account)
 		env, err := s.config.System.Become(p)
 		if err != nil {
 			return wire.Hello{}, err

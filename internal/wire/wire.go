@@ -104,6 +104,9 @@ type Prepare struct {
 	Confinement Confinement `json:"confinement,omitzero"`
 	Image       Image       `json:"image,omitzero"`
 	Volumes     []Volume    `json:"volumes,omitzero"`
+	// Account is made with a new identity if it is missing, before anything is given to
+	// the machine's user.
+	Account Account `json:"account,omitzero"`
 }
 
 // Image holds the defaults that a machine's image sets for commands.
