@@ -68,7 +68,7 @@ test-slow: parts $(SDK)
 	$(SUDO) go test -parallel 3 -timeout 50m -tags slow -run '^TestSlow' ./test/... ./...
 	scripts/fuzz.sh
 
-soak: parts
+soak: parts $(SDK)
 	$(SUDO) go test -parallel 2 -timeout 4h -tags slow,soak -run '^TestSoak' ./test/... ./...
 
 lint: $(call tool,$(LINT)) $(SDK) lint-console

@@ -1,3 +1,3 @@
-// Package sdk tests the server with @fly/sprites, the JavaScript SDK of Fly.io
-// Sprites, as npm delivers it. The cases are in src.
+// Package sdk tests the server with the JavaScript SDKs of Fly.io Sprites, E2B and
+// MCP, as npm delivers them. The cases are in src.
 package sdk

@@ -3,6 +3,7 @@ package sdk
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,12 +21,22 @@ func TestJavaScriptSDK(t *testing.T) {
 // runSuite compiles src and runs one of its programs against a new server.
 func runSuite(t *testing.T, program string, options roosttest.Options) {
 	t.Helper()
+	built, server := compile(t), roosttest.Start(t, options)
+	report := node(t, []string{"ROOST_URL=" + server.URL, "ROOST_TOKEN=" + server.Token, "ROOST_PROGRAM=" + server.Program}, "--test-reporter=spec", filepath.Join(built, program))
+	if !strings.Contains(report, " fail 0\n") || strings.Contains(report, " pass 0\n") {
+		t.Fatal("the suite did not run to its end")
+	}
+}
+
+// compile returns a directory that has src as JavaScript.
+func compile(t *testing.T) string {
+	t.Helper()
 	modules, err := filepath.Abs("node_modules")
 	if _, missing := os.Stat(modules); err != nil || missing != nil {
 		t.Fatal("the SDK is not installed; run: make test/sdk/node_modules")
 	}
 	// The test cache sees only what this process reads itself.
-	_, err = os.ReadDir("src")
+	err = filepath.WalkDir("src", func(_ string, _ fs.DirEntry, err error) error { return err })
 	_, lockErr := os.Stat("package-lock.json")
 	built := t.TempDir()
 	err = errors.Join(err, lockErr, os.Symlink(modules, filepath.Join(built, "node_modules")),
@@ -33,19 +44,21 @@ func runSuite(t *testing.T, program string, options roosttest.Options) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	node(t, nil, "node_modules/typescript/bin/tsc", "--noCheck", "--noEmit", "false", "--outDir", built)
-
-	server := roosttest.Start(t, options)
-	report := node(t, []string{"ROOST_URL=" + server.URL, "ROOST_TOKEN=" + server.Token, "ROOST_PROGRAM=" + server.Program}, "--test-reporter=spec", filepath.Join(built, program))
-	if !strings.Contains(report, " fail 0\n") || strings.Contains(report, " pass 0\n") {
-		t.Fatal("the suite did not run to its end")
-	}
+	// Without types to check, the packages' declarations need not be read.
+	node(t, nil, "node_modules/typescript/bin/tsc", "--noCheck", "--noResolve", "--noEmit", "false", "--outDir", built)
+	return built
 }
 
 func node(t *testing.T, env []string, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "node", args...)
 	cmd.Env = append(os.Environ(), append(env, "NO_COLOR=1")...)
+	return output(t, cmd)
+}
+
+// output runs a command that must succeed, logs what it prints, and returns that.
+func output(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
 	var out strings.Builder
 	cmd.Stdout = io.MultiWriter(&out, t.Output())
 	cmd.Stderr = cmd.Stdout
