@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/roostvm/roost/internal/journal"
 )
@@ -36,6 +37,15 @@ func (s *session) record(r *http.Request, e *entry, code string, status int) {
 	entry := s.entryFor(r, e, status)
 	if code != "" {
 		entry.Outcome, entry.Error = journal.Refused, code
+	}
+	s.audit(entry)
+}
+
+// recordUse audits a request that has had its answer.
+func (s *session) recordUse(r *http.Request, t trip, status int) {
+	entry := s.entryFor(r, t.connector(), status)
+	if t.added != nil && len(t.added.secrets) > 0 {
+		entry.Detail["secrets"] = strings.Join(t.added.secrets, ", ")
 	}
 	s.audit(entry)
 }

@@ -25,6 +25,8 @@ const (
 	leafLife       = 30 * 24 * time.Hour
 	// clockSlack is for a guest whose clock is wrong.
 	clockSlack = 24 * time.Hour
+	// maxLeaves bounds those that are kept, since under a wildcard a guest picks the names.
+	maxLeaves = 1024
 )
 
 // authority signs the certificates that guests see for connectors' hosts.
@@ -107,7 +109,9 @@ func (a *authority) leaf(host string) (*tls.Certificate, error) {
 	if c := a.leaves[host]; c != nil && !old(host, c) {
 		return c, nil
 	}
-	maps.DeleteFunc(a.leaves, old)
+	if maps.DeleteFunc(a.leaves, old); len(a.leaves) >= maxLeaves {
+		clear(a.leaves)
+	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err

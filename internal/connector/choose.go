@@ -19,7 +19,7 @@ type choice struct {
 	ask  ask
 }
 
-// serveHost answers a request to one of the connectors' own hosts.
+// serveHost answers a request to a host of a connector, or of the machine's headers.
 func (s *session) serveHost(w http.ResponseWriter, r *http.Request) {
 	to := address{s.Host, s.Port}
 	if !s.TLS {
@@ -36,10 +36,16 @@ func (s *session) serveHost(w http.ResponseWriter, r *http.Request) {
 		s.refuse(w, r, nil, http.StatusBadRequest, "no_path", "the request needs a path that starts with a slash")
 		return
 	}
+	// This comes first, so that the connectors judge the request as it will be sent.
+	added, err := s.addHeaders(r, to)
+	if err != nil {
+		s.withoutHeaders(w, r, err)
+		return
+	}
 	choices := s.choices(r, to, path)
 	placeholder, own := presented(r, choices)
 	if len(choices) == 0 || own && placeholder == "" {
-		s.forward(w, r, trip{to: to, path: path})
+		s.forward(w, r, trip{to: to, path: path, added: added})
 		return
 	}
 	rank := func(c choice) int {
@@ -54,7 +60,7 @@ func (s *session) serveHost(w http.ResponseWriter, r *http.Request) {
 	for _, c := range choices {
 		refused := c.rules.judge(c.ask)
 		if refused == nil {
-			s.forward(w, r, trip{to: to, path: path, choice: &c})
+			s.forward(w, r, trip{to: to, path: path, added: added, choice: &c})
 			return
 		}
 		if why == nil || why.unlisted && !refused.unlisted {
@@ -67,7 +73,7 @@ func (s *session) serveHost(w http.ResponseWriter, r *http.Request) {
 	}
 	// It may be for something public, which the machine could reach without connectors.
 	s.record(r, refuser.entry, why.code, 0)
-	s.forward(w, r, trip{to: to, path: path, note: fmt.Sprintf("%s: %s", refuser.Name, why.reason)})
+	s.forward(w, r, trip{to: to, path: path, added: added, note: fmt.Sprintf("%s: %s", refuser.Name, why.reason)})
 }
 
 // choices returns the machine's connectors that cover a request, in order of name.

@@ -1,7 +1,8 @@
 // Package connector holds credentials for machines, and adds them to requests on
-// their way out, so that no machine ever has one.
+// their way out, so that no machine ever has one. A connector ties one to a host, and
+// a machine's own Headers name secrets of its organization's.
 //
-// Connectors live in memory, and each change is written through to the database.
+// Connectors and secrets live in memory, and each change is written through to the database.
 // A guest's connection therefore costs no query.
 package connector
 
@@ -75,6 +76,8 @@ type OAuth struct {
 type Machine struct {
 	Org, Name string
 	Labels    []string
+	// Headers are the machine's own rules, or nil.
+	Headers *Headers
 }
 
 // Placeholder is what machines hold in place of the credential. It is no secret:

@@ -25,8 +25,11 @@ type trip struct {
 	*choice
 	note       string
 	viaGateway bool
+	// added is nil unless the machine has headers for the host.
+	added *addition
 
-	key  string
+	key string
+	// mask is nil for a request that carries nothing to keep from the guest.
 	mask *mask
 }
 
@@ -52,21 +55,20 @@ func (s *session) forward(w http.ResponseWriter, r *http.Request, t trip) {
 	request := r.WithContext(ctx)
 	request.Body = out.upload
 
-	if t.choice != nil {
-		release, ok := s.hold(&use{org: s.org, allowed: func() bool { return s.stillAllows(*t.choice) }, cut: func() {
+	if t.choice != nil || t.added != nil {
+		release, ok := s.hold(&use{org: s.org, allowed: func() bool { return s.stillAllows(t.choice) && s.stillAdds(t.added) }, cut: func() {
 			cancel(errRevoked)
 			out.cut()
 		}})
 		defer release()
 		err := errRevoked
 		if ok {
-			t.key, err = s.credential(ctx, t.entry)
+			err = s.arm(ctx, &t)
 		}
 		if err != nil {
 			s.withoutKey(out, request, t, err)
 			return
 		}
-		t.mask = newMask(t.key, t.site.auth.basic(t.key))
 		out.mask = t.mask
 	}
 	proxy := &httputil.ReverseProxy{
@@ -78,8 +80,27 @@ func (s *session) forward(w http.ResponseWriter, r *http.Request, t trip) {
 	out.complete = true // a broken answer ends in a panic
 }
 
+// arm gives a trip its credential, and the mask for all that it carries.
+func (s *session) arm(ctx context.Context, t *trip) (err error) {
+	var hidden []string
+	if t.added != nil {
+		hidden = t.added.hidden
+	}
+	if t.choice != nil {
+		t.key, err = s.credential(ctx, t.entry)
+		hidden = append(hidden, t.key, strings.TrimRight(t.site.auth.basic(t.key), "="))
+	}
+	if len(hidden) > 0 {
+		t.mask = newMask(hidden...)
+	}
+	return err
+}
+
 // stillAllows judges a request again, by the connector and the machine as they are now.
-func (g *guest) stillAllows(c choice) bool {
+func (g *guest) stillAllows(c *choice) bool {
+	if c == nil {
+		return true
+	}
 	e, err := g.find(g.org, c.ID)
 	return err == nil && e.Policy.Admits(g.self()) && e.rules.judge(c.ask) == nil
 }
@@ -101,7 +122,11 @@ func (s *session) failed(w *answer, r *http.Request, t trip, err error) {
 	case w.begun.Load():
 		return
 	case errors.Is(err, errRevoked) || errors.Is(context.Cause(r.Context()), errRevoked):
-		s.refuse(w, r, t.entry, http.StatusForbidden, "revoked", "connector "+t.Name+" no longer allows this request")
+		why := "the headers that this request was given have been changed, or a secret in them deleted"
+		if !s.stillAllows(t.choice) || t.added == nil {
+			why = "connector " + t.Name + " no longer allows this request"
+		}
+		s.refuse(w, r, t.connector(), http.StatusForbidden, "revoked", why)
 		return
 	case errors.Is(err, egress.ErrRefused):
 		s.refuse(w, r, t.connector(), http.StatusForbidden, "egress_refused",
@@ -111,8 +136,8 @@ func (s *session) failed(w *answer, r *http.Request, t trip, err error) {
 	why := describe(err)
 	if errors.Is(err, errEchoed) || errors.Is(err, errEncoding) {
 		why = err.Error()
-	} else if t.choice != nil {
-		s.recordFailure(r, t.entry, "upstream_failed")
+	} else if t.mask != nil {
+		s.recordFailure(r, t.connector(), "upstream_failed")
 	}
 	answerError(w, r, http.StatusBadGateway, "upstream_failed", t.to.String()+" gave no usable answer: "+why)
 }
@@ -128,17 +153,22 @@ func (t trip) rewrite(p *httputil.ProxyRequest) {
 		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
 	}
-	if t.choice != nil {
+	if t.added != nil { // again, since the guest can have a header dropped by naming it in Connection
+		t.added.applyTo(out.Header)
+	}
+	if t.mask != nil {
 		out.Trailer = nil
 		for name := range out.Header {
 			if slices.Contains(hostHeaders, asCGI(name)) {
 				delete(out.Header, name)
 			}
 		}
+		out.Header.Set("Accept-Encoding", readableEncoding(out.Header))
+	}
+	if t.choice != nil {
 		if t.viaGateway || strings.Contains(authorization(p.In), placeholderMark) {
 			out.Header.Del("Authorization")
 		}
-		out.Header.Set("Accept-Encoding", readableEncoding(out.Header))
 		if t.site.auth.Method == InPath {
 			path = strings.Replace(path, t.Placeholder(), url.PathEscape(t.key), 1)
 		}
@@ -175,14 +205,14 @@ func (a Auth) add(r *http.Request, key string) {
 
 // inspect keeps the credential, and a session that was opened with it, out of an answer.
 func (s *session) inspect(resp *http.Response, r *http.Request, t trip) error {
-	if t.choice == nil {
-		if t.note != "" {
-			resp.Header.Set(refusedHeader, t.note)
-		}
+	if t.note != "" {
+		resp.Header.Set(refusedHeader, t.note)
+	}
+	if t.mask == nil {
 		return nil
 	}
-	s.record(r, t.entry, "", resp.StatusCode)
-	if resp.StatusCode == http.StatusUnauthorized {
+	s.recordUse(r, t, resp.StatusCode)
+	if t.choice != nil && resp.StatusCode == http.StatusUnauthorized {
 		t.vault.reject(t.key)
 	}
 	resp.Header.Del("Set-Cookie")
@@ -197,7 +227,7 @@ func (s *session) inspect(resp *http.Response, r *http.Request, t trip) error {
 		if resp.StatusCode == http.StatusSwitchingProtocols {
 			return nil
 		}
-		checked := bufio.NewReader(newGzipGuard(resp.Body, t.mask, func() { s.recordFailure(r, t.entry, "credential_echoed") }))
+		checked := bufio.NewReader(newGzipGuard(resp.Body, t.mask, func() { s.recordFailure(r, t.connector(), "credential_echoed") }))
 		resp.Body = struct {
 			io.Reader
 			io.Closer

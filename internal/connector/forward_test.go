@@ -109,10 +109,10 @@ func TestOnlyAdmittedMachinesAreIntercepted(t *testing.T) {
 		Machine
 		admitted bool
 	}{
-		{Machine{org, "web", []string{"gpu", "x", "ci"}}, true},
-		{Machine{org, "web", []string{"ci"}}, false},
-		{Machine{org, "db", []string{"ci", "gpu"}}, false},
-		{Machine{"rival", "web", []string{"ci", "gpu"}}, false},
+		{Machine{Org: org, Name: "web", Labels: []string{"gpu", "x", "ci"}}, true},
+		{Machine{Org: org, Name: "web", Labels: []string{"ci"}}, false},
+		{Machine{Org: org, Name: "db", Labels: []string{"ci", "gpu"}}, false},
+		{Machine{Org: "rival", Name: "web", Labels: []string{"ci", "gpu"}}, false},
 	} {
 		guest := r.Interceptor(m.Org, func() Machine { return m.Machine })
 		env, _ := r.Env(m.Machine)

@@ -41,6 +41,7 @@ type guest struct {
 	// self describes the machine as it is now.
 	self                  func() Machine
 	connections, requests atomic.Int64
+	opened                atomic.Pointer[openedHeaders]
 }
 
 // Interceptor returns what serves one machine. self must not block.
@@ -60,14 +61,15 @@ func (g *guest) admitting(fits func(site) bool) (found []*entry) {
 }
 
 func (g *guest) Watches(port uint16) bool {
-	return len(g.admitting(func(s site) bool { return s.port == port })) > 0
+	return len(g.admitting(func(s site) bool { return s.port == port })) > 0 || port == httpsPort && g.self().Headers != nil
 }
 
 func (g *guest) Claims(host string, port uint16) bool {
 	if host == network.LocalName {
 		return port == httpPort || port == httpsPort
 	}
-	return len(g.admitting(func(s site) bool { return s.address == address{host, port} })) > 0
+	return len(g.admitting(func(s site) bool { return s.address == address{host, port} })) > 0 ||
+		port == httpsPort && g.self().Headers.patternFor(host) != ""
 }
 
 // session is one connection of a guest's, and those made on its behalf.

@@ -177,11 +177,12 @@ func (s *Service) Delete(ctx context.Context, org, key string) (Connector, error
 	return s.announce(e, e, err)
 }
 
-// Forget drops the connectors of an organization whose records have been deleted.
+// Forget drops the connectors and secrets of an organization whose records have been deleted.
 func (s *Service) Forget(org string) {
 	s.writing.Lock()
 	s.mu.Lock()
 	delete(s.byOrg, org)
+	delete(s.secrets, org)
 	s.mu.Unlock()
 	s.writing.Unlock()
 	s.Review(org)

@@ -22,9 +22,9 @@ type mask struct {
 	alphabet [256]bool
 }
 
-func newMask(key, basic string) *mask {
+func newMask(secrets ...string) *mask {
 	m := &mask{}
-	for _, secret := range []string{key, strings.TrimRight(basic, "=")} {
+	for _, secret := range secrets {
 		if len(secret) < minMasked {
 			continue
 		}

@@ -155,9 +155,14 @@ type refusal struct {
 	unlisted bool
 }
 
+// takesCredential is false for the methods that echo a request, or open a tunnel.
+func takesCredential(method string) bool {
+	return validMethod.MatchString(method) && !slices.Contains([]string{http.MethodTrace, "TRACK", http.MethodConnect}, method)
+}
+
 // judge returns nil if the request may have the credential.
 func (r rules) judge(a ask) *refusal {
-	if !validMethod.MatchString(a.method) || slices.Contains([]string{http.MethodTrace, "TRACK", http.MethodConnect}, a.method) {
+	if !takesCredential(a.method) {
 		return &refusal{code: "method_refused", reason: fmt.Sprintf("the method %.32q never gets a credential", a.method)}
 	}
 	byPath := a.hasBase || len(r.allowed)+len(r.blocked) > 0

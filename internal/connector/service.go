@@ -48,6 +48,7 @@ type Service struct {
 	mu sync.RWMutex
 	// byOrg holds lists in order of name, which are replaced and never changed.
 	byOrg     map[string][]*entry
+	secrets   map[string][]*storedSecret // likewise
 	onChange  func(org string, affected func(Machine) bool)
 	console   string
 	closed    bool
@@ -88,7 +89,7 @@ func Open(ctx context.Context, cfg Config) (_ *Service, err error) {
 		}
 		s.replace(c.Org, c.ID, e)
 	}
-	return s, nil
+	return s, s.loadSecrets(ctx)
 }
 
 // Close waits until the tokens that are being refreshed are stored.
@@ -157,8 +158,9 @@ func (s *Service) List(org string) (list []Connector) {
 }
 
 // Env returns the placeholders of a machine as KEY=VALUE pairs, and whether any
-// connector admits it. Of two with the same variable, the first by name has it.
+// of its connections may be answered. Of two with the same variable, the first by name has it.
 func (s *Service) Env(m Machine) (env []string, admitted bool) {
+	admitted = m.Headers != nil
 	var taken []string
 	for _, e := range s.entries(m.Org) {
 		if e.Pending || !e.Policy.Admits(m) {
@@ -195,7 +197,7 @@ func (s *Service) hold(u *use) (release func(), ok bool) {
 }
 
 // Review cuts the requests in flight that an organization's connectors no longer
-// allow. Call it after a change to a machine's labels. It does not block.
+// allow. Call it after a change to a machine's labels or headers. It does not block.
 func (s *Service) Review(org string) {
 	s.usesMu.Lock()
 	defer s.usesMu.Unlock()
