@@ -43,8 +43,10 @@ type Flow struct {
 func (g *Guard) Begin(ctx context.Context, protocol string, to netip.AddrPort, lookup Lookup) *Flow {
 	f := &Flow{guard: g, protocol: protocol, to: to, lookup: lookup}
 	f.ctx, f.end = context.WithCancelCause(ctx)
-	if m := g.Matcher(); protocol == TCP && m.Filters() && m.onAddress(to) == silent {
-		f.refresh(m)
+	for m := range g.Matcher().layers {
+		if protocol == TCP && m.onAddress(to) == silent {
+			f.refresh(m)
+		}
 	}
 	f.update(func() {
 		fresh, stale := g.addresses.names(to.Addr(), g.now())
@@ -119,7 +121,14 @@ func (f *Flow) knows(name string) bool {
 func (f *Flow) Hide() { f.update(func() { f.hidden = true }) }
 
 // RefusesHidden reports whether Hide would end the flow under the present policy.
-func (f *Flow) RefusesHidden() bool { return f.Strict() && !f.guard.Matcher().doc.AllowECH }
+func (f *Flow) RefusesHidden() bool {
+	for m := range f.guard.Matcher().layers {
+		if m.onAddress(f.to) != allowed && !m.doc.AllowECH {
+			return true
+		}
+	}
+	return false
+}
 
 // Flaw records why the flow's name cannot be checked.
 func (f *Flow) Flaw(reason Reason) { f.update(func() { f.flaw = reason }) }
@@ -142,24 +151,26 @@ func (f *Flow) reviewLocked() (_ Record, refused bool) {
 	if f.ctx.Err() != nil {
 		return Record{}, false
 	}
-	m := f.guard.Matcher()
-	f.strict.Store(m.Filters() && m.onAddress(f.to) != allowed)
-	host, reason := f.judgeLocked(m)
-	if reason == "" {
+	host, reason, strict := "", Reason(""), false
+	if f.private {
+		host, reason = f.hostLocked(), Private
+	}
+	for m := range f.guard.Matcher().layers {
+		if strict = strict || m.onAddress(f.to) != allowed; reason == "" {
+			host, reason = f.judgeLocked(m)
+		}
+	}
+	if f.strict.Store(strict); reason == "" {
 		return Record{}, false
 	}
 	f.end(ErrRefused)
 	return f.guard.countLocked(Destination{host, f.to.Port(), f.protocol, reason}, f.to.Addr()).Record, true
 }
 
-// judgeLocked returns why the flow is refused, if it is, and the host to blame.
+// judgeLocked returns why one layer refuses the flow, if it does, and the host to blame.
 func (f *Flow) judgeLocked(m *Matcher) (string, Reason) {
 	port := f.to.Port()
 	switch byAddress := m.onAddress(f.to); {
-	case f.private:
-		return f.hostLocked(), Private
-	case !m.Filters():
-		return "", ""
 	case byAddress == denied:
 		return f.hostLocked(), Denied
 	case byAddress == allowed:

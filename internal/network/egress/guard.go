@@ -66,7 +66,11 @@ func (g *Guard) MayResolve(asked string) bool {
 		return true
 	}
 	if name, ok := Name(asked); ok {
-		reason = m.judgeQuery(name)
+		for layer := range m.layers {
+			if reason = layer.judgeQuery(name); reason != "" {
+				break
+			}
+		}
 	}
 	if reason == "" {
 		return true

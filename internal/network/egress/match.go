@@ -130,6 +130,24 @@ type Matcher struct {
 	*Policy
 	included []Rule
 	presets  []*table
+	// ceiling, if set, filters, and must allow whatever this one does.
+	ceiling *Matcher
+}
+
+// Within returns a matcher that allows only what both do. m must have a rule.
+func (m *Matcher) Within(ceiling *Matcher) *Matcher {
+	both := *m
+	if ceiling.Filters() {
+		both.ceiling = ceiling
+	}
+	return &both
+}
+
+// layers yields each matcher that has a say, which is none if nothing is filtered.
+func (m *Matcher) layers(yield func(*Matcher) bool) {
+	for m != nil && m.Filters() && yield(m) {
+		m = m.ceiling
+	}
 }
 
 // For returns the policy for a machine whose image has these package hosts, each

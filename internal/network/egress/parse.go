@@ -25,6 +25,7 @@ func Parse(text []byte) (*Policy, error) {
 		err := p.object(
 			field{"rules", p.rules(&doc.Rules, "")},
 			field{"allow_ech", func() error { return p.value(&doc.AllowECH, "true or false") }},
+			field{"within_default", func() error { return p.value(&doc.WithinDefault, "true or false") }},
 			// What the API adds to a policy on request may be sent back with it.
 			field{"source", p.skip}, field{"included", p.skip},
 		)

@@ -18,6 +18,9 @@ type Document struct {
 	Rules []Rule `json:"rules"`
 	// AllowECH admits TLS that may hide a second name behind the one that it shows.
 	AllowECH bool `json:"allow_ech,omitzero"`
+	// WithinDefault makes the policy narrow its organization's default, as that is at
+	// any time, and not replace it.
+	WithinDefault bool `json:"within_default,omitzero"`
 }
 
 // Policy is a checked and compiled Document. It never changes, so machines share it.
@@ -39,6 +42,9 @@ var (
 func compile(doc Document) (*Policy, error) {
 	if len(doc.Rules) > MaxRules {
 		return nil, fault.New(fault.Invalid, "%d rules are too many; a policy has at most %d, so use wildcards and ranges", len(doc.Rules), MaxRules)
+	}
+	if doc.WithinDefault && len(doc.Rules) == 0 {
+		return nil, fault.New(fault.Invalid, `"within_default" needs a rule; to follow the default as it is, run: roost policy reset`)
 	}
 	if doc.Rules == nil {
 		doc.Rules = []Rule{}
@@ -83,6 +89,9 @@ func (p *Policy) Beyond(other *Policy) []string {
 func (p *Policy) lines() (lines []string) {
 	if p.doc.AllowECH {
 		lines = append(lines, "allow_ech")
+	}
+	if p.doc.WithinDefault {
+		lines = append(lines, "within_default")
 	}
 	for _, rule := range p.doc.Rules {
 		lines = append(lines, cmp.Or(rule.Action, "include")+" "+rule.Target())
@@ -138,5 +147,5 @@ func (p *Policy) Apply(e Edit) (*Policy, error) {
 	if len(rules) == 0 {
 		return Closed, nil
 	}
-	return compile(Document{Rules: rules, AllowECH: *cmp.Or(e.AllowECH, &p.doc.AllowECH)})
+	return compile(Document{Rules: rules, AllowECH: *cmp.Or(e.AllowECH, &p.doc.AllowECH), WithinDefault: p.doc.WithinDefault})
 }
