@@ -38,6 +38,8 @@ type Ingress struct {
 	codes    codes
 	rations  rations
 	unwatch  func()
+	// sandboxPorts answers the ports of a sandbox that the host serves.
+	sandboxPorts http.Handler
 
 	mu     sync.Mutex
 	visits map[*visit]struct{}
@@ -46,7 +48,7 @@ type Ingress struct {
 // New returns an Ingress. Call Close.
 func New(config Config) *Ingress {
 	config.Log = cmp.Or(config.Log, slog.Default())
-	in := &Ingress{Config: config, visits: map[*visit]struct{}{}}
+	in := &Ingress{Config: config, visits: map[*visit]struct{}{}, sandboxPorts: http.NotFoundHandler()}
 	in.proxy = in.newProxy()
 	in.unwatch = config.Machines.Watch(in.machineChanged)
 	return in

@@ -91,12 +91,17 @@ func (s Site) scheme() string {
 	return "http"
 }
 
-func (s Site) origin(name string) string {
+func (s Site) origin(name string) string { return s.scheme() + "://" + s.withPort(name) }
+
+func (s Site) withPort(name string) string {
 	if s.HTTPS && s.Port == 443 || !s.HTTPS && s.Port == 80 {
-		return s.scheme() + "://" + name
+		return name
 	}
-	return s.scheme() + "://" + net.JoinHostPort(name, strconv.Itoa(s.Port))
+	return net.JoinHostPort(name, strconv.Itoa(s.Port))
 }
+
+// Authority is the domain, with the port unless that is the scheme's own.
+func (s Site) Authority() string { return s.withPort(s.Domain) }
 
 // originBeside is the origin of name at the port by which a request came, which
 // a tunnel may have changed.
