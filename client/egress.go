@@ -18,6 +18,8 @@ type NetworkPolicy struct {
 	// AllowECH admits TLS that offers Encrypted Client Hello, as browsers' does, even to
 	// a host that could read another name in it.
 	AllowECH bool `json:"allow_ech,omitempty"`
+	// WithinDefault holds the machine to its organization's default policy as well.
+	WithinDefault bool `json:"within_default,omitempty"`
 }
 
 // NetworkRule has one of Domain, CIDR and Include.

@@ -3347,6 +3347,7 @@ components:
       properties:
         rules: {type: array, nullable: true, maxItems: 20000, items: {$ref: "#/components/schemas/NetworkRule"}}
         allow_ech: {type: boolean, x-roost: true, description: Admits TLS that offers Encrypted Client Hello even to a host that supports it.}
+        within_default: {type: boolean, x-roost: true, description: The machine is held to its organization's default policy as well.}
         source: {type: string, x-roost: true, enum: [machine, organization, none], description: Ignored in a request.}
         included:
           type: object

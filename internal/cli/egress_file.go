@@ -65,7 +65,7 @@ func addPolicyFlags(cmd *cobra.Command, into **client.NetworkPolicy) {
 
 func toClientPolicy(policy *egress.Policy) client.NetworkPolicy {
 	doc := policy.Document()
-	converted := client.NetworkPolicy{Rules: make([]client.NetworkRule, len(doc.Rules)), AllowECH: doc.AllowECH}
+	converted := client.NetworkPolicy{Rules: make([]client.NetworkRule, len(doc.Rules)), AllowECH: doc.AllowECH, WithinDefault: doc.WithinDefault}
 	for i, rule := range doc.Rules {
 		converted.Rules[i] = toClientRule(rule)
 	}

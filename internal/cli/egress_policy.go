@@ -82,6 +82,9 @@ func (s policySubject) describe(p client.PolicyInForce) string {
 	if len(p.Rules) > 0 && p.AllowECH {
 		effect += ", but admits Encrypted Client Hello to any allowed host"
 	}
+	if p.WithinDefault && p.Source == "machine" {
+		effect += ". The default policy holds too"
+	}
 	switch {
 	case s.machine == "" && p.Source == "none":
 		return "There is no default policy."

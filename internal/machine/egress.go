@@ -82,12 +82,19 @@ func (m *machine) enforceLocked() {
 	default:
 		e.source = EgressOfNobody
 	}
-	policy := cmp.Or(e.own, fallback, egress.Open)
+	matcher := m.matcherFor(cmp.Or(e.own, fallback, egress.Open))
+	if e.own != nil && e.own.Document().WithinDefault && fallback != nil {
+		matcher = matcher.Within(m.matcherFor(fallback))
+	}
+	e.guard.Load().Enforce(matcher)
+}
+
+func (m *machine) matcherFor(policy *egress.Policy) *egress.Matcher {
 	var hosts []string
 	if policy.UsesImage() {
 		hosts = m.packageHosts()
 	}
-	e.guard.Load().Enforce(policy.For(hosts))
+	return policy.For(hosts)
 }
 
 // setOwnPolicy returns the one that it replaces.
@@ -152,7 +159,7 @@ func (m *machine) followDefault() {
 	e := &m.egress
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.guard.Load() == nil || e.own != nil {
+	if e.guard.Load() == nil || e.own != nil && !e.own.Document().WithinDefault {
 		return
 	}
 	m.enforceLocked()

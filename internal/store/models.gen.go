@@ -268,6 +268,17 @@ type PublishedPort struct {
 	CreatedAt   int64
 }
 
+type Secret struct {
+	ID        string
+	Org       string
+	Name      string
+	Version   int64
+	Metadata  string
+	Sealed    string
+	CreatedAt int64
+	UpdatedAt int64
+}
+
 type SshKey struct {
 	TokenID     string
 	PublicKey   string

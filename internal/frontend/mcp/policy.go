@@ -58,8 +58,9 @@ func (r rule) text() string {
 }
 
 type policy struct {
-	Rules    []rule `json:"rules"`
-	AllowECH bool   `json:"allow_ech,omitempty" jsonschema:"Admit TLS with Encrypted Client Hello, as browsers send"`
+	Rules         []rule `json:"rules"`
+	AllowECH      bool   `json:"allow_ech,omitempty" jsonschema:"Admit TLS with Encrypted Client Hello, as browsers send"`
+	WithinDefault bool   `json:"within_default,omitempty" jsonschema:"Also refuse what the organization's default policy does"`
 }
 
 func (p policy) text() string {
@@ -70,12 +71,15 @@ func (p policy) text() string {
 	if p.AllowECH {
 		text += " allow_ech is set."
 	}
+	if p.WithinDefault {
+		text += " So is all that the organization's default policy refuses."
+	}
 	return text
 }
 
 func (c call) getPolicy(ctx context.Context, in onSprite) (policy, error) {
 	p, err := c.machine(in).NetworkPolicy().Get(ctx)
-	return policy{convert(p.Rules, toRule), p.AllowECH}, err
+	return policy{convert(p.Rules, toRule), p.AllowECH, p.WithinDefault}, err
 }
 
 type policyArguments struct {
@@ -84,11 +88,11 @@ type policyArguments struct {
 }
 
 func (c call) setPolicy(ctx context.Context, in policyArguments) (_ policy, err error) {
-	wanted := client.NetworkPolicy{Rules: make([]client.NetworkRule, len(in.Rules)), AllowECH: in.AllowECH}
+	wanted := client.NetworkPolicy{Rules: make([]client.NetworkRule, len(in.Rules)), AllowECH: in.AllowECH, WithinDefault: in.WithinDefault}
 	for i, r := range in.Rules {
 		if wanted.Rules[i], err = r.parse(); err != nil {
 			return policy{}, err
 		}
 	}
-	return policy{convert(wanted.Rules, toRule), in.AllowECH}, c.machine(in.onSprite).NetworkPolicy().Set(ctx, wanted)
+	return policy{convert(wanted.Rules, toRule), in.AllowECH, in.WithinDefault}, c.machine(in.onSprite).NetworkPolicy().Set(ctx, wanted)
 }
