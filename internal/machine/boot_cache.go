@@ -3,10 +3,14 @@ package machine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/parts"
+	"github.com/roostvm/roost/internal/store"
 )
 
 // maxCachedBoots bounds the space that the cache takes. Further shapes boot afresh.
@@ -15,11 +19,20 @@ const maxCachedBoots = 8
 // cachedBootLife is how long one is kept that no create asks for.
 const cachedBootLife = 24 * time.Hour
 
+// failedBootPause is how long creates do without a boot that could not be kept, so that
+// they do not each wait out a warm-up that hangs.
+const failedBootPause = 10 * time.Minute
+
+// A smaller machine keeps its room until it asks for a kernel.
+const minWarmMemory, minWarmProcesses = 512 << 20, 128
+
 // shape is all that a snapshot fixes, apart from the agent and the runtime, which
 // do not change while a server runs.
 type shape struct {
 	isolation, image, config      string
 	cpus, memory, disk, processes int64
+	// warm says that the interpreter's kernel runs, with its libraries loaded.
+	warm bool
 }
 
 // cachedBoot is a machine captured just after its first boot. No record
@@ -28,6 +41,7 @@ type cachedBoot struct {
 	mu      sync.Mutex // held while the capture is made
 	capture capture    // changes with the mu of the cache too, so either is enough to read
 	asked   time.Time  // needs the mu of the cache
+	failed  time.Time  // when the capture last could not be made; needs mu
 }
 
 type bootCache struct {
@@ -85,41 +99,82 @@ func (bc *bootCache) sweep(pool *disk.Pool, named, beingUsed map[string]bool) (e
 // clear needs every machine's turn.
 func (bc *bootCache) clear(pool *disk.Pool) error { return bc.sweep(pool, nil, nil) }
 
-// firstBoot starts a new machine, from the cache where loading one is quicker
-// than a boot.
+// firstBoot starts a new machine, from the cache where loading one is quicker than
+// a boot: a VM, or a machine whose interpreter is to be warm.
 func (m *machine) firstBoot(ctx context.Context) error {
 	row := m.row
-	var b *cachedBoot
-	if m.mg.cfg.Boundaries[row.Isolation].Virtual && row.Volumes == "" {
-		b = m.mg.boots.of(shape{row.Isolation, row.ImageDigest, row.ImageConfig, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes})
-	}
-	if b == nil {
+	if row.Volumes != "" {
 		return m.launchBlank(ctx)
+	}
+	s := shape{row.Isolation, row.ImageDigest, row.ImageConfig, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes, false}
+	if m.mg.startsWarm(row) {
+		warm := s
+		warm.warm = true
+		if booted, err := m.bootThroughCache(ctx, warm); booted {
+			return err
+		}
+	}
+	if m.mg.cfg.Boundaries[row.Isolation].Virtual {
+		if booted, err := m.bootThroughCache(ctx, s); booted {
+			return err
+		}
+	}
+	return m.launchBlank(ctx)
+}
+
+// startsWarm reports whether a new machine is from the built-in interpreter image, with
+// room to spare for a kernel. A builder has no image name, and no use for one.
+func (mg *Manager) startsWarm(row store.Machine) bool {
+	if row.Image != image.Interpreter || row.MemoryBytes < minWarmMemory || row.Processes < minWarmProcesses {
+		return false
+	}
+	builtIn, err := mg.cfg.Blobs.Lookup(parts.Interpreter)
+	return err == nil && string(builtIn) == row.ImageDigest
+}
+
+// warmLimit bounds a warm-up, which emulation on a busy host takes minutes over.
+func (mg *Manager) warmLimit(row store.Machine) time.Duration {
+	if mg.cfg.Boundaries[row.Isolation].Virtual && mg.cfg.Host.Accel != "kvm" {
+		return 2 * memoryTimeout
+	}
+	return agentTimeout
+}
+
+// bootThroughCache loads the boot of a shape, or makes it while others wait. Where the
+// cache cannot serve, it reports false and leaves the machine as it was.
+func (m *machine) bootThroughCache(ctx context.Context, s shape) (booted bool, _ error) {
+	b := m.mg.boots.of(s)
+	if b == nil {
+		return false, nil
 	}
 	b.mu.Lock()
 	if b.capture.disk == "" {
 		defer b.mu.Unlock()
-		return m.bootForCache(ctx, b)
+		if time.Since(b.failed) < failedBootPause {
+			return false, nil
+		}
+		return true, m.bootForCache(ctx, b, s.warm)
 	}
 	c := b.capture
 	b.mu.Unlock()
 	err := m.launchCopy(ctx, c)
 	if !errors.Is(err, errGuest) {
-		return err
+		return true, err
 	}
 	m.log.Warn("the cached boot does not load, so booting afresh", "error", err) // QEMU was upgraded, say
-	if err := m.mg.cfg.Pool.Remove(disk.Disks, row.Disk); err != nil {
-		return err
-	}
-	return m.launchBlank(ctx)
+	err = m.mg.cfg.Pool.Remove(disk.Disks, m.row.Disk)
+	return err != nil, err
 }
 
 // bootForCache boots the machine as nobody, so that the capture holds nothing
 // of its own, and gives it its identity afterwards.
-func (m *machine) bootForCache(ctx context.Context, b *cachedBoot) error {
+func (m *machine) bootForCache(ctx context.Context, b *cachedBoot, warm bool) error {
 	own := m.row
 	nobody := own
 	nobody.Name, nobody.Environment = "roost", ""
+	if own.Name == nobody.Name { // another name is what keeps connectors and policies out
+		nobody.Name = "nobody"
+	}
 	if err := m.mg.cfg.Pool.NewDisk(ctx, own.Disk, own.DiskBytes); err != nil {
 		return err
 	}
@@ -130,10 +185,25 @@ func (m *machine) bootForCache(ctx context.Context, b *cachedBoot) error {
 	l.row.Name, l.row.Environment, l.row.BootID = own.Name, own.Environment, newBootID()
 	m.publish(l.row)
 	m.take(l)
-	c, err := m.capture(ctx, "template-"+newID(), true)
-	if err != nil {
-		return err
+	if c, err := m.captureForCache(ctx, warm); err == nil {
+		m.mg.boots.fill(b, c)
+	} else {
+		b.failed = time.Now()
+		m.log.Warn("cannot keep this boot for other machines, so they boot afresh for a while", "error", err)
 	}
-	m.mg.boots.fill(b, c)
 	return errors.Join(m.prepare(ctx, l, agentTimeout), m.mg.cfg.Pool.Sync(disk.Disks, own.Disk))
+}
+
+func (m *machine) captureForCache(ctx context.Context, warm bool) (capture, error) {
+	if warm {
+		if err := m.run.ask(m.link.closed, m.mg.warmLimit(m.row), m.link.agent.WarmKernel); err != nil {
+			return capture{}, fmt.Errorf("warm the interpreter's kernel: %w", err)
+		}
+	}
+	release, err := m.mg.claimSpace(ctx, "keep a boot", lowSpace, m.run.memoryInUse())
+	if err != nil {
+		return capture{}, err
+	}
+	defer release()
+	return m.capture(ctx, "template-"+newID(), true)
 }
