@@ -8,7 +8,7 @@ import (
 	"net/url"
 )
 
-// BuildBuiltIn builds the image base or dev anew from its recipe, and writes
+// BuildBuiltIn builds a built-in image anew from its recipe, and writes
 // lines of progress to progress, which may be nil. The build goes on if ctx ends.
 // Only the operator may replace one that has been built.
 func (c *Client) BuildBuiltIn(ctx context.Context, name string, progress io.Writer) (Image, error) {

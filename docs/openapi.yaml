@@ -19,6 +19,7 @@ tags:
   - name: server
   - name: machines
   - name: exec
+  - name: code
   - name: files
   - name: checkpoints
   - name: services
@@ -70,7 +71,7 @@ paths:
       operationId: createMachine
       tags: [machines]
       summary: Create a machine and boot it
-      description: The first machine on the image `dev` waits some minutes for that to be built.
+      description: The first machine on the image `dev` or `code-interpreter` waits some minutes for that to be built.
       parameters:
         - name: build
           in: query
@@ -500,6 +501,97 @@ paths:
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Error"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/code/run:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: runCode
+      tags: [code]
+      x-roost: true
+      summary: Run code in the machine's interpreter
+      description: Closing the connection interrupts the code.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [code]
+              properties:
+                code: {type: string}
+                language: {type: string, default: python, description: "Selects that language's default context."}
+                context: {type: string, description: "A context's id, in place of `language`."}
+                env: {$ref: "#/components/schemas/Environment"}
+      responses:
+        "200":
+          description: Lines of JSON, of which the last has the type `complete` or `error`.
+          content:
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/CodeLine"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/code/contexts:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: listCodeContexts
+      tags: [code]
+      x-roost: true
+      summary: List the interpreter's contexts, oldest first
+      responses:
+        "200":
+          description: The contexts.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/CodeContext"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createCodeContext
+      tags: [code]
+      x-roost: true
+      summary: Make a context with variables of its own
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                language: {type: string, default: python}
+                dir: {type: string, description: The working directory. The default is that of commands.}
+      responses:
+        "201":
+          description: Its kernel is ready.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/CodeContext"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/code/contexts/{id}:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - {name: id, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: deleteCodeContext
+      tags: [code]
+      x-roost: true
+      summary: End a context, and what it runs
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/code/contexts/{id}/restart:
+    parameters:
+      - $ref: "#/components/parameters/name"
+      - {name: id, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: restartCodeContext
+      tags: [code]
+      x-roost: true
+      summary: End what a context runs, and clear its variables
+      responses:
+        "204": {description: It has a new kernel and the same id.}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/sprites/{name}/fs/read:
@@ -1380,7 +1472,7 @@ paths:
       operationId: buildBuiltInImage
       x-roost: true
       tags: [images]
-      summary: Build base or dev from its recipe
+      summary: Build a built-in image from its recipe
       description: All callers share one build, which goes on when they leave. Only the operator may replace an image that has been built.
       parameters:
         - {name: if_missing, in: query, description: Keep an image that has been built., schema: {type: boolean, default: false}}
@@ -3133,6 +3225,54 @@ components:
         error: {type: string}
         message: {type: string}
 
+    CodeContext:
+      type: object
+      x-roost: true
+      required: [id, language, dir]
+      properties:
+        id: {type: string}
+        language: {type: string}
+        dir: {type: string}
+    CodeLine:
+      type: object
+      x-roost: true
+      required: [type]
+      properties:
+        type:
+          type: string
+          enum: [started, stdout, stderr, result, exception, keepalive, complete, error]
+          description: An `exception` is the code's or its kernel's, and an `error` is the API's.
+        context: {type: string, description: With `started`.}
+        count: {type: integer, description: "With `started`: the run's number in its context."}
+        text: {type: string}
+        result:
+          type: object
+          description: One value, in each format that it has.
+          properties:
+            main: {type: boolean, description: It is the value of the last expression.}
+            text: {type: string}
+            html: {type: string}
+            markdown: {type: string}
+            latex: {type: string}
+            svg: {type: string}
+            javascript: {type: string}
+            png: {type: string, format: byte}
+            jpeg: {type: string, format: byte}
+            pdf: {type: string, format: byte}
+            json: {description: Any value.}
+            data: {type: object, description: "A data frame, as a list of values for each column."}
+            chart: {type: object, description: "What a matplotlib figure shows, in the form of E2B's SDKs."}
+            extra: {type: object, description: "The other formats, by MIME type."}
+        exception:
+          type: object
+          required: [name, value, traceback]
+          properties:
+            name: {type: string}
+            value: {type: string}
+            traceback: {type: string}
+        status: {type: integer, description: The HTTP status that the error would have had.}
+        error: {type: string}
+        message: {type: string}
     KillLine:
       type: object
       required: [type]

@@ -53,7 +53,7 @@ func (c *Catalog) BuildBuiltIn(ctx context.Context, name string, again bool, pro
 func (c *Catalog) joinBuild(ctx context.Context, name string, again bool) (*sharedBuild, error) {
 	recipe, builtIn := image.Find(name)
 	if !builtIn {
-		return nil, fault.New(fault.Invalid, "roost has recipes for base and dev, and none for %.80q; to build it from a Dockerfile, run: roost image build NAME -f FILE", name)
+		return nil, fault.New(fault.Invalid, "roost has recipes for base, dev and code-interpreter, and none for %.80q; to build it from a Dockerfile, run: roost image build NAME -f FILE", name)
 	}
 	b := &c.builtIns
 	b.mu.Lock()

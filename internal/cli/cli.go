@@ -64,8 +64,8 @@ func newRoot(options Options) *cobra.Command {
 
 	addGroup(root, "Machines", slices.Concat([]*cobra.Command{createCommand(), listCommand(), infoCommand(), statsCommand(), eventsCommand()},
 		useCommands(), settingCommands(), insideCommands(), []*cobra.Command{destroyCommand()})...)
-	addGroup(root, "Work in a machine", execCommand(), consoleCommand(), sessionsCommand(), attachCommand(), killCommand(), cpCommand(), mcpCommand(),
-		openCommand(), shellLinkCommand())
+	addGroup(root, "Work in a machine", execCommand(), runCommand(), consoleCommand(), sessionsCommand(), attachCommand(), killCommand(), cpCommand(), mcpCommand(),
+		openCommand(), shellLinkCommand(), codeContextCommand())
 	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand(), historyCommand())

@@ -39,11 +39,10 @@ func (f *execFlags) apply(c *client.Cmd) *client.Cmd {
 func execCommand() *cobra.Command {
 	var f execFlags
 	cmd := &cobra.Command{
-		Use:        "exec NAME [flags] -- PROGRAM [ARG...]",
-		SuggestFor: []string{"run"},
-		Short:      "Run a command in a machine",
+		Use:   "exec NAME [flags] -- PROGRAM [ARG...]",
+		Short: "Run a command in a machine",
 		Long: `Run a command in a machine, waking the machine if need be. It runs as the image's
-user, which is sprite on base and dev.
+user, which is sprite on the built-in images.
 
 Input, Ctrl-C and SIGTERM are passed on. The exit status is the command's own:
 128+n after signal n, and 125 if roost itself failed.`,

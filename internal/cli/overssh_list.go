@@ -25,6 +25,13 @@ var sshAllowed = map[string]string{
 	"attach":   "",
 	"kill":     "grace json signal",
 
+	"run":                  "context env json language timeout",
+	"code-context":         "",
+	"code-context create":  "dir json language",
+	"code-context list":    "json",
+	"code-context restart": "json",
+	"code-context delete":  "json",
+
 	"shell-link":        "",
 	"shell-link create": "expires json",
 	"shell-link list":   "json",
@@ -117,6 +124,7 @@ var sshRefused = map[string]string{
 	"proxy":              "forward with ssh, as in: ssh -N -L 3000:localhost:3000 NAME@HOST",
 	"port publish":       "it listens on the host; forward with ssh -L, or " + useTheProgram,
 	"console --env-file": "use --env",
+	"run --images":       "--json prints images in base64",
 	"image pull":         "pipe an archive to image import -, or " + useTheProgram,
 	"image build":        "pipe an archive to image import -, or " + useTheProgram,
 	"usage --all-orgs":   useTheProgram,

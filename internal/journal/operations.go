@@ -14,6 +14,7 @@ import (
 var operations = map[string][]string{
 	"audit":        {"list"},
 	"checkpoint":   {"create", "restore", "diff", "delete", "get", "list"},
+	"code":         {"run", "create_context", "list_contexts", "restart_context", "delete_context"},
 	"command":      {"run"},
 	"connector":    {"create", "update", "authorize", "complete", "delete", "use", "get", "list"},
 	"egress":       {"set", "edit", "clear", "set_default", "edit_default", "clear_default", "get", "get_default", "list"},

@@ -21,8 +21,15 @@ import (
 
 const maxImageNameBytes = 255
 
-// builtIns are the images that every organization has, under reserved names.
-var builtIns = []string{image.Base, "dev"}
+// builtIns are the images that every organization has.
+var builtIns = []string{image.Base, image.Dev, image.Interpreter}
+
+// reserved reports whether a name always stands for a built-in image. Organizations
+// could name an image code-interpreter before one was built in, so theirs comes first.
+func reserved(name string) bool { return name == image.Base || name == image.Dev }
+
+// isBuiltIn tells the records that findImage makes up from those that are stored.
+func isBuiltIn(row store.Image) bool { return row.Node == "" && slices.Contains(builtIns, row.Name) }
 
 // imageName admits registries' references, and nothing that a URL's path would
 // take for "." or "..".
@@ -58,7 +65,7 @@ type Template struct {
 
 // CheckImageName refuses a name that no organization's image can have.
 func CheckImageName(name string) error {
-	if slices.Contains(builtIns, name) {
+	if reserved(name) {
 		return fault.New(fault.Invalid, "%q is the name of a built-in image; choose another", name)
 	}
 	if len(name) > maxImageNameBytes || !imageName.MatchString(name) {
@@ -97,7 +104,9 @@ func (mg *Manager) imageRows(ctx context.Context, org string) ([]store.Image, er
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, row)
+		if isBuiltIn(row) {
+			all = append(all, row)
+		}
 	}
 	rows, err := mg.cfg.Store.Read.ListImages(ctx, org)
 	return append(all, rows...), err
@@ -105,21 +114,23 @@ func (mg *Manager) imageRows(ctx context.Context, org string) ([]store.Image, er
 
 // findImage makes up the record of a built-in image.
 func (mg *Manager) findImage(ctx context.Context, ref Ref) (store.Image, error) {
-	if slices.Contains(builtIns, ref.Name) {
-		digest, err := mg.cfg.Blobs.Lookup(parts.Image(ref.Name))
-		return store.Image{Org: ref.Org, Name: ref.Name, Digest: string(digest), Source: "built in"}, err
+	if !reserved(ref.Name) {
+		row, err := mg.cfg.Store.Read.GetImage(ctx, store.GetImageParams{Org: ref.Org, Name: ref.Name})
+		if !errors.Is(err, store.ErrNotFound) {
+			return row, err
+		}
 	}
-	row, err := mg.cfg.Store.Read.GetImage(ctx, store.GetImageParams{Org: ref.Org, Name: ref.Name})
-	if errors.Is(err, store.ErrNotFound) {
-		err = fault.New(fault.NotFound, "there is no image %.255q; to fetch one from a registry, run: roost image pull REF; to see those here, run: roost image list", ref.Name)
+	if !slices.Contains(builtIns, ref.Name) {
+		return store.Image{}, fault.New(fault.NotFound, "there is no image %.255q; to fetch one from a registry, run: roost image pull REF; to see those here, run: roost image list", ref.Name)
 	}
-	return row, err
+	digest, err := mg.cfg.Blobs.Lookup(parts.Image(ref.Name))
+	return store.Image{Org: ref.Org, Name: ref.Name, Digest: string(digest), Source: "built in"}, err
 }
 
 func (mg *Manager) imageOf(row store.Image) Image {
 	img := Image{
 		Name: row.Name, Digest: row.Digest, Source: row.Source, Config: decode[image.Config](row.Config),
-		BuiltIn: slices.Contains(builtIns, row.Name), Created: timeOf(row.CreatedAt), Machines: mg.madeFrom(Ref{Org: row.Org, Name: row.Name}),
+		BuiltIn: isBuiltIn(row), Created: timeOf(row.CreatedAt), Machines: mg.madeFrom(Ref{Org: row.Org, Name: row.Name}),
 	}
 	if file, err := os.Stat(mg.cfg.Blobs.Path(blob.Digest(row.Digest))); err == nil && row.Digest != "" {
 		img.Bytes = file.Size()

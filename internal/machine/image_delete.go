@@ -3,7 +3,6 @@ package machine
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -18,16 +17,25 @@ const maxNamed = 10
 // DeleteImage deletes an image that nothing uses. A built-in one goes back to being
 // built on first use.
 func (mg *Manager) DeleteImage(ctx context.Context, ref Ref) error {
+	return mg.DeleteOwnImage(ctx, ref, nil)
+}
+
+// DeleteOwnImage is DeleteImage, but answers with refusal, if there is one, where the
+// image turns out to be a built-in one.
+func (mg *Manager) DeleteOwnImage(ctx context.Context, ref Ref, refusal error) error {
 	return mg.changeImages(ctx, func() error {
 		ctx := context.WithoutCancel(ctx)
 		row, err := mg.findImage(ctx, ref)
 		if err != nil {
 			return err
 		}
+		if isBuiltIn(row) && refusal != nil {
+			return refusal
+		}
 		if err := mg.checkUnusedLocked(ctx, row); err != nil {
 			return err
 		}
-		if slices.Contains(builtIns, ref.Name) {
+		if isBuiltIn(row) {
 			return mg.cfg.Blobs.Unname(parts.Image(ref.Name))
 		}
 		err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {

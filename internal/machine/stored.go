@@ -100,8 +100,16 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 		sets[i] = disk.Union(all...)
 		return i
 	}
+	images, imagesErr := read.ListImages(ctx, org)
+	volumes, volumesErr := read.ListVolumes(ctx, org)
+	if err := errors.Join(imagesErr, volumesErr); err != nil {
+		return nil, err
+	}
+	free := slices.DeleteFunc(slices.Clone(builtIns), func(name string) bool {
+		return slices.ContainsFunc(images, func(own store.Image) bool { return own.Name == name })
+	})
 	payFor := func(digest, name string, i int) {
-		if _, ok := bases[digest]; slices.Contains(builtIns, name) {
+		if _, ok := bases[digest]; slices.Contains(free, name) {
 			bases[digest] = -1
 		} else if !ok {
 			bases[digest] = i
@@ -112,12 +120,7 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 		if err != nil {
 			return nil, err
 		}
-		payFor(string(digest), name, 0)
-	}
-	images, imagesErr := read.ListImages(ctx, org)
-	volumes, volumesErr := read.ListVolumes(ctx, org)
-	if err := errors.Join(imagesErr, volumesErr); err != nil {
-		return nil, err
+		bases[string(digest)] = -1
 	}
 	for _, row := range images {
 		subject := meter.Subject{Org: org, ID: "image:" + row.Name, Kind: meter.Image, Name: row.Name, Created: timeOf(row.CreatedAt)}

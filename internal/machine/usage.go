@@ -8,6 +8,7 @@ import (
 
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/parts"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -253,8 +254,11 @@ func (mg *Manager) surveyImages(s *survey, org string, machines []store.Machine,
 	for _, row := range images {
 		delete(sizes, blob.Digest(row.Digest))
 	}
+	// It is no program, though an image of the organization's may have its place in the list.
+	builtIn, err := mg.cfg.Blobs.Lookup(parts.Interpreter)
+	delete(sizes, builtIn)
 	for _, size := range sizes {
 		u.ProgramBytes += size
 	}
-	return nil
+	return err
 }

@@ -104,8 +104,8 @@ func installParts(ctx context.Context, s config.Settings, refresh bool) error {
 	err = in.build(parts.Base, image.Recipe(), "Building the base image (Debian 13)", func(dest string, log io.Writer) error {
 		return image.BuildBase(ctx, dest, log)
 	})
-	if err == nil && refresh && s.DefaultImage == image.Dev {
-		err = in.buildDev(ctx)
+	if recipe, builtIn := image.Find(s.DefaultImage); err == nil && refresh && builtIn && recipe.Name != image.Base {
+		err = in.buildDefault(ctx, recipe)
 	}
 	if err != nil || !needVM || !installed(qemuProgram) {
 		return err

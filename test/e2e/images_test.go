@@ -119,7 +119,7 @@ func TestOfTheBuiltInImagesOnlyDevCanBeDeleted(t *testing.T) {
 	wantRefusal(t, s.Client.DeleteImage(s.ctx(), "base"), client.ErrConflict, "cannot be deleted")
 	must(t, s.Client.DeleteImage(s.ctx(), "dev"))
 	images, err := s.Client.Images(s.ctx())
-	if err != nil || len(images) != 2 || !s.hasBlob(images[0].Digest) || images[1].Name != "dev" || images[1].Digest != "" {
+	if err != nil || len(images) != 3 || !s.hasBlob(images[0].Digest) || images[1].Name != "dev" || images[1].Digest != "" {
 		t.Errorf("the images are %+v, %v", images, err)
 	}
 }

@@ -105,7 +105,7 @@ func (c call) machineInfo(ctx context.Context, in onSprite) (sprite, error) {
 
 type createArguments struct {
 	Name            string   `json:"name" jsonschema:"Lowercase letters, digits and hyphens, starting with a letter"`
-	Image           string   `json:"image,omitempty" jsonschema:"base, dev (which has more tools), or another image or template that the server has. Default: the server's choice"`
+	Image           string   `json:"image,omitempty" jsonschema:"base, dev (which has more tools), code-interpreter (for run_code, with pandas and matplotlib), or another image or template that the server has. Default: the server's choice"`
 	CPUs            int      `json:"cpus,omitempty"`
 	MemoryMB        int64    `json:"memory_mb,omitempty"`
 	DiskMB          int64    `json:"disk_mb,omitempty"`

@@ -86,6 +86,7 @@ func New(config Config) *Handler {
 	}
 	h.addMachineTools()
 	h.addExecTools()
+	h.addCodeTools()
 	h.addFileTools()
 	h.addCheckpointTools()
 	h.addServiceTools()

@@ -34,6 +34,12 @@ var operations = map[string]operation{
 	"GET ~/exec/{id}":       {name: "session.attach"},
 	"POST ~/exec/{id}/kill": {name: "session.kill", query: "signal"},
 
+	"POST ~/code/run":                   {name: "code.run", body: "context:target language code:arguments"},
+	"GET ~/code/contexts":               {name: "code.list_contexts"},
+	"POST ~/code/contexts":              {name: "code.create_context", body: "language dir"},
+	"POST ~/code/contexts/{id}/restart": {name: "code.restart_context"},
+	"DELETE ~/code/contexts/{id}":       {name: "code.delete_context"},
+
 	"GET ~/fs/read":      {name: "file.read", query: fileFields},
 	"PUT ~/fs/write":     {name: "file.write", query: fileFields + " mode"},
 	"GET ~/fs/list":      {name: "file.list", query: fileFields},

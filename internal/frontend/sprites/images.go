@@ -80,12 +80,8 @@ func (a *api) getImage(w http.ResponseWriter, r request) error {
 }
 
 func (a *api) deleteImage(w http.ResponseWriter, r request) error {
-	if _, builtIn := image.Find(r.ref().Name); builtIn { // every organization has it
-		if err := r.principal.Authorize(auth.Operate, auth.Target{}); err != nil {
-			return err
-		}
-	}
-	if err := a.Machines.DeleteImage(r.Context(), r.ref()); err != nil {
+	// Every organization has the built-in ones, so deleting those is the operator's alone.
+	if err := a.Machines.DeleteOwnImage(r.Context(), r.ref(), r.principal.Authorize(auth.Operate, auth.Target{})); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)

@@ -84,7 +84,7 @@ func (a *api) publicRoutes() []route {
 }
 
 func (a *api) privateRoutes() []route {
-	return slices.Concat(a.coreRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(), a.historyRoutes(), a.policyRoutes(),
+	return slices.Concat(a.coreRoutes(), a.codeRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(), a.historyRoutes(), a.policyRoutes(),
 		a.serviceRoutes(), a.urlRoutes(), a.linkRoutes(), a.portRoutes(), a.sshRoutes(), a.insideRoutes(), a.volumeRoutes(), a.imageRoutes(),
 		a.egressRoutes(), a.connectorRoutes(), a.networkRoutes(), a.accountRoutes(), a.meterRoutes(), a.journalRoutes())
 }

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { after, before, describe, it } from "node:test";
 import type { Transport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { codeSuite } from "./code.js";
 import { execSuite } from "./exec.js";
 import { baseURL, client, connect, http, patience, setting, sprite, token } from "./harness.js";
 import { limitsSuite } from "./limits.js";
@@ -40,6 +41,7 @@ describe("MCP", () => {
   });
 
   execSuite();
+  codeSuite();
   otherSuites();
   limitsSuite();
 
