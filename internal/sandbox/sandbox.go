@@ -1,0 +1,222 @@
+// Package sandbox has the rules of sandboxes, which are machines with an id that is unique
+// on the server, tokens of their own and a deadline. docs/e2b.md describes them.
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guard"
+	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/secret"
+)
+
+// Sandbox is a sandbox's machine as it was at one moment. Its Sandbox is never nil. Its
+// maps and slices are shared, and must not be changed.
+type Sandbox struct{ machine.Info }
+
+// SandboxID is the id that clients know it by. ID is its machine's.
+func (s Sandbox) SandboxID() string { return s.Sandbox.ID }
+
+// Paused reports whether it is paused in E2B's sense, whatever the state of its machine.
+func (s Sandbox) Paused() bool { return s.Sandbox.Held }
+
+// overdue reports whether its deadline has passed.
+func (s Sandbox) overdue(now time.Time) bool { return !s.Paused() && !now.Before(s.Sandbox.Deadline) }
+
+// dead reports whether it only waits to be cleared away.
+func (s Sandbox) dead(now time.Time) bool { return s.overdue(now) && !s.Sandbox.PausesAtDeadline() }
+
+// Config is what a Service is made of.
+type Config struct {
+	Machines *machine.Manager
+	Guard    guard.Guard
+	Tokens   *auth.Tokens
+	Secrets  *secret.Box
+	Log      *slog.Logger // nil means slog.Default
+}
+
+// Service keeps the sandboxes of one server to their rules.
+type Service struct {
+	cfg     Config
+	key     key
+	unwatch func()
+	stop    context.CancelFunc
+	working sync.WaitGroup
+
+	// mu is never held during a call that takes a machine's turn.
+	mu   sync.RWMutex
+	byID map[string]*entry
+}
+
+// entry needs the service's mu.
+type entry struct {
+	Sandbox
+	followers map[*func(error)]struct{}
+	// expiring is set while its deadline is being seen to, and notBefore puts off the
+	// next attempt after one that left work undone.
+	expiring  bool
+	notBefore time.Time
+}
+
+// Open takes up the sandboxes that there are, and starts ending those whose time has
+// come. Call Close.
+func Open(cfg Config) *Service {
+	cfg.Log = cmp.Or(cfg.Log, slog.Default())
+	sv := &Service{cfg: cfg, byID: map[string]*entry{}}
+	sv.unwatch = cfg.Machines.Watch(sv.changed)
+	sv.mu.Lock()
+	for _, m := range cfg.Machines.Sandboxes() {
+		sv.byID[m.Sandbox.ID] = &entry{Sandbox: Sandbox{m}}
+	}
+	sv.mu.Unlock()
+	ctx, stop := context.WithCancel(context.Background())
+	sv.stop = stop
+	sv.working.Go(func() { sv.watchDeadlines(ctx) })
+	return sv
+}
+
+// Close waits for the kills and pauses that have begun.
+func (sv *Service) Close() {
+	sv.stop()
+	sv.working.Wait()
+	sv.unwatch()
+}
+
+func (sv *Service) changed(c machine.Change) {
+	s := cmp.Or(c.After.Sandbox, c.Before.Sandbox)
+	if s == nil {
+		return
+	}
+	sv.mu.Lock()
+	defer sv.mu.Unlock()
+	e := sv.byID[s.ID]
+	switch {
+	case e == nil && !c.Destroyed:
+		sv.byID[s.ID] = &entry{Sandbox: Sandbox{c.After}}
+	case e == nil:
+	case c.Destroyed:
+		delete(sv.byID, s.ID)
+		e.endFollowers(errNotFound(s.ID))
+	default:
+		if e.Sandbox = (Sandbox{c.After}); !s.Held {
+			e.notBefore = time.Time{}
+		} else if c.After.State != machine.Running { // or the pause may yet fail
+			e.endFollowers(ErrPaused)
+		}
+	}
+}
+
+func (e *entry) endFollowers(cause error) {
+	for end := range e.followers {
+		(*end)(cause)
+	}
+}
+
+// ErrPaused is why Follow ends a call into a sandbox that has been paused.
+var ErrPaused = fault.New(fault.Gone, "the sandbox was paused; resume it with Sandbox.connect")
+
+func errNotFound(id string) error {
+	if !IsID(id) { // it may be a secret that was given by mistake
+		return fault.New(fault.NotFound, "the sandbox was not found: that is no id that this server gives out")
+	}
+	return fault.New(fault.NotFound, "sandbox %s was not found: it has been killed, or its timeout has passed", id)
+}
+
+// Find returns the sandbox with an id, of whichever organization, or a fault of the kind
+// NotFound. It reads no database, and decides nothing about who may see it.
+func (sv *Service) Find(id string) (Sandbox, error) {
+	sv.mu.RLock()
+	defer sv.mu.RUnlock()
+	if e := sv.byID[id]; e != nil && !e.dead(time.Now()) {
+		return e.Sandbox, nil
+	}
+	return Sandbox{}, errNotFound(id)
+}
+
+// Authorize finds a sandbox and authorizes an action on it. One that is out of p's sight
+// is not found, and one that is in sight is returned with a refusal too.
+func (sv *Service) Authorize(p auth.Principal, action auth.Action, id string) (Sandbox, error) {
+	s, err := sv.Find(id)
+	if err != nil || !sees(p, s) {
+		return Sandbox{}, errNotFound(id)
+	}
+	return s, p.Authorize(action, guard.Target(s.Info))
+}
+
+// sees holds the operator to its own organization too, since a key names no other.
+func sees(p auth.Principal, s Sandbox) bool { return s.Org == p.Org && p.Sees(s.Name, s.Labels) }
+
+// List returns the sandboxes that p sees, oldest first.
+func (sv *Service) List(p auth.Principal) []Sandbox {
+	all := slices.DeleteFunc(sv.all(), func(s Sandbox) bool { return !sees(p, s) })
+	slices.SortFunc(all, func(a, b Sandbox) int {
+		return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.SandboxID(), b.SandboxID()))
+	})
+	return all
+}
+
+func (sv *Service) all() []Sandbox {
+	sv.mu.RLock()
+	defer sv.mu.RUnlock()
+	all, now := make([]Sandbox, 0, len(sv.byID)), time.Now()
+	for _, e := range sv.byID {
+		if !e.dead(now) {
+			all = append(all, e.Sandbox)
+		}
+	}
+	return all
+}
+
+// Use returns a lease on a sandbox. It resumes a paused one only if that resumes by itself;
+// otherwise machine.IsHeld is true of the error.
+func (sv *Service) Use(ctx context.Context, s Sandbox) (*machine.Lease, error) {
+	lease, err := sv.cfg.Machines.Use(ctx, s.Ref())
+	return lease, sv.explain(s, err)
+}
+
+// Follow calls end, perhaps more than once, when p may no longer reach s, when s is
+// killed, and with ErrPaused when it is next paused. end must not block or call the service.
+func (sv *Service) Follow(p auth.Principal, s Sandbox, end func(cause error)) (stop func()) {
+	stopGuard := sv.cfg.Guard.Follow(p, s.Info, end)
+	sv.mu.Lock()
+	defer sv.mu.Unlock()
+	e := sv.byID[s.SandboxID()]
+	if e == nil {
+		end(errNotFound(s.SandboxID()))
+		return stopGuard
+	}
+	if e.followers == nil {
+		e.followers = map[*func(error)]struct{}{}
+	}
+	e.followers[&end] = struct{}{}
+	return func() {
+		stopGuard()
+		sv.mu.Lock()
+		defer sv.mu.Unlock()
+		delete(e.followers, &end)
+	}
+}
+
+// Change changes a sandbox's record, and does not wake it.
+func (sv *Service) Change(ctx context.Context, s Sandbox, change func(*machine.Sandbox) error) (Sandbox, error) {
+	m, err := sv.cfg.Machines.ChangeSandbox(ctx, s.Ref(), change)
+	return Sandbox{m}, sv.explain(s, err)
+}
+
+// explain speaks of a sandbox, and not of a machine, if s has gone meanwhile.
+func (sv *Service) explain(s Sandbox, err error) error {
+	if fault.KindOf(err) == fault.NotFound {
+		if _, gone := sv.Find(s.SandboxID()); gone != nil {
+			return gone
+		}
+	}
+	return err
+}
