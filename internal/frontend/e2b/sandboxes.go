@@ -1,0 +1,314 @@
+package e2b
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/sandbox"
+)
+
+const (
+	// envdVersion is the least that the SDKs use all of their features with.
+	envdVersion = "0.6.4"
+	// clientID is a key that E2B no longer uses, and its Python SDK still requires.
+	clientID = "roost"
+
+	// The timeouts of requests that name none.
+	defaultTimeout      = 300 * time.Second
+	olderDefaultTimeout = 15 * time.Second
+
+	maxForks = 20
+)
+
+// oneSandbox is the path of a sandbox.
+const oneSandbox = "/sandboxes/{sandbox}"
+
+func (a *api) sandboxRoutes() []route {
+	return []route{
+		{pattern: "POST /sandboxes", action: auth.Create, operation: "sandbox.create", handle: a.createSandbox(olderDefaultTimeout)},
+		{pattern: "POST /v2/sandboxes", action: auth.Create, operation: "sandbox.create", handle: a.createSandbox(defaultTimeout)},
+		{pattern: "DELETE " + oneSandbox, action: auth.Destroy, operation: "sandbox.kill", handle: a.killSandbox},
+		{pattern: "POST " + oneSandbox + "/connect", action: auth.Exec, operation: "sandbox.connect", handle: a.connectSandbox},
+		{pattern: "POST /v2" + oneSandbox + "/connect", action: auth.Exec, operation: "sandbox.connect", handle: a.connectSandbox},
+		{pattern: "POST " + oneSandbox + "/resume", action: auth.Exec, operation: "sandbox.connect", handle: a.resumeSandbox},
+		{pattern: "POST " + oneSandbox + "/timeout", action: auth.Lifecycle, operation: "sandbox.set_timeout", handle: a.setTimeout},
+		{pattern: "POST " + oneSandbox + "/refreshes", action: auth.Lifecycle, operation: "sandbox.set_timeout", handle: a.refreshSandbox},
+		{pattern: "POST " + oneSandbox + "/pause", action: auth.Lifecycle, operation: "sandbox.pause", handle: a.pauseSandbox},
+		{pattern: "POST " + oneSandbox + "/fork", action: auth.Create, operation: "sandbox.fork", handle: a.forkSandbox},
+
+		{pattern: "GET " + oneSandbox, action: auth.Read, operation: "sandbox.get", handle: a.getSandbox},
+		{pattern: "GET /sandboxes", action: auth.Read, operation: "sandbox.list", handle: a.listRunning},
+		{pattern: "GET /v2/sandboxes", action: auth.Read, operation: "sandbox.list", handle: a.listSandboxes},
+	}
+}
+
+// access is what a client needs to reach a sandbox.
+type access struct {
+	SandboxID    string `json:"sandboxID"`
+	TemplateID   string `json:"templateID"`
+	Alias        string `json:"alias,omitempty"`
+	ClientID     string `json:"clientID"`
+	EnvdVersion  string `json:"envdVersion"`
+	EnvdToken    string `json:"envdAccessToken"`
+	TrafficToken string `json:"trafficAccessToken"`
+	Domain       string `json:"domain"`
+}
+
+func (a *api) accessTo(p auth.Principal, s sandbox.Sandbox) (access, error) {
+	envd, envdErr := a.Sandboxes.Token(sandbox.EnvdToken, s, p)
+	traffic, trafficErr := a.Sandboxes.Token(sandbox.TrafficToken, s, p)
+	return access{
+		SandboxID: s.SandboxID(), TemplateID: s.Sandbox.Template, Alias: s.Sandbox.Alias, ClientID: clientID,
+		EnvdVersion: envdVersion, EnvdToken: envd, TrafficToken: traffic, Domain: a.Domain,
+	}, cmp.Or(envdErr, trafficErr)
+}
+
+func (a *api) answerAccess(w http.ResponseWriter, r request, status int, s sandbox.Sandbox) error {
+	answer, err := a.accessTo(r.principal, s)
+	if err == nil {
+		writeJSON(w, status, answer)
+	}
+	return err
+}
+
+// timeout checks a number of seconds, of which there must be least, and audits it.
+func (r request) timeout(seconds *int64, least int64, otherwise time.Duration) (time.Duration, error) {
+	timeout, most := otherwise, int64(sandbox.MaxTimeout/time.Second)
+	if seconds != nil {
+		if *seconds < least || *seconds > most {
+			return 0, fault.New(fault.Invalid, "the timeout must be from %d to %d seconds, not %d; "+
+				"for a sandbox that is never killed, set lifecycle.onTimeout to pause", least, most, *seconds)
+		}
+		timeout = time.Duration(*seconds) * time.Second
+	}
+	r.note("timeout", timeout.String())
+	return timeout, nil
+}
+
+// newSandbox leaves out secure: every sandbox needs its token, and the SDKs send it
+// whenever they are given one.
+type newSandbox struct {
+	TemplateID      string            `json:"templateID"`
+	Timeout         *int64            `json:"timeout"`
+	Metadata        map[string]string `json:"metadata"`
+	EnvVars         map[string]string `json:"envVars"`
+	AutoPause       bool              `json:"autoPause"`
+	AutoPauseMemory *bool             `json:"autoPauseMemory"`
+	AutoResume      struct {
+		Enabled bool `json:"enabled"`
+	} `json:"autoResume"`
+
+	AllowInternetAccess *bool           `json:"allow_internet_access"`
+	Network             json.RawMessage `json:"network"`
+	VolumeMounts        []volumeMount   `json:"volumeMounts"`
+
+	MCP *struct{} `json:"mcp"`
+	IAM struct {
+		Tokens map[string]struct{} `json:"tokens"`
+	} `json:"iam"`
+}
+
+// unlessFalse reads a field that is true by default.
+func unlessFalse(field *bool) bool { return field == nil || *field }
+
+func (a *api) createSandbox(usual time.Duration) handler {
+	return func(w http.ResponseWriter, r request) error {
+		var body newSandbox
+		if err := readJSON(r, &body); err != nil {
+			return err
+		}
+		o, err := a.optionsOf(r, body, usual)
+		if err != nil {
+			return err
+		}
+		s, err := a.Sandboxes.Create(r.Context(), r.principal, o)
+		if fault.KindOf(err) == fault.NotBuilt {
+			if err = a.Catalog.Ensure(r.Context(), o.Image, io.Discard); err == nil {
+				s, err = a.Sandboxes.Create(r.Context(), r.principal, o)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		r.aboutMachine(s.Name)
+		return a.answerAccess(w, r, http.StatusCreated, s)
+	}
+}
+
+func (a *api) optionsOf(r request, body newSandbox, usual time.Duration) (o machine.Options, _ error) {
+	r.note("template", body.TemplateID)
+	switch {
+	case body.MCP != nil:
+		return o, fault.New(fault.Invalid, "roost has no MCP gateway; leave out mcp, and start your MCP server with commands.run")
+	case len(body.IAM.Tokens) > 0:
+		return o, fault.New(fault.Invalid, "roost issues no workload identity tokens; leave out iam, and inject a secret with network.rules")
+	case body.TemplateID == "":
+		return o, fault.New(fault.Invalid, `templateID is missing; the default template is "base"`)
+	}
+	timeout, err := r.timeout(body.Timeout, 1, usual)
+	if err != nil {
+		return o, err
+	}
+	o = machine.Options{Env: body.EnvVars, Sandbox: &machine.Sandbox{
+		Metadata: body.Metadata, Timeout: timeout, AutoResume: body.AutoResume.Enabled,
+		AutoPause: body.AutoPause, AutoPauseDiskOnly: body.AutoPause && !unlessFalse(body.AutoPauseMemory),
+	}}
+	if err := a.resolveTemplate(r, body.TemplateID, &o); err != nil {
+		return o, err
+	}
+	if err := a.applyNetwork(r, body.AllowInternetAccess, body.Network, &o); err != nil {
+		return o, err
+	}
+	err = a.applyMounts(r, body.VolumeMounts, &o)
+	return o, err
+}
+
+func (a *api) killSandbox(w http.ResponseWriter, r request) error {
+	return noContent(w, a.Sandboxes.Kill(r.Context(), r.sandbox))
+}
+
+func noContent(w http.ResponseWriter, err error) error {
+	if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+func (a *api) connectSandbox(w http.ResponseWriter, r request) error {
+	return a.connect(w, r, defaultTimeout, http.StatusOK)
+}
+
+// resumeSandbox is what connect has replaced. Its callers read a 409 as "running already".
+func (a *api) resumeSandbox(w http.ResponseWriter, r request) error {
+	if !r.sandbox.Paused() {
+		return fault.New(fault.Conflict, "sandbox %s is already running", r.sandbox.SandboxID())
+	}
+	return a.connect(w, r, olderDefaultTimeout, http.StatusCreated)
+}
+
+func (a *api) connect(w http.ResponseWriter, r request, usual time.Duration, status int) error {
+	var body struct {
+		Timeout *int64 `json:"timeout"`
+		Memory  *bool  `json:"memory"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	timeout, err := r.timeout(body.Timeout, 1, usual)
+	if err != nil {
+		return err
+	}
+	s, resumed, err := a.Sandboxes.Connect(r.Context(), r.principal, r.sandbox, timeout, unlessFalse(body.Memory))
+	if err != nil {
+		return err
+	}
+	if resumed {
+		status = http.StatusCreated
+		r.note("resumed", "true")
+	}
+	return a.answerAccess(w, r, status, s)
+}
+
+func (a *api) setTimeout(w http.ResponseWriter, r request) error {
+	var body struct {
+		Timeout *int64 `json:"timeout"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	if body.Timeout == nil {
+		return fault.New(fault.Invalid, "timeout is missing; give it in seconds from now")
+	}
+	timeout, err := r.timeout(body.Timeout, 0, 0)
+	if err != nil {
+		return err
+	}
+	return noContent(w, a.Sandboxes.SetTimeout(r.Context(), r.principal, r.sandbox, timeout))
+}
+
+func (a *api) refreshSandbox(w http.ResponseWriter, r request) error {
+	var body struct {
+		Duration *int64 `json:"duration"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	timeout, err := r.timeout(body.Duration, 0, olderDefaultTimeout)
+	if err != nil {
+		return err
+	}
+	return noContent(w, a.Sandboxes.Extend(r.Context(), r.sandbox, max(timeout, olderDefaultTimeout)))
+}
+
+func (a *api) pauseSandbox(w http.ResponseWriter, r request) error {
+	var body struct {
+		Memory *bool `json:"memory"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	r.note("memory", strconv.FormatBool(unlessFalse(body.Memory)))
+	return noContent(w, pauseFailure(r.sandbox.SandboxID(), a.Sandboxes.Pause(r.Context(), r.sandbox, unlessFalse(body.Memory))))
+}
+
+// pauseFailure keeps 409 for a sandbox that is paused already, since that is what the SDKs
+// take any 409 for, and they raise no error.
+func pauseFailure(id string, err error) error {
+	switch {
+	case machine.IsHeld(err):
+		return fault.New(fault.Conflict, "sandbox %s is already paused", id)
+	case statusByKind[fault.KindOf(err)] == http.StatusConflict:
+		return fault.New(fault.Invalid, "%v", err)
+	}
+	return err
+}
+
+// forkResult has one of its fields.
+type forkResult struct {
+	Sandbox *access    `json:"sandbox,omitempty"`
+	Error   *errorBody `json:"error,omitempty"`
+}
+
+func (a *api) forkSandbox(w http.ResponseWriter, r request) error {
+	body := struct {
+		Timeout *int64 `json:"timeout"`
+		Count   int    `json:"count"`
+	}{Count: 1}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	if body.Count < 1 || body.Count > maxForks {
+		return fault.New(fault.Invalid, "count must be from 1 to %d, not %d", maxForks, body.Count)
+	}
+	timeout, err := r.timeout(body.Timeout, 1, olderDefaultTimeout)
+	if err != nil {
+		return err
+	}
+	copies, refusal := a.Sandboxes.Fork(r.Context(), r.principal, r.sandbox, body.Count, timeout)
+	if len(copies) == 0 {
+		return refusal
+	}
+	var results []forkResult
+	for _, s := range copies {
+		answer, err := a.accessTo(r.principal, s)
+		if err != nil {
+			return err
+		}
+		results = append(results, forkResult{Sandbox: &answer})
+	}
+	if refusal != nil {
+		results = append(results, slices.Repeat([]forkResult{{Error: new(a.explain(r.Request, refusal).body())}}, body.Count-len(copies))...)
+	}
+	names, _ := json.Marshal(convert(copies, func(s sandbox.Sandbox) string { return s.Name })) // of strings
+	r.note("names", string(names))
+	writeJSON(w, http.StatusCreated, results)
+	return nil
+}

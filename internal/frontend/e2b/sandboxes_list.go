@@ -1,0 +1,169 @@
+package e2b
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/sandbox"
+)
+
+// The states of a sandbox.
+const (
+	stateRunning = "running"
+	statePaused  = "paused"
+)
+
+func stateOf(s sandbox.Sandbox) string {
+	if s.Paused() {
+		return statePaused
+	}
+	return stateRunning
+}
+
+type listedSandbox struct {
+	SandboxID    string            `json:"sandboxID"`
+	TemplateID   string            `json:"templateID"`
+	Alias        string            `json:"alias,omitempty"`
+	ClientID     string            `json:"clientID"`
+	StartedAt    time.Time         `json:"startedAt"`
+	EndAt        time.Time         `json:"endAt"`
+	CPUCount     int               `json:"cpuCount"`
+	MemoryMB     int64             `json:"memoryMB"`
+	DiskSizeMB   int64             `json:"diskSizeMB"`
+	State        string            `json:"state"`
+	EnvdVersion  string            `json:"envdVersion"`
+	Metadata     map[string]string `json:"metadata,omitempty"`
+	VolumeMounts []volumeMount     `json:"volumeMounts"`
+}
+
+func (a *api) toListed(s sandbox.Sandbox) listedSandbox {
+	return listedSandbox{
+		SandboxID: s.SandboxID(), TemplateID: s.Sandbox.Template, Alias: s.Sandbox.Alias, ClientID: clientID,
+		StartedAt: s.Created, EndAt: s.Sandbox.Deadline, CPUCount: s.CPUs, MemoryMB: s.MemoryBytes >> 20, DiskSizeMB: s.DiskBytes >> 20,
+		State: stateOf(s), EnvdVersion: envdVersion, Metadata: s.Sandbox.Metadata, VolumeMounts: a.mountsOf(s),
+	}
+}
+
+type lifecycle struct {
+	OnTimeout  string `json:"onTimeout"`
+	AutoResume bool   `json:"autoResume"`
+}
+
+type sandboxDetail struct {
+	listedSandbox
+	networkDetail
+	EnvdToken string    `json:"envdAccessToken,omitempty"`
+	Domain    string    `json:"domain"`
+	Lifecycle lifecycle `json:"lifecycle"`
+}
+
+func (a *api) getSandbox(w http.ResponseWriter, r request) (err error) {
+	s := r.sandbox
+	detail := sandboxDetail{listedSandbox: a.toListed(s), Domain: a.Domain, Lifecycle: lifecycle{"kill", s.Sandbox.AutoResume}}
+	if s.Sandbox.PausesAtDeadline() {
+		detail.Lifecycle.OnTimeout = "pause"
+	}
+	if detail.networkDetail, err = a.networkOf(r, s); err != nil {
+		return err
+	}
+	if r.principal.May(auth.Exec) {
+		if detail.EnvdToken, err = a.Sandboxes.Token(sandbox.EnvdToken, s, r.principal); err != nil {
+			return err
+		}
+	}
+	writeJSON(w, http.StatusOK, detail)
+	return nil
+}
+
+// filter selects sandboxes. A zero field selects all.
+type filter struct {
+	metadata     [][2]string
+	states       []string
+	template     string
+	startedAfter time.Time
+}
+
+func parseFilter(p *params) filter {
+	f := filter{metadata: parseMetadata(p), template: p.Get("template")}
+	for state := range strings.FieldsFuncSeq(strings.Join(p.Values["state"], ","), func(r rune) bool { return r == ',' }) {
+		if state != stateRunning && state != statePaused {
+			p.fail("a state is %s or %s, not %.50q", stateRunning, statePaused, state)
+		}
+		f.states = append(f.states, state)
+	}
+	if text := p.Get("startedAfter"); text != "" {
+		var err error
+		if f.startedAfter, err = time.Parse(time.RFC3339, text); err != nil {
+			p.fail("startedAfter must be a time such as 2026-01-02T15:04:05Z, not %.50q", text)
+		}
+	}
+	return f
+}
+
+// parseMetadata reads the pairs of the filter. The SDKs escape each key and value, make a
+// query string of those, and send that as a parameter.
+func parseMetadata(p *params) (pairs [][2]string) {
+	for pair := range strings.FieldsFuncSeq(p.Get("metadata"), func(r rune) bool { return r == '&' }) {
+		key, value, ok := strings.Cut(pair, "=")
+		key, keyOK := unescapeTwice(key)
+		value, valueOK := unescapeTwice(value)
+		if !ok || !keyOK || !valueOK {
+			p.fail("metadata must be like key=value&other=value, with each key and value percent-encoded")
+		}
+		pairs = append(pairs, [2]string{key, value})
+	}
+	return pairs
+}
+
+func unescapeTwice(text string) (string, bool) {
+	text, err := url.QueryUnescape(text)
+	if err == nil {
+		text, err = url.PathUnescape(text) // here a plus is a plus
+	}
+	return text, err == nil
+}
+
+func (f filter) matches(s sandbox.Sandbox) bool {
+	for _, pair := range f.metadata {
+		if value, ok := s.Sandbox.Metadata[pair[0]]; !ok || value != pair[1] {
+			return false
+		}
+	}
+	return (len(f.states) == 0 || slices.Contains(f.states, stateOf(s))) && !s.Created.Before(f.startedAfter) &&
+		(f.template == "" || slices.Contains([]string{s.Sandbox.Template, s.Sandbox.Alias, s.Image}, f.template))
+}
+
+func (a *api) matching(r request, f filter, newestFirst bool) []sandbox.Sandbox {
+	list := slices.DeleteFunc(a.Sandboxes.List(r.principal), func(s sandbox.Sandbox) bool { return !f.matches(s) })
+	if newestFirst {
+		slices.Reverse(list)
+	}
+	return list
+}
+
+func (a *api) listSandboxes(w http.ResponseWriter, r request) error {
+	p := parseParams(r.URL.RawQuery)
+	newestFirst := p.choice("order", "desc", "asc") == "desc"
+	list := page(w, p, a.matching(r, parseFilter(p), newestFirst), newestFirst, func(s sandbox.Sandbox) string {
+		return fmt.Sprintf("%015d%s", s.Created.UnixMilli(), s.SandboxID())
+	})
+	if p.err == nil {
+		writeJSON(w, http.StatusOK, convert(list, a.toListed))
+	}
+	return p.err
+}
+
+// listRunning is the older route, which has no pages.
+func (a *api) listRunning(w http.ResponseWriter, r request) error {
+	p := parseParams(r.URL.RawQuery)
+	f := filter{metadata: parseMetadata(p), states: []string{stateRunning}}
+	if p.err == nil {
+		writeJSON(w, http.StatusOK, convert(a.matching(r, f, true), a.toListed))
+	}
+	return p.err
+}
