@@ -2344,7 +2344,7 @@ paths:
         - {name: token, in: query, schema: {type: string}, description: A token's name or id.}
         - {name: operation, in: query, schema: {type: string}, description: "An operation, or a first word such as file."}
         - {name: outcome, in: query, schema: {type: string, enum: [ok, started, refused, failed]}}
-        - {name: via, in: query, schema: {type: string}, description: "The way in: api, ssh, mcp, console, socket, url, connector or oauth."}
+        - {name: via, in: query, schema: {type: string}, description: "The way in: api, e2b, ssh, mcp, console, socket, url, connector or oauth."}
         - {name: since, in: query, schema: {type: string, format: date-time}, description: Inclusive.}
         - {name: until, in: query, schema: {type: string, format: date-time}, description: Exclusive.}
         - {name: before, in: query, schema: {type: integer}, description: The next_before of the page before.}

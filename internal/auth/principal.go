@@ -76,6 +76,10 @@ func (p Principal) Actor() journal.Actor {
 	return journal.Actor{UserID: p.UserID, Email: p.Email, Token: p.Name, TokenID: p.TokenID, Machine: p.Machine, Operator: p.Operator}
 }
 
+// Bond is what a credential that stands on the principal's token is derived from. Unlike
+// the id, it changes when the admin token is rotated.
+func (p Principal) Bond() string { return p.hash }
+
 // shareBond is the hash of the token that the principal's share links end with.
 // Those of the admin token outlast its rotation.
 func (p Principal) shareBond() string {

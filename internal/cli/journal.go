@@ -65,7 +65,7 @@ func auditCommand() *cobra.Command {
 	flags.StringVar(&options.Token, "by-token", "", "only this token, by name or id")
 	flags.StringVar(&options.Operation, "operation", "", "only this operation, or those with this first word")
 	flags.StringVar(&options.Outcome, "outcome", "", "only ok, started, refused or failed")
-	flags.StringVar(&options.Via, "via", "", "only this `way` in: api, ssh, mcp, console, socket, url, connector or oauth")
+	flags.StringVar(&options.Via, "via", "", "only this `way` in: api, e2b, ssh, mcp, console, socket, url, connector or oauth")
 	flags.StringVar(&since, "since", "", "the first day, a time, or how long ago, such as 2026-01-31, 2026-01-31T09:00:00Z or 7d")
 	flags.StringVar(&until, "until", "", "the last day, a time, or how long ago")
 	flags.Int64Var(&options.Before, "before", 0, "only entries with a lower id")

@@ -29,10 +29,11 @@ var operations = map[string][]string{
 	"metrics":      {"get"},
 	"network":      {"create", "join", "leave", "delete", "list"},
 	"oauth":        {"approve", "deny", "replay"},
-	"org":          {"create", "delete"},
+	"org":          {"create", "delete", "get"},
 	"port":         {"proxy", "listen", "list", "watch", "publish", "unpublish", "list_published"},
 	"privileges":   {"set", "clear", "get"},
 	"resources":    {"set", "clear", "get"},
+	"sandbox":      {"create", "connect", "set_timeout", "pause", "fork", "kill", "get", "list", "metrics", "logs"},
 	"service":      {"set", "list", "get", "start", "stop", "restart", "signal", "logs", "delete"},
 	"session":      {"list", "attach", "kill"},
 	"share":        {"create", "revoke", "list"},
@@ -63,7 +64,7 @@ func Operations() (names []string) {
 
 // Ways returns the ways in.
 func Ways() []string {
-	return []string{ViaAPI, ViaSSH, ViaMCP, ViaConsole, ViaSocket, ViaURL, ViaConnector, ViaOAuth}
+	return []string{ViaAPI, ViaSSH, ViaMCP, ViaConsole, ViaSocket, ViaURL, ViaConnector, ViaOAuth, ViaE2B}
 }
 
 // CheckWords refuses a filter's operation or way in if there is no such thing, since to

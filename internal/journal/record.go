@@ -41,6 +41,8 @@ const (
 	ViaSSH     = "ssh"
 	ViaMCP     = "mcp"
 	ViaConsole = "console"
+	// ViaE2B is of E2B's API, and of what its SDKs send to a sandbox.
+	ViaE2B = "e2b"
 	// ViaOAuth is of what a client does at the OAuth endpoints.
 	ViaOAuth = "oauth"
 	// ViaConnector has the name of a connector that exists as its Target, or none.

@@ -16,6 +16,7 @@ var kinds = map[string][]string{
 		"memory_left_out", "port_unavailable", "out_of_space", "allowance_spent", "disk_limit", "memory_short",
 	},
 	"checkpoint": {"created", "deleted", "restored"},
+	"sandbox":    {"paused", "resumed"},
 	"egress":     {"refused"},
 	"network":    {"joined", "left"},
 	"connector":  {"refresh_failed"},

@@ -11,6 +11,8 @@ import (
 // announce turns the steps of machines' lives into the organizations' events.
 func (mg *Manager) announce(c Change) {
 	switch m := c.After; {
+	case c.Destroyed && c.Before.Sandbox != nil:
+		mg.announceEnd(c)
 	case c.Destroyed:
 		mg.emit(c.Before, "machine.destroyed", "the machine was destroyed", nil)
 	case c.Created && m.Parent != "":

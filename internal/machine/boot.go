@@ -163,7 +163,7 @@ func (m *machine) abandon(ctx context.Context, l launched) error {
 // the identity only when the boot id is new to it.
 func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) error {
 	row := l.row
-	values := decode[map[string]string](row.Environment)
+	values := environmentOf(row)
 	var env []string
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		env = append(env, key+"="+values[key])
@@ -175,6 +175,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: memoryLimit(row), Processes: int(row.Processes),
 			Confinement: decode[Privileges](row.Privileges).confinement(),
 			Image:       defaultsOf(row),
+			Account:     accountOf(row),
 			Volumes:     guestVolumes(row),
 			Network:     wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU, Policy: policy},
 		})

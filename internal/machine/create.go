@@ -47,6 +47,7 @@ func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, err
 	}
 	defer release()
 	infos, err := mg.bear(context.WithoutCancel(ctx), row, []string{ref.Name}, func(ctx context.Context, born []*machine) error {
+		born[0].becomeSandbox(opts.Sandbox)
 		if err := born[0].takeVolumes(ctx, opts.Volumes); err != nil {
 			return err
 		}
@@ -174,7 +175,7 @@ func (mg *Manager) bringUp(ctx context.Context, born []*machine, fill func(conte
 	}
 	return mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
 		for _, m := range born {
-			row := m.row
+			row := startClock(m.row)
 			row.Intent = ""
 			m.publish(row)
 			if err := q.SaveMachine(ctx, row); err != nil {
@@ -216,23 +217,25 @@ func (m *machine) launchBlank(ctx context.Context) error {
 
 // Destroy deletes a machine with its disk and its checkpoints.
 func (mg *Manager) Destroy(ctx context.Context, ref Ref) error {
-	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) error {
-		row := m.row
-		row.Intent = intentDestroy
-		if err := m.commit(ctx, row); err != nil {
-			return err
-		}
-		mg.peering.cutForbidden(m)
-		if err := m.erase(ctx); err != nil {
-			m.halt(ctx)
-			return err
-		}
-		mg.watchers.tell(Change{Before: m.info(), Destroyed: true}) // while the name is still this machine's
-		m.forget()
-		mg.spawn(mg.collect)
-		return nil
-	})
+	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) error { return m.destroy(ctx, false) })
 	return err
+}
+
+func (m *machine) destroy(ctx context.Context, expired bool) error {
+	mg, row := m.mg, m.row
+	row.Intent = intentDestroy
+	if err := m.commit(ctx, row); err != nil {
+		return err
+	}
+	mg.peering.cutForbidden(m)
+	if err := m.erase(ctx); err != nil {
+		m.halt(ctx)
+		return err
+	}
+	mg.watchers.tell(Change{Before: m.info(), Destroyed: true, Expired: expired}) // while the name is still this machine's
+	m.forget()
+	mg.spawn(mg.collect)
+	return nil
 }
 
 // erase ends the machine's runtime and deletes its record and its files.

@@ -27,6 +27,8 @@ type ForkOptions struct {
 	Maker Maker
 	// Admit, if set, is asked about each copy, in the source's turn.
 	Admit func(source Info, name string) error
+	// Sandbox, if set, makes each copy a sandbox. Otherwise none is, whatever the source.
+	Sandbox func(source Info, name string) *Sandbox
 }
 
 // Fork makes running copies of a machine as it is at one instant, all of them or
@@ -58,7 +60,11 @@ func (mg *Manager) Fork(ctx context.Context, ref Ref, opts ForkOptions) ([]Info,
 		if err != nil {
 			return err
 		}
-		model.URLAuth = URLPrivate // nobody has chosen to show the copies
+		if opts.Sandbox != nil {
+			fill = m.asSandboxes(opts.Sandbox, fill)
+		} else {
+			model.URLAuth = URLPrivate // nobody has chosen to show the copies
+		}
 		if !opts.FromInside {
 			model.Family = ""
 			opts.Maker.applyTo(&model)

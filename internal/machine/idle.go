@@ -75,6 +75,7 @@ type observed struct {
 	run      *run
 	state    State
 	inUse    bool // it has a lease, or an operation is under way
+	sandbox  bool
 	lastUsed time.Time
 	pausedAt time.Time
 }
@@ -85,7 +86,7 @@ func (mg *Manager) observe() (live []observed, running int) {
 		if m.run != nil {
 			live = append(live, observed{
 				machine: m, run: m.run, state: m.state(), inUse: m.leases > 0 || len(m.turn) > 0,
-				lastUsed: m.lastUsed, pausedAt: timeOf(m.row.LastPausedAt),
+				lastUsed: m.lastUsed, pausedAt: timeOf(m.row.LastPausedAt), sandbox: m.row.Sandbox != "",
 			})
 			if m.state() == Running {
 				running++
@@ -143,6 +144,7 @@ func (mg *Manager) watchIdleness() {
 
 func (mg *Manager) considerSleep(o observed, s *sleeper, cpuShare float64) {
 	switch {
+	case o.sandbox: // its timers must fire, and its deadline bounds it
 	case o.state == Running && mg.cfg.Idle > 0:
 		if s.idle(o.run.usage(), o.lastUsed, mg.cfg.Idle, cpuShare) {
 			s.quietSpell, s.notBefore = quietSpell{}, time.Time{}

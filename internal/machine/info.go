@@ -48,6 +48,8 @@ type Info struct {
 	BootID string
 	// NextWake is when a cron entry is next due, or zero.
 	NextWake time.Time
+	// Sandbox is nil for any other machine.
+	Sandbox *Sandbox
 
 	// The last two are zero until the machine has been in that state.
 	Created, Updated, LastRunning, LastPaused time.Time
@@ -71,13 +73,14 @@ func infoOf(row store.Machine) Info {
 		URL: URLSettings{Auth: row.URLAuth, PrivateAccess: row.URLPrivateAccess}, BootID: row.BootID, NextWake: timeOf(row.WakeAt),
 		Volumes: attachmentsOf(row), Created: timeOf(row.CreatedAt), Updated: timeOf(row.UpdatedAt),
 		LastRunning: timeOf(row.LastRunningAt), LastPaused: timeOf(row.LastPausedAt), Networks: networksOf(row),
+		Sandbox: sandboxOf(row),
 	}
 }
 
 // column is what the JSON columns hold. Encoding one cannot fail, and only
 // encode writes them.
 type column interface {
-	map[string]string | []string | Privileges | Resources | image.Config
+	map[string]string | []string | Privileges | Resources | image.Config | Sandbox
 }
 
 func encode[T column](value T) string {

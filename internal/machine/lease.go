@@ -37,7 +37,7 @@ func (mg *Manager) Use(ctx context.Context, ref Ref) (*Lease, error) {
 		if m.wakeFailedAt.After(asked) {
 			return m.wakeErr
 		}
-		if m.wakeErr = m.wake(ctx); m.wakeErr != nil {
+		if m.wakeErr = m.wakeForUse(ctx); m.wakeErr != nil {
 			m.wakeFailedAt = time.Now()
 			return m.wakeErr
 		}

@@ -19,9 +19,10 @@ const (
 	drainTimeout = 2 * time.Second
 )
 
-// Wake brings a machine to Running from any state.
+// Wake brings a machine to Running from any state. It resumes a paused sandbox too, which
+// its timeout then pauses again.
 func (mg *Manager) Wake(ctx context.Context, ref Ref) (Info, error) {
-	return mg.operate(ctx, ref, (*machine).wake)
+	return mg.operate(ctx, ref, (*machine).wakeOnRequest)
 }
 
 // Pause syncs a running machine's disk and freezes it in RAM. A machine that

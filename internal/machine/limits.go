@@ -79,6 +79,9 @@ func (mg *Manager) admitBirthsLocked(org string, n int) error {
 // admitRun comes before anything that leaves the machine running. The machine keeps
 // its place until release, whatever states it passes through.
 func (m *machine) admitRun() (release func(), err error) {
+	if m.row.Held {
+		return nil, refusal{errHeld(m.ref)}
+	}
 	mg, org := m.mg, m.ref.Org
 	claim := func(n int) {
 		m.mu.Lock()
@@ -106,7 +109,7 @@ func (m *machine) admitRun() (release func(), err error) {
 func (m *machine) mayWake() bool {
 	m.mg.mu.Lock()
 	defer m.mg.mu.Unlock()
-	return m.admitWakeLocked() == nil
+	return !m.held() && m.admitWakeLocked() == nil
 }
 
 // admitWakeLocked needs the manager's mu.

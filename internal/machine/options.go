@@ -62,6 +62,8 @@ type Options struct {
 	Maker  Maker
 	// RefuseTemplate, if set, is the answer if the image turns out to be a template.
 	RefuseTemplate error
+	// Sandbox, if set, makes it one.
+	Sandbox *Sandbox
 	Allowance
 }
 

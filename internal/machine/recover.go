@@ -90,7 +90,7 @@ func (m *machine) recover(ctx context.Context) error {
 			return fmt.Errorf("remove %s: %w", m.ref.Name, err)
 		}
 		if m.row.Intent == intentDestroy {
-			m.mg.announce(Change{Before: m.info(), Destroyed: true})
+			m.mg.announce(Change{Before: m.info(), Destroyed: true, Expired: due(m.row)})
 		}
 		m.forget()
 	case intentStop:

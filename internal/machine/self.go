@@ -11,6 +11,9 @@ import (
 
 // oneAtATime runs f when the machine's earlier requests are done.
 func oneAtATime[T any](ctx context.Context, c *Caller, f func() (T, error)) (zero T, _ error) {
+	if err := c.m.refuseSandbox(); err != nil {
+		return zero, err
+	}
 	select {
 	case c.working <- struct{}{}:
 	case <-ctx.Done():

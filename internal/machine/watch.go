@@ -7,6 +7,8 @@ import "sync"
 type Change struct {
 	Before, After      Info
 	Created, Destroyed bool
+	// Expired says that it was destroyed because it is a sandbox whose timeout has passed.
+	Expired bool
 }
 
 type watchers struct {

@@ -5,7 +5,9 @@ package secret
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -33,25 +35,46 @@ type Box struct {
 	mu   sync.Mutex
 }
 
-// At returns the box whose keys are at path. The first Seal makes the file.
+// At returns the box whose keys are at path. The first Seal or Derive makes the file.
 func At(path string) *Box { return &Box{path: path} }
 
 // Seal encrypts a secret. It opens only for the same owner, such as its row's id.
 func (b *Box) Seal(owner string, secret []byte) (string, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	keys, err := b.keys()
-	if err == nil && len(keys) == 0 {
-		key := make([]byte, keyBytes)
-		rand.Read(key)
-		if err = atomicfile.Write(b.path, fmt.Appendf(nil, "%x\n", key), 0o600); err == nil {
-			keys, err = b.keys()
-		}
-	}
+	key, err := b.first()
 	if err != nil {
 		return "", err
 	}
-	return version + base64.RawStdEncoding.EncodeToString(keys[0].Seal(nil, nil, secret, []byte(owner))), nil
+	return version + base64.RawStdEncoding.EncodeToString(cipherOf(key).Seal(nil, nil, secret, []byte(owner))), nil
+}
+
+// Derive returns a key for one purpose, which is the same as long as the first key is.
+func (b *Box) Derive(purpose string) ([]byte, error) {
+	key, err := b.first()
+	if err != nil {
+		return nil, err
+	}
+	return hkdf.Expand(sha256.New, key, purpose, keyBytes)
+}
+
+// first makes a key if there is none.
+func (b *Box) first() ([]byte, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	keys, err := b.keys()
+	if err != nil {
+		return nil, err
+	} else if len(keys) > 0 {
+		return keys[0], nil
+	}
+	key := make([]byte, keyBytes)
+	rand.Read(key)
+	return key, atomicfile.Write(b.path, fmt.Appendf(nil, "%x\n", key), 0o600)
+}
+
+func cipherOf(key []byte) cipher.AEAD {
+	block, _ := aes.NewCipher(key)                 // the size is right
+	aead, _ := cipher.NewGCMWithRandomNonce(block) // and the block is AES
+	return aead
 }
 
 // Open returns what Seal was given.
@@ -62,7 +85,7 @@ func (b *Box) Open(owner, sealed string) ([]byte, error) {
 	}
 	if text, err := base64.RawStdEncoding.DecodeString(strings.TrimPrefix(sealed, version)); err == nil {
 		for _, key := range keys {
-			if secret, err := key.Open(nil, nil, text, []byte(owner)); err == nil {
+			if secret, err := cipherOf(key).Open(nil, nil, text, []byte(owner)); err == nil {
 				return secret, nil
 			}
 		}
@@ -71,7 +94,7 @@ func (b *Box) Open(owner, sealed string) ([]byte, error) {
 		"a stored secret opens with no key in secret.key in the server's data directory; add the old key's line back, or set the secret again")
 }
 
-func (b *Box) keys() (keys []cipher.AEAD, _ error) {
+func (b *Box) keys() (keys [][]byte, _ error) {
 	text, err := os.ReadFile(b.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -81,9 +104,7 @@ func (b *Box) keys() (keys []cipher.AEAD, _ error) {
 		if err != nil || len(key) != keyBytes {
 			return nil, fmt.Errorf("%s: key %d is not %d hex digits; restore the file from a backup", b.path, i+1, 2*keyBytes)
 		}
-		block, _ := aes.NewCipher(key)                 // the size is right
-		aead, _ := cipher.NewGCMWithRandomNonce(block) // and the block is AES
-		keys = append(keys, aead)
+		keys = append(keys, key)
 	}
 	return keys, nil
 }

@@ -42,6 +42,9 @@ func serveWays(ctx context.Context, s config.Settings, n *node, plain *listener,
 	}
 	atStop(entry.Shells.Close)
 
+	sandboxes, stopSandboxes := serveE2B(n, u, api)
+	atStop(stopSandboxes)
+
 	pages := console.Before(rest, console.Config{
 		Relay: relayed, Machines: api.Machines, Tokens: api.Tokens, Grants: api.URLs.Grants,
 		OAuth: consents.Service, Entry: entry, Version: api.Version, Log: api.Log,
@@ -50,5 +53,5 @@ func serveWays(ctx context.Context, s config.Settings, n *node, plain *listener,
 		Tokens: consents, Challenge: consents.endpoints.Challenge, API: relayed.Client,
 		Stopping: ctx.Done(), Version: api.Version, Log: api.Log,
 	})
-	return tools.Before(consents.endpoints.Before(pages)), func() { _ = started.Run() }, nil // no step fails
+	return sandboxes(tools.Before(consents.endpoints.Before(pages))), func() { _ = started.Run() }, nil // no step fails
 }

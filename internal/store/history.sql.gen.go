@@ -10,7 +10,7 @@ import (
 )
 
 const getMachine = `-- name: GetMachine :one
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint FROM machines WHERE id = $1 AND intent NOT IN ('create', 'destroy')
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint, sandbox, deadline, held FROM machines WHERE id = $1 AND intent NOT IN ('create', 'destroy')
 `
 
 func (q *Queries) GetMachine(ctx context.Context, id string) (Machine, error) {
@@ -74,12 +74,15 @@ func (q *Queries) GetMachine(ctx context.Context, id string) (Machine, error) {
 		&i.ForkPoint,
 		&i.ForkBranch,
 		&i.ForkCheckpoint,
+		&i.Sandbox,
+		&i.Deadline,
+		&i.Held,
 	)
 	return i, err
 }
 
 const listForks = `-- name: ListForks :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint FROM machines
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint, sandbox, deadline, held FROM machines
 WHERE parent_id = $1 AND parent_id <> '' AND intent NOT IN ('create', 'destroy') ORDER BY created_at, name
 `
 
@@ -150,6 +153,9 @@ func (q *Queries) ListForks(ctx context.Context, parentID string) ([]Machine, er
 			&i.ForkPoint,
 			&i.ForkBranch,
 			&i.ForkCheckpoint,
+			&i.Sandbox,
+			&i.Deadline,
+			&i.Held,
 		); err != nil {
 			return nil, err
 		}

@@ -249,12 +249,13 @@ INSERT INTO machines (
     source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at,
     creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources,
     next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes,
-    egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint
+    egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint,
+    sandbox, deadline, held
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
     $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32,
     $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46, $47, $48,
-    $49, $50, $51, $52, $53, $54, $55, $56, $57
+    $49, $50, $51, $52, $53, $54, $55, $56, $57, $58, $59, $60
 )
 `
 
@@ -316,6 +317,9 @@ type InsertMachineParams struct {
 	ForkPoint        string
 	ForkBranch       int64
 	ForkCheckpoint   string
+	Sandbox          string
+	Deadline         int64
+	Held             bool
 }
 
 func (q *Queries) InsertMachine(ctx context.Context, arg InsertMachineParams) error {
@@ -377,6 +381,9 @@ func (q *Queries) InsertMachine(ctx context.Context, arg InsertMachineParams) er
 		arg.ForkPoint,
 		arg.ForkBranch,
 		arg.ForkCheckpoint,
+		arg.Sandbox,
+		arg.Deadline,
+		arg.Held,
 	)
 	return err
 }
@@ -462,7 +469,7 @@ func (q *Queries) ListEvents(ctx context.Context, machine string) ([]Event, erro
 }
 
 const listMachines = `-- name: ListMachines :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint FROM machines
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint, sandbox, deadline, held FROM machines
 WHERE org = $1 AND name > $2 AND name LIKE $3 AND intent NOT IN ('create', 'destroy')
 ORDER BY name LIMIT $4
 `
@@ -546,6 +553,9 @@ func (q *Queries) ListMachines(ctx context.Context, arg ListMachinesParams) ([]M
 			&i.ForkPoint,
 			&i.ForkBranch,
 			&i.ForkCheckpoint,
+			&i.Sandbox,
+			&i.Deadline,
+			&i.Held,
 		); err != nil {
 			return nil, err
 		}
@@ -561,7 +571,7 @@ func (q *Queries) ListMachines(ctx context.Context, arg ListMachinesParams) ([]M
 }
 
 const machinesOnNode = `-- name: MachinesOnNode :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint FROM machines WHERE node = $1
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint, sandbox, deadline, held FROM machines WHERE node = $1
 `
 
 func (q *Queries) MachinesOnNode(ctx context.Context, node string) ([]Machine, error) {
@@ -631,6 +641,9 @@ func (q *Queries) MachinesOnNode(ctx context.Context, node string) ([]Machine, e
 			&i.ForkPoint,
 			&i.ForkBranch,
 			&i.ForkCheckpoint,
+			&i.Sandbox,
+			&i.Deadline,
+			&i.Held,
 		); err != nil {
 			return nil, err
 		}
@@ -652,7 +665,8 @@ UPDATE machines SET
     updated_at = $14, last_running_at = $15, last_paused_at = $16,
     url_auth = $17, url_private_access = $18, self_forks = $19, self_checkpoints = $20, privileges = $21, resources = $22,
     cpus = $23, memory_bytes = $24, disk_bytes = $25, next_cpus = $26, next_memory_bytes = $27, next_disk_bytes = $28,
-    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32, egress = $33, networks = $34, head = $35, branch = $36
+    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32, egress = $33, networks = $34, head = $35, branch = $36,
+    sandbox = $37, deadline = $38, held = $39, image_config = $40
 WHERE id = $1
 `
 
@@ -693,6 +707,10 @@ type UpdateMachineParams struct {
 	Networks         string
 	Head             string
 	Branch           int64
+	Sandbox          string
+	Deadline         int64
+	Held             bool
+	ImageConfig      string
 }
 
 func (q *Queries) UpdateMachine(ctx context.Context, arg UpdateMachineParams) error {
@@ -733,6 +751,10 @@ func (q *Queries) UpdateMachine(ctx context.Context, arg UpdateMachineParams) er
 		arg.Networks,
 		arg.Head,
 		arg.Branch,
+		arg.Sandbox,
+		arg.Deadline,
+		arg.Held,
+		arg.ImageConfig,
 	)
 	return err
 }

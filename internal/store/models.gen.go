@@ -214,6 +214,9 @@ type Machine struct {
 	ForkPoint        string
 	ForkBranch       int64
 	ForkCheckpoint   string
+	Sandbox          string
+	Deadline         int64
+	Held             bool
 }
 
 type Member struct {

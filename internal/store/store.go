@@ -133,5 +133,6 @@ func (q *Queries) SaveMachine(ctx context.Context, m Machine) error {
 		NextCPUs: m.NextCPUs, NextMemoryBytes: m.NextMemoryBytes, NextDiskBytes: m.NextDiskBytes,
 		WakeAt: m.WakeAt, SavedStamp: m.SavedStamp, Volumes: m.Volumes, NextVolumes: m.NextVolumes,
 		Egress: m.Egress, Networks: m.Networks, Head: m.Head, Branch: m.Branch,
+		Sandbox: m.Sandbox, Deadline: m.Deadline, Held: m.Held, ImageConfig: m.ImageConfig,
 	})
 }

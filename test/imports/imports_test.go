@@ -21,6 +21,7 @@ var layers = [][]string{
 	{"internal/cli", "internal/hostcli"},
 	{"internal/server", "internal/setup", "internal/config"},
 	{"internal/frontend"},
+	{"internal/sandbox"},
 	{"internal/catalog", "internal/guard", "internal/relay", "internal/shelllink"},
 	{"client"},
 	{"internal/machine", "internal/auth", "internal/login", "internal/oauth", "internal/connector", "internal/meter", "internal/metrics", "internal/webhook"},

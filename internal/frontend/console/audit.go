@@ -30,6 +30,7 @@ var (
 	titleByWay    = map[string]string{
 		journal.ViaAPI: "API", journal.ViaSSH: "SSH", journal.ViaMCP: "MCP", journal.ViaConsole: "Console",
 		journal.ViaSocket: "Inside", journal.ViaURL: "URL", journal.ViaConnector: "Connector", journal.ViaOAuth: "OAuth",
+		journal.ViaE2B: "E2B",
 	}
 )
 

@@ -42,7 +42,10 @@ func (a *api) admitted(rt route) handler {
 		if err := a.authorize(rt, r); err != nil {
 			return err
 		}
-		return a.whileAllowed(w, r, rt.handle)
+		return a.Guard.While(w, r.Request, r.principal, r.admit.machine, func(w http.ResponseWriter, req *http.Request) error {
+			r.Request = req
+			return rt.handle(w, r)
+		})
 	})
 }
 

@@ -6,12 +6,13 @@ INSERT INTO machines (
     source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at,
     creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources,
     next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes,
-    egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint
+    egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint,
+    sandbox, deadline, held
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
     $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32,
     $33, $34, $35, $36, $37, $38, $39, $40, $41, $42, $43, $44, $45, $46, $47, $48,
-    $49, $50, $51, $52, $53, $54, $55, $56, $57
+    $49, $50, $51, $52, $53, $54, $55, $56, $57, $58, $59, $60
 );
 
 -- name: UpdateMachine :exec
@@ -21,7 +22,8 @@ UPDATE machines SET
     updated_at = $14, last_running_at = $15, last_paused_at = $16,
     url_auth = $17, url_private_access = $18, self_forks = $19, self_checkpoints = $20, privileges = $21, resources = $22,
     cpus = $23, memory_bytes = $24, disk_bytes = $25, next_cpus = $26, next_memory_bytes = $27, next_disk_bytes = $28,
-    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32, egress = $33, networks = $34, head = $35, branch = $36
+    wake_at = $29, saved_stamp = $30, volumes = $31, next_volumes = $32, egress = $33, networks = $34, head = $35, branch = $36,
+    sandbox = $37, deadline = $38, held = $39, image_config = $40
 WHERE id = $1;
 
 -- name: DeleteMachine :exec
