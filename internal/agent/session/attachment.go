@@ -61,6 +61,7 @@ func (a *Attachment) Next() (wire.Message, error) {
 func (a *Attachment) Ack(offset int64) {
 	a.locked(func(s *session) {
 		a.place.acked = max(a.place.acked, min(offset, a.sent))
+		s.delivered = max(s.delivered, a.place.acked)
 		s.room.Broadcast()
 	})
 }
@@ -89,9 +90,8 @@ func (a *Attachment) CloseStdin() {
 // Resize sets the terminal's size, if there is a terminal and the size is one.
 func (a *Attachment) Resize(size wire.Size) {
 	a.locked(func(s *session) {
-		if s.tty && !s.ended && size.Rows > 0 && size.Cols > 0 && s.stdio.resize(size) == nil {
-			s.info.Rows, s.info.Cols = size.Rows, size.Cols
-			s.process.Resized()
+		if s.tty && !s.ended && size.Rows > 0 && size.Cols > 0 {
+			_ = s.resizeLocked(size) // the client expects no answer
 		}
 	})
 }

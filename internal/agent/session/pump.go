@@ -98,6 +98,8 @@ func (s *session) recordLocked(kind wire.Kind, p []byte) {
 type input struct {
 	from *place
 	data []byte
+	// written, if set, has room for the result of writing data.
+	written chan<- error
 }
 
 // feed writes the queued input to the command until that ends. Input that the
@@ -110,7 +112,9 @@ func (s *session) feed() {
 			return
 		case s.stdio.in == nil:
 		case len(in.data) > 0:
-			_, _ = s.stdio.in.Write(in.data)
+			if _, err := s.stdio.in.Write(in.data); in.written != nil {
+				in.written <- err
+			}
 			s.midLine = in.data[len(in.data)-1] != '\n' && in.data[len(in.data)-1] != '\r'
 		case !s.tty:
 			s.stdio.in.Close()

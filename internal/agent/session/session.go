@@ -17,6 +17,7 @@ type session struct {
 	process *proc.Process // nil if the program could not be executed
 	stdio   *stdio
 	log     *commandLog
+	listing *wire.Process // nil unless it can be found by its pid
 	done    chan struct{} // closed once the exit is known and all output recorded
 	midLine bool          // the input so far ends in an unfinished line; only feed uses it
 
@@ -28,6 +29,8 @@ type session struct {
 	places     []*place
 	inputs     []input
 	feeding    bool
+	// delivered is the most output that any client has acknowledged.
+	delivered int64
 	// ended is set when the process is gone, and info.Exited after its output.
 	ended    bool
 	timedOut bool
@@ -169,11 +172,23 @@ func (s *session) signal(signal syscall.Signal) error {
 	return s.process.Signal(signal)
 }
 
+func (s *session) resizeLocked(size wire.Size) error {
+	if err := s.stdio.resize(size); err != nil {
+		return err
+	}
+	s.info.Rows, s.info.Cols = size.Rows, size.Cols
+	s.process.Resized()
+	return nil
+}
+
 func (s *session) timeOut() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.timedOut = !s.ended
-	s.killLocked()
+	if s.timedOut = !s.ended; s.timedOut && s.listing != nil {
+		s.killGroupLocked()
+	} else {
+		s.killLocked()
+	}
 }
 
 // killLocked holds back the exit until the last descendant is gone.

@@ -49,6 +49,7 @@ type Table struct {
 	config   Config
 	defaults atomic.Pointer[Defaults]
 	logs     logShelf
+	profiles profiles
 
 	mu       sync.Mutex
 	lastID   uint64
@@ -67,7 +68,7 @@ type start struct {
 // NewTable returns an empty table.
 func NewTable(config Config) *Table {
 	config.ReturnGrace = cmp.Or(config.ReturnGrace, DefaultReturnGrace)
-	t := &Table{config: config, logs: logShelf{root: config.Root}, started: map[string]*start{}}
+	t := &Table{config: config, logs: logShelf{root: config.Root}, profiles: profiles{root: config.Root}, started: map[string]*start{}}
 	t.SetDefaults(Defaults{})
 	return t
 }
@@ -90,7 +91,7 @@ func (t *Table) Start(cmd wire.Command, req wire.Attach) (*Attachment, error) {
 		return earlier.attach(req)
 	}
 	var a *Attachment
-	s, err := t.start(cmd, func(s *session) (err error) {
+	s, err := t.start(cmd, nil, func(s *session) (err error) {
 		// An offset has no meaning for a command that is only now starting.
 		a, err = s.attach(wire.Attach{Client: req.Client})
 		return err
@@ -126,15 +127,16 @@ func (t *Table) claim(client string) (*start, *session) {
 // StartDetached runs a command that has no client, and so no limit after a
 // disconnect until one has come and gone.
 func (t *Table) StartDetached(cmd wire.Command) (wire.SessionInfo, error) {
-	s, err := t.start(cmd, func(*session) error { return nil })
+	s, err := t.start(cmd, nil, func(*session) error { return nil })
 	if err != nil {
 		return wire.SessionInfo{}, err
 	}
 	return s.describe(), nil
 }
 
-// start calls first before any output is read, so that none can be dropped.
-func (t *Table) start(cmd wire.Command, first func(*session) error) (*session, error) {
+// start calls first before any output is read, so that none can be dropped. listing is
+// nil for a command that is not to be found by its pid.
+func (t *Table) start(cmd wire.Command, listing *wire.Process, first func(*session) error) (*session, error) {
 	user, err := t.userFor(cmd)
 	if err != nil {
 		return nil, err
@@ -143,9 +145,15 @@ func (t *Table) start(cmd wire.Command, first func(*session) error) (*session, e
 	if err != nil {
 		return nil, err
 	}
+	if listing != nil {
+		l.adaptShell(&t.profiles)
+	}
 	s := newSession(t, l)
 	if err := s.spawn(l); err != nil {
 		return nil, err
+	}
+	if listing != nil && s.process != nil {
+		s.listing, listing.PID = listing, s.process.PID
 	}
 
 	t.mu.Lock()
