@@ -1,0 +1,4 @@
+package traffic
+
+// fileRoutes returns the routes of a sandbox's files.
+func (rt *Router) fileRoutes() []route { return nil }

@@ -1,0 +1,162 @@
+// Package traffic serves what E2B's SDKs send to a sandbox: commands, files and the code
+// interpreter. Nothing in the guest speaks these protocols. They end here, in calls to
+// the agent.
+package traffic
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/metrics"
+	"github.com/roostvm/roost/internal/sandbox"
+)
+
+// The SDKs name a sandbox in these headers. So does the ingress, for a Host of its own.
+const (
+	idHeader   = "E2b-Sandbox-Id"
+	portHeader = "E2b-Sandbox-Port"
+)
+
+// The ports that the SDKs expect their services on.
+const (
+	envdPort        = "49983"
+	interpreterPort = "49999"
+)
+
+// filesPath is the one path that a signed URL has.
+const filesPath = "/files"
+
+// Config is what a Router serves.
+type Config struct {
+	Sandboxes *sandbox.Service
+	Journal   *journal.Journal
+	// Arguments says that the audit log keeps the arguments of commands.
+	Arguments bool
+	Metrics   *metrics.Metrics // may be nil
+	// Stopping ends the streams, which would otherwise hold up the server's stop.
+	Stopping context.Context
+	Log      *slog.Logger // nil means slog.Default
+}
+
+// Router answers the requests for sandboxes' ports 49983 and 49999.
+type Router struct {
+	Config
+	ports   map[string]*http.ServeMux
+	crowds  crowds
+	closers []func()
+}
+
+// route is a request that needs a credential of its sandbox, and wakes it.
+type route struct {
+	// pattern is as http.ServeMux takes it, with a method.
+	pattern string
+	// operation is the audit log's. Without one, only a refusal is recorded.
+	operation string
+	// serve may return any error that explain knows. One that comes after the answer
+	// has begun breaks the connection.
+	serve func(http.ResponseWriter, *http.Request, *visit) error
+	// signed lets a signature in the URL stand in for the token.
+	signed bool
+	// connect says that errors take the Connect protocol's form.
+	connect bool
+}
+
+// New returns a Router. Call Close.
+func New(config Config) *Router {
+	config.Log = cmp.Or(config.Log, slog.Default())
+	rt := &Router{Config: config, ports: map[string]*http.ServeMux{}}
+	envs := route{pattern: "GET /envs", serve: rt.serveEnvs}
+	for port, routes := range map[string][]route{
+		envdPort:        slices.Concat(rt.processRoutes(), rt.fileRoutes(), []route{envs}),
+		interpreterPort: rt.interpreterRoutes(),
+	} {
+		mux := http.NewServeMux()
+		for _, route := range routes {
+			mux.Handle(route.pattern, rt.admitted(port, route))
+		}
+		mux.HandleFunc("/", rt.serveUnknown)
+		rt.ports[port] = mux
+	}
+	rt.ports[envdPort].HandleFunc(auth.OpenSandboxHealth, rt.serveHealth)
+	return rt
+}
+
+// atClose is for the state that routes make for themselves. Call it only while they are listed.
+func (rt *Router) atClose(f func()) { rt.closers = append(rt.closers, f) }
+
+// Close ends what outlives a request.
+func (rt *Router) Close() {
+	for _, f := range slices.Backward(rt.closers) {
+		f()
+	}
+}
+
+// Before returns a handler that takes the requests for sandboxes, and gives next the rest.
+func (rt *Router) Before(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isForSandbox(r) {
+			rt.ServeHTTP(w, r)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func isForSandbox(r *http.Request) bool {
+	return r.Header[idHeader] != nil || r.Header[portHeader] != nil || r.URL.Path == filesPath ||
+		isPreflight(r) && strings.Contains(strings.ToLower(r.Header.Get(askedHeaders)), strings.ToLower(idHeader))
+}
+
+// ServeHTTP answers a request for a sandbox.
+func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if setBrowserHeaders(w.Header(), r); isPreflight(r) {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	port, err := portOf(r)
+	if err != nil {
+		rt.explain(r.Context(), err).write(w, "")
+		return
+	}
+	rt.ports[port].ServeHTTP(w, r)
+}
+
+// portOf refuses other ports than the two. What a guest serves must not come from the
+// API's origin, which is the console's.
+func portOf(r *http.Request) (string, error) {
+	id, port := r.Header.Get(idHeader), r.Header.Get(portHeader)
+	switch {
+	case id == "" && port == "" && r.URL.Path == filesPath:
+		return envdPort, nil
+	case id == "" || port == "" || len(r.Header[idHeader]) > 1 || len(r.Header[portHeader]) > 1:
+		return "", fault.New(fault.Invalid, "a request for a sandbox needs each of the headers %s and %s, once", idHeader, portHeader)
+	case port != envdPort && port != interpreterPort:
+		return "", fault.New(fault.Invalid, "%s must be %s or %s; reach another port at the address that getHost(port) gives", portHeader, envdPort, interpreterPort)
+	}
+	return port, nil
+}
+
+// serveHealth is the SDKs' isRunning. It takes no credential, and never wakes a sandbox.
+func (rt *Router) serveHealth(w http.ResponseWriter, r *http.Request) {
+	if id := r.Header.Get(idHeader); !rt.isRunning(id) {
+		rt.explain(r.Context(), errNotRunning).write(w, id)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// serveUnknown keeps 404 for a sandbox that runs: the Python SDK takes it for a missing file.
+func (rt *Router) serveUnknown(w http.ResponseWriter, r *http.Request) {
+	id, err := r.Header.Get(idHeader), errNotRunning
+	if id == "" || rt.isRunning(id) {
+		err = fault.New(fault.NotFound, "a sandbox has no route %.20s %.80q; see docs/e2b.md for what it serves", r.Method, r.URL.Path)
+	}
+	rt.explain(r.Context(), err).write(w, id)
+}

@@ -1,0 +1,77 @@
+package traffic
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"connectrpc.com/connect"
+)
+
+const (
+	// maxMessage bounds a request's message. It is what Linux allows a command line.
+	maxMessage = 2 << 20
+
+	keepaliveHeader  = "Keepalive-Ping-Interval"
+	defaultKeepalive = 90 * time.Second
+)
+
+// rpc returns the route of one procedure of a Connect handler that was made with rpcOptions.
+func rpc(h http.Handler, procedure, operation string) route {
+	return route{pattern: "POST " + procedure, operation: operation, connect: true,
+		serve: func(w http.ResponseWriter, r *http.Request, _ *visit) error {
+			h.ServeHTTP(w, r)
+			return nil
+		}}
+}
+
+// rpcOptions lets a service's methods return any error that explain knows.
+func (rt *Router) rpcOptions() []connect.HandlerOption {
+	return []connect.HandlerOption{
+		connect.WithInterceptors(explainer{rt}),
+		connect.WithReadMaxBytes(maxMessage),
+		connect.WithCompression("gzip", nil, nil), // none: it would cost more time than it saves
+	}
+}
+
+// explainer turns the errors of methods into Connect's.
+type explainer struct{ rt *Router }
+
+func (e explainer) explain(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	f := e.rt.explain(ctx, err)
+	visitOf(ctx).failed(f)
+	return f.connectError()
+}
+
+// WrapUnary implements connect.Interceptor.
+func (e explainer) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, req connect.AnyRequest) (connect.AnyResponse, error) {
+		res, err := next(ctx, req)
+		return res, e.explain(ctx, err)
+	}
+}
+
+// WrapStreamingHandler implements connect.Interceptor.
+func (e explainer) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
+	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
+		return e.explain(ctx, next(ctx, conn))
+	}
+}
+
+// WrapStreamingClient implements connect.Interceptor.
+func (explainer) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
+	return next
+}
+
+// keepaliveOf returns the silence after which a stream's client wants a keepalive event.
+func keepaliveOf(h http.Header) time.Duration {
+	seconds, err := strconv.ParseUint(h.Get(keepaliveHeader), 10, 16)
+	if err != nil || seconds == 0 {
+		return defaultKeepalive
+	}
+	return time.Duration(seconds) * time.Second
+}
