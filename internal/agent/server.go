@@ -83,7 +83,7 @@ func NewServer(config Config) *Server {
 		Accounts: s.accounts.Database, Sandboxed: config.Sandboxed, Root: config.Root,
 	})
 	s.docker = s.newDocker()
-	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), volumesPart()}
+	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), s.processesPart(), volumesPart()}
 	s.parts = append(s.parts, s.accountsPart())
 	return s
 }

@@ -44,6 +44,10 @@ const (
 	// In the console too. The ticket is good for one download, within seconds of a sign-in's asking.
 	OpenConsoleDownload = "GET /console/-/download/{ticket}"
 
+	// For a sandbox that a header or the Host names. It tells only whether that one runs. A
+	// browser's preflight for any of a sandbox's routes is answered too, alike for all.
+	OpenSandboxHealth = "GET /health"
+
 	// On a machine's host. It trades a one-time code for a cookie.
 	OpenEnter = "GET " + EnterPath
 )

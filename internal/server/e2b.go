@@ -1,15 +1,17 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/roostvm/roost/internal/frontend/e2b"
+	"github.com/roostvm/roost/internal/frontend/e2b/traffic"
 	"github.com/roostvm/roost/internal/frontend/sprites"
 	"github.com/roostvm/roost/internal/sandbox"
 )
 
 // serveE2B starts the sandboxes' clocks. before puts E2B's routes in front of a handler.
-func serveE2B(n *node, u *urls, api sprites.Config) (before func(http.Handler) http.Handler, stop func()) {
+func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before func(http.Handler) http.Handler, stop func()) {
 	sandboxes := sandbox.Open(sandbox.Config{Machines: api.Machines, Guard: api.Guard, Tokens: api.Tokens, Secrets: n.secrets, Log: api.Log})
 	control := e2b.New(e2b.Config{
 		Sandboxes: sandboxes,
@@ -22,5 +24,18 @@ func serveE2B(n *node, u *urls, api sprites.Config) (before func(http.Handler) h
 		Domain:    u.Site.Authority(),
 		Log:       api.Log,
 	})
-	return control.Before, sandboxes.Close
+	router := traffic.New(traffic.Config{
+		Sandboxes: sandboxes,
+		Journal:   n.journal,
+		Arguments: api.Journal.Arguments,
+		Metrics:   api.Journal.Metrics,
+		Stopping:  ctx,
+		Log:       api.Log,
+	})
+	u.ServeSandboxPorts(router)
+	before = func(next http.Handler) http.Handler { return router.Before(control.Before(next)) }
+	return before, func() {
+		router.Close()
+		sandboxes.Close()
+	}
 }

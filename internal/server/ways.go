@@ -42,7 +42,7 @@ func serveWays(ctx context.Context, s config.Settings, n *node, plain *listener,
 	}
 	atStop(entry.Shells.Close)
 
-	sandboxes, stopSandboxes := serveE2B(n, u, api)
+	sandboxes, stopSandboxes := serveE2B(ctx, n, u, api)
 	atStop(stopSandboxes)
 
 	pages := console.Before(rest, console.Config{

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -91,19 +90,6 @@ func (t *trail) end(ctx context.Context, err error) (message string) {
 	}
 	t.cfg.Journal.Audit(t.entry)
 	return message
-}
-
-var firstWord = regexp.MustCompile(`^[\w./~+-]*`)
-
-// programOf returns the word that a shell line starts with. Whatever follows it, be that
-// an argument or a variable's value, may be a secret.
-func programOf(line string) string {
-	line = strings.TrimSpace(line)
-	word := firstWord.FindString(line)
-	if rest := line[len(word):]; rest != "" && !strings.ContainsAny(rest[:1], " \t\r\n") {
-		return word + "…"
-	}
-	return word
 }
 
 // argumentsOf is what the user's shell gets for a line, in the API's form.

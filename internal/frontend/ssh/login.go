@@ -61,7 +61,7 @@ func (s *session) auditJob(j job) *trail {
 	if s.Arguments && !j.shell {
 		detail["arguments"] = argumentsOf(j.line)
 	}
-	return s.audit(opRun, programOf(j.line), detail)
+	return s.audit(opRun, journal.ProgramOf(j.line), detail)
 }
 
 // login is a program that a client follows, and the hold on its machine.

@@ -72,21 +72,6 @@ func TestAFloodDisplacesOnlyItself(t *testing.T) {
 	}
 }
 
-func TestTheAuditLogGetsOnlyALinesProgram(t *testing.T) {
-	for line, want := range map[string]string{
-		"":                            "",
-		"  git-upload-pack 'app.git'": "git-upload-pack",
-		"~/bin/deploy.sh\nsecret":     "~/bin/deploy.sh",
-		"TOKEN=secret make":           "TOKEN…",
-		"login<<<secret":              "login…",
-		"'secret'":                    "…",
-	} {
-		if got := programOf(line); got != want {
-			t.Errorf("%q gives %q, want %q", line, got, want)
-		}
-	}
-}
-
 func TestModesEndWhereTheyCannotBeRead(t *testing.T) {
 	for _, end := range []string{"", "\x00\x35\x00\x00\x00\x01", "\xa0\x00\x00\x00\x01", "\x35\x00"} {
 		if got := parseModes([]byte("\x03\x00\x00\x00\x08" + end)); !maps.Equal(got, map[uint8]uint32{3: 8}) {
