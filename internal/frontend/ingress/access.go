@@ -11,6 +11,7 @@ import (
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/sandbox"
 )
 
 var (
@@ -53,8 +54,13 @@ func (in *Ingress) mayVisit(p auth.Principal, t target, door machine.Door) error
 // admit prefers a credential to the URL's being public, since a visit ends with
 // what let it in. A valid credential that does not open the URL gets the reason,
 // and is returned with it.
-func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door machine.Door) (admission, error) {
+func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door machine.Door, s sandbox.Sandbox) (admission, error) {
 	var holders []admission
+	for _, token := range shown.traffic {
+		if p, _ := in.sandboxes.Admit(s, sandbox.TrafficToken, token); p.Org != "" { // mayVisit decides
+			holders = append(holders, admission{holder: p})
+		}
+	}
 	var share *auth.Grant
 	for _, token := range shown.tokens {
 		if p, err := in.Tokens.Check(ctx, token); err == nil {
@@ -84,7 +90,7 @@ func (in *Ingress) admit(ctx context.Context, shown credentials, t target, door 
 	switch {
 	case share != nil:
 		return admission{grant: share}, nil
-	case door.Public && t.port == 0:
+	case door.Public && (t.port == 0 || networkOf(s).PublicPorts):
 		return admission{asPublic: true}, nil
 	case shown.link != "" && len(holders) == 0:
 		return admission{}, errBadLink
@@ -104,7 +110,7 @@ func (in *Ingress) auditRefusal(r *http.Request, t target, p auth.Principal, err
 }
 
 func (in *Ingress) errNoMachine(t target) error {
-	return fault.New(fault.NotFound, "There is no machine %.80q; run: roost list. The API itself is at %s.", t.Name, in.Site.OwnURL())
+	return fault.New(fault.NotFound, "There is no machine %.80q; run: roost list. The API itself is at %s.", t.name(), in.Site.OwnURL())
 }
 
 // refuse sends a browser to the sign-in, and tells anyone else how to get in.
@@ -112,6 +118,8 @@ func (in *Ingress) refuse(w http.ResponseWriter, r *http.Request, t target, show
 	query := url.Values{"to": {t.label()}, "path": {localPath(r.URL.RequestURI())}}
 	signIn := in.Site.originBeside(r.Host, in.Site.Domain) + auth.SignInPath + "?" + query.Encode()
 	switch {
+	case t.sandboxID != "":
+		sandboxRefusal(err, signIn).showFor(w, r, t)
 	case fault.KindOf(err) != fault.Unauthorized:
 		in.showError(w, r, err)
 	case errors.Is(err, errPrivate) && shown.navigation && len(shown.tokens) == 0:

@@ -3,6 +3,7 @@ package ingress
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/sandbox"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -79,6 +81,9 @@ func newPool(dial func(*visit) (net.Conn, error)) *http.Transport {
 		IdleConnTimeout:        idleTimeout,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     true,
+		// Only the guest can be at the other end, and its certificate is its own.
+		TLSClientConfig:     &tls.Config{ServerName: "localhost", InsecureSkipVerify: true},
+		TLSHandshakeTimeout: agentTimeout,
 	}
 }
 
@@ -104,14 +109,17 @@ func isPlainRead(r *http.Request) bool {
 
 // route decides which of the guest's ports a visit goes to.
 func (b *backend) route(v *visit) error {
-	if v.guestPort = v.port; v.port != 0 {
-		return nil
-	}
-	known, err := b.httpService(v)
-	if err == nil {
+	if v.guestPort = v.port; v.port == 0 {
+		known, err := b.httpService(v)
+		if err != nil {
+			return err
+		}
 		v.service, v.guestPort = known.Name, cmp.Or(known.Port, defaultPort)
 	}
-	return err
+	if v.sandboxID != "" && sandbox.HostServes(v.guestPort) {
+		return errHostPort
+	}
+	return nil
 }
 
 // httpService has one visit ask at a time. The others go on meanwhile, if the last

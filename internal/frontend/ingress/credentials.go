@@ -19,6 +19,8 @@ type credentials struct {
 	// secrets are those of grants. The first is link, if there is one.
 	secrets []string
 	link    string
+	// traffic has the tokens that are derived for a sandbox.
+	traffic []string
 
 	navigation bool
 	// fromSibling says that another machine's page may have sent the request.
@@ -29,6 +31,10 @@ type credentials struct {
 // returns what counts.
 func (in *Ingress) takeCredentials(r *http.Request, t target) credentials {
 	c := credentials{tokens: takeTokens(r.Header), link: takeLink(r.URL), navigation: isNavigation(r)}
+	if t.sandboxID != "" {
+		c.traffic = r.Header.Values(trafficHeader)
+		r.Header.Del(trafficHeader)
+	}
 	if c.link != "" {
 		c.secrets = append(c.secrets, c.link)
 	}
@@ -41,7 +47,7 @@ func (in *Ingress) takeCredentials(r *http.Request, t target) credentials {
 	case source == "":
 		c.fromSibling = r.Header.Get("Sec-Fetch-Site") != "cross-site"
 	default:
-		other, isMachine := in.Site.target(source)
+		other, isMachine := in.target(source)
 		c.fromSibling = isMachine && other.Ref != t.Ref
 	}
 	if c.fromSibling {

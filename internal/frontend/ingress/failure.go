@@ -21,14 +21,22 @@ var errCrowded = fault.New(fault.Unavailable, "The machine has %d requests and W
 // showFailure answers a request that was let in and got no answer from the machine.
 // Only the machine's owners are told why.
 func (in *Ingress) showFailure(w http.ResponseWriter, r *http.Request, v *visit, err error) {
-	if cause := context.Cause(v.ctx); errors.Is(cause, errRevoked) {
+	limit, _ := errors.AsType[*fault.Error](err)
+	switch cause := context.Cause(v.ctx); {
+	case v.sandboxID != "" && in.sandboxIsAway(v, err):
+		noSandbox.showFor(w, r, v.target)
+	case v.sandboxID != "" && errors.Is(cause, errRevoked):
+		sandboxRefusal(cause, "").showFor(w, r, v.target)
+	case errors.Is(cause, errRevoked):
 		in.showError(w, r, cause)
-		return
+	case limit != nil && limit.Kind == fault.OverLimit:
+		showLimit(w, r, v, limit)
+	default:
+		in.noAnswer(r, v, err).showFor(w, r, v.target)
 	}
-	if e, ok := errors.AsType[*fault.Error](err); ok && e.Kind == fault.OverLimit {
-		showLimit(w, r, v, e)
-		return
-	}
+}
+
+func (in *Ingress) noAnswer(r *http.Request, v *visit, err error) page {
 	p := page{status: http.StatusBadGateway, Title: "The machine does not answer"}
 	switch {
 	case r.Context().Err() != nil:
@@ -39,6 +47,8 @@ func (in *Ingress) showFailure(w http.ResponseWriter, r *http.Request, v *visit,
 		if v.owner {
 			p = in.closedPort(r, v)
 		}
+	case errors.Is(err, errHostPort):
+		p.Message = fmt.Sprintf("The service that has its URL is on port %d, which is never forwarded in a sandbox. Give it another.", v.guestPort)
 	case hasCode(err, "ENOSYS"):
 		p = in.explain(r, fault.New(fault.Conflict, "It has been running since before roost had URLs. A restart keeps its disk."))
 		p.Command = "roost restart " + v.Name
@@ -54,7 +64,10 @@ func (in *Ingress) showFailure(w http.ResponseWriter, r *http.Request, v *visit,
 	if !v.owner {
 		p = page{status: p.status, Title: "This site does not answer", Message: "Try again later, or tell its owner."}
 	}
-	p.show(w, r)
+	if isClosedPort(err) {
+		p.closedPort = v.guestPort
+	}
+	return p
 }
 
 // showLimit answers for a machine that a limit of its organization keeps from waking.
@@ -66,7 +79,7 @@ func showLimit(w http.ResponseWriter, r *http.Request, v *visit, limit *fault.Er
 	if limit.Count != nil && limit.Count.RetryAfter > 0 {
 		w.Header().Set("Retry-After", fmt.Sprintf("%.0f", math.Ceil(limit.Count.RetryAfter.Seconds())))
 	}
-	p.show(w, r)
+	p.showFor(w, r, v.target)
 }
 
 func (in *Ingress) closedPort(r *http.Request, v *visit) page {
@@ -88,7 +101,9 @@ func (in *Ingress) closedPort(r *http.Request, v *visit) page {
 	ports = slices.CompactFunc(ports, func(a, b wire.Port) bool { return a.Port == b.Port })
 	for _, open := range ports[:min(len(ports), maxListedPorts)] {
 		p.Caption = "These ports are open:"
-		host := in.Site.hostOf(target{v.Ref, open.Port})
+		beside := v.target
+		beside.port = open.Port
+		host := in.Site.hostOf(beside)
 		p.Links = append(p.Links, link{Text: strconv.Itoa(open.Port), URL: in.Site.originBeside(r.Host, host), Note: host})
 	}
 	if len(ports) > maxListedPorts {

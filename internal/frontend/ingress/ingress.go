@@ -14,6 +14,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/sandbox"
 )
 
 // Config is what an Ingress serves.
@@ -38,6 +39,8 @@ type Ingress struct {
 	codes    codes
 	rations  rations
 	unwatch  func()
+
+	sandboxes *sandbox.Service
 	// sandboxPorts answers the ports of a sandbox that the host serves.
 	sandboxPorts http.Handler
 
@@ -62,7 +65,7 @@ func (in *Ingress) Close() { in.unwatch() }
 func (in *Ingress) Before(api http.Handler) http.Handler {
 	signIn := in.signInPages()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		t, forMachine := in.Site.target(r.Host)
+		t, forMachine := in.target(r.Host)
 		var page http.Handler
 		if !forMachine && in.Site.isOwn(r.Host) {
 			if page = signIn[r.Method+" "+r.URL.Path]; isConsole(r.URL.Path) {
@@ -77,6 +80,8 @@ func (in *Ingress) Before(api http.Handler) http.Handler {
 			redirect(w, in.Site.origin(name)+localPath(r.URL.RequestURI()), http.StatusTemporaryRedirect)
 		case page != nil:
 			page.ServeHTTP(w, r)
+		case t.sandboxID != "" && sandbox.HostServes(t.port):
+			in.handToHost(w, r, t)
 		case r.URL.Path == auth.EnterPath && r.Method+" "+r.URL.Path == auth.OpenEnter:
 			in.enter(w, r, t)
 		default:
@@ -90,6 +95,8 @@ type visit struct {
 	target
 	admission
 	machineID string
+	// sandbox is zero for any other machine.
+	sandbox sandbox.Sandbox
 
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -106,7 +113,12 @@ type visit struct {
 func (in *Ingress) serveMachine(w http.ResponseWriter, r *http.Request, t target) {
 	shown := in.takeCredentials(r, t)
 	door := in.Machines.Door(t.Ref)
-	admitted, err := in.admit(r.Context(), shown, t, door)
+	s, err := in.sandboxOf(t)
+	if err != nil {
+		noSandbox.showFor(w, r, t)
+		return
+	}
+	admitted, err := in.admit(r.Context(), shown, t, door, s)
 	if err != nil {
 		in.auditRefusal(r, t, admitted.holder, err)
 		in.refuse(w, r, t, shown, err)
@@ -116,7 +128,7 @@ func (in *Ingress) serveMachine(w http.ResponseWriter, r *http.Request, t target
 		return
 	}
 
-	v := &visit{target: t, admission: admitted, machineID: door.ID}
+	v := &visit{target: t, admission: admitted, machineID: door.ID, sandbox: s}
 	v.ctx, v.end = context.WithCancelCause(context.WithValue(r.Context(), visitKey{}, v))
 	defer in.follow(v)()
 	if in.Machines.Door(t.Ref) != door { // it changed before follow could notice

@@ -17,11 +17,11 @@ func ref(org, name string) machine.Ref { return machine.Ref{Org: org, Name: name
 
 func TestHostsAndURLsAgree(t *testing.T) {
 	for host, want := range map[string]target{
-		"web.roost.test":                 {ref(auth.DefaultOrg, "web"), 0},
-		"web-80.roost.test":              {ref(auth.DefaultOrg, "web-80"), 0},
-		"65535-a-1.roost.test":           {ref(auth.DefaultOrg, "a-1"), 65535},
-		"web--acme.roost.test":           {ref("acme", "web"), 0},
-		"3000-my-app--a-corp.roost.test": {ref("a-corp", "my-app"), 3000},
+		"web.roost.test":                 {Ref: ref(auth.DefaultOrg, "web"), port: 0},
+		"web-80.roost.test":              {Ref: ref(auth.DefaultOrg, "web-80"), port: 0},
+		"65535-a-1.roost.test":           {Ref: ref(auth.DefaultOrg, "a-1"), port: 65535},
+		"web--acme.roost.test":           {Ref: ref("acme", "web"), port: 0},
+		"3000-my-app--a-corp.roost.test": {Ref: ref("a-corp", "my-app"), port: 3000},
 	} {
 		for _, spelling := range []string{host, host + ".", host + ":8443"} {
 			if got, ok := site.target(spelling); !ok || got != want {
@@ -113,14 +113,14 @@ func TestNewPortCertificatesAreRationed(t *testing.T) {
 	var r rations
 	web, now := ref(auth.DefaultOrg, "web"), time.Now()
 	for port := 1; port <= newPortNames+1; port++ {
-		if got := r.take(target{web, port}, now); got != (port <= newPortNames) {
+		if got := r.take(target{Ref: web, port: port}, now); got != (port <= newPortNames) {
 			t.Errorf("port %d: allowed is %v", port, got)
 		}
 	}
-	if !r.take(target{web, 1}, now) || !r.take(target{ref(auth.DefaultOrg, "other"), 1}, now) {
+	if !r.take(target{Ref: web, port: 1}, now) || !r.take(target{Ref: ref(auth.DefaultOrg, "other"), port: 1}, now) {
 		t.Error("a second try, or another machine, is refused")
 	}
-	if !r.take(target{web, 99}, now.Add(nameWindow+time.Second)) {
+	if !r.take(target{Ref: web, port: 99}, now.Add(nameWindow+time.Second)) {
 		t.Error("the ration is never renewed")
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/sandbox"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -52,14 +53,14 @@ func (r *rations) take(t target, now time.Time) bool {
 // AllowCertificate says why a host name should have no certificate, if it should
 // not. held says that it has had one. It wakes no machine.
 func (in *Ingress) AllowCertificate(ctx context.Context, name string, held bool) error {
-	t, forMachine := in.Site.target(name)
+	t, forMachine := in.target(name)
 	door := in.Machines.Door(t.Ref)
 	switch {
 	case name == in.Site.Domain:
 		return nil
 	case !forMachine || door.ID == "" || name != in.Site.hostOf(t) || len(t.label()) > maxLabel:
 		return fmt.Errorf("%.300q is no machine's host", name)
-	case t.port == 0 || held:
+	case t.port == 0 || held || t.byID && sandbox.HostServes(t.port):
 		return nil
 	case slices.ContainsFunc(in.Grants.Shares(door.ID), func(g *auth.Grant) bool { return g.Port == t.port }):
 		return nil

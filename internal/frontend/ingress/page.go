@@ -18,7 +18,9 @@ var pageTemplate = template.Must(template.New("page").Parse(pageSource))
 
 // page is an answer of roost's own.
 type page struct {
-	status         int
+	status int
+	// closedPort is the one that nothing listens on, if that is what is wrong.
+	closedPort     int
 	Title, Message string
 	// Links follow Caption.
 	Caption string

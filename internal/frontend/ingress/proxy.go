@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -49,6 +50,9 @@ func (in *Ingress) pass(w http.ResponseWriter, r *http.Request, v *visit, fromSi
 	if err != nil {
 		in.showFailure(w, r, v, err)
 		return
+	}
+	if v.sandboxID != "" { // only now, since the pause that this has ended must not end it
+		defer in.sandboxes.Follow(v.holder, v.sandbox, func(error) { v.end(errRevoked) })()
 	}
 	v.lease, v.backend = lease, in.backends.of(in.Machines, lease)
 	defer v.backend.visits.Add(-1)
@@ -96,9 +100,16 @@ func cutOnRevocation(v *visit, control *http.ResponseController) (stop func()) {
 }
 
 func (in *Ingress) rewrite(r *httputil.ProxyRequest) {
-	out := r.Out
+	out, v := r.Out, visitOf(r.Out.Context())
 	// The host of the URL selects pooled connections. The app sees the Host header.
-	out.URL.Scheme, out.URL.Host = "http", "guest:"+strconv.Itoa(visitOf(out.Context()).guestPort)
+	out.URL.Scheme, out.URL.Host = "http", "guest:"+strconv.Itoa(v.guestPort)
+	network := networkOf(v.sandbox)
+	if slices.Contains(network.TLSPorts, v.guestPort) {
+		out.URL.Scheme = "https"
+	}
+	if network.HostMask != "" {
+		out.Host = network.HostFor(v.guestPort)
+	}
 	out.URL.RawQuery = r.In.URL.RawQuery
 	if in.BehindProxy {
 		out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]

@@ -108,7 +108,7 @@ func (in *Ingress) destination(r *http.Request) (target, bool) {
 	if len(label) > 2*maxLabel || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
 		return target{}, false
 	}
-	return parseLabel(label), label != ""
+	return in.aim(parseLabel(label)), label != ""
 }
 
 func (in *Ingress) signInForm(r *http.Request) page {

@@ -28,14 +28,24 @@ type target struct {
 	machine.Ref
 	// port is 0 for the main URL.
 	port int
+	// sandboxID is set for a sandbox, and byID if its host has that alone for a name.
+	sandboxID string
+	byID      bool
+}
+
+func (t target) name() string {
+	if t.byID {
+		return t.sandboxID
+	}
+	return t.Name
 }
 
 func (t target) label() string {
-	label := t.Name
+	label := t.name()
 	if t.port != 0 {
 		label = strconv.Itoa(t.port) + "-" + label
 	}
-	if t.Org != auth.DefaultOrg {
+	if t.Org != auth.DefaultOrg && !t.byID {
 		label += "--" + t.Org
 	}
 	return label
@@ -119,7 +129,9 @@ func (s Site) hostOf(t target) string { return t.label() + "." + s.Domain }
 func (s Site) OwnURL() string { return s.origin(s.Domain) }
 
 // URL is the address of one of a machine's ports, or with port 0 its main URL.
-func (s Site) URL(ref machine.Ref, port int) string { return s.origin(s.hostOf(target{ref, port})) }
+func (s Site) URL(ref machine.Ref, port int) string {
+	return s.origin(s.hostOf(target{Ref: ref, port: port}))
+}
 
 // ShareLink is a URL with a share's secret.
 func (s Site) ShareLink(ref machine.Ref, port int, secret string) string {
