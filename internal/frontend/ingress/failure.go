@@ -26,7 +26,7 @@ func (in *Ingress) showFailure(w http.ResponseWriter, r *http.Request, v *visit,
 	case v.sandboxID != "" && in.sandboxIsAway(v, err):
 		noSandbox.showFor(w, r, v.target)
 	case v.sandboxID != "" && errors.Is(cause, errRevoked):
-		sandboxRefusal(cause, "").showFor(w, r, v.target)
+		sandboxRefusal(errRevoked, "").showFor(w, r, v.target)
 	case errors.Is(cause, errRevoked):
 		in.showError(w, r, cause)
 	case limit != nil && limit.Kind == fault.OverLimit:

@@ -52,7 +52,7 @@ func (in *Ingress) pass(w http.ResponseWriter, r *http.Request, v *visit, fromSi
 		return
 	}
 	if v.sandboxID != "" { // only now, since the pause that this has ended must not end it
-		defer in.sandboxes.Follow(v.holder, v.sandbox, func(error) { v.end(errRevoked) })()
+		defer in.sandboxes.Follow(v.holder, v.sandbox, func(cause error) { v.end(errors.Join(errRevoked, cause)) })()
 	}
 	v.lease, v.backend = lease, in.backends.of(in.Machines, lease)
 	defer v.backend.visits.Add(-1)

@@ -77,7 +77,8 @@ func (in *Ingress) handToHost(w http.ResponseWriter, r *http.Request, t target) 
 // sandboxIsAway reports whether a visit has failed because its sandbox is paused or gone.
 func (in *Ingress) sandboxIsAway(v *visit, err error) bool {
 	now, gone := in.sandboxOf(v.target)
-	return gone != nil || machine.IsHeld(err) || v.lease != nil && now.Paused() || in.Machines.Door(v.Ref).ID == ""
+	paused := machine.IsHeld(err) || errors.Is(context.Cause(v.ctx), sandbox.ErrPaused) || gone == nil && v.lease != nil && now.Paused()
+	return paused || gone != nil || in.Machines.Door(v.Ref).ID == ""
 }
 
 // sandboxRefusal is a 403 whatever was missing, as E2B's is. signIn may be empty.
