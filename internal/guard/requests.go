@@ -63,7 +63,7 @@ func (g Guard) Create(p auth.Principal, name string, o machine.Options) (machine
 // Fork returns the options with which p forks a machine, or a machine itself. The
 // copies are authorized in the source's turn, with the labels that it then has.
 func (g Guard) Fork(p auth.Principal, o machine.ForkOptions) machine.ForkOptions {
-	o.Maker = makerOf(p)
+	o.Maker, o.MayExpose = makerOf(p), p.May(auth.Expose) && p.May(auth.Exec)
 	o.Admit = func(source machine.Info, name string) error {
 		return cmp.Or(p.Authorize(auth.Create, Target(source)), p.Authorize(auth.Create, g.newMachine(p, name, source.Labels, source)))
 	}

@@ -34,6 +34,7 @@ var operations = map[string][]string{
 	"privileges":   {"set", "clear", "get"},
 	"resources":    {"set", "clear", "get"},
 	"sandbox":      {"create", "connect", "set_timeout", "pause", "fork", "kill", "get", "list", "metrics", "logs"},
+	"secret":       {"create", "update", "delete", "get", "list"},
 	"service":      {"set", "list", "get", "start", "stop", "restart", "signal", "logs", "delete"},
 	"session":      {"list", "attach", "kill"},
 	"share":        {"create", "revoke", "list"},

@@ -29,11 +29,11 @@ func (m *machine) forConnectors() connector.Machine {
 	m.mu.Lock()
 	row := m.row
 	m.mu.Unlock()
-	return subjectOf(row)
+	return m.subjectOf(row)
 }
 
-func subjectOf(row store.Machine) connector.Machine {
-	return connector.Machine{Org: row.Org, Name: row.Name, Labels: decode[[]string](row.Labels)}
+func (m *machine) subjectOf(row store.Machine) connector.Machine {
+	return connector.Machine{Org: row.Org, Name: row.Name, Labels: decode[[]string](row.Labels), Headers: m.headersOf(row)}
 }
 
 // prepareAgent sends p with the machine's placeholders. They lie below the image's
@@ -44,7 +44,7 @@ func (m *machine) prepareAgent(ctx context.Context, l launched, p wire.Prepare) 
 		p.Connectors.Authority = m.mg.cfg.Connectors.Authority()
 	}
 	if m.hasConnectors() && l.row.Name == m.ref.Name { // a boot for the cache is nobody's
-		env, p.Connectors.Admitted = m.mg.cfg.Connectors.Env(subjectOf(l.row))
+		env, p.Connectors.Admitted = m.mg.cfg.Connectors.Env(m.subjectOf(l.row))
 	}
 	p.Image.Env = slices.Concat(env, p.Image.Env)
 	hello, err := l.link.agent.Prepare(ctx, p)

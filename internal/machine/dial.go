@@ -17,6 +17,7 @@ type Door struct {
 	Public bool
 	// PrivateAccess is that of URLSettings.
 	PrivateAccess string
+	Sandbox       bool
 	labels        string
 }
 
@@ -34,7 +35,7 @@ func (mg *Manager) Door(ref Ref) Door {
 	if m.gone || m.row.Intent == intentCreate || m.row.Intent == intentDestroy {
 		return Door{}
 	}
-	return Door{ID: m.row.ID, Public: m.row.URLAuth == URLPublic, PrivateAccess: m.row.URLPrivateAccess, labels: m.row.Labels}
+	return Door{ID: m.row.ID, Public: m.row.URLAuth == URLPublic, PrivateAccess: m.row.URLPrivateAccess, Sandbox: m.row.Sandbox != "", labels: m.row.Labels}
 }
 
 // PeekPorts lists the ports that a running machine listens on. It neither wakes

@@ -42,8 +42,9 @@ type machineEgress struct {
 	guard atomic.Pointer[egress.Guard]
 	// own is nil for a machine that follows its organization. During a change it is
 	// ahead of the record.
-	own    *egress.Policy
-	source string
+	own     *egress.Policy
+	source  string
+	headers atomic.Pointer[knownHeaders]
 
 	events *rate.Limiter
 	// shownOn is the link whose agent has the policy shown. Both need the turn.
@@ -125,13 +126,23 @@ func (mg *Manager) Egress(_ context.Context, ref Ref) (EgressPolicy, error) {
 // ChangeEgress changes a machine's policy, one change at a time, and cuts what the
 // new one forbids. It leaves a sleeping machine asleep.
 func (mg *Manager) ChangeEgress(ctx context.Context, ref Ref, change EgressChange) (EgressPolicy, error) {
+	return mg.changeEgress(ctx, ref, func(inForce EgressPolicy, before SandboxRules) (*egress.Policy, SandboxRules, error) {
+		policy, err := change(inForce.Policy)
+		return policy, SandboxRules{Headers: before.Headers}, err
+	})
+}
+
+func (mg *Manager) changeEgress(ctx context.Context, ref Ref, change RulesChange) (EgressPolicy, error) {
 	m, err := mg.find(ref)
 	if err != nil {
 		return EgressPolicy{}, err
 	}
 	m.egress.editing.Lock()
 	defer m.egress.editing.Unlock()
-	policy, err := change(m.egressPolicy().Policy)
+	m.mu.Lock()
+	before := m.row
+	m.mu.Unlock()
+	policy, rules, err := change(m.egressPolicy(), rulesOf(before))
 	if err != nil {
 		return EgressPolicy{}, err
 	}
@@ -143,7 +154,7 @@ func (mg *Manager) ChangeEgress(ctx context.Context, ref Ref, change EgressChang
 	// This comes before the turn, which a guest can keep busy for minutes.
 	old := m.setOwnPolicy(mg.egress.named(column))
 	err = m.inTurn(context.WithoutCancel(ctx), func(ctx context.Context) error {
-		row := m.row
+		row := withRules(m.row, rules)
 		row.Egress = column
 		m.outdateAgent()
 		return m.commit(ctx, row)

@@ -29,6 +29,8 @@ type ForkOptions struct {
 	Admit func(source Info, name string) error
 	// Sandbox, if set, makes each copy a sandbox. Otherwise none is, whatever the source.
 	Sandbox func(source Info, name string) *Sandbox
+	// MayExpose lets sandboxes be as public as their source. All other copies are private.
+	MayExpose bool
 }
 
 // Fork makes running copies of a machine as it is at one instant, all of them or
@@ -62,7 +64,8 @@ func (mg *Manager) Fork(ctx context.Context, ref Ref, opts ForkOptions) ([]Info,
 		}
 		if opts.Sandbox != nil {
 			fill = m.asSandboxes(opts.Sandbox, fill)
-		} else {
+		}
+		if opts.Sandbox == nil || !opts.MayExpose {
 			model.URLAuth = URLPrivate // nobody has chosen to show the copies
 		}
 		if !opts.FromInside {

@@ -13,6 +13,7 @@ import (
 // serveE2B starts the sandboxes' clocks. before puts E2B's routes in front of a handler.
 func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before func(http.Handler) http.Handler, stop func()) {
 	sandboxes := sandbox.Open(sandbox.Config{Machines: api.Machines, Guard: api.Guard, Tokens: api.Tokens, Secrets: n.secrets, Log: api.Log})
+	u.ServeSandboxes(sandboxes)
 	control := e2b.New(e2b.Config{
 		Sandboxes: sandboxes,
 		Machines:  api.Machines,
@@ -23,6 +24,8 @@ func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before
 		Metrics:   api.Journal.Metrics,
 		Domain:    u.Site.Authority(),
 		Log:       api.Log,
+
+		Connectors: n.connectors,
 	})
 	router := traffic.New(traffic.Config{
 		Sandboxes: sandboxes,

@@ -15,6 +15,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog"
+	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/journal"
@@ -32,6 +33,8 @@ type Config struct {
 	Tokens    *auth.Tokens
 	Journal   *journal.Journal
 	Metrics   *metrics.Metrics // may be nil
+	// Connectors holds the secrets.
+	Connectors *connector.Service
 	// Domain is what the machines' hosts are under, with its port unless that is the usual one.
 	Domain string
 	Log    *slog.Logger // nil means slog.Default
@@ -70,6 +73,8 @@ type route struct {
 func (a *api) routes() []route {
 	return slices.Concat(
 		a.sandboxRoutes(),
+		a.networkRoutes(),
+		a.secretRoutes(),
 	)
 }
 
