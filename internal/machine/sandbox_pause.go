@@ -68,16 +68,19 @@ func (mg *Manager) PauseSandbox(ctx context.Context, ref Ref, memory bool) (Info
 }
 
 // hold comes before the save, so that a server that dies in it leaves a sandbox that is
-// paused, and not one that is overdue.
+// paused, and not one that is overdue. It lets short requests finish.
 func (m *machine) hold(ctx context.Context, s Sandbox) error {
 	m.stopAdmitting()
+	s.Held, s.Deadline = true, time.Now()
+	if err := m.saveSandbox(ctx, s); err != nil {
+		return err
+	}
 	for end := time.Now().Add(drainTimeout); m.state() == Running && time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
 		if held := m.holders(); held.all == held.attached {
 			break
 		}
 	}
-	s.Held, s.Deadline = true, time.Now()
-	return m.saveSandbox(ctx, s)
+	return nil
 }
 
 // putAway leaves a held machine without a runtime. Whatever was attached to it ends,
@@ -159,27 +162,31 @@ func (mg *Manager) ResumeSandbox(ctx context.Context, ref Ref, memory bool, prep
 	})
 }
 
-// release ends a hold. The new record is committed along with the wake.
+// release ends a hold. The wake commits a record that spares the sandbox, so that a server
+// that dies in it, with nobody told of the resume, does not go on to kill what was paused.
 func (m *machine) release(ctx context.Context, s Sandbox, memory bool, reason string) error {
-	before, began := *sandboxOf(m.row), time.Now()
+	held, left := m.row, time.Until(s.Deadline)
 	s.Held = false
-	m.publish(withSandbox(m.row, s))
+	spared := s
+	spared.Spared, spared.Deadline = true, time.Now().Add(max(left, leastAfterWake))
+	waking := withSandbox(held, spared)
+	m.publish(waking)
 	var err error
-	wasLive := m.state().live()
 	if memory {
 		err = m.wake(ctx)
 	} else {
 		err = m.restart(ctx)
 	}
-	if err != nil {
-		m.follow(ctx, withSandbox(m.row, before))
+	switch {
+	case err != nil && m.row == waking: // it was refused, and nothing has been written
+		m.publish(held)
+		return err
+	case err != nil:
+		m.follow(ctx, withSandbox(m.row, *sandboxOf(held)))
 		return err
 	}
-	// The timeout counts from now, and the wake of a live machine is no durable write.
-	if took := time.Since(began); wasLive || took > time.Second {
-		s.Deadline = s.Deadline.Add(took)
-		m.follow(ctx, withSandbox(m.row, s))
-	}
+	s.Deadline = time.Now().Add(left)
+	m.tidy(m.saveQuickly(ctx, withSandbox(m.row, s))) // if it fails, the sandbox stays spared
 	m.emit("sandbox.resumed", "the sandbox was resumed", journal.Detail{"sandbox": s.ID, "reason": reason})
 	return nil
 }

@@ -80,12 +80,22 @@ func (sv *Service) dropIfUnclaimed(ctx context.Context, made ...machine.Info) er
 	return err
 }
 
-// Connect gives p a way in to a sandbox, with at least timeout to run, and reports whether
-// that resumed it. Without memory, a paused one boots from its disk.
-func (sv *Service) Connect(ctx context.Context, p auth.Principal, s Sandbox, timeout time.Duration, memory bool) (_ Sandbox, resumed bool, _ error) {
-	m, err := sv.cfg.Machines.ResumeSandbox(ctx, s.Ref(), memory, func(record *machine.Sandbox) error {
-		resumed = record.Held
-		return connect(record, p, s, time.Now().Add(timeout))
+// ConnectOptions says how a sandbox goes on.
+type ConnectOptions struct {
+	// Timeout is the least time that it has left afterwards.
+	Timeout time.Duration
+	// DiskOnly has a paused sandbox boot from its disk, and AutoPause has its timeouts
+	// pause it from now on. Neither changes one that runs.
+	DiskOnly, AutoPause bool
+}
+
+// Connect gives p a way in to a sandbox, and reports whether that resumed it.
+func (sv *Service) Connect(ctx context.Context, p auth.Principal, s Sandbox, o ConnectOptions) (_ Sandbox, resumed bool, _ error) {
+	m, err := sv.cfg.Machines.ResumeSandbox(ctx, s.Ref(), !o.DiskOnly, func(record *machine.Sandbox) error {
+		if resumed = record.Held; resumed && o.AutoPause {
+			record.AutoPause = true
+		}
+		return connect(record, p, s, time.Now().Add(o.Timeout))
 	})
 	return Sandbox{m}, resumed, sv.explain(s, err)
 }

@@ -59,7 +59,9 @@ type Service struct {
 // entry needs the service's mu.
 type entry struct {
 	Sandbox
-	followers map[*func(error)]struct{}
+	// followers says of each whether it came before the present pause began. Those that
+	// come later have no lease yet, and may be waiting for an auto-resume.
+	followers map[*func(error)]bool
 	// expiring is set while its deadline is being seen to, and notBefore puts off the
 	// next attempt after one that left work undone.
 	expiring  bool
@@ -104,19 +106,24 @@ func (sv *Service) changed(c machine.Change) {
 	case e == nil:
 	case c.Destroyed:
 		delete(sv.byID, s.ID)
-		e.endFollowers(errNotFound(s.ID))
-	default:
-		if e.Sandbox = (Sandbox{c.After}); !s.Held {
-			e.notBefore = time.Time{}
-		} else if c.After.State != machine.Running { // or the pause may yet fail
-			e.endFollowers(ErrPaused)
+		for end := range e.followers {
+			(*end)(errNotFound(s.ID))
 		}
+	default:
+		e.become(Sandbox{c.After})
 	}
 }
 
-func (e *entry) endFollowers(cause error) {
-	for end := range e.followers {
-		(*end)(cause)
+func (e *entry) become(s Sandbox) {
+	wasPaused := e.Paused()
+	if e.Sandbox = s; !s.Paused() {
+		e.notBefore = time.Time{}
+	}
+	for end, earlier := range e.followers {
+		earlier = s.Paused() && (earlier || !wasPaused)
+		if e.followers[end] = earlier; earlier && s.State != machine.Running { // until then, the pause may be refused
+			(*end)(ErrPaused)
+		}
 	}
 }
 
@@ -194,9 +201,9 @@ func (sv *Service) Follow(p auth.Principal, s Sandbox, end func(cause error)) (s
 		return stopGuard
 	}
 	if e.followers == nil {
-		e.followers = map[*func(error)]struct{}{}
+		e.followers = map[*func(error)]bool{}
 	}
-	e.followers[&end] = struct{}{}
+	e.followers[&end] = false
 	return func() {
 		stopGuard()
 		sv.mu.Lock()
