@@ -67,12 +67,17 @@ func (a *api) admit(rt route, r *request) (err error) {
 	return err
 }
 
-// byKey checks the API key. E2B's command line sends some requests with a bearer token instead.
-func (a *api) byKey(r *http.Request) (auth.Principal, error) {
+// keyOf returns the API key. E2B's command line sends some requests with a bearer token instead.
+func keyOf(r *http.Request) string {
 	key := r.Header.Get("X-API-Key")
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); key == "" && strings.EqualFold(scheme, "Bearer") {
 		key = strings.TrimSpace(token)
 	}
+	return key
+}
+
+func (a *api) byKey(r *http.Request) (auth.Principal, error) {
+	key := keyOf(r)
 	if key == "" {
 		return auth.Principal{}, fault.New(fault.Unauthorized, "this request needs a roost token in the header X-API-KEY; for the SDKs' variables, run: roost e2b env")
 	}

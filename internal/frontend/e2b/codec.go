@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/roostvm/roost/internal/fault"
 )
@@ -97,6 +98,11 @@ func (p *params) count(name string, limit int64) int64 {
 		return 0
 	}
 	return v
+}
+
+// list reads values that are repeated, or have commas between.
+func (p *params) list(name string) []string {
+	return strings.FieldsFunc(strings.Join(p.Values[name], ","), func(r rune) bool { return r == ',' })
 }
 
 // choice reads one of some words. It is the first if absent.

@@ -47,6 +47,11 @@ func (a *api) sandboxRoutes() []route {
 		{pattern: "GET " + oneSandbox, action: auth.Read, operation: "sandbox.get", handle: a.getSandbox},
 		{pattern: "GET /sandboxes", action: auth.Read, operation: "sandbox.list", handle: a.listRunning},
 		{pattern: "GET /v2/sandboxes", action: auth.Read, operation: "sandbox.list", handle: a.listSandboxes},
+		{pattern: "GET " + oneSandbox + "/metrics", action: auth.Read, operation: "sandbox.metrics", handle: a.getMetrics},
+		{pattern: "GET /sandboxes/metrics", action: auth.Read, operation: "sandbox.metrics", handle: a.getLatestMetrics},
+		{pattern: "GET " + oneSandbox + "/logs", action: auth.Read, operation: "sandbox.logs", handle: a.getOlderLogs},
+		{pattern: "GET /v2" + oneSandbox + "/logs", action: auth.Read, operation: "sandbox.logs", handle: a.getLogs},
+		{pattern: "GET /teams", action: auth.Identify, operation: "org.get", handle: a.listTeams},
 	}
 }
 
@@ -198,6 +203,8 @@ func (a *api) connect(w http.ResponseWriter, r request, usual time.Duration, sta
 	var body struct {
 		Timeout *int64 `json:"timeout"`
 		Memory  *bool  `json:"memory"`
+		// AutoPause is of the older resume.
+		AutoPause bool `json:"autoPause"`
 	}
 	if err := readJSON(r, &body); err != nil {
 		return err
@@ -206,7 +213,9 @@ func (a *api) connect(w http.ResponseWriter, r request, usual time.Duration, sta
 	if err != nil {
 		return err
 	}
-	s, resumed, err := a.Sandboxes.Connect(r.Context(), r.principal, r.sandbox, timeout, unlessFalse(body.Memory))
+	s, resumed, err := a.Sandboxes.Connect(r.Context(), r.principal, r.sandbox, sandbox.ConnectOptions{
+		Timeout: timeout, DiskOnly: !unlessFalse(body.Memory), AutoPause: body.AutoPause,
+	})
 	if err != nil {
 		return err
 	}

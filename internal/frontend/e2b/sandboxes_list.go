@@ -90,7 +90,7 @@ type filter struct {
 
 func parseFilter(p *params) filter {
 	f := filter{metadata: parseMetadata(p), template: p.Get("template")}
-	for state := range strings.FieldsFuncSeq(strings.Join(p.Values["state"], ","), func(r rune) bool { return r == ',' }) {
+	for _, state := range p.list("state") {
 		if state != stateRunning && state != statePaused {
 			p.fail("a state is %s or %s, not %.50q", stateRunning, statePaused, state)
 		}

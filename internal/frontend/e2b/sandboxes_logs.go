@@ -1,0 +1,100 @@
+package e2b
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/roostvm/roost/internal/journal"
+)
+
+// sandboxLogLevels are in rising order.
+var sandboxLogLevels = []string{"debug", "info", "warn", "error"}
+
+// routineEvents are the types that tell of nothing wrong.
+var routineEvents = journal.Types{
+	"machine.created", "machine.forked", "machine.running", "machine.paused", "machine.hibernated", "machine.stopped",
+	"sandbox", "checkpoint", "network",
+}
+
+type sandboxLogEntry struct {
+	Timestamp time.Time         `json:"timestamp"`
+	Level     string            `json:"level"`
+	Message   string            `json:"message"`
+	Fields    map[string]string `json:"fields"`
+}
+
+func toSandboxLogEntry(e journal.Event) sandboxLogEntry {
+	entry := sandboxLogEntry{Timestamp: e.Time, Level: "warn", Message: e.Message, Fields: map[string]string{"event": e.Type}}
+	maps.Copy(entry.Fields, e.Detail)
+	switch {
+	case routineEvents.Match(e.Type):
+		entry.Level = "info"
+	case e.Type == "machine.crashed" || strings.HasSuffix(e.Type, "_failed"):
+		entry.Level = "error"
+	}
+	return entry
+}
+
+// logQuery selects entries, going from a time in one direction.
+type logQuery struct {
+	// from is in Unix milliseconds. Zero is the end that the direction begins at.
+	from          int64
+	backward      bool
+	level, search string
+	limit         int
+}
+
+func (q logQuery) pick(entries []sandboxLogEntry) []sandboxLogEntry {
+	entries = slices.DeleteFunc(entries, func(e sandboxLogEntry) bool {
+		at := e.Timestamp.UnixMilli()
+		return q.from != 0 && at != q.from && (at > q.from) == q.backward ||
+			slices.Index(sandboxLogLevels, e.Level) < slices.Index(sandboxLogLevels, q.level) || !strings.Contains(e.Message, q.search)
+	})
+	if q.backward {
+		slices.Reverse(entries)
+	}
+	return entries[:min(len(entries), cmp.Or(q.limit, journal.MaxPage))]
+}
+
+func (a *api) logsOf(r request, p *params, q logQuery) ([]sandboxLogEntry, error) {
+	if q.limit = int(p.count("limit", math.MaxInt32)); p.err != nil {
+		return nil, p.err
+	}
+	events, err := a.Journal.EventsOf(r.Context(), r.sandbox.ID)
+	return q.pick(convert(events, toSandboxLogEntry)), err
+}
+
+func (a *api) getLogs(w http.ResponseWriter, r request) error {
+	p := parseParams(r.URL.RawQuery)
+	entries, err := a.logsOf(r, p, logQuery{
+		from: p.count("cursor", math.MaxInt64), backward: p.choice("direction", "forward", "backward") == "backward",
+		level: p.choice("level", sandboxLogLevels...), search: p.Get("search"),
+	})
+	if err == nil {
+		writeJSON(w, http.StatusOK, struct {
+			Logs []sandboxLogEntry `json:"logs"`
+		}{entries})
+	}
+	return err
+}
+
+func (a *api) getOlderLogs(w http.ResponseWriter, r request) error {
+	type line struct {
+		Timestamp time.Time `json:"timestamp"`
+		Line      string    `json:"line"`
+	}
+	p := parseParams(r.URL.RawQuery)
+	entries, err := a.logsOf(r, p, logQuery{from: p.count("start", math.MaxInt64)})
+	if err == nil {
+		writeJSON(w, http.StatusOK, struct {
+			Logs    []line            `json:"logs"`
+			Entries []sandboxLogEntry `json:"logEntries"`
+		}{convert(entries, func(e sandboxLogEntry) line { return line{e.Timestamp, e.Message} }), entries})
+	}
+	return err
+}
