@@ -59,6 +59,7 @@ type MachineInfo struct {
 
 	Volumes  []Attachment `json:"volumes,omitempty"`
 	Networks []string     `json:"networks,omitempty"` // the private networks that it is on
+	Sandbox  *SandboxInfo `json:"sandbox,omitempty"`  // nil for any other machine
 
 	// Creator and CreatorToken are the name and the id of the token that made it.
 	Creator      string `json:"creator"`

@@ -3174,6 +3174,19 @@ components:
         next_wake_at: {type: string, format: date-time, x-roost: true, description: When a cron entry is next due.}
         volumes: {type: array, x-roost: true, items: {$ref: "#/components/schemas/Attachment"}}
         networks: {type: array, x-roost: true, items: {type: string}, description: The private networks that it is on.}
+        sandbox:
+          type: object
+          x-roost: true
+          description: Set if the machine was made through E2B's API.
+          required: [id, template, paused, on_timeout, auto_resume]
+          properties:
+            id: {type: string, description: The id that E2B's SDKs know it by.}
+            template: {type: string, description: "The name of its template, or else the id."}
+            paused: {type: boolean, description: "It is paused in E2B's sense: it has no deadline, and use wakes it only with auto_resume."}
+            deadline: {type: string, format: date-time, description: When its timeout passes. Absent while it is paused.}
+            on_timeout: {type: string, enum: [kill, pause], description: A kill destroys the machine.}
+            auto_resume: {type: boolean}
+            metadata: {type: object, additionalProperties: {type: string}}
 
     Counts:
       type: object

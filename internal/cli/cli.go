@@ -65,7 +65,7 @@ func newRoot(options Options) *cobra.Command {
 	addGroup(root, "Machines", slices.Concat([]*cobra.Command{createCommand(), listCommand(), infoCommand(), statsCommand(), eventsCommand()},
 		useCommands(), settingCommands(), insideCommands(), []*cobra.Command{destroyCommand()})...)
 	addGroup(root, "Work in a machine", execCommand(), runCommand(), consoleCommand(), sessionsCommand(), attachCommand(), killCommand(), cpCommand(), mcpCommand(),
-		openCommand(), shellLinkCommand(), codeContextCommand())
+		openCommand(), shellLinkCommand(), codeContextCommand(), e2bCommand())
 	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand(), historyCommand())

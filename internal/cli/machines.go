@@ -90,8 +90,13 @@ func listCommand() *cobra.Command {
 				return err
 			}
 			header := []string{"NAME", "STATE", "ISOLATION", "CPUS", "MEMORY", "CREATED"}
+			if slices.ContainsFunc(machines, func(m client.MachineInfo) bool { return m.Sandbox != nil }) {
+				header = append(header, "SANDBOX")
+			}
 			return showList(cmd, machines, "No machines. To make one: roost create NAME", header, func(m client.MachineInfo) []string {
-				return []string{m.Name, string(m.State), string(m.Isolation), strconv.Itoa(m.CPUs), formatSize(m.MemoryBytes), formatAge(m.Created)}
+				return []string{
+					m.Name, string(m.State), string(m.Isolation), strconv.Itoa(m.CPUs), formatSize(m.MemoryBytes), formatAge(m.Created), sandboxFate(m.Sandbox),
+				}[:len(header)]
 			})
 		},
 	}
@@ -124,6 +129,7 @@ func infoRows(info client.MachineInfo) [][]string {
 	rows := [][]string{
 		{"Name:", info.Name},
 		{"State:", string(info.State)},
+		{"Sandbox:", describeSandbox(info.Sandbox)},
 		{"URL:", info.URL},
 		{"Isolation:", fmt.Sprintf("%s (%s)", info.Isolation, info.IsolationReason)},
 		{"Image:", info.Image},

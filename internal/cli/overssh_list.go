@@ -131,6 +131,7 @@ var sshRefused = map[string]string{
 
 	"open":        useTheProgram,
 	"mcp":         "give your client the address of /mcp, or " + useTheProgram,
+	"e2b":         useTheProgram,
 	"connector":   useTheProgram,
 	"token":       useTheProgram,
 	"member":      useTheProgram,

@@ -156,11 +156,17 @@ func stamp(t time.Time) time.Time {
 // token matches one of roost's own, which a user may give in place of a name or an id.
 var token = regexp.MustCompile(`(/roost/[a-z2-7]+/)[a-z2-7]{26}`)
 
+// e2bKey matches one in the form that E2B's SDKs take.
+var e2bKey = regexp.MustCompile(`e2b_[0-9a-f]{40,}`)
+
 // clip returns text that any database takes, that holds no token, and that shares no
 // memory with a longer string.
 func clip(s string, limit int) string {
 	if strings.Contains(s, "/roost/") {
 		s = token.ReplaceAllString(s, "$1…")
+	}
+	if strings.Contains(s, "e2b_") {
+		s = e2bKey.ReplaceAllString(s, "e2b_…")
 	}
 	if len(s) > limit {
 		s = strings.ToValidUTF8(s[:limit/2], "") + "…" + strings.ToValidUTF8(s[len(s)-limit/2:], "")

@@ -197,7 +197,7 @@ func (mg *Manager) watchAlarms() {
 		for _, m := range all {
 			m.mu.Lock()
 			state, wakeAt := m.state(), m.row.WakeAt
-			ring := state != Running && m.alarm.wantsRing(time.Now(), timeOf(wakeAt), leadFor(state, crowd[wakeAt], runtime.NumCPU()))
+			ring := state != Running && !m.row.Held && m.alarm.wantsRing(time.Now(), timeOf(wakeAt), leadFor(state, crowd[wakeAt], runtime.NumCPU()))
 			m.alarm.ringing = m.alarm.ringing || ring
 			m.mu.Unlock()
 			if ring && state == Paused {

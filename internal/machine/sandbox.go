@@ -171,6 +171,11 @@ func (m *machine) saveSandbox(ctx context.Context, s Sandbox) error {
 	if row.Sandbox != m.row.Sandbox || row.Held != m.row.Held || s.Deadline.Sub(timeOf(m.row.Deadline)).Abs() > slightShift {
 		return m.commit(ctx, row)
 	}
+	return m.saveQuickly(ctx, row)
+}
+
+// saveQuickly is commit for a change that a power cut may undo.
+func (m *machine) saveQuickly(ctx context.Context, row store.Machine) error {
 	err := m.mg.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error { return q.SaveMachine(ctx, row) })
 	if err == nil {
 		m.publish(row)

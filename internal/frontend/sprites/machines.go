@@ -64,6 +64,7 @@ type sprite struct {
 	NextWakeAt      time.Time     `json:"next_wake_at,omitzero"`
 	Volumes         []attachment  `json:"volumes,omitempty"`
 	Networks        []string      `json:"networks,omitempty"`
+	Sandbox         *sandboxInfo  `json:"sandbox,omitempty"`
 }
 
 type size struct {
@@ -127,6 +128,7 @@ func (a *api) toSprite(r request, m machine.Info) sprite {
 		NextWakeAt:      m.NextWake,
 		Volumes:         convert(m.Volumes, toAttachment),
 		Networks:        m.Networks,
+		Sandbox:         toSandboxInfo(m.Sandbox),
 	}
 }
 
