@@ -31,6 +31,8 @@ const minWarmMemory, minWarmProcesses = 512 << 20, 128
 type shape struct {
 	isolation, image, config      string
 	cpus, memory, disk, processes int64
+	// sandbox says that it has a sandbox's account.
+	sandbox bool
 	// warm says that the interpreter's kernel runs, with its libraries loaded.
 	warm bool
 }
@@ -106,7 +108,7 @@ func (m *machine) firstBoot(ctx context.Context) error {
 	if row.Volumes != "" {
 		return m.launchBlank(ctx)
 	}
-	s := shape{row.Isolation, row.ImageDigest, row.ImageConfig, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes, false}
+	s := shape{row.Isolation, row.ImageDigest, row.ImageConfig, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes, row.Sandbox != "", false}
 	if m.mg.startsWarm(row) {
 		warm := s
 		warm.warm = true
@@ -170,19 +172,14 @@ func (m *machine) bootThroughCache(ctx context.Context, s shape) (booted bool, _
 // of its own, and gives it its identity afterwards.
 func (m *machine) bootForCache(ctx context.Context, b *cachedBoot, warm bool) error {
 	own := m.row
-	nobody := own
-	nobody.Name, nobody.Environment = "roost", ""
-	if own.Name == nobody.Name { // another name is what keeps connectors and policies out
-		nobody.Name = "nobody"
-	}
 	if err := m.mg.cfg.Pool.NewDisk(ctx, own.Disk, own.DiskBytes); err != nil {
 		return err
 	}
-	l, err := m.launch(ctx, plan{row: nobody})
+	l, err := m.launch(ctx, plan{row: asNobody(own)})
 	if err != nil {
 		return err
 	}
-	l.row.Name, l.row.Environment, l.row.BootID = own.Name, own.Environment, newBootID()
+	l.row.Name, l.row.Environment, l.row.Sandbox, l.row.BootID = own.Name, own.Environment, own.Sandbox, newBootID()
 	m.publish(l.row)
 	m.take(l)
 	if c, err := m.captureForCache(ctx, warm); err == nil {
@@ -192,6 +189,19 @@ func (m *machine) bootForCache(ctx context.Context, b *cachedBoot, warm bool) er
 		m.log.Warn("cannot keep this boot for other machines, so they boot afresh for a while", "error", err)
 	}
 	return errors.Join(m.prepare(ctx, l, agentTimeout), m.mg.cfg.Pool.Sync(disk.Disks, own.Disk))
+}
+
+// asNobody returns row without what its guest would learn of the machine.
+func asNobody(row store.Machine) store.Machine {
+	name := "roost"
+	if row.Name == name { // another name than its own is what keeps connectors and policies out
+		name = "nobody"
+	}
+	row.Name, row.Environment = name, ""
+	if row.Sandbox != "" {
+		row.Sandbox = "{}"
+	}
+	return row
 }
 
 func (m *machine) captureForCache(ctx context.Context, warm bool) (capture, error) {
