@@ -77,6 +77,8 @@ lint: $(call tool,$(LINT)) $(SDK) lint-console
 	$< run
 	go mod tidy -diff
 	npm run --prefix test/sdk --silent lint
+	$(SDK)/.bin/tsc --project examples/e2b
+	$(SDK)/.bin/eslint --config test/sdk/eslint.console.js examples/e2b
 	shellcheck .ci/run scripts/*.sh packaging/deb/* test/install/testdata/*.sh internal/image/recipes/*.sh
 
 CONSOLE := internal/frontend/console

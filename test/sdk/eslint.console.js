@@ -1,4 +1,4 @@
-// For the console's scripts, which have no packages of their own. It runs from the repository's root.
+// For the console's scripts and the example for E2B, which have no linter of their own. It runs from the repository's root.
 import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";

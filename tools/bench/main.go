@@ -44,6 +44,7 @@ var measures = []struct {
 	{"ssh", (*bench).ssh, false},
 	{"fork", (*bench).fork, true},
 	{"mcp", (*bench).mcp, false},
+	{"interpreter", (*bench).interpreter, false},
 	{"urls", (*bench).urls, false},
 	{"egress", (*bench).egress, false},
 	{"vm", (*bench).vmFork, false},
@@ -52,7 +53,7 @@ var measures = []struct {
 
 func main() {
 	runs := flag.Int("runs", 20, "runs of each quick measure; the long ones get a third as many")
-	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, ssh, fork, mcp, urls, egress, vm, astro")
+	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, ssh, fork, mcp, interpreter, urls, egress, vm, astro")
 	flag.Parse()
 	log.SetFlags(0)
 	pattern, err := regexp.Compile(*only)
@@ -70,7 +71,7 @@ func main() {
 func (b *bench) run(pattern *regexp.Regexp) (err error) {
 	defer func() { err = errors.Join(err, b.cleanUp.Run()) }()
 	log.Print("Setting up the server...")
-	if err := b.setUp(pattern.MatchString("dev")); err != nil {
+	if err := b.setUp(pattern); err != nil {
 		return err
 	}
 	var rows []row
@@ -93,12 +94,12 @@ func (b *bench) run(pattern *regexp.Regexp) (err error) {
 	return printTable(os.Stdout, rows)
 }
 
-func (b *bench) setUp(withDev bool) (err error) {
+func (b *bench) setUp(measured *regexp.Regexp) (err error) {
 	if b.parts, err = devserver.Prepare(); err != nil {
 		return err
 	}
-	options := devserver.Options{Isolation: "gvisor"}
-	if withDev {
+	options := devserver.Options{Isolation: "gvisor", Interpreter: measured.MatchString("interpreter")}
+	if measured.MatchString("dev") {
 		options.Dev = devserver.DevBuilt
 	}
 	if b.server, err = devserver.Start(options); err != nil {
