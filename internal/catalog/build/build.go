@@ -27,6 +27,8 @@ type Build struct {
 	MaxBytes int64
 	// Progress gets a line for each step, and what its command prints.
 	Progress io.Writer
+	// MemoryOption is how the user gives a build more memory, if not with --memory.
+	MemoryOption string
 
 	builders     map[*plan.Stage]*machine.Builder
 	begun, total int
@@ -58,6 +60,12 @@ func (b *Build) Run(ctx context.Context, keep func(root io.Reader) error) error 
 	}
 	fmt.Fprintln(b.Progress, "Packing the image")
 	return b.export(ctx, keep)
+}
+
+// Step carries out one step in a machine of the caller's, without the plan.
+func (b *Build) Step(ctx context.Context, builder *machine.Builder, step plan.Step) error {
+	b.begun++
+	return b.step(ctx, builder.Guest(), step)
 }
 
 // checkSources finds a file that the context lacks before any step has run.
@@ -178,6 +186,11 @@ func (b *Build) blame(o plan.Origin, err error) error {
 			err = cause
 		}
 	}
+	return Blame(o, err)
+}
+
+// Blame makes a fault, which names the step, of what a guest has reported.
+func Blame(o plan.Origin, err error) error {
 	kind := fault.KindOf(err)
 	if reported, ok := errors.AsType[*wire.Error](err); ok {
 		if kind = fault.Invalid; reported.Code == "ENOSPC" {

@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"path"
 	"time"
 
 	"github.com/docker/go-units"
@@ -49,7 +50,7 @@ func (b *Build) copyFromStage(ctx context.Context, g *guest.Client, from plan.Fi
 }
 
 func (b *Build) packContext(archive *tar.Writer, c *plan.Copy) error {
-	sources, err := subtree.Match(b.Context, c.Sources)
+	sources, err := b.Context.sources(c)
 	if err != nil {
 		return err
 	}
@@ -70,6 +71,22 @@ func (b *Build) packContext(archive *tar.Writer, c *plan.Copy) error {
 		}
 	}
 	return nil
+}
+
+// sources finds what a copy selects.
+func (c *Context) sources(of *plan.Copy) (sources []subtree.Source, _ error) {
+	if !of.Literal {
+		return subtree.Match(c, of.Sources)
+	}
+	for _, name := range of.Sources {
+		name = path.Join("/", name)
+		entry, err := c.Stat(name)
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, subtree.Source{Name: path.Base(name), Path: name, Entry: entry})
+	}
+	return sources, nil
 }
 
 func packFile(archive *tar.Writer, file plan.InlineFile) error {

@@ -47,7 +47,7 @@ func (b *Build) run(ctx context.Context, g *guest.Client, r *plan.Run) error {
 	case err != nil:
 		return err
 	case status == killed:
-		return fault.New(fault.Invalid, "the command was killed (status %d); if it ran out of memory, give the build more with --memory", status)
+		return fault.New(fault.Invalid, "the command was killed (status %d); if it ran out of memory, give the build more with %s", status, cmp.Or(b.MemoryOption, "--memory"))
 	case status != 0:
 		return fault.New(fault.Invalid, "the command ended with status %d", status)
 	}

@@ -75,6 +75,9 @@ type Copy struct {
 	Inline []InlineFile
 	// Unpack makes an archive in the context stand for its contents.
 	Unpack bool
+	// Literal says that the sources in the context have no wildcards, and that a link is
+	// copied as a link.
+	Literal bool
 	// Dest, Owner and Mode are as in wire.WriteTree.
 	Dest, Owner, Mode string
 }
