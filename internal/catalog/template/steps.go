@@ -1,0 +1,217 @@
+package template
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/roostvm/roost/internal/catalog"
+	"github.com/roostvm/roost/internal/catalog/build"
+	"github.com/roostvm/roost/internal/catalog/plan"
+	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/machine"
+	"github.com/roostvm/roost/internal/wire"
+)
+
+// defaultUser runs the steps and the sandbox's commands, unless a step names another.
+const defaultUser = machine.SandboxUser
+
+// state is what the steps so far have set. It is the note of a cached step, as JSON.
+type state struct {
+	// Env holds KEY=VALUE pairs.
+	Env  []string `json:"env,omitempty"`
+	User string   `json:"user"`
+	// Dir is empty for the home of whoever runs a command.
+	Dir string `json:"dir,omitempty"`
+}
+
+func (s *state) set(key, value string) {
+	s.Env = append(slices.DeleteFunc(s.Env, func(pair string) bool { return strings.HasPrefix(pair, key+"=") }), key+"="+value)
+}
+
+// quiet stops the services and cron jobs of a builder that has just booted. The start
+// command of the template that it comes from goes for good.
+func quiet(ctx context.Context, b *machine.Builder) error {
+	err := b.Guest().DeleteService(ctx, startService)
+	if reported, ok := errors.AsType[*wire.Error](err); err != nil && (!ok || reported.Code != wire.CodeNoService) {
+		return err
+	}
+	return b.Guest().Shutdown(ctx)
+}
+
+// prepare is the first step. Only an E2B template passes on its user and its directory.
+func (r *run) prepare(ctx context.Context, b *machine.Builder, inherit bool) error {
+	config := r.draft.Config()
+	r.state = state{Env: config.Env, User: defaultUser}
+	if inherit {
+		r.state.User, r.state.Dir = cmp.Or(config.User, defaultUser), config.WorkDir
+	} else if r.draft.Base() == image.Base {
+		// Debian's pip would refuse what pipInstall asks.
+		r.state.Env = append([]string{"PIP_BREAK_SYSTEM_PACKAGES=1"}, r.state.Env...)
+	}
+	if _, err := b.Guest().EnsureAccount(ctx, wire.Account{Name: defaultUser, Sudo: true}); err != nil {
+		return err
+	}
+	// The first login that is started in this way has the agent write what loginShell needs.
+	session, err := b.Guest().StartProcess(ctx, wire.Command{Args: []string{"/bin/bash", "-l", "-c", ":"}, User: "0", Dir: "/"}, "")
+	if err == nil {
+		_, _, err = collect(ctx, session, 0)
+	}
+	return err
+}
+
+func (r *run) apply(ctx context.Context, b *machine.Builder, step Step) error {
+	switch step.Type {
+	case stepRun:
+		return r.runCommand(ctx, b, step.Args[0], cmp.Or(step.arg(1), r.state.User))
+	case stepCopy:
+		return r.copy(ctx, b, step)
+	case stepEnv:
+		return r.setEnv(ctx, b, step.Args)
+	case stepWorkDir:
+		dir, err := r.absolute(ctx, b, step.Args[0])
+		if err != nil {
+			return err
+		}
+		r.state.Dir = path.Clean(dir)
+		return r.do(ctx, b, nil, plan.Step{MakeDir: &plan.MakeDir{Path: r.state.Dir, Owner: r.state.User}})
+	default:
+		return r.setUser(ctx, b, step.Args[0])
+	}
+}
+
+func (r *run) do(ctx context.Context, b *machine.Builder, files *build.Context, step plan.Step) error {
+	steps := build.Build{Context: files, MaxBytes: cmp.Or(r.cfg.Catalog.MaxBytes, catalog.DefaultMaxBytes), Progress: &r.log, MemoryOption: "memoryMB"}
+	return steps.Step(ctx, b, step)
+}
+
+// loginShell is a script for sh that runs the command in $1 as the SDKs' commands are run.
+// A script in /etc/profile.d takes PATH back from ROOST_PATH, once /etc/profile has replaced it.
+const loginShell = `export ROOST_PATH="$PATH"; if command -v bash >/dev/null; then exec bash -l -c "$1"; else exec sh -l -c "$1"; fi`
+
+func (r *run) runCommand(ctx context.Context, b *machine.Builder, command, user string) error {
+	dir, err := r.absolute(ctx, b, ".")
+	if err != nil {
+		return err
+	}
+	args := []string{"/bin/sh", "-c", loginShell, "sh", command}
+	return r.do(ctx, b, nil, plan.Step{Run: &plan.Run{Args: args, Env: r.state.Env, User: user, Dir: dir}})
+}
+
+// variables returns the values that a command of the present user would see.
+func (r *run) variables(ctx context.Context, b *machine.Builder, names ...string) (map[string]string, error) {
+	values := map[string]string{}
+	if len(names) == 0 {
+		return values, nil
+	}
+	script := `printf '%s\0' "$` + strings.Join(names, `" "$`) + `"`
+	cmd := wire.Command{Args: []string{"/bin/sh", "-c", script}, Env: r.state.Env, User: r.state.User, Dir: "/"}
+	output, status, err := capture(ctx, b.Guest(), cmd, 2*maxEnvBytes)
+	if err != nil {
+		return nil, err
+	}
+	found := strings.Split(output, "\x00")
+	if status != 0 || len(found) != len(names)+1 {
+		return nil, fault.New(fault.Invalid, "the step needs /bin/sh, which ended with status %d: %.200s", status, plain(output))
+	}
+	for i, name := range names {
+		values[name] = found[i]
+	}
+	return values, nil
+}
+
+// absolute resolves a path from the present directory. A final slash stays, and "." gets one.
+func (r *run) absolute(ctx context.Context, b *machine.Builder, name string) (string, error) {
+	from, slash := r.state.Dir, ""
+	if strings.HasSuffix(name, "/") || path.Base(name) == "." {
+		slash = "/"
+	}
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		from, name = "", "."+name[1:]
+	}
+	if path.IsAbs(name) {
+		from = "/"
+	} else if from == "" {
+		values, err := r.variables(ctx, b, "HOME")
+		if err != nil {
+			return "", err
+		}
+		from = values["HOME"]
+	}
+	return strings.TrimSuffix(path.Join("/", from, name), slash) + slash, nil
+}
+
+// setEnv expands every value before it sets any, as a Dockerfile's ENV does.
+func (r *run) setEnv(ctx context.Context, b *machine.Builder, pairs []string) error {
+	var names []string
+	for pair := range slices.Chunk(pairs, 2) {
+		names = append(names, variablesIn(pair[1])...)
+	}
+	slices.Sort(names)
+	values, err := r.variables(ctx, b, slices.Compact(names)...)
+	if err != nil {
+		return err
+	}
+	size := 0
+	for pair := range slices.Chunk(pairs, 2) {
+		// This bounds the expansion before it is made.
+		for _, name := range variablesIn(pair[1]) {
+			size += len(values[name])
+		}
+		if size <= maxEnvBytes {
+			r.state.set(pair[0], expand(pair[1], values))
+		}
+	}
+	if max(size, len(strings.Join(r.state.Env, ""))) > maxEnvBytes {
+		return fault.New(fault.TooLarge, "a template's variables may have %d KiB; put large values in files", maxEnvBytes>>10)
+	}
+	return nil
+}
+
+// setUser makes a user that is named and missing. A number needs no account.
+func (r *run) setUser(ctx context.Context, b *machine.Builder, user string) error {
+	r.state.User = user
+	name, _, _ := strings.Cut(user, ":")
+	if name == "root" || strings.Trim(name, "0123456789") == "" {
+		return nil
+	}
+	_, err := b.Guest().EnsureAccount(ctx, wire.Account{Name: name})
+	return err
+}
+
+func (r *run) copy(ctx context.Context, b *machine.Builder, step Step) error {
+	dest, err := r.absolute(ctx, b, step.Args[1])
+	if err != nil {
+		return err
+	}
+	archive, err := r.uploads.read(r.org, step.Files)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	work, err := r.cfg.Machines.Workspace()
+	if err != nil {
+		return err
+	}
+	defer func() { r.tidy(work.Close()) }()
+	files, err := build.ReadContext(archive, work.Dir(), build.Limits{Bytes: build.MaxContextBytes, Room: work.Room})
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	has := func(name string) bool {
+		_, err := files.Stat(name)
+		return err == nil
+	}
+	source := sourceIn(step.Args[0], has)
+	if !has(source) {
+		return fault.New(fault.Invalid, "the upload does not have %.200q; check the path, and that .dockerignore leaves it in", step.Args[0])
+	}
+	return r.do(ctx, b, files, plan.Step{Copy: &plan.Copy{
+		Files: plan.Files{Sources: []string{source}}, Literal: true, Dest: dest, Owner: cmp.Or(step.arg(2), r.state.User), Mode: step.arg(3),
+	}})
+}
