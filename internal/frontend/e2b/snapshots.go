@@ -1,0 +1,53 @@
+package e2b
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/catalog/template"
+)
+
+// snapshotRoutes lacks the one that deletes, which is that of templates.
+func (a *api) snapshotRoutes() []route {
+	return []route{
+		{pattern: "POST " + oneSandbox + "/snapshots", action: auth.Images, operation: "template.snapshot", handle: withExec(a.createSnapshot)},
+		{pattern: "GET /snapshots", action: auth.Read, operation: "template.list", handle: a.listSnapshots},
+	}
+}
+
+type snapshotInfo struct {
+	SnapshotID string   `json:"snapshotID"`
+	Names      []string `json:"names"`
+}
+
+func toSnapshotInfo(s template.Snapshot) snapshotInfo { return snapshotInfo{s.ID, s.Names} }
+
+func (a *api) createSnapshot(w http.ResponseWriter, r request) error {
+	var body struct {
+		Name string `json:"name"`
+	}
+	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	made, err := a.Templates.Snapshot(r.Context(), r.sandbox.SandboxID(), r.sandbox.Info, body.Name)
+	if err != nil {
+		return err
+	}
+	r.about(made.ID)
+	writeJSON(w, http.StatusCreated, toSnapshotInfo(made))
+	return nil
+}
+
+func (a *api) listSnapshots(w http.ResponseWriter, r request) error {
+	p := parseParams(r.URL.RawQuery)
+	all, err := a.Templates.Snapshots(r.Context(), r.principal, p.Get("sandboxID"), p.Get("name"))
+	if err != nil {
+		return err
+	}
+	all = page(w, p, all, true, func(s template.Snapshot) string { return fmt.Sprintf("%020d %s", s.Created.UnixMilli(), s.ID) })
+	if p.err == nil {
+		writeJSON(w, http.StatusOK, convert(all, toSnapshotInfo))
+	}
+	return p.err
+}
