@@ -48,6 +48,9 @@ const (
 	// browser's preflight for any of a sandbox's routes is answered too, alike for all.
 	OpenSandboxHealth = "GET /health"
 
+	// In E2B's API. The ticket in its query stores one archive, for an hour, while the token that asked may build.
+	OpenTemplateUpload = "PUT /templates/uploads"
+
 	// On a machine's host. It trades a one-time code for a cookie.
 	OpenEnter = "GET " + EnterPath
 )

@@ -41,10 +41,12 @@ func belongs(run, id string) bool {
 }
 
 // PoolFiles lists the paths in an area of the pool, such as "snapshots", less
-// the boot cache's files.
+// the files of the boot cache and of cached steps.
 func (s *Server) PoolFiles(area string) []string {
 	paths, _ := filepath.Glob(filepath.Join(s.Data.Pool(), area, "*")) // the pattern is well formed
-	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasPrefix(filepath.Base(path), "template-") })
+	return slices.DeleteFunc(paths, func(path string) bool {
+		return strings.HasPrefix(filepath.Base(path), "template-") || strings.HasPrefix(filepath.Base(path), "step-")
+	})
 }
 
 // CheckLeaks compares what the host holds with what the server's machines need.

@@ -44,6 +44,7 @@ var operations = map[string][]string{
 	"ssh_key":      {"add", "delete", "list"},
 	"storage":      {"get"},
 	"task":         {"set", "delete", "list"},
+	"template":     {"request", "upload", "build", "snapshot", "tag", "untag", "update", "delete", "get", "list", "logs"},
 	"token":        {"create", "revoke", "list"},
 	"url":          {"visit"},
 	"usage":        {"get"},

@@ -116,9 +116,9 @@ func surplus(oldestFirst []store.Checkpoint) (doomed []store.Checkpoint) {
 // shedPause lets the pool free a deleted file, which XFS does in the background.
 const shedPause = 200 * time.Millisecond
 
-// shed deletes checkpoints made at sleep, oldest first, for as long as the pool is
-// short. They hold data that guests have deleted, and must not cost a machine its
-// room. It returns at once.
+// shed deletes cached steps and then checkpoints made at sleep, oldest first, for as
+// long as the pool is short. They hold data that guests have deleted, and must not cost
+// a machine its room. It returns at once.
 func (mg *Manager) shed() {
 	if mg.shedding.Swap(true) {
 		return
@@ -126,6 +126,7 @@ func (mg *Manager) shed() {
 	mg.spawn(func() {
 		defer mg.shedding.Store(false)
 		ctx := mg.closing
+		mg.shedSteps(ctx)
 		all, err := mg.cfg.Store.Read.CheckpointsOnNode(ctx, store.LocalNode)
 		if err != nil {
 			return // the pool is still short at the next look

@@ -45,6 +45,7 @@ func (mg *Manager) collectLocked(ctx context.Context) error {
 	for _, row := range images {
 		named[row.Digest] = true
 	}
+	mg.collectSteps(ctx, named)
 	beingUsed := map[string]bool{}
 	for row := range mg.images.inUse {
 		images, beingUsed[row.Digest] = append(images, *row), true

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/roostvm/roost/internal/blob"
@@ -27,6 +28,8 @@ type images struct {
 	inUse map[*store.Image]bool
 	// retired has the images that were replaced or deleted, until their files are.
 	retired []store.Image
+	// deleted is the function of OnImageDeleted.
+	deleted atomic.Pointer[func(context.Context, Ref)]
 }
 
 // NewImage describes an image that has been made.

@@ -22,7 +22,12 @@ func (mg *Manager) DeleteImage(ctx context.Context, ref Ref) error {
 
 // DeleteOwnImage is DeleteImage, but answers with refusal, if there is one, where the
 // image turns out to be a built-in one.
-func (mg *Manager) DeleteOwnImage(ctx context.Context, ref Ref, refusal error) error {
+func (mg *Manager) DeleteOwnImage(ctx context.Context, ref Ref, refusal error) (err error) {
+	defer func() {
+		if told := mg.images.deleted.Load(); told != nil && err == nil {
+			(*told)(context.WithoutCancel(ctx), ref)
+		}
+	}()
 	return mg.changeImages(ctx, func() error {
 		ctx := context.WithoutCancel(ctx)
 		row, err := mg.findImage(ctx, ref)

@@ -41,7 +41,7 @@ func (mg *Manager) SaveImage(ctx context.Context, ref Ref, opts SaveOptions) (Im
 	}
 	var row store.Image
 	_, err := mg.operate(ctx, ref, func(m *machine, ctx context.Context) (err error) {
-		row, err = m.saveImage(ctx, opts)
+		row, err = m.saveImage(ctx, opts, func(row *store.Image) error { return mg.putImageLocked(ctx, row) })
 		return m.failed(ctx, "save", err)
 	})
 	if err != nil {
@@ -50,7 +50,8 @@ func (mg *Manager) SaveImage(ctx context.Context, ref Ref, opts SaveOptions) (Im
 	return mg.imageOf(row), nil
 }
 
-func (m *machine) saveImage(ctx context.Context, opts SaveOptions) (store.Image, error) {
+// saveImage captures the machine, and has put record it, with images.mu held.
+func (m *machine) saveImage(ctx context.Context, opts SaveOptions, put func(*store.Image) error) (store.Image, error) {
 	defer m.touch()
 	mg := m.mg
 	var memoryBytes int64
@@ -84,7 +85,7 @@ func (m *machine) saveImage(ctx context.Context, opts SaveOptions) (store.Image,
 		row.Base = from.Base // a template needs nothing of the one that it descends from
 	}
 	if err = c.sync(mg.cfg.Pool); err == nil {
-		err = mg.changeImages(ctx, func() error { return mg.putImageLocked(ctx, &row) })
+		err = mg.changeImages(ctx, func() error { return put(&row) })
 	}
 	if err != nil {
 		return store.Image{}, errors.Join(err, c.remove(mg.cfg.Pool))

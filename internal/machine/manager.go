@@ -97,6 +97,7 @@ type Manager struct {
 	bases    *disk.Bases
 	boots    bootCache
 	images   images
+	steps    stepCache
 	watchers watchers
 	volumes  volumeGuard
 	peering  peering
@@ -124,7 +125,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg.callers = make(chan *Caller)
 	mg.closing, mg.startClose = context.WithCancel(context.Background())
 	mg.Watch(mg.announce)
-	if err := errors.Join(mg.peering.load(ctx, cfg.Store), mg.loadEgress(ctx)); err != nil {
+	if err := errors.Join(mg.peering.load(ctx, cfg.Store), mg.loadEgress(ctx), mg.loadSteps(ctx)); err != nil {
 		return nil, errors.Join(err, mg.Close())
 	}
 	if err := mg.recover(ctx); err != nil {

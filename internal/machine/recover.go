@@ -173,5 +173,8 @@ func (mg *Manager) sweep(ctx context.Context) error {
 	for _, row := range images {
 		keep[row.Disk], keep[row.Snapshot] = true, true
 	}
+	for id := range mg.steps.byDisk {
+		keep[id] = true
+	}
 	return errors.Join(mg.cfg.Pool.Sweep(disk.Disks, keep), mg.cfg.Pool.Sweep(disk.Snapshots, keep))
 }

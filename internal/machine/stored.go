@@ -44,7 +44,11 @@ func (mg *Manager) measure(ctx context.Context, org string, settle bool) error {
 	if settle {
 		mg.writeBack(org)
 	}
-	err := mg.cfg.Meter.Survey(org, func() ([]meter.Holding, error) { return mg.holdings(ctx, org) })
+	holdings := func() ([]meter.Holding, error) { return mg.holdings(ctx, org) }
+	err := mg.cfg.Meter.Survey(org, holdings)
+	if err == nil && mg.cfg.Meter.Standing(org).DiskFull && mg.yieldSteps(ctx, org) {
+		err = mg.cfg.Meter.Survey(org, holdings)
+	}
 	if err == nil {
 		s.began, s.settled, s.took = began, settle, time.Since(began)
 	}
@@ -140,6 +144,9 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 		}
 		payFor(row.ImageDigest, row.Image, enter(chargedTo(row), captures...))
 	}
+	if steps := mg.steps.captures()[org]; len(steps) > 0 {
+		enter(chargedTo(store.Machine{Org: org, Name: builderPrefix}), steps...)
+	}
 	sizes, err := mg.cfg.Blobs.Sizes()
 	for i, share := range disk.Shares(sets) {
 		held[i].Bytes = share
@@ -174,7 +181,9 @@ func (mg *Manager) claimDisk(ctx context.Context, org, verb string, bytes int64)
 	if err := mg.measure(ctx, org, true); err != nil {
 		return nil, err
 	}
-	done, err = mg.cfg.Meter.ClaimDisk(org, verb, bytes)
+	if done, err = mg.cfg.Meter.ClaimDisk(org, verb, bytes); err != nil && mg.yieldSteps(ctx, org) {
+		return mg.claimDisk(ctx, org, verb, bytes)
+	}
 	return done, mg.cfg.Meter.Refused(org, err)
 }
 

@@ -142,6 +142,7 @@ func (mg *Manager) Usage(ctx context.Context, org string) (Usage, error) {
 	if err != nil {
 		return u, err
 	}
+	mg.surveySteps(s, org, &u)
 	for _, c := range mg.boots.captures() {
 		u.CacheBytes += s.whole(c, nil)
 	}
@@ -242,7 +243,7 @@ func (mg *Manager) surveyImages(s *survey, org string, machines []store.Machine,
 	for _, row := range images {
 		holders[row.Digest]++
 	}
-	u.Images = make([]ImageUsage, len(images))
+	u.Images = make([]ImageUsage, len(images), len(images)+1) // the ledgers point into it
 	for i, row := range images {
 		usage, base := &u.Images[i], sizes[blob.Digest(row.Digest)]
 		*usage = ImageUsage{Name: row.Name, Replaced: i >= current, BaseBytes: base, Share: Share{Bytes: base}}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/roostvm/roost/internal/catalog/template"
 	"github.com/roostvm/roost/internal/frontend/e2b"
 	"github.com/roostvm/roost/internal/frontend/e2b/traffic"
 	"github.com/roostvm/roost/internal/frontend/sprites"
@@ -11,7 +12,12 @@ import (
 )
 
 // serveE2B starts the sandboxes' clocks. before puts E2B's routes in front of a handler.
-func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before func(http.Handler) http.Handler, stop func()) {
+func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before func(http.Handler) http.Handler, stop func(), _ error) {
+	templates, err := template.Open(ctx, template.Config{Store: n.store, Machines: api.Machines, Catalog: api.Catalog, Guard: api.Guard, Log: api.Log})
+	if err != nil {
+		return nil, nil, err
+	}
+	api.Tokens.OnOrgDeleted(templates.ForgetOrg)
 	sandboxes := sandbox.Open(sandbox.Config{Machines: api.Machines, Guard: api.Guard, Tokens: api.Tokens, Secrets: n.secrets, Log: api.Log})
 	u.ServeSandboxes(sandboxes)
 	control := e2b.New(e2b.Config{
@@ -19,6 +25,7 @@ func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before
 		Machines:  api.Machines,
 		Guard:     api.Guard,
 		Catalog:   api.Catalog,
+		Templates: templates,
 		Tokens:    api.Tokens,
 		Journal:   n.journal,
 		Metrics:   api.Journal.Metrics,
@@ -40,5 +47,6 @@ func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before
 	return before, func() {
 		router.Close()
 		sandboxes.Close()
-	}
+		templates.Close()
+	}, nil
 }

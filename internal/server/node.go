@@ -101,6 +101,7 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 		return nil, err
 	}
 	n.tokens.OnOrgDeleted(n.machines.ForgetEgress)
+	n.tokens.OnOrgDeleted(n.machines.ForgetSteps)
 	return n, nil
 }
 

@@ -42,7 +42,10 @@ func serveWays(ctx context.Context, s config.Settings, n *node, plain *listener,
 	}
 	atStop(entry.Shells.Close)
 
-	sandboxes, stopSandboxes := serveE2B(ctx, n, u, api)
+	sandboxes, stopSandboxes, err := serveE2B(ctx, n, u, api)
+	if err != nil {
+		return nil, nil, err
+	}
 	atStop(stopSandboxes)
 
 	pages := console.Before(rest, console.Config{

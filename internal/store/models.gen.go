@@ -30,6 +30,18 @@ type AuditEntry struct {
 	Detail       string
 }
 
+type CachedStep struct {
+	Disk   string
+	Org    string
+	Node   string
+	Digest string
+	Parent string
+	Step   string
+	Note   string
+	Owner  string
+	UsedAt int64
+}
+
 type Checkpoint struct {
 	Machine     string
 	ID          string
@@ -296,6 +308,35 @@ type Task struct {
 	Name      string
 	StartedAt int64
 	ExpiresAt int64
+}
+
+type TemplateBuild struct {
+	ID          string
+	Org         string
+	Node        string
+	Template    string
+	Name        string
+	CPUs        int64
+	MemoryBytes int64
+	Status      string
+	FailedStep  string
+	Reason      string
+	CreatedAt   int64
+	FinishedAt  int64
+	Log         string
+}
+
+type TemplateTag struct {
+	Org          string
+	Image        string
+	Template     string
+	Name         string
+	Tag          string
+	Build        string
+	Sandbox      string
+	StartCommand string
+	ReadyCommand string
+	CreatedAt    int64
 }
 
 type Token struct {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog"
+	"github.com/roostvm/roost/internal/catalog/template"
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
@@ -30,6 +31,7 @@ type Config struct {
 	Machines  *machine.Manager
 	Guard     guard.Guard
 	Catalog   *catalog.Catalog
+	Templates *template.Service
 	Tokens    *auth.Tokens
 	Journal   *journal.Journal
 	Metrics   *metrics.Metrics // may be nil
@@ -75,6 +77,8 @@ func (a *api) routes() []route {
 		a.sandboxRoutes(),
 		a.networkRoutes(),
 		a.secretRoutes(),
+		a.templateRoutes(),
+		a.snapshotRoutes(),
 	)
 }
 
