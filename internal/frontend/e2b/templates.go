@@ -36,7 +36,6 @@ func (a *api) templateRoutes() []route {
 		{pattern: "GET " + oneTemplate, action: auth.Read, operation: "template.get", handle: a.getTemplate},
 		// ServeMux cannot tell /templates/aliases/{name} from /templates/{template}/tags.
 		{pattern: "GET " + oneTemplate + "/{part}", action: auth.Read, operation: "template.get", handle: a.aliasOrTags},
-		{pattern: "GET /teams", action: auth.Read, operation: "org.get", handle: listTeams},
 	}
 }
 
@@ -234,17 +233,5 @@ func (a *api) updateTemplate(w http.ResponseWriter, r request) error {
 		return fault.New(fault.Invalid, "roost has no public templates, since organizations share nothing; build it in each organization that needs it")
 	}
 	writeJSON(w, http.StatusOK, namesOf(r, t.Template, t.Name))
-	return nil
-}
-
-// listTeams shows the key's organization as its one team, without a key.
-func listTeams(w http.ResponseWriter, r request) error {
-	type team struct {
-		TeamID    string `json:"teamID"`
-		Name      string `json:"name"`
-		APIKey    string `json:"apiKey"`
-		IsDefault bool   `json:"isDefault"`
-	}
-	writeJSON(w, http.StatusOK, []team{{TeamID: r.principal.Org, Name: r.principal.Org, IsDefault: true}})
 	return nil
 }
