@@ -114,7 +114,8 @@ func sandboxIsReachedByItsID(s *site, b heldSandbox, stranger visitor) {
 
 func sandboxServicePortsAreNotForwarded(b heldSandbox, stranger visitor) {
 	b.runWebApp(49999)
-	b.createWebService(49983, "49983")
+	service := client.ServiceDefinition{Cmd: "python3", Args: []string{"webapp.py", "49983"}, HTTPPort: 49983}
+	must(b.t, b.CreateService(b.ctx(), "app", service, client.ServiceWatch{Duration: time.Millisecond}))
 	owner, main := stranger.withToken(b.Token).with(trafficHeader, b.TrafficAccessToken), b.info().URL
 	owner.get(main, http.StatusBadGateway).has("never forwarded")
 	for _, port := range []int{49983, 49999} {
