@@ -195,4 +195,11 @@ func TestURLsGetCertificatesOnlyForWhatExists(t *testing.T) {
 	if err != nil || len(stored) != 4 {
 		t.Errorf("the certificates are %q, %v; want 4", stored, err)
 	}
+
+	// The server answers two ports of a sandbox, so nothing need listen on those.
+	id := s.keyHolder("default", client.RoleMember, client.TokenLimits{}).newSandbox("").SandboxID
+	owner().get("https://49983-"+id+"."+urlDomain+"/health", http.StatusNoContent)
+	wantNoCertificate("3000-" + id)
+	must(t, s.box(id).Destroy(s.ctx()))
+	wantNoCertificate("49999-" + id)
 }
