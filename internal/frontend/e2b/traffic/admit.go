@@ -51,10 +51,13 @@ func (rt *Router) admitted(port string, route route) http.Handler {
 			err = v.serve(w, r.WithContext(v.ctx), route)
 		}
 		if err == nil {
+			if w.status >= http.StatusBadRequest { // as from Connect, which could not read the request
+				v.failed(failure{form: invalid, audited: string(fault.Invalid)})
+			}
 			return
 		}
 		f := rt.explain(v.ctx, err)
-		if v.failed(f); w.begun {
+		if v.failed(f); w.status != 0 {
 			panic(http.ErrAbortHandler) // or the client would take a part for the whole
 		}
 		refuse(w, r, route, f)

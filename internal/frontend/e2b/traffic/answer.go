@@ -14,7 +14,7 @@ type answer struct {
 	http.ResponseWriter
 	// begins is called once, with the status.
 	begins func(status int)
-	begun  bool
+	status int // 0 until then
 
 	mu sync.Mutex
 	// sealed says that the connection's deadlines are to stay as they are.
@@ -42,8 +42,8 @@ func (a *answer) finish() {
 }
 
 func (a *answer) begin(status int) {
-	if !a.begun {
-		a.begun = true
+	if a.status == 0 {
+		a.status = status
 		a.begins(status)
 	}
 }

@@ -33,8 +33,8 @@ func (rt *Router) processRoutes() []route {
 		rpc(h, processpb.ProcessListProcedure, "session.list"),
 		rpc(h, processpb.ProcessSendSignalProcedure, "session.kill"),
 		// An entry for each keystroke would drown the audit log.
-		inTurnIfBulky(rpc(roomy, processpb.ProcessSendInputProcedure, "")),
-		rpc(h, processpb.ProcessStreamInputProcedure, ""),
+		inTurnIfBulky(rpcWithin(roomy, processpb.ProcessSendInputProcedure, "", maxInputMessage)),
+		rpcWithin(h, processpb.ProcessStreamInputProcedure, "", math.MaxInt64),
 		rpc(h, processpb.ProcessCloseStdinProcedure, ""),
 		rpc(h, processpb.ProcessUpdateProcedure, ""),
 	}

@@ -18,9 +18,6 @@ const maxInputMessage = wire.MaxProcessInput/3*4 + 4096
 func inTurnIfBulky(inner route) route {
 	outer := inner
 	outer.serve = func(w http.ResponseWriter, r *http.Request, v *visit) error {
-		if r.ContentLength > maxInputMessage {
-			return errLongInput // Connect would say resource_exhausted, and the SDKs to try again later
-		}
 		if r.ContentLength < 0 || r.ContentLength > maxMessage {
 			done, err := v.crowd.awaitBulky(r.Context())
 			if err != nil {
@@ -32,8 +29,6 @@ func inTurnIfBulky(inner route) route {
 	}
 	return outer
 }
-
-var errLongInput = fault.New(fault.TooLarge, "the input is longer than %d MiB; send it in pieces, or write it to a file", wire.MaxProcessInput>>20)
 
 // SendInput may overlap with others. The agent keeps each in one piece.
 func (processes) SendInput(ctx context.Context, req *processpb.SendInputRequest) (*processpb.SendInputResponse, error) {
@@ -75,7 +70,7 @@ func sendInput(ctx context.Context, which wire.ProcessSelector, input *processpb
 		to.TTY, data = true, input.GetPty()
 	}
 	if len(data) > wire.MaxProcessInput {
-		return errLongInput
+		return errTooLong(wire.MaxProcessInput)
 	}
 	return visitOf(ctx).guest().WriteToProcess(ctx, to, data)
 }

@@ -2,16 +2,21 @@ package traffic
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"strconv"
 	"time"
 
 	"connectrpc.com/connect"
+
+	"github.com/roostvm/roost/internal/fault"
 )
 
 const (
 	// maxMessage bounds a request's message. It is what Linux allows a command line.
 	maxMessage = 2 << 20
+	// maxDrained bounds what is read of a request that is too long.
+	maxDrained = 256 << 20
 
 	keepaliveHeader  = "Keepalive-Ping-Interval"
 	defaultKeepalive = 90 * time.Second
@@ -19,11 +24,25 @@ const (
 
 // rpc returns the route of one procedure of a Connect handler that was made with rpcOptions.
 func rpc(h http.Handler, procedure, operation string) route {
+	return rpcWithin(h, procedure, operation, maxMessage)
+}
+
+// rpcWithin refuses a request that is longer than limit. Connect would call that
+// resource_exhausted, and the SDKs would say to try again later.
+func rpcWithin(h http.Handler, procedure, operation string, limit int64) route {
 	return route{pattern: "POST " + procedure, operation: operation, connect: true,
 		serve: func(w http.ResponseWriter, r *http.Request, _ *visit) error {
+			if r.ContentLength > limit {
+				_, _ = io.CopyN(io.Discard, r.Body, maxDrained) // or the client may hear only of a broken pipe
+				return errTooLong(limit)
+			}
 			h.ServeHTTP(w, r)
 			return nil
 		}}
+}
+
+func errTooLong(limit int64) error {
+	return fault.New(fault.TooLarge, "the request is longer than %d MiB; send long data in pieces, or write it to a file", limit>>20)
 }
 
 // rpcOptions lets a service's methods return any error that explain knows.
