@@ -1,3 +1,5 @@
+/* eslint-disable @typescript-eslint/no-deprecated -- The SDK still raises NotFoundError for a missing process. */
+
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { AuthenticationError, CommandExitError, InvalidArgumentError, NotFoundError, SandboxError, TimeoutError } from "e2b";

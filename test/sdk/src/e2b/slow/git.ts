@@ -1,3 +1,5 @@
+/* eslint-disable @typescript-eslint/no-deprecated -- The SDK still ships its git module, and people use it. */
+
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { CommandExitError, GitAuthError, GitUpstreamError } from "e2b";
