@@ -8,7 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"connectrpc.com/connect"
+
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/frontend/e2b/envd/processpb"
 )
 
 const listRoute = "POST /process.Process/List"
@@ -18,6 +21,7 @@ var guarded = map[string]string{
 	"POST /process.Process/Start": "49983", "POST /process.Process/Connect": "49983", listRoute: "49983",
 	"POST /process.Process/SendInput": "49983", "POST /process.Process/StreamInput": "49983", "POST /process.Process/CloseStdin": "49983",
 	"POST /process.Process/SendSignal": "49983", "POST /process.Process/Update": "49983", "GET /envs": "49983",
+	"POST /execute": "49999", "GET /contexts": "49999", "POST /contexts": "49999", "DELETE /contexts/x": "49999",
 }
 
 func TestAdmission(t *testing.T) {
@@ -51,6 +55,9 @@ func TestAdmission(t *testing.T) {
 	t.Run("only its own token opens a sandbox", func(t *testing.T) {
 		strangers(t, http.StatusUnauthorized)
 		wantStatus(t, listRoute, own.headers(), http.StatusOK)
+		visitor := own.headers("E2b-Sandbox-Port", "49999", "X-Access-Token", "", "E2B-Traffic-Access-Token", own.Traffic)
+		wantStatus(t, "GET /health", visitor, http.StatusOK)
+		wantStatus(t, "POST /execute", visitor, http.StatusUnauthorized)
 		want := fmt.Sprintf(`{"A":"b","E2B_SANDBOX":"true","E2B_SANDBOX_ID":%q,"E2B_TEMPLATE_ID":`, own.ID)
 		if r := wantStatus(t, "GET /envs", own.headers(), http.StatusOK); !strings.HasPrefix(r.body, want) {
 			t.Errorf("the variables are %s", r.body)
@@ -143,4 +150,16 @@ func TestAdmission(t *testing.T) {
 	})
 
 	t.Run("processes", func(t *testing.T) { testProcesses(t, g, own) })
+
+	t.Run("the server's stop ends a stream, and not its process", func(t *testing.T) {
+		c := g.processes(own.headers())
+		stream, which := started(t, c, script("cat"))
+		noError(t, g.Stop())
+		if _, _, err := drained(stream); connect.CodeOf(err) != connect.CodeUnavailable || !strings.Contains(err.Error(), "stopping") {
+			t.Errorf("the stream ended with %v", err)
+		}
+		g.http.CloseIdleConnections()
+		g.Restart()
+		noError(t, errorOf(c.CloseStdin(t.Context(), &processpb.CloseStdinRequest{Process: which})))
+	})
 }
