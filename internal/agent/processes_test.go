@@ -3,6 +3,7 @@ package agent_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -147,9 +148,10 @@ func TestUnreadInputIsBounded(t *testing.T) {
 	wantCode(t, <-results, "ENOBUFS")
 	check(t, m.SignalProcess(m.ctx, which, "KILL"))
 	for range writers - 1 {
-		<-results
+		if err := <-results; errors.Is(err, context.DeadlineExceeded) {
+			t.Error("a write outlasted the process")
+		}
 	}
-	check(t, m.ctx.Err())
 }
 
 func TestAProcesssEndSparesWhatHasSetItselfApart(t *testing.T) {
