@@ -32,11 +32,11 @@ func withStdin(script string) wire.Command {
 
 func TestProcessesAreListedAsTheyWereAskedFor(t *testing.T) {
 	m := newMachine(t)
-	m.start(sh("sleep 1000"), "") // which is no process
-	cmd := withStdin("cat")
+	m.start(sh("exec sleep 1000"), "") // which is no process
+	cmd := withStdin("exec cat")
 	cmd.Env, cmd.Dir = []string{"A=1"}, "."
 	_, which := m.startProcess(cmd, "web")
-	long, _ := m.startProcess(wire.Command{Args: []string{"sh", "-c", "sleep 1000", strings.Repeat("\x01", 100<<10)}, Env: []string{"B=" + strings.Repeat("\x01", 100<<10)}}, "")
+	long, _ := m.startProcess(wire.Command{Args: []string{"sh", "-c", "exec sleep 1000", strings.Repeat("\x01", 100<<10)}, Env: []string{"B=" + strings.Repeat("\x01", 100<<10)}}, "")
 
 	m.disconnect()
 	m.connect()
@@ -86,7 +86,7 @@ func TestJoiningAProcessRepeatsAndLosesNothing(t *testing.T) {
 
 func TestOverlappingInputsStayWhole(t *testing.T) {
 	m := newMachine(t)
-	s, which := m.startProcess(withStdin("cat"), "")
+	s, which := m.startProcess(withStdin("exec cat"), "")
 	const size = 300 << 10
 	go func() {
 		var writers sync.WaitGroup
@@ -114,7 +114,7 @@ func TestInputThatAProcessCannotTakeIsRefused(t *testing.T) {
 	write := func(which wire.ProcessSelector, tty bool) error {
 		return m.WriteToProcess(m.ctx, wire.ProcessInput{ProcessSelector: which, TTY: tty}, []byte("x"))
 	}
-	_, without := m.startProcess(sh("sleep 1000"), "")
+	_, without := m.startProcess(sh("exec sleep 1000"), "")
 	wantCode(t, write(without, false), wire.CodeNoInput)
 	wantCode(t, write(without, true), wire.CodeNoInput)
 	wantCode(t, m.ResizeProcess(m.ctx, without, wire.Size{Rows: 1, Cols: 1}), "ENOTTY")
@@ -123,12 +123,12 @@ func TestInputThatAProcessCannotTakeIsRefused(t *testing.T) {
 	wantCode(t, write(terminal, false), wire.CodeNoInput)
 	wantCode(t, m.CloseProcessInput(m.ctx, terminal), wire.CodeNoInput)
 
-	s, closes := m.startProcess(withStdin("exec <&-; echo closed; sleep 1000"), "")
+	s, closes := m.startProcess(withStdin("exec <&-; echo closed; exec sleep 1000"), "")
 	m.readUntil(s, "closed")
 	m.eventually("the pipe has no reader", func() bool { return write(closes, false) != nil }) // another test's fork may hold it
 	wantCode(t, write(closes, false), wire.CodeNoInput)
 
-	_, closed := m.startProcess(withStdin("sleep 1000"), "")
+	_, closed := m.startProcess(withStdin("exec sleep 1000"), "")
 	check(t, m.WriteToProcess(m.ctx, wire.ProcessInput{ProcessSelector: closed}, nil), write(closed, false))
 	check(t, m.CloseProcessInput(m.ctx, closed), m.CloseProcessInput(m.ctx, closed))
 	wantCode(t, write(closed, false), wire.CodeNoInput)
@@ -136,7 +136,7 @@ func TestInputThatAProcessCannotTakeIsRefused(t *testing.T) {
 
 func TestUnreadInputIsBounded(t *testing.T) {
 	m := newMachine(t)
-	_, which := m.startProcess(withStdin("sleep 1000"), "")
+	_, which := m.startProcess(withStdin("exec sleep 1000"), "")
 	ctx, cancel := context.WithCancel(m.ctx)
 	defer cancel()
 	// One is being written, and two wait.
@@ -154,7 +154,7 @@ func TestUnreadInputIsBounded(t *testing.T) {
 	}
 }
 
-func TestAProcesssEndSparesWhatHasSetItselfApart(t *testing.T) {
+func TestAKillSparesWhatHasSetItselfApart(t *testing.T) {
 	m := newMachine(t)
 	s, which := m.startProcess(sh(`setsid sh -c 'echo $$; exec sleep 1000' & sleep 1000`), "")
 	daemon := strings.TrimSpace(m.readUntil(s, "\n"))
