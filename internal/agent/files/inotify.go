@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -50,7 +51,19 @@ func (i *inotify) remove(watch int) {
 // read waits for some notices.
 func (i *inotify) read() ([]notice, error) {
 	size, err := i.file.Read(i.buf)
-	var notices []notice
+	return i.parse(size), err
+}
+
+// poll returns some notices, or none if it would have to wait.
+func (i *inotify) poll() []notice {
+	size, err := unix.Read(i.fd, i.buf)
+	for errors.Is(err, unix.EINTR) {
+		size, err = unix.Read(i.fd, i.buf)
+	}
+	return i.parse(max(size, 0))
+}
+
+func (i *inotify) parse(size int) (notices []notice) {
 	for rest := i.buf[:size]; len(rest) >= unix.SizeofInotifyEvent; {
 		field := func(n int) uint32 { return binary.NativeEndian.Uint32(rest[4*n:]) }
 		end := unix.SizeofInotifyEvent + int(field(3))
@@ -58,5 +71,5 @@ func (i *inotify) read() ([]notice, error) {
 		notices = append(notices, notice{watch: int(int32(field(0))), mask: field(1), cookie: field(2), name: string(name)})
 		rest = rest[end:]
 	}
-	return notices, err
+	return notices
 }

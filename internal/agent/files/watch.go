@@ -28,11 +28,12 @@ func MaxWatchedDirs() int64 {
 // Watches bounds all the watches of a machine together.
 type Watches struct {
 	watchers, dirs *semaphore.Weighted
+	queued         *semaphore.Weighted // bytes
 }
 
 // NewWatches allows so many watchers, over so many directories in all.
 func NewWatches(watchers, dirs int64) *Watches {
-	return &Watches{semaphore.NewWeighted(watchers), semaphore.NewWeighted(dirs)}
+	return &Watches{semaphore.NewWeighted(watchers), semaphore.NewWeighted(dirs), semaphore.NewWeighted(maxQueuedBytes)}
 }
 
 // Watcher follows files and directories.
@@ -44,6 +45,8 @@ type Watcher struct {
 	emit      func(wire.FileEvent) // nil until Run
 	full      bool                 // the latest directory found no room
 	placing   uint32               // the cookie of the latest rename of a temporary file
+	replacing bool                 // that rename is over an older file
+	inPlace   bool                 // such a rename is reported as a write alone
 }
 
 // watched is a directory, and what is wanted of it.
@@ -209,7 +212,7 @@ func (w *Watcher) handle(n notice) {
 		w.handleSelf(n, dir)
 	case isTemp(n.name):
 		if n.is(unix.IN_MOVED_FROM) {
-			w.placing = n.cookie
+			w.placing, w.replacing = n.cookie, strings.HasPrefix(n.name, tempPrefix+replacingMark)
 		}
 	default:
 		if path := dir.files[n.name]; path != "" && path != filepath.Join(dir.path, n.name) {
@@ -253,14 +256,15 @@ func (w *Watcher) handleChild(n notice, path string) {
 }
 
 func (w *Watcher) reportNotice(n notice, path string) {
-	isDir := n.is(unix.IN_ISDIR)
+	isDir, placed := n.is(unix.IN_ISDIR), n.is(unix.IN_MOVED_TO) && n.cookie == w.placing
+	replaced := placed && w.replacing && w.inPlace
 	for _, kind := range []struct {
 		name  string
 		holds bool
 	}{
-		{wire.FileCreated, n.is(unix.IN_CREATE | unix.IN_MOVED_TO)},
+		{wire.FileCreated, n.is(unix.IN_CREATE|unix.IN_MOVED_TO) && !replaced},
 		// The API writes a file by renaming a temporary one, whose own events are hidden.
-		{wire.FileWritten, !isDir && (n.is(unix.IN_MODIFY) || n.is(unix.IN_MOVED_TO) && n.cookie == w.placing)},
+		{wire.FileWritten, !isDir && (n.is(unix.IN_MODIFY) || placed)},
 		{wire.FileChmod, n.is(unix.IN_ATTRIB)},
 		{wire.FileRenamed, n.is(unix.IN_MOVED_FROM | unix.IN_MOVE_SELF)},
 		{wire.FileRemoved, n.is(unix.IN_DELETE | unix.IN_DELETE_SELF)},

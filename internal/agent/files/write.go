@@ -56,11 +56,22 @@ func isTemp(name string) bool {
 	return strings.HasPrefix(name, tempPrefix) && len(name) == len(tempPrefix)+randomLength
 }
 
+// replacingMark follows tempPrefix in the name of a file that is to replace another. It is not
+// among the letters of rand.Text.
+const replacingMark = "0"
+
+func tempBeside(path string, replacing bool) string {
+	dir, _ := filepath.Split(path)
+	if replacing {
+		return dir + tempPrefix + replacingMark + rand.Text()[1:]
+	}
+	return dir + tempPrefix + rand.Text()
+}
+
 // place has build make a file under a temporary name, and renames that to path.
 // After a failure path is as it was.
 func place(path string, build func(temp string) error) error {
-	dir, _ := filepath.Split(path)
-	temp := dir + tempPrefix + rand.Text()
+	temp := tempBeside(path, false)
 	err := build(temp)
 	if err == nil {
 		err = unix.Rename(temp, path) // os.Rename refuses to replace an empty directory
