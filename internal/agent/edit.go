@@ -18,13 +18,12 @@ const (
 )
 
 func (s *Server) editPart() part {
-	watches := files.NewWatches(maxWatchers, files.MaxWatchedDirs())
 	return part{handlers: map[wire.Op]handler{
 		wire.OpRename:     withArgs(s.rename),
 		wire.OpCopy:       withArgs(s.copy),
 		wire.OpChmod:      withArgs(s.chmod),
 		wire.OpChown:      withArgs(s.chown),
-		wire.OpWatchFiles: withArgs(func(c *call, w wire.WatchFiles) error { return s.watchFiles(c, watches, w) }),
+		wire.OpWatchFiles: withArgs(s.watchFiles),
 	}}
 }
 
@@ -87,7 +86,7 @@ func (s *Server) edit(c *call, p wire.Path, op func(context.Context, string, fil
 	return c.end(err)
 }
 
-func (s *Server) watchFiles(c *call, watches *files.Watches, w wire.WatchFiles) (err error) {
+func (s *Server) watchFiles(c *call, w wire.WatchFiles) (err error) {
 	if len(w.Paths) == 0 || len(w.Paths) > wire.MaxWatchedPaths {
 		return errno.New(unix.EINVAL, "name from 1 to %d paths to watch, not %d", wire.MaxWatchedPaths, len(w.Paths))
 	}
@@ -97,7 +96,7 @@ func (s *Server) watchFiles(c *call, watches *files.Watches, w wire.WatchFiles) 
 		}
 	}
 	return s.actor(w.AsRoot).Do(func() error {
-		watcher, err := watches.Watch(w.Paths, w.Recursive)
+		watcher, err := s.watches.Watch(w.Paths, w.Recursive)
 		if err != nil {
 			return err
 		}

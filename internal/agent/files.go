@@ -43,7 +43,14 @@ func (c *call) stat(path string) error { return c.reply(files.Stat(path)) }
 
 func (c *call) readFile(path string, args json.RawMessage) error {
 	var start wire.FileStart
-	if len(args) > 0 && (json.Unmarshal(args, &start) != nil || start.Offset < 0) {
+	if len(args) > 0 && json.Unmarshal(args, &start) != nil {
+		return unix.EINVAL
+	}
+	return c.sendFile(path, start)
+}
+
+func (c *call) sendFile(path string, start wire.FileStart) error {
+	if start.Offset < 0 {
 		return unix.EINVAL
 	}
 	return files.Read(path, start.Offset, func(entry wire.Entry, r io.Reader) error {

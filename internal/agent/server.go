@@ -15,6 +15,7 @@ import (
 	"github.com/roostvm/roost/internal/agent/account"
 	"github.com/roostvm/roost/internal/agent/docker"
 	"github.com/roostvm/roost/internal/agent/errno"
+	"github.com/roostvm/roost/internal/agent/files"
 	"github.com/roostvm/roost/internal/agent/proc"
 	"github.com/roostvm/roost/internal/agent/session"
 	"github.com/roostvm/roost/internal/agent/volumes"
@@ -68,6 +69,7 @@ type Server struct {
 	docker   *docker.Supervisor
 	parts    []part
 	volumes  volumes.Table
+	watches  *files.Watches
 
 	mu        sync.Mutex // held through a prepare
 	bootID    string
@@ -83,8 +85,9 @@ func NewServer(config Config) *Server {
 		Accounts: s.accounts.Database, Sandboxed: config.Sandboxed, Root: config.Root,
 	})
 	s.docker = s.newDocker()
+	s.watches = files.NewWatches(maxWatchers, files.MaxWatchedDirs())
 	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), s.processesPart(), volumesPart()}
-	s.parts = append(s.parts, s.accountsPart())
+	s.parts = append([]part{s.accountsPart(), s.userFilesPart()}, s.parts...)
 	return s
 }
 

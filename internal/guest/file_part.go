@@ -15,6 +15,10 @@ func (c *Client) ReadFileFrom(ctx context.Context, path wire.Path, offset int64)
 		return nil, wire.Entry{}, err
 	}
 	req.Path = path
+	return c.downloadFrom(ctx, req, offset)
+}
+
+func (c *Client) downloadFrom(ctx context.Context, req wire.Request, offset int64) (io.ReadCloser, wire.Entry, error) {
 	d, part, err := c.download(ctx, req)
 	if err != nil {
 		return nil, wire.Entry{}, err

@@ -19,7 +19,7 @@ var operations = map[string][]string{
 	"connector":    {"create", "update", "authorize", "complete", "delete", "use", "get", "list"},
 	"egress":       {"set", "edit", "clear", "set_default", "edit_default", "clear_default", "get", "get_default", "list"},
 	"event":        {"list"},
-	"file":         {"read", "write", "list", "stat", "delete", "rename", "copy", "chmod", "chown", "watch", "read_tree", "write_tree", "transfer"},
+	"file":         {"read", "write", "list", "stat", "mkdir", "delete", "rename", "copy", "chmod", "chown", "watch", "read_tree", "write_tree", "transfer"},
 	"image":        {"pull", "import", "build", "save", "delete", "get", "list"},
 	"journal":      {"dropped"},
 	"limits":       {"set", "get"},

@@ -50,6 +50,7 @@ type Router struct {
 	Config
 	ports   map[string]*http.ServeMux
 	crowds  crowds
+	signers signerIndex
 	closers []func()
 }
 
