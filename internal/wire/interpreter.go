@@ -42,6 +42,10 @@ const (
 	MaxCellEvent = 64 << 20
 )
 
+// KernelUserVariable is the machine's variable that names who runs the kernels. Without it, that
+// is the machine's default user.
+const KernelUserVariable = "ROOST_KERNEL_USER"
+
 // Context describes a context.
 type Context struct {
 	ID string `json:"id"`
@@ -127,6 +131,8 @@ const (
 	ErrorKernelFailed = "KernelFailed"
 	// ErrorContextRestarting means that the context was restarted during the cell.
 	ErrorContextRestarting = "ContextRestarting"
+	// ErrorResultTooLarge stands in for an event that passes MaxCellEvent. The cell goes on.
+	ErrorResultTooLarge = "ResultTooLarge"
 	// ErrorAborted means that the context was deleted, or that the kernel refused the cell.
 	ErrorAborted = "ExecutionAborted"
 )

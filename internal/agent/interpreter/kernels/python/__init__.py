@@ -1,0 +1,1 @@
+"""Makes ipykernel serve roost's agent. It needs nothing beyond ipykernel."""
