@@ -25,7 +25,6 @@ type output struct {
 	reading sync.WaitGroup
 
 	mu   sync.Mutex // held from a read until its bytes are in the feed
-	buf  []byte
 	to   *feed
 	last []byte
 }
@@ -34,14 +33,17 @@ type pipe struct {
 	file   *os.File
 	raw    syscall.RawConn
 	stream wire.CellEventType
+	buf    []byte
 }
 
 func newOutput(files [2]*os.File) *output {
-	o := &output{buf: make([]byte, wire.MaxChunk)}
-	for i, stream := range []wire.CellEventType{wire.CellStdout, wire.CellStderr} {
+	o := &output{}
+	for i, stream := range streams {
 		raw, _ := files[i].SyscallConn() // fails only for a nil file
-		o.pipes[i] = pipe{files[i], raw, stream}
-		o.reading.Go(func() { o.follow(o.pipes[i]) })
+		o.pipes[i] = pipe{files[i], raw, stream, make([]byte, wire.MaxChunk)}
+	}
+	for _, p := range o.pipes {
+		o.reading.Go(func() { o.follow(p) })
 	}
 	return o
 }
@@ -52,7 +54,7 @@ func (o *output) follow(p pipe) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			var empty bool
-			n, empty = o.readLocked(fd, p.stream)
+			n, empty = o.readLocked(fd, p)
 			return !empty
 		})
 		if err != nil {
@@ -62,30 +64,37 @@ func (o *output) follow(p pipe) {
 }
 
 // readLocked passes on one read. If that gives nothing, empty tells whether more may come.
-func (o *output) readLocked(fd uintptr, stream wire.CellEventType) (n int, empty bool) {
-	n, err := unix.Read(int(fd), o.buf)
+func (o *output) readLocked(fd uintptr, p pipe) (n int, empty bool) {
+	n, err := unix.Read(int(fd), p.buf)
 	for errors.Is(err, unix.EINTR) {
-		n, err = unix.Read(int(fd), o.buf)
+		n, err = unix.Read(int(fd), p.buf)
+	}
+	if n > 0 && p.stream == wire.CellStderr {
+		o.emptyLocked(o.pipes[0]) // so that a complaint never comes before the output that led to it
 	}
 	switch {
 	case n <= 0:
 		return 0, errors.Is(err, unix.EAGAIN)
 	case o.to != nil:
-		o.to.text(stream, o.buf[:n])
+		o.to.text(p.stream, p.buf[:n])
 	default:
-		o.last = append(o.last, o.buf[max(0, n-maxTail):n]...)
+		o.last = append(o.last, p.buf[max(0, n-maxTail):n]...)
 		o.last = o.last[max(0, len(o.last)-maxTail):]
 	}
 	return n, false
 }
 
+func (o *output) emptyLocked(p pipe) {
+	_ = p.raw.Control(func(fd uintptr) { // a closed pipe has been drained
+		for n, total := 1, 0; n > 0 && total < maxPipe; total += n {
+			n, _ = o.readLocked(fd, p)
+		}
+	})
+}
+
 func (o *output) drainLocked() {
 	for _, p := range o.pipes {
-		_ = p.raw.Control(func(fd uintptr) { // a closed pipe has been drained
-			for n, total := 1, 0; n > 0 && total < maxPipe; total += n {
-				n, _ = o.readLocked(fd, p.stream)
-			}
-		})
+		o.emptyLocked(p)
 	}
 }
 
