@@ -86,8 +86,11 @@ func NewServer(config Config) *Server {
 	})
 	s.docker = s.newDocker()
 	s.watches = files.NewWatches(maxWatchers, files.MaxWatchedDirs())
-	s.parts = []part{s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(), s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), s.processesPart(), volumesPart()}
-	s.parts = append([]part{s.accountsPart(), s.userFilesPart()}, s.parts...)
+	s.parts = []part{
+		s.accountsPart(), s.userFilesPart(), s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(),
+		s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), s.processesPart(),
+		volumesPart(), s.interpreterPart(),
+	}
 	return s
 }
 

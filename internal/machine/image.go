@@ -124,7 +124,7 @@ func (mg *Manager) findImage(ctx context.Context, ref Ref) (store.Image, error) 
 		return store.Image{}, fault.New(fault.NotFound, "there is no image %.255q; to fetch one from a registry, run: roost image pull REF; to see those here, run: roost image list", ref.Name)
 	}
 	digest, err := mg.cfg.Blobs.Lookup(parts.Image(ref.Name))
-	return store.Image{Org: ref.Org, Name: ref.Name, Digest: string(digest), Source: "built in"}, err
+	return store.Image{Org: ref.Org, Name: ref.Name, Digest: string(digest), Config: builtInConfig(ref.Name), Source: "built in"}, err
 }
 
 func (mg *Manager) imageOf(row store.Image) Image {

@@ -99,10 +99,6 @@ class App(kernelapp.IPKernelApp):
         super().init_iopub(context)
         del context.sockopts[zmq.SNDHWM]
 
-    def log_connection_info(self) -> None:
-        """Says nothing, and leaves the ports on record."""
-        self.ports = {name: getattr(self, name + "_port") for name in ("shell", "iopub", "stdin", "hb", "control")}
-
 
 def escaping(pack: Callable[[Any], bytes]) -> Callable[[Any], bytes]:
     """Lets text with half a surrogate pair be sent, such as a file's name in an error."""
@@ -132,7 +128,9 @@ def end_cell() -> None:
 
 
 def run(connection_file: str) -> None:
-    sys.stdout, sys.stderr = Stream(1), Stream(2)
+    for fd, name in ((1, "stdout"), (2, "stderr")):
+        setattr(sys, name, Stream(fd))
+        setattr(sys, f"__{name}__", getattr(sys, name))
     setattr(kernelapp, "IOPubThread", Publisher)
     config = Config()
     config.HistoryManager.enabled = False
