@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { it } from "node:test";
 import { Sandbox } from "@e2b/code-interpreter";
 import { run, value } from "../../code.js";
-import { lasting, roost, sh } from "../../harness.js";
+import { lasting, rest, sh } from "../../harness.js";
 import { printed, raised } from "./cells.js";
 
 export function python(sandbox: () => Sandbox): void {
@@ -77,7 +77,7 @@ export function python(sandbox: () => Sandbox): void {
     }
     assert.equal(await value(copy, "platform.node() == os.environ['E2B_SANDBOX_ID'] and platform.node()"), copy.sandboxId);
 
-    await roost("policy", "privileges", copy.sandboxId, "--no-new-privileges");
+    await rest("POST", `/v1/sprites/${copy.sandboxId}/policy/privileges`, { noNewPrivileges: true });
     const confined = await run(copy, "import os; os.getuid()");
     assert.equal(confined.text, "1000");
     assert.match(confined.logs.stderr.join(""), /new kernel/);
