@@ -48,6 +48,7 @@ type volumeGuard struct {
 	// it. It comes after a machine's turn, and before the manager's mu.
 	mu      sync.Mutex
 	replays singleflight.Group
+	helpers volumeHelpers
 }
 
 func checkVolumeName(name string) error {
@@ -99,7 +100,7 @@ func (mg *Manager) recordVolume(ctx context.Context, row store.Volume) error {
 
 func (mg *Manager) findVolume(ctx context.Context, ref Ref) (store.Volume, error) {
 	row, err := mg.cfg.Store.Read.GetVolume(ctx, store.GetVolumeParams{Org: ref.Org, Name: ref.Name})
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) || err == nil && ref.ID != "" && ref.ID != row.ID {
 		err = fault.New(fault.NotFound, "there is no volume %.80q; run: roost volume list", ref.Name)
 	}
 	return row, err
@@ -137,6 +138,21 @@ func (mg *Manager) Volume(ctx context.Context, ref Ref) (Volume, error) {
 	return mg.volumeOf(row, mg.volumeUsers()[row.ID]), nil
 }
 
+// VolumeByID describes the volume with an id, and names its organization. It does not look
+// up the space used.
+func (mg *Manager) VolumeByID(ctx context.Context, id string) (_ Volume, org string, _ error) {
+	row, err := mg.findVolumeByID(ctx, id)
+	return Volume{ID: row.ID, Name: row.Name, SizeBytes: row.SizeBytes, VMOnly: row.VMWritten, ClonedFrom: row.ClonedFrom, Created: timeOf(row.CreatedAt)}, row.Org, err
+}
+
+func (mg *Manager) findVolumeByID(ctx context.Context, id string) (store.Volume, error) {
+	row, err := mg.cfg.Store.Read.GetVolumeByID(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		err = fault.New(fault.NotFound, "there is no volume with the id %.80q", id)
+	}
+	return row, err
+}
+
 // Volumes returns an organization's volumes, in order of name.
 func (mg *Manager) Volumes(ctx context.Context, org string) ([]Volume, error) {
 	rows, err := mg.cfg.Store.Read.ListVolumes(ctx, org)
@@ -154,6 +170,7 @@ func (mg *Manager) DeleteVolume(ctx context.Context, ref Ref) error {
 	if err != nil {
 		return err
 	}
+	_ = mg.evictHelpers(row.ID, true) // fails only at the server's end, which ends them too
 	if err := mg.cfg.Pool.Remove(disk.Disks, row.ID); err != nil {
 		mg.cfg.Log.Error("cannot clean up", "volume", row.Name, "error", err)
 	}

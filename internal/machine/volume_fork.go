@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/roostvm/roost/internal/disk"
@@ -30,6 +31,9 @@ func (f *forkedVolumes) capture(ctx context.Context, withMemory bool) (capture, 
 	if len(f.list) == 0 {
 		return m.capture(ctx, newID(), withMemory)
 	}
+	if err := f.admitClones(ctx); err != nil {
+		return capture{}, err
+	}
 	// Most of the writing back happens here, while the guest still runs.
 	if err := m.run.syncMountedVolumes(); err != nil {
 		return capture{}, err
@@ -46,6 +50,33 @@ func (f *forkedVolumes) capture(ctx context.Context, withMemory bool) (capture, 
 		}
 		return nil
 	})
+}
+
+// maxLeftClones is how many clones that no machine holds an organization may have, and
+// still fork a sandbox into more.
+const maxLeftClones = 100
+
+// admitClones keeps clones from piling up unnoticed. Forks of a sandbox come and go by
+// themselves, and code that was written for E2B does not expect to be left a volume by each.
+func (f *forkedVolumes) admitClones(ctx context.Context) error {
+	m := f.source
+	if m.row.Sandbox == "" || len(f.list.writable()) == 0 {
+		return nil
+	}
+	rows, err := m.mg.cfg.Store.Read.ListVolumes(ctx, m.ref.Org)
+	if err != nil {
+		return err
+	}
+	return checkLeftClones(rows, m.mg.volumeUsers())
+}
+
+func checkLeftClones(volumes []store.Volume, users map[string][]VolumeUser) error {
+	left := slices.DeleteFunc(slices.Clone(volumes), func(v store.Volume) bool { return v.ClonedFrom == "" || len(users[v.ID]) > 0 })
+	if len(left) < maxLeftClones {
+		return nil
+	}
+	return fault.New(fault.Conflict, "each fork gets a clone of its source's volumes, which outlives it, and earlier forks have left %d, such as %q; "+
+		"delete those that you do not need with Volume.destroy or: roost volume delete VOLUME", len(left), left[0].Name)
 }
 
 func (f *forkedVolumes) remove() (err error) {

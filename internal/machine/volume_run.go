@@ -27,7 +27,7 @@ func (r *run) describeVolumes(list attachments) (volumes []driver.Volume) {
 // guestVolumes is what the agent needs to know of them.
 func guestVolumes(row store.Machine) (volumes []wire.Volume) {
 	for _, a := range parseAttachments(row.Volumes) {
-		volumes = append(volumes, wire.Volume{Name: a.Volume, Path: a.Path, ReadOnly: a.ReadOnly})
+		volumes = append(volumes, wire.Volume{Name: a.Volume, Path: a.Path, ReadOnly: a.ReadOnly, Open: row.Sandbox != ""})
 	}
 	return volumes
 }
@@ -35,6 +35,9 @@ func guestVolumes(row store.Machine) (volumes []wire.Volume) {
 // openVolumes readies the volumes of a run whose guest is about to start.
 func (m *machine) openVolumes(ctx context.Context, r *run, row store.Machine) error {
 	for place, a := range parseAttachments(row.Volumes) {
+		if err := m.mg.evictHelpers(a.ID, false); err != nil {
+			return err
+		}
 		volume, err := m.mg.findVolume(ctx, Ref{Org: row.Org, Name: a.Volume})
 		if err == nil {
 			err = m.checkBoundary(volume)

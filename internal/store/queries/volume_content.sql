@@ -1,0 +1,2 @@
+-- name: GetVolumeByID :one
+SELECT * FROM volumes WHERE id = $1;
