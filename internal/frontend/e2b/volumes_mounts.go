@@ -1,7 +1,8 @@
 package e2b
 
 import (
-	"github.com/roostvm/roost/internal/fault"
+	"encoding/json"
+
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/sandbox"
 )
@@ -11,12 +12,24 @@ type volumeMount struct {
 	Path string `json:"path"`
 }
 
-// applyMounts puts a create's volumeMounts in its options.
-func (a *api) applyMounts(_ request, mounts []volumeMount, _ *machine.Options) error {
-	if len(mounts) > 0 {
-		return fault.New(fault.Invalid, "this server mounts no volumes in a sandbox")
+// applyMounts puts a create's volumeMounts in its options, where they are authorized and checked.
+func (a *api) applyMounts(r request, mounts []volumeMount, o *machine.Options) error {
+	if len(mounts) == 0 {
+		return nil
 	}
-	return nil
+	o.Volumes = convert(mounts, func(m volumeMount) machine.Mount { return machine.Mount{Volume: m.Name, Path: m.Path} })
+	text, err := json.Marshal(o.Volumes)
+	r.note("volumes", string(text))
+	return err
 }
 
-func (a *api) mountsOf(sandbox.Sandbox) []volumeMount { return []volumeMount{} }
+// mountsOf lists what a sandbox has mounted. A fork has clones, under names of their own.
+func (a *api) mountsOf(s sandbox.Sandbox) []volumeMount {
+	mounts := []volumeMount{}
+	for _, v := range s.Volumes {
+		if v.Pending != machine.PendingAttach {
+			mounts = append(mounts, volumeMount{Name: v.Volume, Path: v.Path})
+		}
+	}
+	return mounts
+}

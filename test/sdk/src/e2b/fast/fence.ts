@@ -23,7 +23,7 @@ describe("the fence around these tests", patience, () => {
     const { port } = decoy.address() as AddressInfo;
 
     for (const apiUrl of [`http://127.0.0.1:${port}`, `https://localhost:${port}`]) {
-      await assert.rejects(Sandbox.getInfo("none", { apiUrl, retries: 0 }));
+      await assert.rejects(Sandbox.connect("none", { apiUrl, retries: 0 }));
       await assert.rejects(fetch(apiUrl));
     }
     assert.equal(connections, 0);
