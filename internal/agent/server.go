@@ -89,7 +89,7 @@ func NewServer(config Config) *Server {
 	s.parts = []part{
 		s.accountsPart(), s.userFilesPart(), s.dialPart(), s.portsPart(), s.editPart(), s.viewsPart(), s.insidePart(),
 		s.dockerPart(), s.servicesPart(), s.cronPart(), s.buildPart(), s.policyPart(), s.sshPart(), s.processesPart(),
-		volumesPart(), s.interpreterPart(),
+		volumesPart(), s.volumeContentPart(), s.interpreterPart(),
 	}
 	return s
 }

@@ -26,7 +26,7 @@ func (s *Server) volumeContentPart() part {
 		wire.OpVolumeWrite:   on(func(c *call, t *volumes.Tree, a wire.VolumeChange) error { return c.reply(t.Write(a, c.upload())) }),
 		wire.OpVolumeMakeDir: on(func(c *call, t *volumes.Tree, a wire.VolumeChange) error { return c.reply(t.MakeDir(a)) }),
 		wire.OpVolumeUpdate:  on(func(c *call, t *volumes.Tree, a wire.VolumeChange) error { return c.reply(t.Update(a)) }),
-		wire.OpVolumeRemove:  on(func(c *call, t *volumes.Tree, a wire.VolumeChange) error { return c.reply(t.Remove(a.Path)) }),
+		wire.OpVolumeRemove:  on(func(c *call, t *volumes.Tree, a wire.VolumeChange) error { return c.done(t.Remove(a.Path)) }),
 	}}
 }
 

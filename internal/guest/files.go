@@ -125,16 +125,21 @@ func (s *sized) Read(p []byte) (int, error) {
 }
 
 func (c *Client) upload(ctx context.Context, req wire.Request, r io.Reader) (wire.Entry, error) {
+	return uploadFor[wire.Entry](ctx, c, req, r)
+}
+
+// uploadFor is upload for an op whose answer has a type of its own.
+func uploadFor[T any](ctx context.Context, c *Client, req wire.Request, r io.Reader) (zero T, _ error) {
 	call, err := c.open(ctx, req)
 	if err != nil {
-		return wire.Entry{}, err
+		return zero, err
 	}
 	defer call.close()
 
 	// The agent answers a failure at once, which stops the sending.
 	sending, answered := context.WithCancel(ctx)
 	defer answered()
-	var entry wire.Entry
+	var entry T
 	answer := make(chan error, 1)
 	go func() {
 		defer answered()
@@ -143,13 +148,13 @@ func (c *Client) upload(ctx context.Context, req wire.Request, r io.Reader) (wir
 
 	complete, err := sendAll(sending, call, r)
 	if err != nil {
-		return wire.Entry{}, err
+		return zero, err
 	}
 	if err := <-answer; err != nil {
-		return wire.Entry{}, err
+		return zero, err
 	}
 	if !complete {
-		return wire.Entry{}, malformed("success before the end of the data")
+		return zero, malformed("success before the end of the data")
 	}
 	return entry, nil
 }

@@ -78,5 +78,8 @@ func (mg *Manager) bootHelper(ctx context.Context, row store.Machine, volumes at
 	if err := r.gateway.Close(); err != nil {
 		return r, err
 	}
+	if err := r.mountForHelper(ctx, volumes); err != nil {
+		return r, err
+	}
 	return r, r.start(ctx, "")
 }

@@ -18,6 +18,8 @@ type Volume struct {
 	Name     string `json:"name"`
 	Path     string `json:"path"`
 	ReadOnly bool   `json:"read_only,omitzero"`
+	// Open lets every user write to a new volume, and not only the machine's own.
+	Open bool `json:"open,omitzero"`
 }
 
 // VolumeSerial is the serial number of a VM's device for the volume at a place.

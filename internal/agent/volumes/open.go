@@ -1,6 +1,8 @@
 package volumes
 
 import (
+	"errors"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -14,9 +16,9 @@ const openMode = 0o777
 
 // opened is a volume that Tree can reach.
 type opened struct {
-	// root is held in a VM, where no other mount is under it and no process can move it.
+	// top is held in a VM, where no other mount is under it and no process can move it.
 	// It is nil under gVisor, where the volume stays at its source.
-	root    *os.Root
+	top     *os.File
 	uploads uploads
 }
 
@@ -30,7 +32,7 @@ func (t *Table) openLocked(place int, readOnly bool) (source string, done func()
 			return "", nil, err
 		}
 		if source, err = aside.files(); err == nil {
-			o.root, err = os.OpenRoot(source)
+			o.top, err = os.Open(source)
 		}
 		if err == nil && !readOnly {
 			var top *os.File
@@ -72,11 +74,31 @@ func (t *Table) Tree(place int) (_ *Tree, err error) {
 		return nil, errno.New(unix.ENODEV, "the machine has not mounted that volume")
 	}
 	o := t.opened[place]
-	tree := &Tree{uploads: &o.uploads, device: o.root != nil}
+	tree := &Tree{uploads: &o.uploads, device: o.top != nil}
 	if tree.device {
-		tree.root, err = o.root.OpenRoot(".")
+		tree.top, err = dir{o.top}.openDir(".")
 	} else {
-		tree.root, err = os.OpenRoot(wire.VolumeSource(place))
+		tree.top.File, err = os.Open(wire.VolumeSource(place))
 	}
 	return tree, err
+}
+
+func claim(source string, a attributes) error {
+	top, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	return dir{top}.claim(a)
+}
+
+// claim gives an owner and a mode to a volume's top, if that is empty and has those of a new one.
+func (d dir) claim(a attributes) error {
+	if st, err := fstat(d.File); err != nil || attributesOf(st, 0o7777) != (attributes{mode: 0o755}) {
+		return err
+	}
+	if _, err := d.Readdirnames(1); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return a.applyTo(d.File)
 }

@@ -3,12 +3,8 @@ package volumes
 import (
 	"errors"
 	"io"
-	"io/fs"
-	"os"
 	"path"
-	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,80 +16,86 @@ import (
 // Tree is the files of one volume, as the host's calls reach them. No path and no link
 // leads out of it.
 type Tree struct {
-	root    *os.Root
+	top     dir
 	uploads *uploads
 	// device says that this kernel has the filesystem, and so must sync it.
 	device bool
 }
 
 // Close lets go of the volume.
-func (t *Tree) Close() error { return t.root.Close() }
+func (t *Tree) Close() error { return t.top.Close() }
 
-// within turns a caller's path into a name for the root, and the path to show for it.
-func within(p string) (name, shown string, err error) {
-	if name = path.Clean(strings.TrimLeft(p, "/")); name == ".." || strings.HasPrefix(name, "../") {
-		return "", "", errno.New(unix.EINVAL, "%q is outside the volume", p)
+// at runs f on a caller's path, made clean and absolute, and words its failure.
+func at(p string, f func(p string) error) error {
+	name := path.Clean(strings.TrimLeft(p, "/"))
+	switch first, _, _ := strings.Cut(name, "/"); first {
+	case "..":
+		return errno.New(unix.EINVAL, "%q is outside the volume", p)
+	case uploadsDir:
+		return errno.New(unix.EINVAL, "/%s is kept for uploads in progress; choose another name", uploadsDir)
 	}
-	if top, _, _ := strings.Cut(name, "/"); top == uploadsDir {
-		return "", "", errno.New(unix.EINVAL, "/%s is kept for uploads in progress; choose another name", uploadsDir)
+	p = path.Join("/", name)
+	err := f(p)
+	if errors.Is(err, errOutside) {
+		return errno.New(unix.EXDEV, "%s: a link on this path is absolute or leads out of the volume; use the path of its target", p)
 	}
-	return name, path.Join("/", name), nil
+	return errno.At(p, err)
 }
 
-// errOutside has no errno, like the error of a root that refuses a path.
-var errOutside = errors.New("outside the volume")
-
-// at runs f on a caller's path, and words its failure.
-func at[T any](p string, f func(name, shown string) (T, error)) (result T, err error) {
-	name, shown, err := within(p)
+// in runs f on the last name of a path, in its directory.
+func (t *Tree) in(p string, followLast bool, f func(d dir, name string) error) error {
+	d, name, err := t.top.resolve(p, followLast)
 	if err != nil {
-		return result, err
+		return err
 	}
-	result, err = f(name, shown)
-	if refusal, ok := errors.AsType[*fs.PathError](err); ok && !errors.As(refusal, new(unix.Errno)) {
-		err = errno.New(unix.EXDEV, "%s: a link on this path is absolute or leads out of the volume; use the path of its target", shown)
-	}
-	return result, errno.At(shown, err)
+	defer d.Close()
+	return f(d, name)
 }
 
 // Stat describes a file, and a link as itself.
-func (t *Tree) Stat(p string) (wire.VolumeEntry, error) { return at(p, t.stat) }
-
-func (t *Tree) stat(name, shown string) (wire.VolumeEntry, error) {
-	return describe(t.root, name, shown)
+func (t *Tree) Stat(p string) (e wire.VolumeEntry, err error) {
+	err = at(p, func(p string) (err error) {
+		e, err = t.stat(p, false)
+		return err
+	})
+	return e, err
 }
 
-func describe(dir *os.Root, name, shown string) (wire.VolumeEntry, error) {
-	info, err := dir.Lstat(name)
-	if err != nil {
-		return wire.VolumeEntry{}, err
-	}
-	e := entryOf(shown, info)
-	if e.Type == wire.TypeSymlink {
-		e.Target, err = dir.Readlink(name)
+func (t *Tree) stat(p string, followLast bool) (e wire.VolumeEntry, err error) {
+	err = t.in(p, followLast, func(d dir, name string) (err error) {
+		e, err = describe(d, name, p)
+		return err
+	})
+	return e, err
+}
+
+func describe(d dir, name, shown string) (wire.VolumeEntry, error) {
+	st, err := d.lstat(name)
+	e := entryOf(shown, st)
+	if err == nil && e.Type == wire.TypeSymlink {
+		e.Target, err = d.readlink(name)
 	}
 	return e, err
 }
 
-func entryOf(shown string, info fs.FileInfo) wire.VolumeEntry {
-	st := info.Sys().(*syscall.Stat_t)
+func entryOf(shown string, st unix.Stat_t) wire.VolumeEntry {
 	e := wire.VolumeEntry{
 		Entry: wire.Entry{Name: path.Base(shown), Path: shown, Type: wire.TypeOther, Size: st.Size, Mode: st.Mode & 0o7777, ModTime: timeOf(st.Mtim)},
 		UID:   st.Uid, GID: st.Gid, AccessTime: timeOf(st.Atim), ChangeTime: timeOf(st.Ctim),
 	}
-	switch info.Mode().Type() {
-	case 0:
+	switch typeOf(st) {
+	case unix.S_IFREG:
 		e.Type = wire.TypeFile
-	case fs.ModeDir:
+	case unix.S_IFDIR:
 		e.Type = wire.TypeDirectory
-	case fs.ModeSymlink:
+	case unix.S_IFLNK:
 		e.Type = wire.TypeSymlink
 	}
 	return e
 }
 
 // timeOf keeps to the years that JSON can hold.
-func timeOf(t syscall.Timespec) time.Time {
+func timeOf(t unix.Timespec) time.Time {
 	const year1, year9999 = -62135596800, 253402300799
 	seconds, nanoseconds := t.Unix()
 	return time.Unix(min(max(seconds, year1), year9999), nanoseconds).UTC()
@@ -102,17 +104,18 @@ func timeOf(t syscall.Timespec) time.Time {
 // List emits a directory's entries in order of name, each directory before its own. It
 // does not go down through links.
 func (t *Tree) List(p string, depth int, emit func(wire.VolumeEntry) error) error {
-	_, err := at(p, func(name, shown string) (struct{}, error) { return struct{}{}, list(t.root, name, shown, depth, emit) })
-	return err
+	return at(p, func(p string) error {
+		return t.in(p, true, func(d dir, name string) error { return list(d, name, p, depth, emit) })
+	})
 }
 
-func list(above *os.Root, name, shown string, depth int, emit func(wire.VolumeEntry) error) error {
-	dir, err := above.OpenRoot(name + "/.") // so that a FIFO is refused, and not waited for
+func list(above dir, name, shown string, depth int, emit func(wire.VolumeEntry) error) error {
+	d, err := above.openDir(name)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	names, err := namesIn(dir)
+	defer d.Close()
+	names, err := d.names()
 	if err != nil {
 		return err
 	}
@@ -120,58 +123,39 @@ func list(above *os.Root, name, shown string, depth int, emit func(wire.VolumeEn
 		if shown == "/" && name == uploadsDir {
 			continue
 		}
-		e, err := describe(dir, name, path.Join(shown, name))
+		e, err := describe(d, name, path.Join(shown, name))
 		if err == nil {
 			err = emit(e)
 		}
 		if err == nil && depth > 1 && e.Type == wire.TypeDirectory {
-			err = list(dir, name, e.Path, depth-1, emit)
+			err = list(d, name, e.Path, depth-1, emit)
 		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) { // the machine may delete it meanwhile
+		if err != nil && !errors.Is(err, unix.ENOENT) { // the machine may delete it meanwhile
 			return err
 		}
 	}
 	return nil
 }
 
-func namesIn(dir *os.Root) ([]string, error) {
-	f, err := dir.Open(".")
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	names, err := f.Readdirnames(-1)
-	slices.Sort(names)
-	return names, err
-}
-
 // Read gives send a regular file, and as many bytes of it as the entry says.
 func (t *Tree) Read(p string, send func(wire.VolumeEntry, io.Reader) error) error {
-	_, err := at(p, func(name, shown string) (none struct{}, _ error) {
-		info, err := t.root.Stat(name)
-		if err := requireFile(shown, info, err); err != nil { // to open a device may set it off
-			return none, err
-		}
-		f, err := t.root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-		if err != nil {
-			return none, err
-		}
-		defer f.Close()
-		info, err = f.Stat()
-		if err := requireFile(shown, info, err); err != nil {
-			return none, err
-		}
-		return none, send(entryOf(shown, info), io.LimitReader(f, info.Size()))
+	return at(p, func(p string) error {
+		return t.in(p, true, func(d dir, name string) error {
+			f, st, err := d.open(name, func(st unix.Stat_t) error { return requireFile(p, st) })
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			return send(entryOf(p, st), io.LimitReader(f, st.Size))
+		})
 	})
-	return err
 }
 
-// requireFile takes the results of a stat.
-func requireFile(shown string, info fs.FileInfo, err error) error {
-	switch {
-	case err != nil || info.Mode().IsRegular():
-		return err
-	case info.IsDir():
+func requireFile(shown string, st unix.Stat_t) error {
+	switch typeOf(st) {
+	case unix.S_IFREG:
+		return nil
+	case unix.S_IFDIR:
 		return unix.EISDIR
 	}
 	return errno.New(unix.EINVAL, "%s is not a regular file", shown)

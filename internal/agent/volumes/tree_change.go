@@ -5,10 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -28,14 +26,16 @@ const firstUser = 1000
 type uploads struct {
 	mu    sync.Mutex
 	count int
+	// making keeps one call from taking after a directory that another has half made.
+	making sync.Mutex
 }
 
 // attributes are a file's owner and mode.
 type attributes struct{ uid, gid, mode uint32 }
 
-func attributesOf(info fs.FileInfo) attributes {
-	e := entryOf("", info)
-	return attributes{e.UID, e.GID, e.Mode}
+// attributesOf keeps the bits of the mode that are in mask.
+func attributesOf(st unix.Stat_t, mask uint32) attributes {
+	return attributes{st.Uid, st.Gid, st.Mode & mask}
 }
 
 // with drops the set-id bits that were meant for another owner, as chown does.
@@ -60,80 +60,70 @@ func (a attributes) applyTo(f *os.File) error {
 }
 
 // change runs f on a volume that has an owner, and syncs what it did.
-func (t *Tree) change(p string, f func(name, shown string) (wire.VolumeEntry, error)) (wire.VolumeEntry, error) {
-	return at(p, func(name, shown string) (none wire.VolumeEntry, _ error) {
-		top, err := t.root.Open(".")
-		if err != nil {
-			return none, err
-		}
-		defer top.Close()
+func (t *Tree) change(p string, f func(p string) (wire.VolumeEntry, error)) (e wire.VolumeEntry, err error) {
+	err = at(p, func(p string) error {
 		t.uploads.mu.Lock()
-		if untouched(top) {
-			err = attributes{firstUser, firstUser, openMode}.applyTo(top)
-		}
+		err := t.top.claim(attributes{firstUser, firstUser, openMode})
 		t.uploads.mu.Unlock()
-		if err != nil {
-			return none, err
+		if err == nil {
+			e, err = f(p)
 		}
-		e, err := f(name, shown)
 		if err == nil && t.device {
-			err = unix.Syncfs(int(top.Fd()))
+			err = unix.Syncfs(t.top.fd())
 		}
-		return e, err
+		return err
 	})
-}
-
-func (t *Tree) openDir(name string) (*os.File, error) {
-	return t.root.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	return e, err
 }
 
 // MakeDir makes a directory, and with Force those above it.
 func (t *Tree) MakeDir(c wire.VolumeChange) (wire.VolumeEntry, error) {
-	return t.change(c.Path, func(name, shown string) (wire.VolumeEntry, error) {
-		var err error
+	return t.change(c.Path, func(p string) (wire.VolumeEntry, error) {
+		makeDir := t.makeDir
 		if c.Force {
-			err = t.makeDirs(name, c.VolumeAttributes)
-		} else {
-			err = t.makeDir(name, c.VolumeAttributes)
+			makeDir = t.makeDirs
 		}
-		if err != nil {
+		if err := makeDir(p, c.VolumeAttributes); err != nil {
 			return wire.VolumeEntry{}, err
 		}
-		return t.stat(name, shown)
+		return t.stat(p, true)
 	})
 }
 
-func (t *Tree) makeDir(name string, wanted wire.VolumeAttributes) error {
-	if name == "." {
-		return unix.EEXIST
-	}
-	above, err := t.root.Stat(path.Dir(name))
-	if err != nil {
-		return err
-	}
-	if err := t.root.Mkdir(name, 0o700); err != nil {
-		return err
-	}
-	dir, err := t.openDir(name)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	inherited := attributesOf(above)
-	inherited.mode &= 0o777 | unix.S_ISGID
-	return inherited.with(wanted).applyTo(dir)
+func (t *Tree) makeDir(p string, wanted wire.VolumeAttributes) error {
+	return t.in(p, false, func(d dir, name string) error {
+		above, err := fstat(d.File)
+		if err != nil {
+			return err
+		}
+		if err := unix.Mkdirat(d.fd(), name, 0o700); err != nil {
+			return err
+		}
+		made, err := d.openDir(name)
+		if err != nil {
+			return err
+		}
+		defer made.Close()
+		return attributesOf(above, 0o777|unix.S_ISGID).with(wanted).applyTo(made.File)
+	})
 }
 
 // makeDirs gives the wanted owner to all that it makes, and the wanted mode to the last.
-func (t *Tree) makeDirs(name string, wanted wire.VolumeAttributes) error {
-	err := t.makeDir(name, wanted)
-	if errors.Is(err, unix.ENOENT) {
-		if err = t.makeDirs(path.Dir(name), wire.VolumeAttributes{UID: wanted.UID, GID: wanted.GID}); err == nil {
-			err = t.makeDir(name, wanted)
+func (t *Tree) makeDirs(p string, wanted wire.VolumeAttributes) error {
+	t.uploads.making.Lock()
+	defer t.uploads.making.Unlock()
+	return t.makeDirsLocked(p, wanted)
+}
+
+func (t *Tree) makeDirsLocked(p string, wanted wire.VolumeAttributes) error {
+	err := t.makeDir(p, wanted)
+	if errors.Is(err, unix.ENOENT) && p != "/" {
+		if err = t.makeDirsLocked(path.Dir(p), wire.VolumeAttributes{UID: wanted.UID, GID: wanted.GID}); err == nil {
+			err = t.makeDir(p, wanted)
 		}
 	}
 	if errors.Is(err, unix.EEXIST) {
-		if info, missing := t.root.Stat(name); missing != nil || info.IsDir() {
+		if e, missing := t.stat(p, true); missing != nil || e.Type == wire.TypeDirectory {
 			return missing
 		}
 	}
@@ -142,157 +132,117 @@ func (t *Tree) makeDirs(name string, wanted wire.VolumeAttributes) error {
 
 // Write makes a file of all that r holds, or leaves the old one as it was.
 func (t *Tree) Write(c wire.VolumeChange, r io.Reader) (wire.VolumeEntry, error) {
-	return t.change(c.Path, func(name, shown string) (none wire.VolumeEntry, _ error) {
+	return t.change(c.Path, func(p string) (e wire.VolumeEntry, err error) {
 		if c.Force {
-			if err := t.makeDirs(path.Dir(name), wire.VolumeAttributes{UID: c.UID, GID: c.GID}); err != nil {
-				return none, err
+			if err := t.makeDirs(path.Dir(p), wire.VolumeAttributes{UID: c.UID, GID: c.GID}); err != nil {
+				return e, err
 			}
 		}
-		name, old, err := t.follow(name)
-		if err != nil {
-			return none, err
-		}
-		if old != nil {
-			if err := requireFile(shown, old, nil); err != nil {
-				return none, err
-			} else if !c.Force {
-				return none, errno.New(unix.EEXIST, "%s exists; use force to replace it", shown)
+		err = t.in(p, true, func(d dir, name string) error {
+			model, err := d.lstat(name)
+			mask := uint32(0o7777)
+			if errors.Is(err, unix.ENOENT) {
+				model, err = fstat(d.File)
+				mask = 0o666
+			} else if err = cmp.Or(err, requireFile(p, model)); err == nil && !c.Force {
+				err = errno.New(unix.EEXIST, "%s exists; use force to replace it", p)
 			}
-		}
-		above, base := path.Split(name)
-		dir, err := t.openDir(above + ".")
-		if err != nil {
-			return none, err
-		}
-		defer dir.Close()
-		model, keep := old, uint32(0o7777)
-		if old == nil {
-			if model, err = dir.Stat(); err != nil {
-				return none, err
+			if err != nil {
+				return err
 			}
-			keep = 0o666
-		}
-		a := attributesOf(model)
-		a.mode &= keep
-		info, err := t.upload(r, a.with(c.VolumeAttributes), dir, base, c.Force)
-		if err != nil {
-			return none, err
-		}
-		return entryOf(shown, info), nil
+			st, err := t.upload(r, attributesOf(model, mask).with(c.VolumeAttributes), d, name, c.Force)
+			e = entryOf(p, st)
+			return err
+		})
+		return e, err
 	})
 }
 
-// follow resolves the links at the end of a name, to a file that need not exist. It cleans
-// no path: only the root knows where ".." leads after a link.
-func (t *Tree) follow(name string) (string, fs.FileInfo, error) {
-	const maxLinks = 8 // as many as a root follows
-	for range maxLinks + 1 {
-		info, err := t.root.Lstat(name)
-		if errors.Is(err, fs.ErrNotExist) {
-			return name, nil, nil
-		} else if err != nil || info.Mode().Type() != fs.ModeSymlink {
-			return name, info, err
-		}
-		target, err := t.root.Readlink(name)
-		if err != nil {
-			return "", nil, err
-		} else if strings.HasPrefix(target, "/") {
-			return "", nil, &fs.PathError{Op: "follow", Path: name, Err: errOutside}
-		}
-		dir, _ := path.Split(name)
-		name = dir + target
-	}
-	return "", nil, unix.ELOOP
-}
-
-// upload fills a file aside, and then moves it to base in dir.
-func (t *Tree) upload(r io.Reader, a attributes, dir *os.File, base string, replace bool) (fs.FileInfo, error) {
+// upload fills a file aside, and then moves it to its name in d.
+func (t *Tree) upload(r io.Reader, a attributes, d dir, name string, replace bool) (none unix.Stat_t, _ error) {
 	aside, err := t.beginUpload()
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer t.endUpload(aside)
-	name := rand.Text()
-	fd, err := unix.Openat(int(aside.Fd()), name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	temp := rand.Text()
+	fd, err := unix.Openat(aside.fd(), temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	defer func() { _ = unix.Unlinkat(int(aside.Fd()), name, 0) }() // fails once it is in its place
-	f := os.NewFile(uintptr(fd), name)
+	defer func() { _ = unix.Unlinkat(aside.fd(), temp, 0) }() // fails once it is in its place
+	f := os.NewFile(uintptr(fd), temp)
 	defer f.Close()
 	// Hiding ReadFrom keeps the copy on our buffer.
 	if _, err := io.CopyBuffer(struct{ io.Writer }{f}, r, make([]byte, wire.MaxData)); err != nil {
-		return nil, err
+		return none, err
 	}
 	if err := cmp.Or(a.applyTo(f), f.Sync()); err != nil {
-		return nil, err
+		return none, err
 	}
 	flags := uint(unix.RENAME_NOREPLACE)
 	if replace {
 		flags = 0
 	}
-	if err := unix.Renameat2(int(aside.Fd()), name, int(dir.Fd()), base, flags); err != nil {
-		return nil, err
+	if err := unix.Renameat2(aside.fd(), temp, d.fd(), name, flags); err != nil {
+		return none, err
 	}
-	return f.Stat()
+	return fstat(f)
 }
 
-func (t *Tree) beginUpload() (*os.File, error) {
+func (t *Tree) beginUpload() (dir, error) {
 	t.uploads.mu.Lock()
 	defer t.uploads.mu.Unlock()
-	if err := t.root.Mkdir(uploadsDir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, err
+	if err := unix.Mkdirat(t.top.fd(), uploadsDir, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+		return dir{}, err
 	}
-	aside, err := t.openDir(uploadsDir)
+	aside, err := t.top.openDir(uploadsDir)
 	if err == nil {
 		t.uploads.count++
 	}
 	return aside, err
 }
 
-func (t *Tree) endUpload(aside *os.File) {
+func (t *Tree) endUpload(aside dir) {
 	t.uploads.mu.Lock()
 	defer t.uploads.mu.Unlock()
 	aside.Close()
 	if t.uploads.count--; t.uploads.count == 0 {
-		_ = t.root.RemoveAll(uploadsDir) // the next boot tries again
+		_ = t.top.removeAll(uploadsDir) // the next boot tries again
 	}
 }
 
-// Update sets the owner and the mode of a file, or of a link's target.
+// Update sets the owner and the mode of a file or a directory, which a link may lead to.
 func (t *Tree) Update(c wire.VolumeChange) (wire.VolumeEntry, error) {
-	return t.change(c.Path, func(name, shown string) (none wire.VolumeEntry, _ error) {
-		info, err := t.root.Stat(name)
-		if err != nil || !info.IsDir() {
-			if err := requireFile(shown, info, err); err != nil {
-				return none, err
+	return t.change(c.Path, func(p string) (e wire.VolumeEntry, err error) {
+		err = t.in(p, true, func(d dir, name string) error {
+			f, st, err := d.open(name, func(st unix.Stat_t) error {
+				if typeOf(st) == unix.S_IFDIR {
+					return nil
+				}
+				return requireFile(p, st)
+			})
+			if err != nil {
+				return err
 			}
-		}
-		f, err := t.root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-		if err != nil {
-			return none, err
-		}
-		defer f.Close()
-		if err := attributesOf(info).with(c.VolumeAttributes).applyTo(f); err != nil {
-			return none, err
-		}
-		if info, err = f.Stat(); err != nil {
-			return none, err
-		}
-		return entryOf(shown, info), nil
+			defer f.Close()
+			if err = attributesOf(st, 0o7777).with(c.VolumeAttributes).applyTo(f); err == nil {
+				st, err = fstat(f)
+			}
+			e = entryOf(p, st)
+			return err
+		})
+		return e, err
 	})
 }
 
-// Remove deletes a file, a link or a tree, and describes what it was.
-func (t *Tree) Remove(p string) (wire.VolumeEntry, error) {
-	return t.change(p, func(name, shown string) (wire.VolumeEntry, error) {
-		if name == "." {
-			return wire.VolumeEntry{}, errno.New(unix.EINVAL, "the top of a volume cannot be removed; remove its entries, or destroy the volume")
+// Remove deletes a file, a link or a tree.
+func (t *Tree) Remove(p string) error {
+	_, err := t.change(p, func(p string) (none wire.VolumeEntry, _ error) {
+		if p == "/" {
+			return none, errno.New(unix.EINVAL, "the top of a volume cannot be removed; remove its entries, or destroy the volume")
 		}
-		e, err := t.stat(name, shown)
-		if err != nil {
-			return e, err
-		}
-		return e, t.root.RemoveAll(name)
+		return none, t.in(p, false, dir.removeAll)
 	})
+	return err
 }

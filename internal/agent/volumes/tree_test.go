@@ -25,13 +25,13 @@ func check(t *testing.T, errs ...error) {
 // newTree returns a new volume, and its top, beside which is the file outside/own.
 func newTree(t *testing.T) (*Tree, string) {
 	t.Helper()
-	dir := t.TempDir()
-	top := filepath.Join(dir, "top")
-	check(t, os.Mkdir(top, 0o755), os.Chmod(top, 0o755), os.Mkdir(dir+"/outside", 0o755), os.WriteFile(dir+"/outside/own", []byte("private"), 0o600))
-	root, err := os.OpenRoot(top)
+	base := t.TempDir()
+	top := filepath.Join(base, "top")
+	check(t, os.Mkdir(top, 0o755), os.Chmod(top, 0o755), os.Mkdir(base+"/outside", 0o755), os.WriteFile(base+"/outside/own", []byte("private"), 0o600))
+	root, err := os.Open(top)
 	check(t, err)
 	t.Cleanup(func() { root.Close() })
-	return &Tree{root: root, uploads: &uploads{}}, top
+	return &Tree{top: dir{root}, uploads: &uploads{}}, top
 }
 
 func forced(path string) wire.VolumeChange {
@@ -51,13 +51,15 @@ func TestNoCallLeavesTheVolume(t *testing.T) {
 	check(t, os.Mkdir(top+"/d", 0o755), os.Symlink("../../outside", top+"/d/up"), os.Symlink(outside, top+"/absolute"),
 		os.Symlink("../outside/own", top+"/last"), os.Symlink("../outside/new", top+"/dangling"), unix.Mkfifo(top+"/pipe", 0o644))
 	calls := map[string]func(path string) string{
-		"read":   func(p string) string { return codeOf(0, tree.Read(p, func(wire.VolumeEntry, io.Reader) error { return nil })) },
+		"read": func(p string) string {
+			return codeOf(0, tree.Read(p, func(wire.VolumeEntry, io.Reader) error { return nil }))
+		},
 		"list":   func(p string) string { return codeOf(0, tree.List(p, 1, func(wire.VolumeEntry) error { return nil })) },
 		"write":  func(p string) string { return codeOf(tree.Write(forced(p), strings.NewReader("changed"))) },
 		"mkdir":  func(p string) string { return codeOf(tree.MakeDir(forced(p))) },
 		"update": func(p string) string { return codeOf(tree.Update(forced(p))) },
 		"stat":   func(p string) string { return codeOf(tree.Stat(p)) },
-		"remove": func(p string) string { return codeOf(tree.Remove(p)) },
+		"remove": func(p string) string { return codeOf(0, tree.Remove(p)) },
 	}
 	for path, want := range map[string]string{
 		"/d/up/own": "EXDEV", "/d/up/a/b": "EXDEV", "/absolute/own": "EXDEV", "/last": "EXDEV", "/dangling": "EXDEV",

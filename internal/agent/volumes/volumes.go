@@ -5,7 +5,6 @@ package volumes
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -27,6 +26,7 @@ type Table struct {
 	paths []string
 	// writable are the tops of the filesystems that this kernel writes.
 	writable []*os.File
+	opened   []*opened // by place
 }
 
 // Mount mounts, in order, those of the volumes that it has not mounted yet. One
@@ -52,26 +52,17 @@ func (t *Table) mountLocked(place int, v wire.Volume, user account.User, noLinks
 	if err != nil {
 		return err
 	}
-	source := wire.VolumeSource(place)
-	if device := deviceAt(place); device != "" {
-		aside, err := mountAside(device, v.ReadOnly)
-		if err != nil {
-			return err
-		}
-		defer aside.remove()
-		if source, err = aside.files(); err != nil {
-			return err
-		}
-		if !v.ReadOnly {
-			top, err := os.Open(aside.top())
-			if err != nil {
-				return err
-			}
-			t.writable = append(t.writable, top)
-		}
+	source, done, err := t.openLocked(place, v.ReadOnly)
+	if err != nil {
+		return err
 	}
-	if !v.ReadOnly && untouched(source) {
-		if err := os.Chown(source, int(user.UID), int(user.GID)); err != nil {
+	defer done()
+	if !v.ReadOnly {
+		a := attributes{user.UID, user.GID, 0o755}
+		if v.Open {
+			a.mode = openMode
+		}
+		if err := claim(source, a); err != nil {
 			return err
 		}
 	}
@@ -130,21 +121,6 @@ func makeDirs(path string) error {
 		return err
 	}
 	return os.Chown(path, int(above.Uid), int(above.Gid))
-}
-
-// untouched reports whether dir is empty, with the owner and mode of a new volume.
-func untouched(dir string) bool {
-	var st unix.Stat_t
-	if unix.Stat(dir, &st) != nil || st.Uid != 0 || st.Gid != 0 || st.Mode&0o7777 != 0o755 {
-		return false
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	_, err = f.Readdirnames(1)
-	return errors.Is(err, io.EOF)
 }
 
 // Seal ends all writing to a VM's volumes and empties their journals, so that a

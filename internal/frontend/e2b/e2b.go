@@ -75,6 +75,7 @@ type route struct {
 func (a *api) routes() []route {
 	return slices.Concat(
 		a.sandboxRoutes(),
+		a.volumeRoutes(),
 		a.networkRoutes(),
 		a.secretRoutes(),
 		a.templateRoutes(),

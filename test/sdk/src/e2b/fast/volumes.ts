@@ -76,19 +76,19 @@ describe("a volume", patience, () => {
   });
 
   it("follows links only within itself", async () => {
-    await sh(sandbox, "echo private >/tmp/own; cd /data; mkdir links; cd links; ln -s ../inbox in; ln -s in/job.txt job; ln -s /tmp/own absolute; ln -s ../../tmp up; ln -s loop loop; mkfifo pipe");
+    await sh(sandbox, "echo private >/tmp/own; cd /data; mkdir links; cd links; ln -s ../inbox in; ln -s in/job.txt job; ln -s /tmp/own absolute; ln -s ../../tmp up; ln -s /tmp whole; ln -s loop loop; mkfifo pipe");
     assert.equal(await volume.readFile("/links/job"), "queued\nstarted\n");
     await volume.writeFile("/links/job", "done\n", { force: true });
     assert.equal(await sh(sandbox, "cat /data/inbox/job.txt"), "done");
     const listed = (await volume.list("/links", { depth: 3 })).map((e) => `${e.name} ${e.type} ${e.target ?? ""}`);
-    assert.deepEqual(listed, ["absolute symlink /tmp/own", "in symlink ../inbox", "job symlink in/job.txt", "loop symlink loop", "pipe unknown ", "up symlink ../../tmp"]);
-    for (const path of ["/links/absolute", "/links/up/own", "/../tmp/own", "/links/loop", "/links/pipe"]) {
+    assert.deepEqual(listed, ["absolute symlink /tmp/own", "in symlink ../inbox", "job symlink in/job.txt", "loop symlink loop", "pipe unknown ", "up symlink ../../tmp", "whole symlink /tmp"]);
+    for (const path of ["/links/absolute", "/links/up/own", "/links/whole", "/links/whole/own", "/../tmp/own", "/links/loop", "/links/pipe"]) {
       await failsWith(volume.readFile(path), VolumeError, /400/);
       await failsWith(volume.writeFile(path, "changed", { force: true }), VolumeError, /400/);
       await failsWith(volume.updateMetadata(path, { mode: 0 }), VolumeError, /400/);
       await failsWith(volume.list(path), VolumeError, /400/);
     }
-    await failsWith(volume.remove("/links/up/own"), VolumeError, /400/);
+    await failsWith(volume.remove("/links/whole/own"), VolumeError, /400/);
     await volume.remove("/links");
     assert.equal(await sh(sandbox, "cat /tmp/own /data/inbox/job.txt"), "private\ndone");
   });
