@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/parts"
+	"github.com/roostvm/roost/internal/roosttest"
 )
 
 // value runs code that must succeed, and returns the text of its last expression.
@@ -123,30 +125,33 @@ func testCodeContexts(t *testing.T, b box) {
 }
 
 func TestAnOrganizationKeepsItsOwnInterpreterImage(t *testing.T) {
-	on(t, "gvisor", func(t *testing.T, s *site) {
-		base, err := s.Client.Image(s.ctx(), image.Base)
-		must(t, err)
-		s.standIn(base.Digest)
-		theirs := s.secondOrganization()
-		wantListed := func(in *site, digest string, builtIn bool) {
-			t.Helper()
-			images, err := in.Client.Images(s.ctx())
-			images = slices.DeleteFunc(images, func(img client.Image) bool { return img.Name != image.Interpreter })
-			if err != nil || len(images) != 1 || images[0].Digest != digest || images[0].BuiltIn != builtIn {
-				t.Errorf("got %+v, %v", images, err)
-			}
+	t.Parallel()
+	tools := t.TempDir()
+	must(t, errors.Join(os.WriteFile(filepath.Join(tools, "mmdebstrap"), []byte(fakeBootstrap), 0o755), os.WriteFile(filepath.Join(tools, "go"), nil, 0o644)))
+	s := newSite(t, roosttest.Options{Env: []string{"PATH=" + tools + ":" + os.Getenv("PATH")}})
+	base, err := s.Client.Image(s.ctx(), image.Base)
+	must(t, err)
+	s.standIn(base.Digest)
+	theirs := s.secondOrganization()
+	wantListed := func(in *site, digest string, builtIn bool) {
+		t.Helper()
+		images, err := in.Client.Images(s.ctx())
+		images = slices.DeleteFunc(images, func(img client.Image) bool { return img.Name != image.Interpreter })
+		if err != nil || len(images) != 1 || images[0].Digest != digest || images[0].BuiltIn != builtIn {
+			t.Errorf("got %+v, %v", images, err)
 		}
-		own := theirs.importVersion(image.Interpreter, "theirs")
-		wantListed(theirs, own.Digest, false)
-		wantListed(s, base.Digest, true)
-		b := theirs.createWith("m", client.MachineOptions{Image: image.Interpreter})
-		b.wantVersion("theirs")
+	}
+	own := theirs.importVersion(image.Interpreter, "theirs")
+	wantListed(theirs, own.Digest, false)
+	wantListed(s, base.Digest, true)
+	b := theirs.createWith("m", client.MachineOptions{Image: image.Interpreter})
+	b.wantVersion("theirs")
 
-		must(t, b.Destroy(s.ctx()))
-		must(t, theirs.Client.DeleteImage(s.ctx(), image.Interpreter))
-		wantListed(theirs, base.Digest, true)
-		wantTenantError(t, theirs.Client.DeleteImage(s.ctx(), image.Interpreter), http.StatusForbidden, "operator")
-		must(t, s.Client.DeleteImage(s.ctx(), image.Interpreter))
-		wantListed(theirs, "", true)
-	})
+	must(t, b.Destroy(s.ctx()))
+	must(t, theirs.Client.DeleteImage(s.ctx(), image.Interpreter))
+	wantListed(theirs, base.Digest, true)
+	wantTenantError(t, theirs.Client.DeleteImage(s.ctx(), image.Interpreter), http.StatusForbidden, "operator")
+	must(t, s.Client.DeleteImage(s.ctx(), image.Interpreter))
+	wantListed(theirs, "", true)
+	theirs.createWith("m", client.MachineOptions{Image: image.Interpreter}).wantFile("/run-number", "1\n")
 }
