@@ -24,7 +24,6 @@ func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before
 		Sandboxes: sandboxes,
 		Machines:  api.Machines,
 		Guard:     api.Guard,
-		Catalog:   api.Catalog,
 		Templates: templates,
 		Tokens:    api.Tokens,
 		Journal:   n.journal,

@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/roostvm/roost/internal/auth"
-	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/catalog/template"
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/fault"
@@ -30,7 +29,6 @@ type Config struct {
 	Sandboxes *sandbox.Service
 	Machines  *machine.Manager
 	Guard     guard.Guard
-	Catalog   *catalog.Catalog
 	Templates *template.Service
 	Tokens    *auth.Tokens
 	Journal   *journal.Journal

@@ -51,7 +51,7 @@ func (f failure) body() errorBody {
 }
 
 func (f failure) write(w http.ResponseWriter, namedCode bool) {
-	if f.retryAfter > 0 && f.retryAfter <= maxRetryAfter {
+	if f.retryAfter > 0 && (f.retryAfter <= maxRetryAfter || f.kind != fault.OverLimit) {
 		w.Header().Set("Retry-After", strconv.FormatInt(int64((f.retryAfter+time.Second-1)/time.Second), 10))
 	}
 	body := f.body()

@@ -3,7 +3,6 @@ package e2b
 import (
 	"cmp"
 	"encoding/json"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -135,11 +134,6 @@ func (a *api) createSandbox(usual time.Duration) handler {
 			return err
 		}
 		s, err := a.Sandboxes.Create(r.Context(), r.principal, o)
-		if fault.KindOf(err) == fault.NotBuilt {
-			if err = a.Catalog.Ensure(r.Context(), o.Image, io.Discard); err == nil {
-				s, err = a.Sandboxes.Create(r.Context(), r.principal, o)
-			}
-		}
 		if err != nil {
 			return err
 		}
