@@ -14,7 +14,7 @@ NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs package clients test test-slow soak lint lint-console generate pages protocols demo bench parts clean
+.PHONY: up down build programs package clients test test-slow soak lint lint-console lint-kernels generate pages protocols demo bench parts clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -71,7 +71,7 @@ test-slow: parts $(SDK)
 soak: parts $(SDK)
 	$(SUDO) go test -parallel 2 -timeout 4h -tags slow,soak -run '^TestSoak' ./test/... ./...
 
-lint: $(call tool,$(LINT)) $(SDK) lint-console
+lint: $(call tool,$(LINT)) $(SDK) lint-console lint-kernels
 	@scripts/need-packages.sh shellcheck
 	go vet -tags slow,soak ./...
 	$< run
@@ -86,6 +86,17 @@ lint-console: $(call tool,$(TEMPL)) $(SDK)
 	$< generate -log-level warn -check -path $(CONSOLE)
 	$(SDK)/.bin/tsc --project $(CONSOLE)/static
 	$(SDK)/.bin/eslint --config test/sdk/eslint.console.js $(CONSOLE)/static/js
+
+# The code that runs in machines: the interpreter's kernels, and all Python.
+KERNELS := internal/agent/interpreter/kernels
+PYTHON = $(shell find internal test tools -name node_modules -prune -o -name '*.py' -print)
+lint-kernels: $(SDK)
+	@scripts/need-packages.sh flake8 mypy shellcheck
+	flake8 --config scripts/python-lint.ini $(PYTHON)
+	mypy --config-file scripts/python-lint.ini $(PYTHON)
+	$(SDK)/.bin/tsc --project $(KERNELS)/node
+	$(SDK)/.bin/eslint --config test/sdk/eslint.console.js $(KERNELS)/node
+	shellcheck $(KERNELS)/bash/*.sh
 
 generate: $(call tool,$(SQLC)) pages protocols
 	$< generate --file internal/store/sqlc.yaml

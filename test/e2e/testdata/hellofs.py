@@ -35,7 +35,7 @@ def answer(op: int, node: int, body: bytes) -> bytes | None:
         return struct.pack("=Q2I", 0, 1, 0)  # direct I/O, so that every read comes here
     if op == READ:
         _, offset, size = struct.unpack_from("=2QI", body)
-        return TEXT[offset : offset + size]
+        return TEXT[offset:offset + size]
     return b"" if op in (RELEASE, FLUSH, ACCESS) else None
 
 

@@ -8,7 +8,7 @@ import time
 class Handler(socketserver.StreamRequestHandler):
     """Echoes each line, and at the end of the input says who called."""
 
-    def handle(self):
+    def handle(self) -> None:
         note("served", "open")
         try:
             for line in self.rfile:
@@ -18,19 +18,19 @@ class Handler(socketserver.StreamRequestHandler):
             note("served", "reset")
 
 
-def note(name, text):
+def note(name: str, text: str) -> None:
     with open("/dev/shm/" + name, "w") as file:
         file.write(text)
 
 
-def serve(host, port, delay=0):
+def serve(host: str, port: str, delay: str = "0") -> None:
     time.sleep(float(delay))
     socketserver.ThreadingTCPServer.allow_reuse_address = True
     socketserver.ThreadingTCPServer.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
     socketserver.ThreadingTCPServer((host, int(port)), Handler).serve_forever()
 
 
-def late(host, port):
+def late(host: str, port: str) -> None:
     """Begins to listen after a while, and answers one call."""
     time.sleep(2)
     conn, _ = socket.create_server((host, int(port))).accept()
@@ -38,7 +38,7 @@ def late(host, port):
     conn.close()
 
 
-def call(host, port):
+def call(host: str, port: str) -> None:
     """Prints the caller's address as the server sees it, after a half-close."""
     try:
         with socket.create_connection((host, int(port))) as conn:
@@ -50,7 +50,7 @@ def call(host, port):
         print("refused")
 
 
-def hold(host, port):
+def hold(host: str, port: str) -> None:
     """Keeps a connection open, and echoes each line of /dev/shm/say through it."""
     with socket.create_connection((host, int(port))) as conn:
         answers, line = conn.makefile(), "open\n"
@@ -64,7 +64,7 @@ def hold(host, port):
             note("held", "reset")
 
 
-def flood(host, port):
+def flood(host: str, port: str) -> None:
     """Prints how many connections open."""
     conns = []
     try:
@@ -74,7 +74,7 @@ def flood(host, port):
         print(len(conns))
 
 
-def sink(port):
+def sink(port: str) -> None:
     """Accepts connections, and keeps them."""
     listener, conns = socket.create_server(("", int(port)), backlog=1024), []
     while True:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import itertools
 import json
 import os
@@ -21,6 +22,7 @@ let_go = threading.Event()
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    rfile: io.BufferedReader
 
     def log_message(self, format: str, *args: object) -> None:
         pass

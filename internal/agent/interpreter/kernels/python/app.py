@@ -11,6 +11,9 @@ import sys
 import threading
 from typing import Any, Callable
 
+from . import results, warm
+from .machine import Machine, Request
+
 # The debugger takes long to import, and nothing here could attach to it.
 sys.modules["debugpy"] = None  # type: ignore[assignment]
 try:
@@ -21,9 +24,6 @@ try:
     from traitlets.config import Config
 finally:
     del sys.modules["debugpy"]
-
-from . import results, warm
-from .machine import Machine, Request
 
 # How many published messages may wait for the agent.
 BACKLOG = 16

@@ -41,7 +41,7 @@ class Scale:
         return {f"{prefix}_label": label or None, f"{prefix}_unit": "".join(units[-1]) if units else None}
 
     def marks(self, prefix: str) -> dict[str, Json]:
-        ticks = [self.value(tick) for tick in self.ticks] if self.name == "datetime" else self.ticks
+        ticks: Json = [self.value(tick) for tick in self.ticks] if self.name == "datetime" else self.ticks
         return {f"{prefix}_ticks": ticks, f"{prefix}_tick_labels": self.tick_labels, f"{prefix}_scale": self.name}
 
     def value(self, number: float) -> float | str:
