@@ -3,10 +3,13 @@ package interpreter
 import (
 	"context"
 	"errors"
+	"math"
 	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/agent/account"
 	"github.com/roostvm/roost/internal/agent/proc"
@@ -18,6 +21,9 @@ const testUID = 61003
 
 // The reaper takes every child of the test's process, so no test may use os/exec.
 var spawner = proc.NewSpawner(proc.NewReaper(), nil)
+
+// A descriptor that the test has inherited would pass for one that a kernel leaks.
+var _ = unix.CloseRange(3, math.MaxInt32, unix.CLOSE_RANGE_CLOEXEC)
 
 // bench is an interpreter whose kernels are this host's Node and Bash, run by a user of no rights.
 type bench struct {

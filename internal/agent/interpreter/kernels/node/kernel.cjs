@@ -141,7 +141,7 @@ function describe(thrown) {
     return { ename: "Error", evalue: text, traceback: [`Uncaught ${text}`] };
   }
   const text = (/** @type {unknown} */ value) => (typeof value === "string" ? value : util.inspect(value));
-  const ours = (/** @type {string} */ line) => /^\s+at /.test(line) && (line.includes(__dirname) || /node:vm|acorn|new Promise/.test(line));
+  const ours = (/** @type {string} */ line) => /^\s+at /.test(line) && (line.includes(__dirname) || /node:vm|task_queues|acorn|new Promise/.test(line));
   const traceback = text(thrown.stack ?? thrown.message).split("\n");
   return { ename: text(thrown.name), evalue: text(thrown.message), traceback: traceback.filter((line) => !ours(line)) };
 }
