@@ -123,6 +123,20 @@ func TestALostKernelIsReportedOnceAndReplaced(t *testing.T) {
 	wantNew("signal 9")
 }
 
+func TestNoCellRunsInAKernelThatIsOlderThanThePolicy(t *testing.T) {
+	b := newBench(t, time.Hour)
+	b.want(bash, "n=before", "")
+	contained := wire.Confinement{Root: wire.RootContained}
+	b.Arrive(contained, false)
+	if o := b.want(bash, "echo [$n]; n=under", "[]\n"); !strings.Contains(o.stderr, "policy changed") {
+		t.Errorf("stderr is %q", o.stderr)
+	}
+	for _, noStricter := range []wire.Confinement{contained, {}} {
+		b.Arrive(noStricter, false)
+		b.want(bash, "echo $n", "under\n")
+	}
+}
+
 func TestAKernelspecThatDoesNotStartSaysWhy(t *testing.T) {
 	b := newBench(t, time.Hour)
 	for name, spec := range map[string]string{
@@ -157,7 +171,7 @@ func TestTextSurvivesAnySplit(t *testing.T) {
 
 func TestOnlyWhatIsReadAtTheStartReplacesAWarmKernel(t *testing.T) {
 	warm := &settings{env: map[string]string{"PATH": "/bin"}}
-	for name, same := range map[string]bool{"API_KEY": true, "TZ": true, "PYTHONPATH": false, "PATH": false, "OMP_NUM_THREADS": false} {
+	for name, same := range map[string]bool{"API_KEY": true, "TZ": true, "PYTHONPATH": false, "PATH": false, "TMPDIR": false, "OMP_NUM_THREADS": false} {
 		now := &settings{env: map[string]string{"PATH": "/bin"}}
 		if now.env[name] = "x"; warm.sameStart(now) != same {
 			t.Errorf("with %s, the start is the same: %t", name, !same)

@@ -100,14 +100,18 @@ func (s *settings) has(program string) bool {
 	return false
 }
 
-func (s *settings) sameUser(other *settings) bool {
-	return s.user.UID == other.user.UID && s.user.GID == other.user.GID
+// allows reports whether new code may run in a kernel that was started under other. A process
+// keeps its rights, so such code would escape a policy that has been set since.
+func (s *settings) allows(other *settings) bool {
+	bound := reflect.ValueOf(s.confinement).IsZero() || reflect.DeepEqual(s.confinement, other.confinement)
+	return bound && s.user.UID == other.user.UID && s.user.GID == other.user.GID
 }
 
 // readAtStart begins the names of the variables that Python and the libraries of a warm kernel
 // read only once.
 var readAtStart = []string{
-	"PATH", "HOME", "LANG", "LC_", "LD_", "PYTHON", "IPYTHON", "MPL", "MATPLOTLIB", "OMP_", "OPENBLAS_", "MKL_", "NPY_", "NUMPY_", "PANDAS_",
+	"PATH", "HOME", "TMPDIR", "LANG", "LC_", "LD_", "PYTHON", "IPYTHON", "MPL", "MATPLOTLIB",
+	"OMP_", "OPENBLAS_", "MKL_", "NPY_", "NUMPY_", "PANDAS_",
 }
 
 // sameStart reports whether a kernel started under one can be brought to the other.
