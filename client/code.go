@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -46,6 +47,15 @@ type CodeResult struct {
 	Chart json.RawMessage `json:"chart,omitempty"`
 	// Extra has the other formats, by MIME type.
 	Extra map[string]json.RawMessage `json:"extra,omitempty"`
+}
+
+// Readable returns the form that suits a reader of text. That is Text, unless it would only
+// name the class of a display such as HTML(…).
+func (r CodeResult) Readable() string {
+	if r.Text != "" && !strings.HasPrefix(r.Text, "<IPython.") {
+		return r.Text
+	}
+	return cmp.Or(r.Markdown, r.LaTeX, r.HTML, string(r.JSON), r.SVG, r.Text)
 }
 
 // CodeException is what the code raised, or why its kernel could not finish it.

@@ -69,11 +69,7 @@ func (p *codePrinter) result(r client.CodeResult) error {
 		p.save(data, extension)
 		return nil
 	}
-	// The text of a display such as HTML(…) would only name its class.
-	text := r.Text
-	if text == "" || strings.HasPrefix(text, "<IPython.") {
-		text = cmp.Or(r.Markdown, r.LaTeX, r.HTML, string(r.JSON), text)
-	}
+	text := r.Readable()
 	if text == "" {
 		return nil
 	}

@@ -10,7 +10,6 @@ import (
 	"image/jpeg"
 	"image/png"
 	"io"
-	"regexp"
 	"strings"
 	"time"
 
@@ -116,15 +115,11 @@ func (n *notebook) take(event client.CodeEvent) error {
 	_, _ = io.WriteString(&n.stderr, event.Stderr)
 	if e := event.Exception; e != nil {
 		var traceback clip
-		_, _ = io.WriteString(&traceback, colours.ReplaceAllString(e.Traceback, ""))
+		_, _ = io.WriteString(&traceback, e.Traceback)
 		n.raised = &codeError{Name: shorten(e.Name, 200), Value: shorten(e.Value, 2000), Traceback: traceback.text(codeGap)}
 	}
 	if r := event.Result; r != nil {
-		text := r.Text
-		if text == "" || strings.HasPrefix(text, "<IPython.") { // which would only name the class of a display
-			text = cmp.Or(r.Markdown, r.LaTeX, r.HTML, string(r.JSON), r.SVG, text)
-		}
-		if text != "" {
+		if text := r.Readable(); text != "" {
 			_, _ = io.WriteString(&n.values, strings.TrimSuffix(text, "\n")+"\n")
 		}
 		if len(r.PNG) > 0 {
@@ -135,8 +130,6 @@ func (n *notebook) take(event client.CodeEvent) error {
 	}
 	return nil
 }
-
-var colours = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
 func (n *notebook) addImage(data []byte, mimeType string, describe func(io.Reader) (image.Config, error)) {
 	size, err := describe(bytes.NewReader(data))
