@@ -68,14 +68,3 @@ func explainInterpreter(err error, name string) error {
 		return err
 	}
 }
-
-// WarmKernel starts Python with its usual libraries loaded, for a snapshot that is
-// about to be taken. After a failure, the kernel starts at its first use.
-func (l *Lease) WarmKernel(ctx context.Context) {
-	l.m.mu.Lock()
-	limit := l.m.mg.warmLimit(l.m.row)
-	l.m.mu.Unlock()
-	if err := call(ctx, limit, l.Guest().WarmKernel); err != nil {
-		l.m.log.Warn("cannot warm the interpreter's kernel", "error", err)
-	}
-}
