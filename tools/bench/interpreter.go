@@ -19,8 +19,9 @@ var jupyterBaseline string
 
 // sandbox is one that is used as E2B's SDKs use it.
 type sandbox struct {
-	ID    string `json:"sandboxID"`
-	Token string `json:"trafficAccessToken"`
+	ID           string `json:"sandboxID"`
+	AccessToken  string `json:"envdAccessToken"`
+	TrafficToken string `json:"trafficAccessToken"`
 }
 
 // interpreter compares E2B's routes with jupyter_client in a sandbox of the same image.
@@ -86,8 +87,9 @@ func (b *bench) newSandbox() (s sandbox, _ error) {
 
 // executeTwo runs code whose value must be 2, and reads the answer to its end.
 func (b *bench) executeTwo(s sandbox, code string) error {
-	answer, err := b.post("/execute", fmt.Sprintf(`{"code":%q}`, code),
-		http.Header{"E2b-Sandbox-Id": {s.ID}, "E2b-Sandbox-Port": {"49999"}, "E2b-Traffic-Access-Token": {s.Token}})
+	answer, err := b.post("/execute", fmt.Sprintf(`{"code":%q}`, code), http.Header{
+		"E2b-Sandbox-Id": {s.ID}, "E2b-Sandbox-Port": {"49999"}, "X-Access-Token": {s.AccessToken}, "E2b-Traffic-Access-Token": {s.TrafficToken},
+	})
 	if err == nil && !bytes.Contains(answer, []byte(`"text":"2"`)) {
 		err = fmt.Errorf("%s gave %s", code, answer)
 	}
