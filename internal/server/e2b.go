@@ -44,7 +44,6 @@ func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before
 	u.ServeSandboxPorts(router)
 	before = func(next http.Handler) http.Handler { return router.Before(control.Before(next)) }
 	return before, func() {
-		router.Close()
 		sandboxes.Close()
 		templates.Close()
 	}, nil
