@@ -24,10 +24,10 @@ func (a *api) serve(rt route) http.Handler {
 			}
 		}}
 		defer a.Journal.Hold()()
-		defer r.trail.conclude()
+		defer r.trail.End()
 		err := a.admit(rt, &r)
 		if err == nil {
-			defer r.trail.watch()()
+			defer r.trail.StartIfLong()()
 			err = a.Guard.While(answer, req, r.principal, r.sandbox.Info, func(w http.ResponseWriter, req *http.Request) error {
 				r.Request = req
 				return rt.handle(w, r)

@@ -48,7 +48,7 @@ type request struct {
 	principal auth.Principal
 	// sandbox is the one in the path, if the route has {sandbox}.
 	sandbox sandbox.Sandbox
-	trail   *trail
+	trail   trail
 }
 
 // handler returns an error only if it has not begun its response.
