@@ -6,13 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/roostvm/roost/internal/auth"
-	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/catalog/build"
 	"github.com/roostvm/roost/internal/catalog/plan"
 	"github.com/roostvm/roost/internal/fault"
@@ -121,62 +118,6 @@ func (r *run) step(ctx context.Context, o plan.Origin, label, key string, force 
 	if err != nil {
 		return build.Blame(o, cmp.Or(b.Err(), err))
 	}
-	return nil
-}
-
-// obtain returns what the build starts from, which it pulls or builds if it must.
-func (r *run) obtain(ctx context.Context) (base Resolved, err error) {
-	if name, builtIn := builtInFor(r.spec.FromImage); builtIn {
-		base.Image = name
-	} else if r.spec.FromImage != "" {
-		return r.pull(ctx)
-	} else if base, err = r.Resolve(ctx, r.principal, r.spec.FromTemplate); err != nil {
-		return base, err
-	}
-	return base, r.cfg.Catalog.Ensure(ctx, base.Image, &r.log)
-}
-
-// pull returns the organization's image of that name, or else the registry's.
-func (r *run) pull(ctx context.Context) (Resolved, error) {
-	ref, read := strings.TrimSpace(r.spec.FromImage), r.cfg.Store.Read
-	name := pulledName(ref)
-	for _, have := range []string{ref, name} {
-		row, err := read.GetImage(ctx, store.GetImageParams{Org: r.org, Name: have})
-		if missing(err) {
-			continue
-		} else if err != nil {
-			return Resolved{}, err
-		}
-		if _, err := read.GetTemplateTag(ctx, store.GetTemplateTagParams{Org: r.org, Image: have}); err == nil {
-			continue // fromTemplate is for those
-		} else if !missing(err) {
-			return Resolved{}, err
-		}
-		if !r.spec.Force || !pulledFrom(row.Source, ref) {
-			return Resolved{Image: have}, nil
-		}
-		name = have
-		break
-	}
-	options := catalog.PullOptions{Reference: ref, Credentials: r.spec.Credentials, Operator: r.principal.May(auth.Operate)}
-	_, err := r.cfg.Catalog.Pull(ctx, machine.Ref{Org: r.org, Name: name}, options, &r.log)
-	return Resolved{Image: name}, err
-}
-
-// fitToInterpreter comes before the steps, so that a build that cannot end fails early.
-func (r *run) fitToInterpreter() error {
-	if r.draft.Base() != image.Interpreter {
-		return nil
-	}
-	start, ready, err := withoutInterpreter(r.spec.Start, r.spec.Ready)
-	if err != nil {
-		r.log.begin(stepFinalize)
-		return err
-	}
-	if start != r.spec.Start || ready != r.spec.Ready {
-		r.log.say(levelInfo, "Leaving out the start of E2B's interpreter server and the wait for it: roost starts the kernels by itself")
-	}
-	r.spec.Start, r.spec.Ready = start, ready
 	return nil
 }
 

@@ -3,7 +3,6 @@ package template
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -139,66 +138,4 @@ func brief(text string) string {
 		return strings.ToValidUTF8(text[:maxShownBytes], "") + "..."
 	}
 	return text
-}
-
-// variableReference matches $NAME, ${NAME} and ${NAME:-DEFAULT}, or a dollar that is escaped.
-var variableReference = regexp.MustCompile(`\\\$|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}`)
-
-// variablesIn names the variables that a value refers to.
-func variablesIn(value string) (names []string) {
-	for _, match := range variableReference.FindAllStringSubmatch(value, -1) {
-		if name := match[1] + match[2]; name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// expand replaces the references in a value. Quotes and commands stay as they are.
-func expand(value string, variables map[string]string) string {
-	return variableReference.ReplaceAllStringFunc(value, func(text string) string {
-		match := variableReference.FindStringSubmatch(text)
-		if text == `\$` {
-			return "$"
-		}
-		return cmp.Or(variables[match[1]+match[2]], match[3])
-	})
-}
-
-// sourceIn returns what a COPY takes of its upload. The SDK has matched the pattern, so
-// that is the path itself or else the directory before the first wildcard.
-func sourceIn(pattern string, has func(name string) bool) string {
-	source := path.Join("/", pattern)
-	if has(source) {
-		return source
-	}
-	if wild := strings.IndexAny(source, "*?[{("); wild >= 0 {
-		return path.Dir(source[:wild] + "x")
-	}
-	return source
-}
-
-var (
-	// interpreterStart matches how E2B's interpreter image starts its own server.
-	interpreterStart = regexp.MustCompile(`(sudo\s+(-\S+\s+)*)?(((ba)?sh\s+)?(/root/|~/|\./)?\.jupyter/start-up\.sh|systemctl start jupyter\b)`)
-	// interpreterReady matches waitForPort and waitForURL of that server.
-	interpreterReady = regexp.MustCompile(`^(\[ -n "\$\(ss -Htuln sport = :49999\)" \]|ss -tuln \| grep :49999|` +
-		`curl [^|;&]*//(localhost|127\.0\.0\.1|0\.0\.0\.0):49999\b[^|;&]*(\| grep -q "?200"?)?)$`)
-	interpreterPort = regexp.MustCompile(`\b49999\b`)
-)
-
-// withoutInterpreter takes E2B's interpreter server out of a template's commands. Here
-// the agent runs the kernels, and nothing listens on that port.
-func withoutInterpreter(start, ready string) (_, _ string, _ error) {
-	if start = interpreterStart.ReplaceAllString(start, "true"); strings.TrimSpace(start) == "true" {
-		start = ""
-	}
-	if interpreterReady.MatchString(strings.TrimSpace(ready)) {
-		ready = ""
-	}
-	if interpreterPort.MatchString(ready) {
-		return "", "", fault.New(fault.Invalid, "the ready command waits for port 49999, where nothing listens in a roost sandbox; "+
-			"take that part out, since the build warms the interpreter by itself")
-	}
-	return start, ready, nil
 }

@@ -140,9 +140,3 @@ func collect(ctx context.Context, session *guest.Session, limit int) (string, in
 		}
 	}
 }
-
-func warmKernel(ctx context.Context, b *machine.Builder) error {
-	ctx, cancel := context.WithTimeout(ctx, warmLimit)
-	defer cancel()
-	return b.Guest().WarmKernel(ctx)
-}

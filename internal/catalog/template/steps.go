@@ -11,7 +11,6 @@ import (
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/catalog/build"
 	"github.com/roostvm/roost/internal/catalog/plan"
-	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/wire"
@@ -102,28 +101,6 @@ func (r *run) runCommand(ctx context.Context, b *machine.Builder, command, user 
 	return r.do(ctx, b, nil, plan.Step{Run: &plan.Run{Args: args, Env: r.state.Env, User: user, Dir: dir}})
 }
 
-// variables returns the values that a command of the present user would see.
-func (r *run) variables(ctx context.Context, b *machine.Builder, names ...string) (map[string]string, error) {
-	values := map[string]string{}
-	if len(names) == 0 {
-		return values, nil
-	}
-	script := `printf '%s\0' "$` + strings.Join(names, `" "$`) + `"`
-	cmd := wire.Command{Args: []string{"/bin/sh", "-c", script}, Env: r.state.Env, User: r.state.User, Dir: "/"}
-	output, status, err := capture(ctx, b.Guest(), cmd, 2*maxEnvBytes)
-	if err != nil {
-		return nil, err
-	}
-	found := strings.Split(output, "\x00")
-	if status != 0 || len(found) != len(names)+1 {
-		return nil, fault.New(fault.Invalid, "the step needs /bin/sh, which ended with status %d: %.200s", status, plain(output))
-	}
-	for i, name := range names {
-		values[name] = found[i]
-	}
-	return values, nil
-}
-
 // absolute resolves a path from the present directory. A final slash stays, and "." gets one.
 func (r *run) absolute(ctx context.Context, b *machine.Builder, name string) (string, error) {
 	from, slash := r.state.Dir, ""
@@ -145,33 +122,6 @@ func (r *run) absolute(ctx context.Context, b *machine.Builder, name string) (st
 	return strings.TrimSuffix(path.Join("/", from, name), slash) + slash, nil
 }
 
-// setEnv expands every value before it sets any, as a Dockerfile's ENV does.
-func (r *run) setEnv(ctx context.Context, b *machine.Builder, pairs []string) error {
-	var names []string
-	for pair := range slices.Chunk(pairs, 2) {
-		names = append(names, variablesIn(pair[1])...)
-	}
-	slices.Sort(names)
-	values, err := r.variables(ctx, b, slices.Compact(names)...)
-	if err != nil {
-		return err
-	}
-	size := 0
-	for pair := range slices.Chunk(pairs, 2) {
-		// This bounds the expansion before it is made.
-		for _, name := range variablesIn(pair[1]) {
-			size += len(values[name])
-		}
-		if size <= maxEnvBytes {
-			r.state.set(pair[0], expand(pair[1], values))
-		}
-	}
-	if max(size, len(strings.Join(r.state.Env, ""))) > maxEnvBytes {
-		return fault.New(fault.TooLarge, "a template's variables may have %d KiB; put large values in files", maxEnvBytes>>10)
-	}
-	return nil
-}
-
 // setUser makes a user that is named and missing. A number needs no account.
 func (r *run) setUser(ctx context.Context, b *machine.Builder, user string) error {
 	r.state.User = user
@@ -181,37 +131,4 @@ func (r *run) setUser(ctx context.Context, b *machine.Builder, user string) erro
 	}
 	_, err := b.Guest().EnsureAccount(ctx, wire.Account{Name: name})
 	return err
-}
-
-func (r *run) copy(ctx context.Context, b *machine.Builder, step Step) error {
-	dest, err := r.absolute(ctx, b, step.Args[1])
-	if err != nil {
-		return err
-	}
-	archive, err := r.uploads.read(r.org, step.Files)
-	if err != nil {
-		return err
-	}
-	defer archive.Close()
-	work, err := r.cfg.Machines.Workspace()
-	if err != nil {
-		return err
-	}
-	defer func() { r.tidy(work.Close()) }()
-	files, err := build.ReadContext(archive, work.Dir(), build.Limits{Bytes: build.MaxContextBytes, Room: work.Room})
-	if err != nil {
-		return err
-	}
-	defer files.Close()
-	has := func(name string) bool {
-		_, err := files.Stat(name)
-		return err == nil
-	}
-	source := sourceIn(step.Args[0], has)
-	if !has(source) {
-		return fault.New(fault.Invalid, "the upload does not have %.200q; check the path, and that .dockerignore leaves it in", step.Args[0])
-	}
-	return r.do(ctx, b, files, plan.Step{Copy: &plan.Copy{
-		Files: plan.Files{Sources: []string{source}}, Literal: true, Dest: dest, Owner: cmp.Or(step.arg(2), r.state.User), Mode: step.arg(3),
-	}})
 }
