@@ -33,6 +33,8 @@ type WriteTree struct {
 	// Owner is "user[:group]", and Mode what chmod takes. They replace the archive's.
 	Owner string `json:"owner,omitzero"`
 	Mode  string `json:"mode,omitzero"`
+	// KeepDirs leaves each directory that exists with its own owner and mode.
+	KeepDirs bool `json:"keep_dirs,omitzero"`
 }
 
 // Bind shows a file or a directory at another path, which need not exist.

@@ -29,6 +29,8 @@ type writer struct {
 	named bool
 	owner *owner
 	mode  *mode.Set
+	// keepDirs is as in wire.WriteTree.
+	keepDirs bool
 
 	// lastDir, as the archive has it, leads to lastResolved. Neighbours share it.
 	lastDir, lastResolved string
@@ -40,7 +42,7 @@ type writer struct {
 // Write unpacks an archive of the package subtree, and makes the directories
 // that lead to it. Devices are passed over.
 func (r Root) Write(to wire.WriteTree, archive io.Reader) (err error) {
-	w := writer{root: r, buf: make([]byte, 128<<10)}
+	w := writer{root: r, keepDirs: to.KeepDirs, buf: make([]byte, 128<<10)}
 	if w.owner, err = r.findOwner(to.Owner); err != nil {
 		return err
 	}
@@ -154,7 +156,7 @@ func (w *writer) directory(name string, h *tar.Header) error {
 	if err != nil {
 		return err
 	}
-	if w.root.isDir(resolved) && (resolved != name || name == w.dest) {
+	if w.root.isDir(resolved) && (w.keepDirs || resolved != name || name == w.dest) {
 		return nil
 	}
 	if err := w.makeDirs(resolved); err != nil {

@@ -18,7 +18,7 @@ import (
 )
 
 func (b *Build) copy(ctx context.Context, g *guest.Client, c *plan.Copy) error {
-	to := wire.WriteTree{Dest: c.Dest, Owner: c.Owner, Mode: c.Mode}
+	to := wire.WriteTree{Dest: c.Dest, Owner: c.Owner, Mode: c.Mode, KeepDirs: c.KeepDirs}
 	if c.Stage != nil {
 		if err := b.copyFromStage(ctx, g, c.Files, to); err != nil || len(c.Inline) == 0 {
 			return err

@@ -78,8 +78,9 @@ type Copy struct {
 	// Literal says that the sources in the context have no wildcards, and that a link is
 	// copied as a link.
 	Literal bool
-	// Dest, Owner and Mode are as in wire.WriteTree.
+	// Dest, Owner, Mode and KeepDirs are as in wire.WriteTree.
 	Dest, Owner, Mode string
+	KeepDirs          bool
 }
 
 // InlineFile is a file that the plan itself holds.

@@ -41,7 +41,8 @@ func (r *run) copy(ctx context.Context, b *machine.Builder, step Step) error {
 		return fault.New(fault.Invalid, "the upload does not have %.200q; check the path, and that .dockerignore leaves it in", step.Args[0])
 	}
 	return r.do(ctx, b, files, plan.Step{Copy: &plan.Copy{
-		Files: plan.Files{Sources: []string{source}}, Literal: true, Dest: dest, Owner: cmp.Or(step.arg(2), r.state.User), Mode: step.arg(3),
+		Files: plan.Files{Sources: []string{source}}, Literal: true, KeepDirs: true,
+		Dest: dest, Owner: cmp.Or(step.arg(2), r.state.User), Mode: step.arg(3),
 	}})
 }
 

@@ -14,7 +14,7 @@ describe("a template's steps", patience, () => {
   it("copy, run and set what a Dockerfile's would", async () => {
     const dir = context({
       "one.txt": "one\n", "src/a.py": "a", "src/deep/b.py": "b", "src/c.txt": "c", "src/secret.log": "s", "app/[id]/page.js": "page",
-      "tool": "#!/bin/sh\necho tool ran\n", ".dockerignore": "**/*.log\n",
+      "tool": "#!/bin/sh\necho tool ran\n", ".dockerignore": "**/*.log\n", "overlay/etc/new/conf": "", "overlay/tmp/seed": "",
     });
     chmodSync(join(dir, "tool"), 0o755);
     symlinkSync("one.txt", join(dir, "link"));
@@ -34,11 +34,12 @@ describe("a template's steps", patience, () => {
       .rename("d", "moved")
       .remove("gone", { recursive: true, force: true })
       .makeSymlink("ran", "shortcut")
+      .copy("overlay", "/")
       .setUser("builder")
       .setWorkdir("own")
       .runCmd("sleep 100000 & touch made");
     const built = await build(template, "steps");
-    assert.match(built.log, /\[11\/20\] ENV PATH WHERE LITERAL\n/);
+    assert.match(built.log, /\[11\/21\] ENV PATH WHERE LITERAL\n/);
 
     const sandbox = await Sandbox.create(built.templateId, lasting);
     assertHas(await sandbox.getInfo(), { templateId: built.templateId, name: "steps", cpuCount: 1, memoryMB: 512 });
@@ -49,6 +50,7 @@ describe("a template's steps", patience, () => {
       "./one.txt f user", "./own/made f builder", "./python/a.py f user", "./python/deep/b.py f user", "./ran f user", "./shortcut l user", "/etc/one f root",
     ]);
     assert.equal(await sh(sandbox, "stat -c %a /etc/one ../moved/e; test ! -e ../gone", "root"), "600\n700");
+    assert.equal(await sh(sandbox, "stat -c %U /etc /etc/new; stat -c '%U %a' /tmp"), "root\nuser\nroot 1777");
 
     await remove("steps");
     assert.equal(await sh(sandbox, "tool"), "tool ran");
