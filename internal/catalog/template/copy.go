@@ -13,7 +13,7 @@ import (
 )
 
 func (r *run) copy(ctx context.Context, b *machine.Builder, step Step) error {
-	dest, err := r.absolute(ctx, b, step.Args[1])
+	dest, err := r.absolute(ctx, b, r.state.User, step.Args[1])
 	if err != nil {
 		return err
 	}

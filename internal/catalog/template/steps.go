@@ -72,7 +72,7 @@ func (r *run) apply(ctx context.Context, b *machine.Builder, step Step) error {
 	case stepEnv:
 		return r.setEnv(ctx, b, step.Args)
 	case stepWorkDir:
-		dir, err := r.absolute(ctx, b, step.Args[0])
+		dir, err := r.absolute(ctx, b, r.state.User, step.Args[0])
 		if err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ func (r *run) do(ctx context.Context, b *machine.Builder, files *build.Context, 
 const loginShell = `export ROOST_PATH="$PATH"; if command -v bash >/dev/null; then exec bash -l -c "$1"; else exec sh -l -c "$1"; fi`
 
 func (r *run) runCommand(ctx context.Context, b *machine.Builder, command, user string) error {
-	dir, err := r.absolute(ctx, b, ".")
+	dir, err := r.absolute(ctx, b, user, ".")
 	if err != nil {
 		return err
 	}
@@ -101,8 +101,9 @@ func (r *run) runCommand(ctx context.Context, b *machine.Builder, command, user 
 	return r.do(ctx, b, nil, plan.Step{Run: &plan.Run{Args: args, Env: r.state.Env, User: user, Dir: dir}})
 }
 
-// absolute resolves a path from the present directory. A final slash stays, and "." gets one.
-func (r *run) absolute(ctx context.Context, b *machine.Builder, name string) (string, error) {
+// absolute resolves a path from the present directory, or else from the user's home.
+// A final slash stays, and "." gets one.
+func (r *run) absolute(ctx context.Context, b *machine.Builder, user, name string) (string, error) {
 	from, slash := r.state.Dir, ""
 	if strings.HasSuffix(name, "/") || path.Base(name) == "." {
 		slash = "/"
@@ -113,7 +114,7 @@ func (r *run) absolute(ctx context.Context, b *machine.Builder, name string) (st
 	if path.IsAbs(name) {
 		from = "/"
 	} else if from == "" {
-		values, err := r.variables(ctx, b, "HOME")
+		values, err := r.variables(ctx, b, user, "HOME")
 		if err != nil {
 			return "", err
 		}

@@ -36,14 +36,14 @@ func expand(value string, variables map[string]string) string {
 	})
 }
 
-// variables returns the values that a command of the present user would see.
-func (r *run) variables(ctx context.Context, b *machine.Builder, names ...string) (map[string]string, error) {
+// variables returns the values that a command of the user would see.
+func (r *run) variables(ctx context.Context, b *machine.Builder, user string, names ...string) (map[string]string, error) {
 	values := map[string]string{}
 	if len(names) == 0 {
 		return values, nil
 	}
 	script := `printf '%s\0' "$` + strings.Join(names, `" "$`) + `"`
-	cmd := wire.Command{Args: []string{"/bin/sh", "-c", script}, Env: r.state.Env, User: r.state.User, Dir: "/"}
+	cmd := wire.Command{Args: []string{"/bin/sh", "-c", script}, Env: r.state.Env, User: user, Dir: "/"}
 	output, status, err := capture(ctx, b.Guest(), cmd, 2*maxEnvBytes)
 	if err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func (r *run) setEnv(ctx context.Context, b *machine.Builder, pairs []string) er
 		names = append(names, variablesIn(pair[1])...)
 	}
 	slices.Sort(names)
-	values, err := r.variables(ctx, b, slices.Compact(names)...)
+	values, err := r.variables(ctx, b, r.state.User, slices.Compact(names)...)
 	if err != nil {
 		return err
 	}

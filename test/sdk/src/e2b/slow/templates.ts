@@ -21,6 +21,7 @@ describe("a template's steps", patience, () => {
     const template = Template({ fileContextPath: dir })
       .fromBaseImage()
       .copy("one.txt", "renamed.txt")
+      .runCmd("test $PWD = /root", { user: "root" })
       .setWorkdir("/srv/site")
       .copy(["one.txt", "link"], "./")
       .copy("link", "followed", { resolveSymlinks: true, gzip: false })
@@ -39,7 +40,7 @@ describe("a template's steps", patience, () => {
       .setWorkdir("own")
       .runCmd("sleep 100000 & touch made");
     const built = await build(template, "steps");
-    assert.match(built.log, /\[11\/21\] ENV PATH WHERE LITERAL\n/);
+    assert.match(built.log, /\[12\/22\] ENV PATH WHERE LITERAL\n/);
 
     const sandbox = await Sandbox.create(built.templateId, lasting);
     assertHas(await sandbox.getInfo(), { templateId: built.templateId, name: "steps", cpuCount: 1, memoryMB: 512 });
