@@ -42,21 +42,25 @@ func quiet(ctx context.Context, b *machine.Builder) error {
 	return b.Guest().Shutdown(ctx)
 }
 
+// allowPip lets Debian's pip install outside a virtual environment, under sudo too.
+const allowPip = `[ -e /etc/pip.conf ] || printf '[global]\nbreak-system-packages = true\nroot-user-action = ignore\n' >/etc/pip.conf`
+
 // prepare is the first step. Only an E2B template passes on its user and its directory.
 func (r *run) prepare(ctx context.Context, b *machine.Builder, inherit bool) error {
 	config := r.draft.Config()
 	r.state = state{Env: config.Env, User: defaultUser}
 	if inherit {
 		r.state.User, r.state.Dir = cmp.Or(config.User, defaultUser), config.WorkDir
-	} else if r.draft.Base() == image.Base {
-		// Debian's pip would refuse what pipInstall asks.
-		r.state.Env = append([]string{"PIP_BREAK_SYSTEM_PACKAGES=1"}, r.state.Env...)
 	}
 	if _, err := b.Guest().EnsureAccount(ctx, wire.Account{Name: defaultUser, Sudo: true}); err != nil {
 		return err
 	}
+	script := ":"
+	if r.draft.Base() == image.Base {
+		script = allowPip
+	}
 	// The first login that is started in this way has the agent write what loginShell needs.
-	session, err := b.Guest().StartProcess(ctx, wire.Command{Args: []string{"/bin/bash", "-l", "-c", ":"}, User: "0", Dir: "/"}, "")
+	session, err := b.Guest().StartProcess(ctx, wire.Command{Args: []string{"/bin/bash", "-l", "-c", script}, User: "0", Dir: "/"}, "")
 	if err == nil {
 		_, _, err = collect(ctx, session, 0)
 	}

@@ -18,8 +18,8 @@ describe("snapshots", patience, () => {
     await sh(source(), `echo after >note; kill -0 ${pid}`);
 
     copy = await Sandbox.create(unnamed.snapshotId, { ...lasting, envs: { REPLACED: "copy" } });
-    const seen = await sh(copy, `kill -0 ${pid} && echo $(cat note) $(whoami) $KEPT $REPLACED $E2B_SANDBOX_ID $(hostname)`);
-    assert.equal(seen, `before user source copy ${copy.sandboxId} ${copy.sandboxId}`);
+    const seen = await sh(copy, `kill -0 ${pid} && echo $(cat note) $(whoami) $KEPT $REPLACED $PIP_BREAK_SYSTEM_PACKAGES $E2B_SANDBOX_ID $(hostname)`);
+    assert.equal(seen, `before user source copy 1 ${copy.sandboxId} ${copy.sandboxId}`);
     const info = await copy.getInfo();
     assert.deepEqual([`${info.templateId}:default`, info.metadata], [unnamed.snapshotId, {}]);
   });

@@ -70,6 +70,7 @@ describe("a template's steps", patience, () => {
     const template = Template({ fileContextPath: dir })
       .fromDockerfile(dockerfile)
       .pipInstall(["--no-index", "/greeting-1-py3-none-any.whl"])
+      .runCmd("sudo pip install --no-index --force-reinstall /greeting-1-py3-none-any.whl")
       .npmInstall(["--offline", "/src/package"])
       .runCmd("git init -q origin && git -C origin -c user.name=dev -c user.email=dev@example.com commit -q --allow-empty -m $WHO")
       .gitClone("origin", "clone");
