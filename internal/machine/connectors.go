@@ -40,7 +40,7 @@ func (m *machine) subjectOf(row store.Machine) connector.Machine {
 // variables, so that any other value wins, with an agent of any age.
 func (m *machine) prepareAgent(ctx context.Context, l launched, p wire.Prepare) (wire.Hello, error) {
 	var env []string
-	if m.mg.cfg.Connectors != nil && !hidden(l.row.Name) { // an image could keep it, in Java's list for one
+	if m.mg.cfg.Connectors != nil && (!hidden(l.row.Name) || m.savedAsIs) { // an image could keep it, in Java's list for one
 		p.Connectors.Authority = m.mg.cfg.Connectors.Authority()
 	}
 	if m.hasConnectors() && l.row.Name == m.ref.Name { // a boot for the cache is nobody's

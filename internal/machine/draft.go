@@ -32,6 +32,8 @@ type Draft struct {
 	// builder, that is ahead.
 	disk    string
 	builder *Builder
+	// finished says that the steps are over.
+	finished bool
 }
 
 // DraftOptions describe a template. A zero size is the image's, or the default.
@@ -121,7 +123,10 @@ func (d *Draft) Builder(ctx context.Context) (_ *Builder, booted bool, err error
 		from.CPUs, from.MemoryBytes, from.DiskBytes = d.model.CPUs, d.model.MemoryBytes, d.model.DiskBytes
 	}
 	if isTemplate(from) {
-		boot = func(m *machine, ctx context.Context) error { return m.launchTemplate(ctx, from) }
+		boot = func(m *machine, ctx context.Context) error {
+			m.savedAsIs = d.finished
+			return m.launchTemplate(ctx, from)
+		}
 	}
 	d.builder, err = d.mg.startBuilder(ctx, d.model, boot)
 	return d.builder, true, err
@@ -204,6 +209,7 @@ func (d *Draft) Finish(ctx context.Context, config image.Config) (*Builder, erro
 			return nil, err
 		}
 	}
+	d.finished = true
 	b, _, err := d.Builder(ctx)
 	return b, err
 }

@@ -26,6 +26,8 @@ type machine struct {
 	// The latest wake for a request, if it failed. These need the turn.
 	wakeErr      error
 	wakeFailedAt time.Time
+	// savedAsIs marks a builder that becomes a template with its processes. It needs the turn.
+	savedAsIs bool
 	// rousing is set while a wake for inbound data waits for the turn.
 	rousing  atomic.Bool
 	tasks    taskList

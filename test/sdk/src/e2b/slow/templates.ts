@@ -186,7 +186,7 @@ describe("rebuilds", patience, () => {
 });
 
 describe("start and ready commands", patience, () => {
-  const server = "echo $(whoami) $PWD $GREETING >>starts; nohup python3 -m http.server 8000 >/dev/null 2>&1 &";
+  const server = "echo $(whoami) $PWD $GREETING >>starts; cp $NODE_EXTRA_CA_CERTS trusted; nohup python3 -m http.server 8000 >/dev/null 2>&1 &";
   const fetchStarts = "curl -s --retry 100 --retry-delay 1 --retry-connrefused localhost:8000/starts";
 
   it("run once, into every sandbox's memory, and again at a boot from the disk", async () => {
@@ -195,6 +195,7 @@ describe("start and ready commands", patience, () => {
     await build(Template().fromTemplate("base").setWorkdir("/srv/www").setEnvs({ GREETING: "built" }).setStartCmd(server, ready), "web");
     const sandbox = await Sandbox.create("web", { ...lasting, envs: { GREETING: "created" } });
     assert.equal(await sh(sandbox, "curl -s localhost:8000/starts; echo $GREETING"), "user /srv/www built\ncreated");
+    await sh(sandbox, "cmp trusted $NODE_EXTRA_CA_CERTS"); // or network.rules would fail its requests
     await sandbox.pause({ ...lasting, keepMemory: false });
     await sandbox.connect(lasting);
     assert.equal(await sh(sandbox, fetchStarts), "user /srv/www built\nuser /srv/www created");
