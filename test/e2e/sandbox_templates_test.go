@@ -109,6 +109,7 @@ func TestTemplatesAtTheWire(t *testing.T) {
 	url := b.uploadURL("abc", false)
 	put(url+"X", http.StatusUnauthorized)
 	put(url, http.StatusOK)
+	put(url, http.StatusUnauthorized)
 	b.uploadURL("abc", true)
 	b.awaitStatus(`"status":"waiting","logs":[],"logEntries":[]`)
 	steps := `{"type": "COPY", "args": ["note", "/srv/", "", ""], "filesHash": "abc", "gzip": false}, ` + runStep("cat /srv/note")

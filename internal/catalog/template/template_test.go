@@ -207,6 +207,12 @@ func TestUploadsAreWholeBoundedAndCollected(t *testing.T) {
 		t.Errorf("another organization finds it present: %v, and its old ticket gives %v", present, err)
 	}
 
+	u.issue(builder("acme"), "second", "a", now)
+	want(put("acme", "a", "again", 5, now), "", 1)
+	want(errors.Join(u.forgetTemplate("acme", "id"), u.forgetTemplate("other", "second")), "", 1)
+	want(u.forgetTemplate("acme", "second"), "", 0)
+	want(put("acme", "a", "again", 5, now), "", 1)
+
 	u.files[uploadKey{"acme", "a"}].bytes = maxUploadsBytes
 	want(put("acme", "b", "x", 1, now), fault.OverLimit, 1)
 	want(put("other", "b", "x", 1, now), "", 2)

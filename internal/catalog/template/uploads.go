@@ -58,16 +58,18 @@ type uploadKey struct{ org, hash string }
 type upload struct {
 	path  string
 	bytes int64
-	// template is the id of the one that asked last, at used.
-	template string
-	used     time.Time
+	// templates has the ids of those that have asked for it, the last of them at used.
+	templates map[string]bool
+	used      time.Time
 }
 
 // Ticket lets its holder store one archive, on behalf of the token that asked.
 type Ticket struct {
-	Principal      auth.Principal
-	Template, hash string
-	Expires        time.Time
+	Principal auth.Principal
+	Template  string
+	Expires   time.Time
+
+	hash, secret string
 }
 
 func newUploads(open func() (workspace, error)) *uploads {
@@ -80,7 +82,7 @@ func (u *uploads) issue(p auth.Principal, template, hash string, now time.Time) 
 	defer u.mu.Unlock()
 	file := u.files[uploadKey{p.Org, hash}]
 	if file != nil {
-		file.template, file.used = template, now
+		file.templates[template], file.used = true, now
 	}
 	held, oldest := 0, ""
 	for secret, t := range u.tickets {
@@ -94,7 +96,7 @@ func (u *uploads) issue(p auth.Principal, template, hash string, now time.Time) 
 		delete(u.tickets, oldest)
 	}
 	secret = rand.Text()
-	u.tickets[secret] = Ticket{Principal: p, Template: template, hash: hash, Expires: now.Add(ticketLife)}
+	u.tickets[secret] = Ticket{Principal: p, Template: template, hash: hash, secret: secret, Expires: now.Add(ticketLife)}
 	return file != nil, secret
 }
 
@@ -103,7 +105,7 @@ func (u *uploads) redeem(secret string, now time.Time) (Ticket, error) {
 	t, ok := u.tickets[secret]
 	u.mu.Unlock()
 	if !ok || now.After(t.Expires) {
-		return Ticket{}, fault.New(fault.Unauthorized, "this upload URL is not valid, or has expired; start the build again")
+		return Ticket{}, fault.New(fault.Unauthorized, "this upload URL is not valid, has been used, or has expired; start the build again")
 	}
 	return t, t.Principal.Authorize(auth.Images, auth.Target{})
 }
@@ -129,8 +131,13 @@ func (u *uploads) store(t Ticket, body io.Reader, size int64, now time.Time) (er
 			_ = os.Remove(name) // there may be none, and the next server clears the rest
 			return
 		}
-		err = u.dropLocked(func(k uploadKey, _ *upload) bool { return k == key })
-		u.files[key] = &upload{path: name, bytes: size, template: t.Template, used: time.Now()}
+		templates := map[string]bool{t.Template: true}
+		if old := u.files[key]; old != nil {
+			maps.Copy(templates, old.templates)
+			err = os.Remove(old.path)
+		}
+		u.files[key] = &upload{path: name, bytes: size, templates: templates, used: time.Now()}
+		delete(u.tickets, t.secret)
 	}()
 	file, err := os.CreateTemp(work.Dir(), "")
 	if err != nil {
@@ -233,10 +240,16 @@ func (u *uploads) forget(org string) error {
 	return u.dropLocked(func(key uploadKey, _ *upload) bool { return key.org == org })
 }
 
+// forgetTemplate deletes the archives that no other template has asked for.
 func (u *uploads) forgetTemplate(org, template string) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return u.dropLocked(func(key uploadKey, file *upload) bool { return key.org == org && file.template == template })
+	return u.dropLocked(func(key uploadKey, file *upload) bool {
+		if key.org == org {
+			delete(file.templates, template)
+		}
+		return len(file.templates) == 0
+	})
 }
 
 func (u *uploads) close() error {
