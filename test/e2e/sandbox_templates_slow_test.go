@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/roostvm/roost/client"
@@ -39,6 +40,19 @@ func TestSlowTemplateBuildsKeepToTheirOrganization(t *testing.T) {
 	}
 	last := k.requestBuild("d").start(runStep("false"), http.StatusAccepted)
 	last.awaitStatus("Waiting for other builds", `"status":"building"`)
+
+	// Of 32, one that was never started makes way for a 33rd, and no other does.
+	idle := k.requestBuild("idle")
+	for range 28 {
+		k.requestBuild("queued").start(runStep("true"), http.StatusAccepted)
+	}
+	await(t, "the idle build's end", func() bool {
+		return !strings.Contains(k.call(http.MethodGet, idle.path()+"/status", "", http.StatusOK).text(), `"waiting"`)
+	})
+	idle.start(runStep("true"), http.StatusBadRequest).awaitStatus(buildFailed, "never given its steps")
+	k.call(http.MethodPost, "/v3/templates", `{"name": "over"}`, http.StatusTooManyRequests).has("32 builds under way")
+	k.call(http.MethodDelete, "/templates/queued", "", http.StatusNoContent)
+
 	k.call(http.MethodDelete, "/templates/a", "", http.StatusNoContent)
 	last.awaitStatus(buildFailed, "status 1")
 

@@ -85,9 +85,12 @@ type job struct {
 	orders chan order
 	done   chan struct{}
 
+	// mu comes after the service's.
 	mu sync.Mutex
 	// started is a hash of the order, or empty before there is one.
 	started string
+	// displaced says that it has made way for another, and is ending.
+	displaced bool
 }
 
 type order struct {
@@ -102,6 +105,22 @@ func (j *job) status() Status {
 		return Waiting
 	}
 	return Building
+}
+
+// displace ends the job, if it has no order yet.
+func (j *job) displace() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.displaced = j.started == ""; j.displaced {
+		j.cancel(errNotStarted)
+	}
+	return j.displaced
+}
+
+func (j *job) isDisplaced() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.displaced
 }
 
 // Request records a build, which waits for Start. It ends with p's token.
@@ -132,14 +151,10 @@ func (s *Service) admit(j *job, p auth.Principal, recorded chan<- error) error {
 	if s.closing.Err() != nil {
 		return errStopped
 	}
-	if others := s.jobsOfLocked(j.org, ""); len(others) >= maxUnfinished {
-		i := slices.IndexFunc(others, func(other *job) bool { return other.status() == Waiting })
-		if i < 0 {
-			return fault.Over(fault.Count{Limit: maxUnfinished, Current: len(others)},
-				"the organization has %d builds under way, which is the limit; wait for one to end", len(others))
-		}
-		others[i].cancel(errNotStarted)
-		delete(s.unfinished, others[i].ID)
+	others := slices.DeleteFunc(s.jobsOfLocked(j.org, ""), (*job).isDisplaced)
+	if len(others) >= maxUnfinished && !slices.ContainsFunc(others, (*job).displace) {
+		return fault.Over(fault.Count{Limit: maxUnfinished, Current: len(others)},
+			"the organization has %d builds under way, which is the limit; wait for one to end", len(others))
 	}
 	ctx, cancel := context.WithCancelCause(s.closing)
 	j.cancel, s.unfinished[j.ID] = cancel, j
@@ -275,12 +290,13 @@ func (s *Service) Start(ctx context.Context, p auth.Principal, template, id stri
 	hash := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v", spec)))
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	switch j.started {
-	case "":
+	switch {
+	case j.displaced:
+		return errNotStarted
+	case j.started == "":
 		j.started = hash
 		j.orders <- order{p, spec}
-	case hash:
-	default:
+	case j.started != hash:
 		return fault.New(fault.Invalid, "the build has been started with other steps; request another")
 	}
 	return nil
