@@ -16,8 +16,9 @@ const (
 	maxOutputLines = 10_000
 	maxOutputBytes = 1 << 20
 	maxLineBytes   = 4 << 10
-	// tailLines are kept of each step even beyond that, if it fails.
+	// tailLines, within tailBytes, are kept of each step even beyond that, if it fails.
 	tailLines = 20
+	tailBytes = 16 << 10
 )
 
 // The levels of an Entry.
@@ -43,10 +44,11 @@ type buildLog struct {
 	step    string
 	// partial is a line of output that has not ended.
 	partial []byte
-	// lines and bytes count the output, kept or not.
+	// lines and bytes count the output that is kept.
 	lines, bytes int
-	// unkept is the end of what the present step has printed beyond the bounds.
-	unkept []Entry
+	// unkept is the end of what the present step has printed beyond the bounds. It
+	// stays as it came, since a guest must not keep the host busy with lines that go unread.
+	unkept []byte
 }
 
 var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
@@ -89,6 +91,11 @@ func (l *buildLog) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for rest := p; len(rest) > 0; {
+		if l.fullLocked() {
+			l.unkept = append(l.unkept, rest...)
+			l.unkept = l.unkept[max(0, len(l.unkept)-tailBytes):]
+			break
+		}
 		end := bytes.IndexAny(rest, "\r\n")
 		if end < 0 {
 			end = len(rest)
@@ -103,22 +110,18 @@ func (l *buildLog) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (l *buildLog) overLocked() bool { return l.lines > maxOutputLines || l.bytes > maxOutputBytes }
+func (l *buildLog) fullLocked() bool { return l.lines >= maxOutputLines || l.bytes >= maxOutputBytes }
 
 func (l *buildLog) endLineLocked() {
 	if len(l.partial) == 0 {
 		return
 	}
-	entry, wasOver := l.entryLocked(levelInfo, string(l.partial)), l.overLocked()
+	entry := l.entryLocked(levelInfo, string(l.partial))
+	l.entries = append(l.entries, entry)
 	l.lines, l.bytes, l.partial = l.lines+1, l.bytes+len(entry.Message), l.partial[:0]
-	if !l.overLocked() {
-		l.entries = append(l.entries, entry)
-		return
-	}
-	if !wasOver {
+	if l.fullLocked() {
 		l.entries = append(l.entries, l.entryLocked(levelWarn, "The log is full. The build goes on, and shows only the last lines of a step that fails"))
 	}
-	l.unkept = append(l.unkept[max(0, len(l.unkept)+1-tailLines):], entry)
 }
 
 // fail ends the log with the cause, and returns the step that it came in.
@@ -126,7 +129,11 @@ func (l *buildLog) fail(reason string) (step string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.endLineLocked()
-	l.entries = append(append(l.entries, l.unkept...), l.entryLocked(levelError, reason))
+	tail := bytes.FieldsFunc(l.unkept, func(r rune) bool { return r == '\r' || r == '\n' })
+	for _, line := range tail[max(0, len(tail)-tailLines):] {
+		l.entries = append(l.entries, l.entryLocked(levelInfo, string(line[:min(len(line), maxLineBytes)])))
+	}
+	l.entries = append(l.entries, l.entryLocked(levelError, reason))
 	return l.step
 }
 

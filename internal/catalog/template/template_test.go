@@ -158,11 +158,16 @@ func TestAFullLogStillShowsWhyAStepFailed(t *testing.T) {
 	for i := range 2 * maxOutputLines {
 		fmt.Fprintln(&l, i)
 	}
+	flood := []byte(strings.Repeat("y\n", 1<<14))
+	if allocations := testing.AllocsPerRun(10, func() { _, _ = l.Write(flood) }); allocations > 2 || len(l.unkept) > tailBytes {
+		t.Errorf("a flood takes %v allocations for each write, and keeps %d bytes", allocations, len(l.unkept))
+	}
+	fmt.Fprint(&l, "the cause")
 	if step := l.fail("it failed"); step != "1" {
 		t.Errorf("it failed in step %q", step)
 	}
 	got := messages(l.all())
-	if len(got) != maxOutputLines+tailLines+2 || !strings.Contains(got[maxOutputLines], "log is full") || !slices.Equal(got[len(got)-2:], []string{"19999", "it failed"}) {
+	if len(got) != maxOutputLines+tailLines+2 || !strings.Contains(got[maxOutputLines], "log is full") || !slices.Equal(got[len(got)-2:], []string{"the cause", "it failed"}) {
 		t.Errorf("got %d lines, which end with %q", len(got), got[len(got)-3:])
 	}
 }
