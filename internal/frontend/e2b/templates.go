@@ -35,7 +35,7 @@ func (a *api) templateRoutes() []route {
 		{pattern: "GET /v2/templates", action: auth.Read, operation: "template.list", handle: a.listTemplates(true)},
 		{pattern: "GET " + oneTemplate, action: auth.Read, operation: "template.get", handle: a.getTemplate},
 		// ServeMux cannot tell /templates/aliases/{name} from /templates/{template}/tags.
-		{pattern: "GET " + oneTemplate + "/{part}", action: auth.Read, operation: "template.get", handle: a.aliasOrTags},
+		{pattern: "GET " + oneTemplate + "/{part}", action: auth.Identify, operation: "template.get", handle: a.aliasOrTags},
 	}
 }
 
@@ -150,7 +150,12 @@ func (a *api) getTemplate(w http.ResponseWriter, r request) error {
 }
 
 func (a *api) aliasOrTags(w http.ResponseWriter, r request) error {
+	refusal := r.principal.Authorize(auth.Read, auth.Target{})
 	switch first, second := r.PathValue("template"), r.PathValue("part"); {
+	case refusal != nil && first == "aliases": // the SDKs take a 403 to say that it exists
+		return fault.New(fault.Unauthorized, "%v", refusal)
+	case refusal != nil:
+		return refusal
 	case first == "aliases":
 		r.about(second)
 		id, err := a.Templates.Exists(r.Context(), r.principal, second)

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { Sandbox, SandboxError, SandboxNotFoundError, Template, type SnapshotInfo } from "e2b";
+import { AuthenticationError, Sandbox, SandboxError, SandboxNotFoundError, Template, TemplateError, type SnapshotInfo } from "e2b";
 import { failsWith, lasting, makeKey, patience, roost, sh, stranger, suiteSandbox } from "../harness.js";
 
 const ids = (snapshots: SnapshotInfo[]): string[] => snapshots.map((snapshot) => snapshot.snapshotId);
@@ -48,6 +48,9 @@ describe("snapshots", patience, () => {
     for (const actions of [["read", "exec"], ["read", "images"]]) {
       await failsWith(Sandbox.createSnapshot(copy.sandboxId, await makeKey({ actions })), SandboxError, /403/);
     }
+    const blind = await makeKey({ actions: ["images", "exec"] });
+    await failsWith(Template.exists("missing", blind), AuthenticationError, /"read"/);
+    await failsWith(Template.getTags("prepared", blind), TemplateError, /403/);
     await failsWith(Sandbox.deleteSnapshot(named.snapshotId, await makeKey({ role: "viewer" })), SandboxError, /403/);
   });
 
