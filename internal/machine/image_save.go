@@ -81,9 +81,7 @@ func (m *machine) saveImage(ctx context.Context, opts SaveOptions, put func(*sto
 		CPUs: int64(size.CPUs), MemoryBytes: size.MemoryBytes, DiskBytes: size.DiskBytes, Processes: m.row.Processes,
 		Environment: m.row.Environment, Privileges: m.row.Privileges, Resources: m.row.Resources,
 	}
-	if from, err := mg.findImage(ctx, Ref{Org: row.Org, Name: row.Base}); err == nil && isTemplate(from) && from.Digest == row.Digest {
-		row.Base = from.Base // a template needs nothing of the one that it descends from
-	}
+	row.Base = mg.baseOf(ctx, row)
 	if err = c.sync(mg.cfg.Pool); err == nil {
 		err = mg.changeImages(ctx, func() error { return put(&row) })
 	}
@@ -91,6 +89,24 @@ func (m *machine) saveImage(ctx context.Context, opts SaveOptions, put func(*sto
 		return store.Image{}, errors.Join(err, c.remove(mg.cfg.Pool))
 	}
 	return row, nil
+}
+
+// baseOf names the image that is under a new template, which needs nothing of a template
+// that it descends from. That one may have been dropped, and only the digest is left.
+func (mg *Manager) baseOf(ctx context.Context, row store.Image) string {
+	from, err := mg.findImage(ctx, Ref{Org: row.Org, Name: row.Base})
+	if err == nil && isTemplate(from) && from.Digest == row.Digest {
+		return from.Base
+	}
+	if fault.KindOf(err) == fault.NotFound {
+		all, _ := mg.imageRows(ctx, row.Org) // without them, the name stays
+		for _, other := range all {
+			if !isTemplate(other) && other.Digest == row.Digest {
+				return other.Name
+			}
+		}
+	}
+	return row.Base
 }
 
 // over returns the options with a template's settings where they have none.

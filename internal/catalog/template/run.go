@@ -151,8 +151,7 @@ func (r *run) finalize(ctx context.Context, began time.Time) error {
 	}
 	err = r.draft.Save(ctx, warm || r.spec.Start != "" || r.spec.Ready != "", n)
 	if fault.KindOf(err) == fault.Conflict { // its words are about a machine that the user knows nothing of
-		return fault.New(fault.Invalid, "the template's processes cannot be saved: gVisor cannot do that while a container runs, "+
-			"or with a network interface that the guest has made; start those in the sandbox instead")
+		return fault.New(fault.Invalid, "the template's processes cannot be saved: %s; start those in the sandbox instead", whyUnsaved)
 	}
 	return err
 }

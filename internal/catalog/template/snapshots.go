@@ -17,6 +17,12 @@ import (
 // unnamedPrefix starts the names of the snapshots that were given none.
 const unnamedPrefix = "snapshot-"
 
+// whyUnsaved explains a conflict over saving a machine's memory.
+const whyUnsaved = "gVisor cannot do that while a container runs, or with a network interface that the guest has made"
+
+// filesAlone is the way to a snapshot that needs no memory.
+const filesAlone = "pause it with keepMemory: false and take a snapshot of its files"
+
 // Snapshot is a tag that was saved from a sandbox.
 type Snapshot struct {
 	// ID is a reference that Resolve and Delete take.
@@ -45,8 +51,7 @@ func (s *Service) Snapshot(ctx context.Context, sandbox string, m machine.Info, 
 		return Snapshot{}, err
 	}
 	if len(m.Volumes) > 0 && m.State != machine.Stopped {
-		return Snapshot{}, fault.New(fault.Invalid, "the sandbox has volumes, so its memory cannot go into a snapshot; "+
-			"fork it, or pause it with keepMemory: false and take a snapshot of its files")
+		return Snapshot{}, fault.New(fault.Invalid, "the sandbox has volumes, so its memory cannot go into a snapshot; fork it, or %s", filesAlone)
 	}
 	if err := checkTags(ctx, s.cfg.Store.Read, m.Org, name, tags); err != nil {
 		return Snapshot{}, err
@@ -54,7 +59,11 @@ func (s *Service) Snapshot(ctx context.Context, sandbox string, m machine.Info, 
 	row := store.TemplateTag{Org: m.Org, Template: idOf(m.Org, name), Name: name, Tag: tags[0], Build: build, Sandbox: sandbox}
 	n := naming(ctx, row, tags)
 	n.Source = "E2B snapshot of " + sandbox
-	return snapshotOf(row), s.cfg.Machines.SaveNamed(ctx, m.Ref(), n)
+	err = s.cfg.Machines.SaveNamed(ctx, m.Ref(), n)
+	if fault.KindOf(err) == fault.Conflict { // its way forward is a flag of the command line
+		err = fault.New(fault.Conflict, "the sandbox's processes cannot be saved: %s; remove those, or %s", whyUnsaved, filesAlone)
+	}
+	return snapshotOf(row), err
 }
 
 // Snapshots returns those that p sees, the latest first. A sandbox's id and a template's

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { AuthenticationError, Sandbox, SandboxError, SandboxNotFoundError, Template, TemplateError, type SnapshotInfo } from "e2b";
-import { failsWith, lasting, makeKey, patience, roost, sh, stranger, suiteSandbox } from "../harness.js";
+import { failsWith, isolation, lasting, makeKey, patience, roost, sh, stranger, suiteSandbox } from "../harness.js";
+import { inside, remove } from "../templates/building.js";
 
 const ids = (snapshots: SnapshotInfo[]): string[] => snapshots.map((snapshot) => snapshot.snapshotId);
 
@@ -73,6 +74,18 @@ describe("snapshots", patience, () => {
     await copy.pause(lasting);
     await copy.connect(lasting);
     assert.equal(await sh(copy, "pgrep sleep >/dev/null && cat note"), "before");
+  });
+
+  it("have only the files of a sandbox whose memory cannot be saved", async () => {
+    if (isolation === "gvisor") {
+      await sh(copy, "ip link add own type bridge", "root");
+      await failsWith(copy.createSnapshot(lasting), SandboxError, /409: .*network interface.*keepMemory: false/);
+    }
+    await copy.pause({ ...lasting, keepMemory: false });
+    const { snapshotId } = await copy.createSnapshot(lasting);
+    assert.match(await roost("image", "info", "--json", (await roost("image", "list")).match(/snapshot-\w+/)?.[0] ?? ""), /"base": ?"base"/);
+    assert.equal(await inside(snapshotId, "! pgrep sleep && cat note"), "before");
+    await remove(snapshotId);
   });
 
   it("leave E2B's other templates refused", async () => {
