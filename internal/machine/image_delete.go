@@ -15,14 +15,8 @@ import (
 const maxNamed = 10
 
 // DeleteImage deletes an image that nothing uses. A built-in one goes back to being
-// built on first use.
-func (mg *Manager) DeleteImage(ctx context.Context, ref Ref) error {
-	return mg.DeleteOwnImage(ctx, ref, nil)
-}
-
-// DeleteOwnImage is DeleteImage, but answers with refusal, if there is one, where the
-// image turns out to be a built-in one.
-func (mg *Manager) DeleteOwnImage(ctx context.Context, ref Ref, refusal error) (err error) {
+// built on first use, unless there is a refusal, which is then the answer.
+func (mg *Manager) DeleteImage(ctx context.Context, ref Ref, refusal error) (err error) {
 	defer func() {
 		if told := mg.images.deleted.Load(); told != nil && err == nil {
 			(*told)(context.WithoutCancel(ctx), ref)

@@ -81,7 +81,7 @@ func (a *api) getImage(w http.ResponseWriter, r request) error {
 
 func (a *api) deleteImage(w http.ResponseWriter, r request) error {
 	// Every organization has the built-in ones, so deleting those is the operator's alone.
-	if err := a.Machines.DeleteOwnImage(r.Context(), r.ref(), r.principal.Authorize(auth.Operate, auth.Target{})); err != nil {
+	if err := a.Machines.DeleteImage(r.Context(), r.ref(), r.principal.Authorize(auth.Operate, auth.Target{})); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
