@@ -92,6 +92,9 @@ func (mg *Manager) cloneTemplate(from store.Image) (store.Image, error) {
 
 // NameTemplate gives a template more names. No name can move while naming runs.
 func (mg *Manager) NameTemplate(ctx context.Context, ref Ref, naming func() (Naming, error)) error {
+	if err := mg.needSpace(ctx, "add a tag", lowSpace); err != nil {
+		return err
+	}
 	return mg.changeImages(ctx, func() error {
 		n, err := naming()
 		if err != nil || len(n.Names) == 0 {
