@@ -3,11 +3,16 @@
 package e2e
 
 import (
+	"bytes"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/image/imagetest"
+	"github.com/roostvm/roost/internal/roosttest"
 )
 
 func TestSlowTemplateBuildsKeepToTheirOrganization(t *testing.T) {
@@ -66,4 +71,44 @@ func TestSlowTemplateBuildsKeepToTheirOrganization(t *testing.T) {
 		t.Errorf("%d cached steps have outlasted their organization", left)
 	}
 	s.wantNoLeaks()
+}
+
+func TestSlowTemplateBuildsFailCleanly(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, roosttest.Options{Isolation: "gvisor"})
+	k, nobody := s.keyHolder("default", client.RoleMember, client.TokenLimits{}), s.visitor(t, nil)
+
+	outside := t.TempDir()
+	whole := imagetest.Tar(t, imagetest.File("note", strings.Repeat("x", 4096)))
+	for want, archive := range map[string][]byte{
+		"leads out of its archive":          imagetest.Tar(t, imagetest.File("../../../../../../../.."+outside+"/note", "")),
+		"both as a directory and as a file": imagetest.Tar(t, imagetest.Symlink("link", outside), imagetest.File("link/note", "")),
+		"a hard link to no earlier file":    imagetest.Tar(t, imagetest.Link("note", s.Data.Database())),
+		"cannot be read as a tar archive":   whole[:2048],
+		"the upload does not have":          imagetest.Tar(t, imagetest.File("another", "")),
+	} {
+		b, hash := k.requestBuild("web"), strings.ReplaceAll(want, " ", "-")
+		nobody.send(nobody.request(http.MethodPut, b.uploadURL(hash, false), bytes.NewReader(archive)), http.StatusOK)
+		b.start(`{"type": "COPY", "args": ["note", "/"], "filesHash": "`+hash+`"}`, http.StatusAccepted).awaitStatus(buildFailed, want)
+	}
+	if left, err := os.ReadDir(outside); len(left) > 0 || err != nil {
+		t.Errorf("an archive has written %v on the host: %v", left, err)
+	}
+
+	// The server is killed with a build under way, and its files uploaded.
+	cut := k.requestBuild("web").start(runStep("sleep 100000"), http.StatusAccepted)
+	cut.awaitStatus("RUN sleep")
+	_, err := s.Client.SetLimits(s.ctx(), client.LimitChange{Running: new(int64(1))})
+	must(t, err)
+	k.requestBuild("second").start(runStep("true"), http.StatusAccepted).awaitStatus(buildFailed, "step 1: RUN true", "limit")
+	s.Restart()
+	cut.awaitStatus(buildFailed, "the server stopped during the build")
+	s.wantNoLeaks()
+	await(t, "the uploads to go", func() bool {
+		left, _ := filepath.Glob(filepath.Join(s.Data.Blobs(), "work", "*")) // the pattern is well formed
+		return len(left) == 0
+	})
+	if kept := s.cachedStepDisks(); kept != 1 {
+		t.Errorf("%d disks of steps are left, want only that of the first", kept)
+	}
 }

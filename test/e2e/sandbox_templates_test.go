@@ -133,6 +133,12 @@ func TestTemplatesAtTheWire(t *testing.T) {
 	k.call(http.MethodPatch, "/v2"+one, `{"public": false}`, http.StatusOK).has(`"names":["acme/web"]`)
 	k.call(http.MethodPatch, "/v2"+one, `{"public": true}`, http.StatusBadRequest).has("no public templates")
 
+	of := "/sandboxes/" + s.controlPlane(k.token.Secret).newSandbox("").id
+	k.wantKeys(http.MethodPost, of+"/snapshots", `{"name": "saved"}`, http.StatusCreated, "names snapshotID")
+	k.wantKeys(http.MethodGet, "/snapshots", "", http.StatusOK, "names snapshotID")
+	k.call(http.MethodDelete, "/templates/acme%2Fsaved%3Adefault", "", http.StatusNoContent)
+	k.call(http.MethodDelete, of, "", http.StatusNoContent)
+
 	viewer, stranger := s.keyHolder("acme", client.RoleViewer, client.TokenLimits{}), s.keyHolder("default", client.RoleAdmin, client.TokenLimits{})
 	for _, call := range [][3]string{
 		{http.MethodGet, b.path() + "/status"}, {http.MethodGet, b.path() + "/logs"}, {http.MethodGet, one + "/files/abc"}, {http.MethodPost, "/v2" + b.path()},

@@ -1,13 +1,17 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { AuthenticationError, Sandbox, SandboxError, SandboxNotFoundError, Template, TemplateError, type SnapshotInfo } from "e2b";
-import { failsWith, isolation, lasting, makeKey, patience, roost, sh, stranger, suiteSandbox } from "../harness.js";
+import { baseURL, failsWith, isolation, lasting, makeKey, patience, roost, sh, stranger, suiteSandbox } from "../harness.js";
 import { inside, remove } from "../templates/building.js";
+import { headersOf } from "./files/envd.js";
 
 const ids = (snapshots: SnapshotInfo[]): string[] => snapshots.map((snapshot) => snapshot.snapshotId);
 
 describe("snapshots", patience, () => {
-  const source = suiteSandbox({ envs: { KEPT: "source", REPLACED: "source" }, metadata: { of: "source" } });
+  const source = suiteSandbox({
+    envs: { KEPT: "source", REPLACED: "source" }, metadata: { of: "source" },
+    network: { denyOut: ["0.0.0.0/0"], rules: { "api.test": [{ transform: { headers: { Authorization: "of the source" } } }] } },
+  });
   let unnamed: SnapshotInfo, named: SnapshotInfo, copy: Sandbox;
 
   it("start sandboxes with the source's files and processes, and an identity of their own", async () => {
@@ -23,6 +27,11 @@ describe("snapshots", patience, () => {
     assert.equal(seen, `before user source copy 1 ${copy.sandboxId} ${copy.sandboxId}`);
     const info = await copy.getInfo();
     assert.deepEqual([`${info.templateId}:default`, info.metadata], [unnamed.snapshotId, {}]);
+    assert.match(JSON.stringify((await source().getInfo()).network), /0\.0\.0\.0.*api\.test/);
+    assert.doesNotMatch(JSON.stringify(info), /0\.0\.0\.0|api\.test/);
+    const opens = async (holder: Sandbox): Promise<number> =>
+      (await fetch(`${baseURL}/envs`, { headers: { ...headersOf(holder), "E2b-Sandbox-Id": copy.sandboxId } })).status;
+    assert.deepEqual([await opens(copy), await opens(source())], [200, 401]);
   });
 
   it("take a name, also of a paused sandbox, which stays paused", async () => {

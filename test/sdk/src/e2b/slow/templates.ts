@@ -3,7 +3,7 @@ import { chmodSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, it } from "node:test";
 import {
-  BuildError, defaultBuildLogger, LogEntry, ReadyCmd, Sandbox, SandboxError, Template, TemplateError,
+  AuthenticationError, BuildError, defaultBuildLogger, FileUploadError, LogEntry, ReadyCmd, Sandbox, SandboxError, Template, TemplateError,
   waitForFile, waitForPort, waitForProcess, waitForTimeout, waitForURL, type TemplateClass,
 } from "e2b";
 import { Sandbox as Interpreter } from "@e2b/code-interpreter";
@@ -238,6 +238,8 @@ describe("start and ready commands", patience, () => {
 describe("a build that cannot be", patience, () => {
   it("is refused with the way forward", async () => {
     const base = Template().fromBaseImage();
+    await failsWith(build(base, ""), TemplateError, /Name must be provided/);
+    await failsWith(build(base, "refused", { apiKey: "e2b_00" }), AuthenticationError, /roost e2b env/);
     await failsWith(build(base, "two words"), BuildError, /400: .*not a valid name/);
     await failsWith(build(base, "code-interpreter-v1"), BuildError, /400: .*built-in/);
     await failsWith(build(base, "refused", { memoryMB: 1 }), BuildError, /400: memory must be between/);
@@ -248,6 +250,17 @@ describe("a build that cannot be", patience, () => {
     const container = Template().fromTemplate("devcontainer").betaDevContainerPrebuild("/c").betaSetDevContainerStart("/c");
     await failsWith(build(container, "refused"), BuildError, /fromDockerfile/);
     await remove("refused");
+  });
+
+  it("fails in its upload when the organization may store no more", async () => {
+    await roost("limits", "set", "--org", "other", "--disk", "0");
+    try {
+      const template = Template({ fileContextPath: context({ "file": "" }) }).fromBaseImage().copy("file", "file");
+      await failsWith(build(template, "refused", stranger), FileUploadError, /Too Many Requests/);
+    } finally {
+      await roost("limits", "set", "--org", "other", "--disk", "none");
+    }
+    assert.equal(await Sandbox.deleteSnapshot("refused", stranger), true);
   });
 
   it("is shown by the SDK's own logger", (t) => {
