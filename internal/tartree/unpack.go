@@ -13,6 +13,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/roostvm/roost/internal/beneath"
 )
 
 // maxPendingBytes bounds the memory for directories that await their modes.
@@ -25,40 +27,40 @@ var (
 	errNotDirectory error = syscall.ENOTDIR
 )
 
-// Unpack extracts an archive into dir, which it makes if missing. Each file is
+// Unpack extracts an archive into top, which it makes if missing. Each file is
 // replaced whole, and a directory that exists already keeps its permissions.
 //
-// The archive may be hostile. Nothing outside dir is touched, whatever links the
-// archive or dir holds. Owners and the setuid, setgid and sticky bits are
+// The archive may be hostile. Nothing outside top is touched, whatever links the
+// archive or top holds. Owners and the setuid, setgid and sticky bits are
 // dropped, and devices and FIFOs are skipped. A truncated archive is an error.
-func Unpack(r io.Reader, dir string) error {
-	_, err := os.Stat(dir)
+func Unpack(r io.Reader, top string) error {
+	_, err := os.Stat(top)
 	madeRoot := errors.Is(err, fs.ErrNotExist)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := os.MkdirAll(top, 0o755); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(dir)
+	root, err := os.OpenRoot(top)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	u := unpacker{root: root, madeRoot: madeRoot, buf: make([]byte, copyBuffer)}
+	u := unpacker{root: dir{Root: root}, madeRoot: madeRoot, buf: make([]byte, copyBuffer)}
 	defer u.leaveParent()
 	err = u.entries(r)
-	if errors.Is(err, tar.ErrHeader) || errors.Is(err, tar.ErrFieldTooLong) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if errors.Is(err, tar.ErrHeader) || errors.Is(err, tar.ErrFieldTooLong) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, beneath.ErrOutside) {
 		err = fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	return errors.Join(err, u.finishDirectories())
 }
 
 type unpacker struct {
-	root     *os.Root
+	root     dir
 	madeRoot bool
 	buf      []byte
 
 	// parent is the last entry's directory. Neighbours share it, which saves
 	// walking the path for each operation.
-	parent     *os.Root
+	parent     dir
 	parentName string
 
 	// pending holds the new directories. Their modes and times are set last,
@@ -136,26 +138,19 @@ func (u *unpacker) entry(h *tar.Header, contents io.Reader) error {
 	return nil
 }
 
-func (u *unpacker) enterParent(name string) error {
-	dir := filepath.Dir(name)
-	if u.parent != nil && u.parentName == dir {
-		return nil
+func (u *unpacker) enterParent(name string) (err error) {
+	if name = filepath.Dir(name); u.parent.Root == nil || u.parentName != name {
+		u.leaveParent()
+		u.parentName = name
+		u.parent, err = u.root.enter(name)
 	}
-	u.leaveParent()
-	parent, err := u.root.OpenRoot(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = u.root.MkdirAll(dir, 0o755); err == nil {
-			parent, err = u.root.OpenRoot(dir)
-		}
-	}
-	u.parent, u.parentName = parent, dir
 	return err
 }
 
 func (u *unpacker) leaveParent() {
-	if u.parent != nil {
+	if u.parent.Root != nil {
 		u.parent.Close()
-		u.parent = nil
+		u.parent = dir{}
 	}
 }
 
@@ -197,16 +192,21 @@ func (u *unpacker) hardLink(name string, h *tar.Header) error {
 	if err != nil {
 		return err
 	}
-	old, err := u.root.Lstat(target)
-	if err != nil {
-		return err
-	}
-	// Renaming onto another name of the same file would leave both in place.
-	if existing, err := u.root.Lstat(name); err == nil && os.SameFile(old, existing) {
-		return nil
-	}
-	return u.replace(name, func(temp string) error {
-		return u.root.Link(target, filepath.Join(u.parentName, temp))
+	return u.root.at(target, false, func(from dir, oldName string) error {
+		old, err := from.Lstat(oldName)
+		if err == nil {
+			err = u.enterParent(name)
+		}
+		if err != nil {
+			return err
+		}
+		// Renaming onto another name of the same file would leave both in place.
+		if existing, err := u.parent.Lstat(filepath.Base(name)); err == nil && os.SameFile(old, existing) {
+			return nil
+		}
+		return u.replace(name, func(temp string) error {
+			return u.root.Link(filepath.Join(from.path, oldName), filepath.Join(u.parent.path, temp))
+		})
 	})
 }
 
@@ -234,19 +234,24 @@ func (u *unpacker) makeDirectory(name string) (made bool, err error) {
 	if !errors.Is(err, fs.ErrExist) {
 		return err == nil, err
 	}
-	info, err := u.root.Stat(name)
-	if err == nil && !info.IsDir() {
-		err = errNotDirectory
-	}
-	return false, err
+	return false, u.root.at(name, true, func(parent dir, name string) error {
+		info, err := parent.Lstat(name)
+		if err == nil && !info.IsDir() {
+			err = errNotDirectory
+		}
+		return err
+	})
 }
 
 func (u *unpacker) finishDirectories() error {
 	for _, d := range slices.Backward(u.pending) {
-		if err := u.root.Chtimes(d.name, time.Time{}, d.modTime); err != nil {
-			return err
-		}
-		if err := u.root.Chmod(d.name, d.mode); err != nil {
+		err := u.root.at(d.name, true, func(parent dir, name string) error {
+			if err := parent.Chtimes(name, time.Time{}, d.modTime); err != nil {
+				return err
+			}
+			return parent.Chmod(name, d.mode)
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -5,20 +5,12 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// maxLinks is how many links one path may pass, as in Linux.
-const maxLinks = 40
-
-var errOutside = errors.New("outside the volume")
-
-// dir is an open directory. Its methods take one name in it, and follow no link.
-//
-// It stands in for os.Root, which gVisor defeats: there, an open with O_DIRECTORY follows
-// a link in spite of O_NOFOLLOW. So nothing here passes that flag.
+// dir is an open directory. Its methods take one name in it, and follow no link. So none
+// passes O_DIRECTORY: package beneath says why.
 type dir struct{ *os.File }
 
 func (d dir) fd() int { return int(d.Fd()) }
@@ -28,7 +20,7 @@ func (d dir) lstat(name string) (st unix.Stat_t, err error) {
 	return st, err
 }
 
-func (d dir) readlink(name string) (string, error) {
+func (d dir) Readlink(name string) (string, error) {
 	target := make([]byte, unix.PathMax)
 	n, err := unix.Readlinkat(d.fd(), name, target)
 	return string(target[:max(n, 0)]), err
@@ -61,7 +53,7 @@ func (d dir) open(name string, fits func(unix.Stat_t) error) (*os.File, unix.Sta
 	return f, st, nil
 }
 
-func (d dir) openDir(name string) (dir, error) {
+func (d dir) OpenDir(name string) (dir, error) {
 	f, _, err := d.open(name, func(st unix.Stat_t) error {
 		if typeOf(st) != unix.S_IFDIR {
 			return unix.ENOTDIR
@@ -83,7 +75,7 @@ func (d dir) removeAll(name string) error {
 	if !errors.Is(err, unix.EISDIR) {
 		return err
 	}
-	inner, err := d.openDir(name)
+	inner, err := d.OpenDir(name)
 	if err != nil {
 		return err
 	}
@@ -98,56 +90,4 @@ func (d dir) removeAll(name string) error {
 		}
 	}
 	return unix.Unlinkat(d.fd(), name, unix.AT_REMOVEDIR)
-}
-
-// resolve walks a path under d, and returns its last name, which need not exist, with the
-// directory that this is in. The caller closes that. A link or a ".." that leads above d
-// is errOutside, as is an absolute link.
-func (d dir) resolve(path string, followLast bool) (_ dir, last string, _ error) {
-	top, err := d.openDir(".")
-	if err != nil {
-		return dir{}, "", err
-	}
-	way := []dir{top}
-	pop := func() (inner dir) {
-		inner, way = way[len(way)-1], way[:len(way)-1]
-		return inner
-	}
-	defer func() {
-		for len(way) > 0 {
-			pop().Close()
-		}
-	}()
-	for rest, links := strings.Split(path, "/"), 0; len(rest) > 0; {
-		here, name := way[len(way)-1], rest[0]
-		rest = rest[1:]
-		switch {
-		case name == "" || name == ".":
-			continue
-		case name == ".." && len(way) == 1:
-			return dir{}, "", errOutside
-		case name == "..":
-			pop().Close()
-			continue
-		case len(rest) == 0 && !followLast:
-			return pop(), name, nil
-		}
-		if target, err := here.readlink(name); err == nil {
-			if links++; links > maxLinks {
-				return dir{}, "", unix.ELOOP
-			} else if strings.HasPrefix(target, "/") {
-				return dir{}, "", errOutside
-			}
-			rest = append(strings.Split(target, "/"), rest...)
-			continue
-		} else if len(rest) == 0 {
-			return pop(), name, nil
-		}
-		next, err := here.openDir(name)
-		if err != nil {
-			return dir{}, "", err
-		}
-		way = append(way, next)
-	}
-	return pop(), ".", nil
 }

@@ -76,7 +76,7 @@ func (t *Table) Tree(place int) (_ *Tree, err error) {
 	o := t.opened[place]
 	tree := &Tree{uploads: &o.uploads, device: o.top != nil}
 	if tree.device {
-		tree.top, err = dir{o.top}.openDir(".")
+		tree.top, err = dir{o.top}.OpenDir(".")
 	} else {
 		tree.top.File, err = os.Open(wire.VolumeSource(place))
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/agent/errno"
+	"github.com/roostvm/roost/internal/beneath"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -36,7 +37,7 @@ func at(p string, f func(p string) error) error {
 	}
 	p = path.Join("/", name)
 	err := f(p)
-	if errors.Is(err, errOutside) {
+	if errors.Is(err, beneath.ErrOutside) {
 		return errno.New(unix.EXDEV, "%s: a link on this path is absolute or leads out of the volume; use the path of its target", p)
 	}
 	return errno.At(p, err)
@@ -44,7 +45,7 @@ func at(p string, f func(p string) error) error {
 
 // in runs f on the last name of a path, in its directory.
 func (t *Tree) in(p string, followLast bool, f func(d dir, name string) error) error {
-	d, name, err := t.top.resolve(p, followLast)
+	d, name, err := beneath.Resolve(t.top, p, followLast)
 	if err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func describe(d dir, name, shown string) (wire.VolumeEntry, error) {
 	st, err := d.lstat(name)
 	e := entryOf(shown, st)
 	if err == nil && e.Type == wire.TypeSymlink {
-		e.Target, err = d.readlink(name)
+		e.Target, err = d.Readlink(name)
 	}
 	return e, err
 }
@@ -110,7 +111,7 @@ func (t *Tree) List(p string, depth int, emit func(wire.VolumeEntry) error) erro
 }
 
 func list(above dir, name, shown string, depth int, emit func(wire.VolumeEntry) error) error {
-	d, err := above.openDir(name)
+	d, err := above.OpenDir(name)
 	if err != nil {
 		return err
 	}

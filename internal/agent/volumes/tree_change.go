@@ -99,7 +99,7 @@ func (t *Tree) makeDir(p string, wanted wire.VolumeAttributes) error {
 		if err := unix.Mkdirat(d.fd(), name, 0o700); err != nil {
 			return err
 		}
-		made, err := d.openDir(name)
+		made, err := d.OpenDir(name)
 		if err != nil {
 			return err
 		}
@@ -196,7 +196,7 @@ func (t *Tree) beginUpload() (dir, error) {
 	if err := unix.Mkdirat(t.top.fd(), uploadsDir, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
 		return dir{}, err
 	}
-	aside, err := t.top.openDir(uploadsDir)
+	aside, err := t.top.OpenDir(uploadsDir)
 	if err == nil {
 		t.uploads.count++
 	}
