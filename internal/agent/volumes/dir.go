@@ -11,7 +11,11 @@ import (
 
 // dir is an open directory. Its methods take one name in it, and follow no link. So none
 // passes O_DIRECTORY: package beneath says why.
-type dir struct{ *os.File }
+type dir struct {
+	*os.File
+	// top says that it is the volume's own.
+	top bool
+}
 
 func (d dir) fd() int { return int(d.Fd()) }
 
@@ -53,14 +57,25 @@ func (d dir) open(name string, fits func(unix.Stat_t) error) (*os.File, unix.Sta
 	return f, st, nil
 }
 
+// reserves reports whether a name is kept from callers.
+func (d dir) reserves(name string) bool { return d.top && name == uploadsDir }
+
+// OpenDir is openDir for a caller's path.
 func (d dir) OpenDir(name string) (dir, error) {
+	if d.reserves(name) {
+		return dir{}, errReserved
+	}
+	return d.openDir(name)
+}
+
+func (d dir) openDir(name string) (dir, error) {
 	f, _, err := d.open(name, func(st unix.Stat_t) error {
 		if typeOf(st) != unix.S_IFDIR {
 			return unix.ENOTDIR
 		}
 		return nil
 	})
-	return dir{f}, err
+	return dir{f, d.top && name == "."}, err
 }
 
 // names reads the directory to its end, so it works once.
@@ -75,7 +90,7 @@ func (d dir) removeAll(name string) error {
 	if !errors.Is(err, unix.EISDIR) {
 		return err
 	}
-	inner, err := d.OpenDir(name)
+	inner, err := d.openDir(name)
 	if err != nil {
 		return err
 	}

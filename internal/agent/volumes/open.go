@@ -46,7 +46,7 @@ func (t *Table) openLocked(place int, readOnly bool) (source string, done func()
 		}
 	}
 	if !readOnly {
-		_ = os.RemoveAll(source + "/" + uploadsDir) // a failure costs only space
+		_ = inTop(source, func(d dir) error { return d.removeAll(uploadsDir) }) // a failure costs only space
 	}
 	t.opened = append(t.opened[:place], o)
 	return source, done, nil
@@ -74,22 +74,22 @@ func (t *Table) Tree(place int) (_ *Tree, err error) {
 		return nil, errno.New(unix.ENODEV, "the machine has not mounted that volume")
 	}
 	o := t.opened[place]
-	tree := &Tree{uploads: &o.uploads, device: o.top != nil}
+	tree := &Tree{top: dir{top: true}, uploads: &o.uploads, device: o.top != nil}
 	if tree.device {
-		tree.top, err = dir{o.top}.OpenDir(".")
+		tree.top, err = dir{o.top, true}.openDir(".")
 	} else {
 		tree.top.File, err = os.Open(wire.VolumeSource(place))
 	}
 	return tree, err
 }
 
-func claim(source string, a attributes) error {
+func inTop(source string, f func(dir) error) error {
 	top, err := os.Open(source)
 	if err != nil {
 		return err
 	}
 	defer top.Close()
-	return dir{top}.claim(a)
+	return f(dir{top, true})
 }
 
 // claim gives an owner and a mode to a volume's top, if that is empty and has those of a new one.

@@ -29,11 +29,8 @@ func (t *Tree) Close() error { return t.top.Close() }
 // at runs f on a caller's path, made clean and absolute, and words its failure.
 func at(p string, f func(p string) error) error {
 	name := path.Clean(strings.TrimLeft(p, "/"))
-	switch first, _, _ := strings.Cut(name, "/"); first {
-	case "..":
+	if strings.HasPrefix(name+"/", "../") {
 		return errno.New(unix.EINVAL, "%q is outside the volume", p)
-	case uploadsDir:
-		return errno.New(unix.EINVAL, "/%s is kept for uploads in progress; choose another name", uploadsDir)
 	}
 	p = path.Join("/", name)
 	err := f(p)
@@ -50,6 +47,9 @@ func (t *Tree) in(p string, followLast bool, f func(d dir, name string) error) e
 		return err
 	}
 	defer d.Close()
+	if d.reserves(name) {
+		return errReserved
+	}
 	return f(d, name)
 }
 
@@ -121,7 +121,7 @@ func list(above dir, name, shown string, depth int, emit func(wire.VolumeEntry) 
 		return err
 	}
 	for _, name := range names {
-		if shown == "/" && name == uploadsDir {
+		if d.reserves(name) {
 			continue
 		}
 		e, err := describe(d, name, path.Join(shown, name))

@@ -19,6 +19,8 @@ import (
 // removes what a crash leaves of it.
 const uploadsDir = ".roost-uploads"
 
+var errReserved = errno.New(unix.EINVAL, "/%s is kept for uploads in progress; choose another name", uploadsDir)
+
 // firstUser is given a volume that no machine has had: the usual id of an image's user.
 const firstUser = 1000
 
@@ -79,9 +81,11 @@ func (t *Tree) change(p string, f func(p string) (wire.VolumeEntry, error)) (e w
 // MakeDir makes a directory, and with Force those above it.
 func (t *Tree) MakeDir(c wire.VolumeChange) (wire.VolumeEntry, error) {
 	return t.change(c.Path, func(p string) (wire.VolumeEntry, error) {
-		makeDir := t.makeDir
+		t.uploads.making.Lock()
+		defer t.uploads.making.Unlock()
+		makeDir := t.makeDirLocked
 		if c.Force {
-			makeDir = t.makeDirs
+			makeDir = t.makeDirsLocked
 		}
 		if err := makeDir(p, c.VolumeAttributes); err != nil {
 			return wire.VolumeEntry{}, err
@@ -90,7 +94,7 @@ func (t *Tree) MakeDir(c wire.VolumeChange) (wire.VolumeEntry, error) {
 	})
 }
 
-func (t *Tree) makeDir(p string, wanted wire.VolumeAttributes) error {
+func (t *Tree) makeDirLocked(p string, wanted wire.VolumeAttributes) error {
 	return t.in(p, false, func(d dir, name string) error {
 		above, err := fstat(d.File)
 		if err != nil {
@@ -108,18 +112,18 @@ func (t *Tree) makeDir(p string, wanted wire.VolumeAttributes) error {
 	})
 }
 
-// makeDirs gives the wanted owner to all that it makes, and the wanted mode to the last.
 func (t *Tree) makeDirs(p string, wanted wire.VolumeAttributes) error {
 	t.uploads.making.Lock()
 	defer t.uploads.making.Unlock()
 	return t.makeDirsLocked(p, wanted)
 }
 
+// makeDirsLocked gives the wanted owner to all that it makes, and the wanted mode to the last.
 func (t *Tree) makeDirsLocked(p string, wanted wire.VolumeAttributes) error {
-	err := t.makeDir(p, wanted)
+	err := t.makeDirLocked(p, wanted)
 	if errors.Is(err, unix.ENOENT) && p != "/" {
 		if err = t.makeDirsLocked(path.Dir(p), wire.VolumeAttributes{UID: wanted.UID, GID: wanted.GID}); err == nil {
-			err = t.makeDir(p, wanted)
+			err = t.makeDirLocked(p, wanted)
 		}
 	}
 	if errors.Is(err, unix.EEXIST) {
@@ -196,7 +200,7 @@ func (t *Tree) beginUpload() (dir, error) {
 	if err := unix.Mkdirat(t.top.fd(), uploadsDir, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
 		return dir{}, err
 	}
-	aside, err := t.top.OpenDir(uploadsDir)
+	aside, err := t.top.openDir(uploadsDir)
 	if err == nil {
 		t.uploads.count++
 	}

@@ -31,7 +31,7 @@ func newTree(t *testing.T) (*Tree, string) {
 	root, err := os.Open(top)
 	check(t, err)
 	t.Cleanup(func() { root.Close() })
-	return &Tree{top: dir{root}, uploads: &uploads{}}, top
+	return &Tree{top: dir{root, true}, uploads: &uploads{}}, top
 }
 
 func forced(path string) wire.VolumeChange {
@@ -49,7 +49,8 @@ func TestNoCallLeavesTheVolume(t *testing.T) {
 	tree, top := newTree(t)
 	outside := filepath.Join(top, "..", "outside")
 	check(t, os.Mkdir(top+"/d", 0o755), os.Symlink("../../outside", top+"/d/up"), os.Symlink(outside, top+"/absolute"),
-		os.Symlink("../outside/own", top+"/last"), os.Symlink("../outside/new", top+"/dangling"), unix.Mkfifo(top+"/pipe", 0o644))
+		os.Symlink("../outside/own", top+"/last"), os.Symlink("../outside/new", top+"/dangling"), unix.Mkfifo(top+"/pipe", 0o644),
+		os.Symlink("..", top+"/d/top"))
 	calls := map[string]func(path string) string{
 		"read": func(p string) string {
 			return codeOf(0, tree.Read(p, func(wire.VolumeEntry, io.Reader) error { return nil }))
@@ -64,6 +65,7 @@ func TestNoCallLeavesTheVolume(t *testing.T) {
 	for path, want := range map[string]string{
 		"/d/up/own": "EXDEV", "/d/up/a/b": "EXDEV", "/absolute/own": "EXDEV", "/last": "EXDEV", "/dangling": "EXDEV",
 		"/../outside/own": "EINVAL", "d/../../outside": "EINVAL", "/" + uploadsDir + "/x": "EINVAL", "/pipe/x": "ENOTDIR",
+		"/d/top/" + uploadsDir: "EINVAL", "/d/top/" + uploadsDir + "/x": "EINVAL",
 	} {
 		for name, call := range calls {
 			if (name == "stat" || name == "remove") && (path == "/last" || path == "/dangling") {

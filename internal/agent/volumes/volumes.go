@@ -62,7 +62,7 @@ func (t *Table) mountLocked(place int, v wire.Volume, user account.User, noLinks
 		if v.Open {
 			a.mode = openMode
 		}
-		if err := claim(source, a); err != nil {
+		if err := inTop(source, func(d dir) error { return d.claim(a) }); err != nil {
 			return err
 		}
 	}
