@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/roostvm/roost/internal/disk"
@@ -16,12 +18,8 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
-const (
-	// helperPatience is how long a call waits for a helper's place.
-	helperPatience = 30 * time.Second
-	// uploadCheckBytes is how much of an upload passes between looks at the free space.
-	uploadCheckBytes = 32 << 20
-)
+// helperPatience is how long a call waits for a helper's place.
+const helperPatience = 30 * time.Second
 
 // errNotYet makes a call look again at who has the volume.
 var errNotYet = errors.New("the volume is changing hands")
@@ -41,8 +39,8 @@ func (mg *Manager) ReadVolume(ctx context.Context, id string, f func(context.Con
 	return mg.useVolume(ctx, id, false, f)
 }
 
-// WriteVolume lets f change them, and makes that durable. It is refused while the volume has
-// a reader, or a writer that sleeps.
+// WriteVolume lets f change them, and makes that durable. It wakes the volume's writer, and
+// is refused while the volume has a reader, or is in the memory of a paused sandbox.
 func (mg *Manager) WriteVolume(ctx context.Context, id string, f func(context.Context, guest.Volume) error) error {
 	return mg.useVolume(ctx, id, true, f)
 }
@@ -77,8 +75,8 @@ func (mg *Manager) useVolume(ctx context.Context, id string, write bool, f func(
 	case err != nil || !write:
 		return err
 	}
-	// If the run ends meanwhile, that syncs its mounts.
-	if err := a.run.syncMountedVolumes(); err != nil && !a.run.ended() {
+	// A mount that goes meanwhile is synced as it goes.
+	if err := a.run.syncMountedVolumes(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return mg.cfg.Pool.Sync(disk.Disks, id)
@@ -102,12 +100,8 @@ func (mg *Manager) reachVolume(ctx context.Context, id string, write bool) (volu
 		entered := false
 		err = m.inTurn(ctx, func(ctx context.Context) (err error) {
 			entered = true
-			if m.state() == Running && m.placeOf(id) >= 0 && !m.run.ready { // as after a restart of the server
-				if err := m.prepare(ctx, launched{row: m.row, run: m.run, link: m.link}, runtimeTimeout); err != nil {
-					m.log.Error("cannot reach a volume", "error", err)
-					return fault.New(fault.Unavailable, "the machine that has volume %q does not answer; try again", volume.Name)
-				}
-				m.showCheckpoints(ctx)
+			if err := m.wakeForVolume(ctx, volume, write); err != nil {
+				return err
 			}
 			if access = m.lendVolume(id, true); access.run == nil {
 				helper, err = mg.helperFor(ctx, id, m, write)
@@ -122,6 +116,25 @@ func (mg *Manager) reachVolume(ctx context.Context, id string, write bool) (volu
 		return access, err
 	}
 	return mg.awaitHelper(ctx, helper)
+}
+
+// wakeForVolume readies a machine whose memory has the volume writable, if the call can go
+// no other way: only that memory may change the volume, and a clone of one that runs is stale at once.
+func (m *machine) wakeForVolume(ctx context.Context, volume store.Volume, write bool) error {
+	running := m.state() == Running
+	switch {
+	case m.placeOf(volume.ID) < 0, running && m.run.ready, !running && (!write || m.row.Held):
+		return nil
+	case m.row.Held: // the last server died in its pause, which is about to be finished
+		return errNotYet
+	}
+	err := m.wake(ctx)
+	if err == nil || !strings.Contains(err.Error(), strconv.Quote(m.ref.Name)) {
+		return err
+	}
+	// The caller may have no right to the machine's name.
+	m.log.Warn("cannot wake for a volume", "volume", volume.Name, "cause", err)
+	return fault.New(fault.KindOf(err), "the machine that has volume %q mounted cannot be woken; for the reason, run: roost wake MACHINE", volume.Name)
 }
 
 // placeOf says where the machine's memory has a volume writable, or -1. It needs the turn or mu.
@@ -217,7 +230,7 @@ func (m *machine) keepsVolume(volume store.Volume, users []VolumeUser) error {
 		return nil
 	}
 	if m.placeOf(volume.ID) >= 0 {
-		return fault.New(fault.Conflict, "volume %q can be read but not changed while %q, which has it mounted, is asleep; resume that machine, or delete it", volume.Name, m.ref.Name)
+		return fault.New(fault.Conflict, "volume %q can be read but not changed while %q, which has it mounted, is paused; resume it with Sandbox.connect, or kill it", volume.Name, m.ref.Name)
 	}
 	if i := slices.IndexFunc(users, func(u VolumeUser) bool { return u.ReadOnly }); i >= 0 {
 		return fault.New(fault.Conflict, "volume %q can be read but not changed while %q is a reader of it; %s", volume.Name, users[i].Machine, howToFree(users[i:]))
@@ -244,38 +257,4 @@ func (mg *Manager) awaitHelper(ctx context.Context, h *volumeHelper) (_ volumeAc
 		err = errNotYet
 	}
 	return volumeAccess{}, err
-}
-
-// NeedVolumeRoom refuses more data for an organization's volumes if the pool is short of space,
-// or the organization is at its disk limit.
-func (mg *Manager) NeedVolumeRoom(ctx context.Context, org string) error {
-	const verb = "write to a volume"
-	if err := mg.needSpace(ctx, verb, lowSpace); err != nil {
-		return err
-	}
-	return mg.needDisk(ctx, org, verb)
-}
-
-// WhileVolumeRoom returns a reader of r that fails when NeedVolumeRoom does. Nothing else
-// holds back a helper's writes.
-func (mg *Manager) WhileVolumeRoom(ctx context.Context, org string, r io.Reader) io.Reader {
-	return &checkedReader{r: r, check: func() error { return mg.NeedVolumeRoom(ctx, org) }}
-}
-
-type checkedReader struct {
-	r     io.Reader
-	check func() error
-	left  int // until the next check
-}
-
-func (c *checkedReader) Read(p []byte) (int, error) {
-	if c.left <= 0 {
-		if err := c.check(); err != nil {
-			return 0, err
-		}
-		c.left = uploadCheckBytes
-	}
-	n, err := c.r.Read(p)
-	c.left -= n
-	return n, err
 }
