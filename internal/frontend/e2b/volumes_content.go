@@ -85,7 +85,7 @@ func checkVolumePath(path string) error {
 }
 
 var contentFaults = map[string]fault.Kind{
-	"ENOENT": fault.NotFound, "EEXIST": fault.Conflict, "EISDIR": fault.Conflict, "ENOTEMPTY": fault.Conflict, "EROFS": fault.Conflict,
+	"ENOENT": fault.NotFound, "EEXIST": fault.Conflict, "EISDIR": fault.Conflict, "ENOTEMPTY": fault.Conflict, "EBUSY": fault.Conflict, "EROFS": fault.Conflict,
 	"EINVAL": fault.Invalid, "EXDEV": fault.Invalid, "ELOOP": fault.Invalid, "ENAMETOOLONG": fault.Invalid, "ENOTDIR": fault.Invalid, "E2BIG": fault.Invalid,
 	"ENOSPC": fault.NoSpace, "EDQUOT": fault.NoSpace, "EFBIG": fault.TooLarge, "EPERM": fault.Forbidden, "EACCES": fault.Forbidden,
 }
@@ -229,7 +229,7 @@ func (a *api) writeContent(w http.ResponseWriter, c content) error {
 		body := pace(ctx, http.NewResponseController(w).SetReadDeadline, c.Body.Read)
 		defer body.stop()
 		entry, err := v.Write(ctx, change, a.Machines.WhileVolumeRoom(ctx, c.principal.Org, body))
-		if body.err != nil && ctx.Err() == nil {
+		if body.err != nil { // which has ended ctx too
 			err = fault.New(fault.Invalid, "the upload was cut short or stood still for %v, so the file is as it was", stallLimit)
 		}
 		return entry, err
