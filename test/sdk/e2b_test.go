@@ -135,7 +135,7 @@ func (s *e2bSuite) empty(t *testing.T) {
 	}
 }
 
-var passedCases = regexp.MustCompile(`(?m) pass (\d+)\n.* fail 0\n.* cancelled 0$`)
+var passedCases = regexp.MustCompile(`(?m) pass (\d+)\n.* fail 0\n.* cancelled 0\n.*\n.* todo 0$`)
 
 // node runs a program of src/e2b, and returns how many cases passed. V8 records what
 // ran in the directory coverage, if there is one.
@@ -145,7 +145,7 @@ func (s *e2bSuite) node(t *testing.T, coverage, program string, args ...string) 
 	cmd.Env = append([]string{"NODE_V8_COVERAGE=" + coverage}, s.env...)
 	summary := passedCases.FindStringSubmatch(output(t, cmd))
 	if summary == nil {
-		t.Fatal("the suite did not run to its end")
+		t.Fatal("the suite did not run to its end, or has a case that is marked todo and so cannot fail")
 	}
 	passed, _ := strconv.Atoi(summary[1]) // digits
 	return passed

@@ -34,12 +34,19 @@ describe("volumes", patience, () => {
     await failsWith(Sandbox.create({ ...stranger, volumeMounts: { "/data": mine } }), SandboxError, /no volume "private"/);
     for (const token of [second.token, apiKey, mine.volumeId]) await failsWith(mine.list("/", { token }), AuthenticationError);
 
+    await failsWith(mine.writeFile("/any", "x", { token: (await Volume.create("private", stranger)).token }), AuthenticationError);
+    await failsWith(Volume.list({ apiKey: mine.token }), AuthenticationError);
+
     const limited = await makeKey({ prefix: "ci-" });
     assert.deepEqual(await names(limited), ["ci-second"]);
     await failsWith(Volume.connect(mine.volumeId, limited), VolumeNotFoundError);
     await failsWith(Volume.create("outside", limited), VolumeError, /403/);
     const lent = await Volume.connect(second.volumeId, limited);
+    await lent.writeFile("/file", "old", slowly);
+    const upload = await heldUpload(lent, "/file");
     await limited.revoke();
+    await failsWith(upload.finish(), AuthenticationError);
+    assert.equal(await second.readFile("/file"), "old");
     await failsWith(lent.list("/"), AuthenticationError);
 
     for (const actions of [["read", "exec", "create"], ["read", "volumes"]]) {
@@ -89,6 +96,8 @@ describe("a volume", patience, () => {
       await failsWith(volume.list(path), VolumeError, /400/);
     }
     await failsWith(volume.remove("/links/whole/own"), VolumeError, /400/);
+    await failsWith(volume.makeDir("/links/whole/new", { force: true }), VolumeError, /400/);
+    await failsWith(volume.getInfo("/links/up/own"), VolumeError, /400/);
     await volume.remove("/links");
     assert.equal(await sh(sandbox, "cat /tmp/own /data/inbox/job.txt"), "private\ndone");
   });
