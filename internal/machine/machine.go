@@ -93,7 +93,7 @@ func (m *machine) inBackground(what string, f func(context.Context) error) {
 
 func (m *machine) endTurn() {
 	m.mu.Lock()
-	m.admitting = !m.gone && m.state() == Running && m.run != nil && m.run.ready
+	m.admitting = !m.gone && !m.row.Held && m.state() == Running && m.run != nil && m.run.ready
 	m.mu.Unlock()
 	<-m.turn
 }
