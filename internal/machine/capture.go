@@ -95,7 +95,7 @@ func (m *machine) captureWith(ctx context.Context, id string, withMemory bool, c
 	}
 	if withMemory {
 		if err := m.clearObstacles(ctx); err != nil {
-			return c, m.explainObstacle(err, "cannot be copied with its memory", "copy only the disk: fork with --disk-only, or leave out --memory")
+			return c, m.explainObstacle(err, "cannot be copied with its memory", "copy only the disk: fork with --disk-only, or leave out --memory"+m.diskOnlyInSDK())
 		}
 	}
 	if m.state() == Running {

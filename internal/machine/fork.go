@@ -118,5 +118,5 @@ func (m *machine) suggestDiskOnly(memoryFailed bool, step string, err error) err
 	}
 	m.log.Error("cannot fork", "error", err)
 	return fault.New(fault.Conflict, "the memory of %q could not be %s, so no copy was made; the server's log has the cause, "+
-		"and --disk-only copies its files without its processes", m.ref.Name, step)
+		"and --disk-only copies its files without its processes%s", m.ref.Name, step, m.diskOnlyInSDK())
 }

@@ -126,6 +126,14 @@ func (m *machine) refuseSandbox() error {
 	return fault.New(fault.Forbidden, "a sandbox cannot fork, checkpoint or restore itself; do that from outside, with the SDK's fork or createSnapshot")
 }
 
+// diskOnlyInSDK ends advice to copy only the disk, for which E2B's API has no flag.
+func (m *machine) diskOnlyInSDK() string {
+	if m.row.Sandbox == "" {
+		return ""
+	}
+	return "; with E2B's SDKs, first pause it with keepMemory: false"
+}
+
 // Sandboxes describes the sandboxes of all organizations, in no order.
 func (mg *Manager) Sandboxes() (all []Info) {
 	for _, row := range mg.rows() {
