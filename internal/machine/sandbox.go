@@ -157,14 +157,15 @@ func (mg *Manager) inSandbox(ctx context.Context, ref Ref, f func(context.Contex
 
 // ChangeSandbox changes a sandbox's record in its turn, so that no timeout comes between
 // what change sees and what it decides. It neither pauses nor resumes.
-func (mg *Manager) ChangeSandbox(ctx context.Context, ref Ref, change func(*Sandbox) error) (Info, error) {
-	return mg.inSandbox(ctx, ref, func(ctx context.Context, m *machine, s Sandbox) error {
+func (mg *Manager) ChangeSandbox(ctx context.Context, ref Ref, change func(*Sandbox) error) error {
+	_, err := mg.inSandbox(ctx, ref, func(ctx context.Context, m *machine, s Sandbox) error {
 		if err := change(&s); err != nil {
 			return err
 		}
 		s.Held = m.row.Held
 		return m.saveSandbox(ctx, s)
 	})
+	return err
 }
 
 // slightShift is the most of a deadline that a power cut may cost. Clients connect before

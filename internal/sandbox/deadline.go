@@ -65,8 +65,14 @@ func (sv *Service) expire(ctx context.Context, e *entry, s Sandbox, saves chan s
 	}
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
-	if e.expiring = false; err != nil || e.Paused() && e.needsExpiry(time.Now()) {
-		e.notBefore = time.Now().Add(retryAfter)
+	e.expired(err, time.Now())
+}
+
+// expired puts off the next attempt if this one has left work undone, and nobody has
+// given the sandbox a new timeout since.
+func (e *entry) expired(err error, now time.Time) {
+	if e.expiring = false; e.needsExpiry(now) && (err != nil || e.Paused()) {
+		e.notBefore = now.Add(retryAfter)
 	}
 }
 
@@ -78,18 +84,16 @@ func mayEnd(p auth.Principal, s Sandbox) bool {
 
 // SetTimeout moves a running sandbox's deadline to so long from now.
 func (sv *Service) SetTimeout(ctx context.Context, p auth.Principal, s Sandbox, timeout time.Duration) error {
-	_, err := sv.Change(ctx, s, func(record *machine.Sandbox) error {
+	return sv.explain(s, sv.cfg.Machines.ChangeSandbox(ctx, s.Ref(), func(record *machine.Sandbox) error {
 		return setDeadline(record, time.Now().Add(timeout), mayEnd(p, s))
-	})
-	return err
+	}))
 }
 
 // Extend is SetTimeout, but leaves a deadline that is later.
 func (sv *Service) Extend(ctx context.Context, s Sandbox, timeout time.Duration) error {
-	_, err := sv.Change(ctx, s, func(record *machine.Sandbox) error {
+	return sv.explain(s, sv.cfg.Machines.ChangeSandbox(ctx, s.Ref(), func(record *machine.Sandbox) error {
 		return setDeadline(record, later(record.Deadline, time.Now().Add(timeout)), false)
-	})
-	return err
+	}))
 }
 
 func setDeadline(record *machine.Sandbox, to time.Time, mayEnd bool) error {

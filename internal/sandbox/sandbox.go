@@ -212,12 +212,6 @@ func (sv *Service) Follow(p auth.Principal, s Sandbox, end func(cause error)) (s
 	}
 }
 
-// Change changes a sandbox's record, and does not wake it.
-func (sv *Service) Change(ctx context.Context, s Sandbox, change func(*machine.Sandbox) error) (Sandbox, error) {
-	m, err := sv.cfg.Machines.ChangeSandbox(ctx, s.Ref(), change)
-	return Sandbox{m}, sv.explain(s, err)
-}
-
 // explain speaks of a sandbox, and not of a machine, if s has gone meanwhile.
 func (sv *Service) explain(s Sandbox, err error) error {
 	if fault.KindOf(err) == fault.NotFound {

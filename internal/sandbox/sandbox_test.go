@@ -101,6 +101,26 @@ func TestOnlyARunningSandboxHasADeadline(t *testing.T) {
 	}
 }
 
+func TestOnlyUndoneWorkPutsOffATimeout(t *testing.T) {
+	now, failure := time.Unix(100, 0), errors.New("no room")
+	for name, c := range map[string]struct {
+		s      Sandbox
+		err    error
+		putOff bool
+	}{
+		"a kill that failed":         {sandboxWith(machine.Stopped, machine.Sandbox{Deadline: now}), failure, true},
+		"memory that stays in RAM":   {sandboxWith(machine.Paused, machine.Sandbox{Held: true}), nil, true},
+		"a pause that is done":       {sandboxWith(machine.Hibernated, machine.Sandbox{Held: true}), nil, false},
+		"a resume after the failure": {sandboxWith(machine.Running, machine.Sandbox{Deadline: now.Add(time.Second)}), failure, false},
+		"a timeout that is new":      {sandboxWith(machine.Running, machine.Sandbox{Deadline: now}), nil, false},
+	} {
+		e := &entry{Sandbox: c.s, expiring: true}
+		if e.expired(c.err, now); e.expiring || e.notBefore.After(now) != c.putOff {
+			t.Errorf("%s: the next attempt is at %s", name, e.notBefore)
+		}
+	}
+}
+
 func TestAPauseEndsOnlyTheCallsBeforeIt(t *testing.T) {
 	sv := &Service{byID: map[string]*entry{}}
 	step := func(state machine.State, held bool) Sandbox {
