@@ -72,7 +72,7 @@ func sandboxFate(s *client.SandboxInfo) string {
 	case s.Paused:
 		return "paused"
 	}
-	left := strings.TrimSuffix(formatAge(time.Now().Add(-time.Until(s.Deadline))), " ago")
+	left := formatSpan(time.Until(s.Deadline))
 	if s.OnTimeout == client.PauseOnTimeout {
 		return "pauses in " + left
 	}

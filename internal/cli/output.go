@@ -150,16 +150,19 @@ func formatSize(bytes int64) string { return units.BytesSize(float64(bytes)) }
 
 func formatTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-func formatAge(t time.Time) string {
+func formatAge(t time.Time) string { return formatSpan(time.Since(t)) + " ago" }
+
+// formatSpan rounds down to one unit.
+func formatSpan(span time.Duration) string {
 	const day = 24 * time.Hour
-	switch age := max(0, time.Since(t)); {
-	case age < time.Minute:
-		return fmt.Sprintf("%ds ago", age/time.Second)
-	case age < time.Hour:
-		return fmt.Sprintf("%dm ago", age/time.Minute)
-	case age < 2*day:
-		return fmt.Sprintf("%dh ago", age/time.Hour)
+	switch {
+	case span < time.Minute:
+		return fmt.Sprintf("%ds", max(0, span)/time.Second)
+	case span < time.Hour:
+		return fmt.Sprintf("%dm", span/time.Minute)
+	case span < 2*day:
+		return fmt.Sprintf("%dh", span/time.Hour)
 	default:
-		return fmt.Sprintf("%dd ago", age/day)
+		return fmt.Sprintf("%dd", span/day)
 	}
 }
