@@ -31,6 +31,13 @@ func writeJSON(w http.ResponseWriter, status int, v any) {
 	_ = e.Encode(v) // fails only if the client has left
 }
 
+func noContent(w http.ResponseWriter, err error) error {
+	if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
 // convert maps a list, and never returns nil, which would be encoded as null.
 func convert[From, To any](list []From, f func(From) To) []To {
 	converted := make([]To, len(list))
@@ -63,6 +70,9 @@ func readJSON(r request, v any) error {
 	}
 	return nil
 }
+
+// unlessFalse reads a field that is true by default.
+func unlessFalse(field *bool) bool { return field == nil || *field }
 
 // params reads a query string. The first bad value is kept in err, so that a caller reads
 // all it wants and checks once.
