@@ -32,6 +32,16 @@ func (c controlPlane) decode(request, body string, status int, into any) {
 	must(c.t, json.Unmarshal([]byte(c.call(request, body, status)), into))
 }
 
+// try returns the status, or 0 if there is no answer. It may be called from any goroutine.
+func (c controlPlane) try(req *http.Request) int {
+	resp, err := c.web.client.Do(req)
+	if err != nil {
+		return 0
+	}
+	resp.Body.Close()
+	return resp.StatusCode
+}
+
 // refused checks an error's body too.
 func (c controlPlane) refused(request, body string, status int, words string) {
 	c.t.Helper()

@@ -16,6 +16,8 @@ func testDeadlinesPassWhileTheServerIsDown(t *testing.T, s *site) {
 	api := s.controlPlane(s.Token)
 	doomed, kept := api.newSandbox(""), api.newSandbox(`,"autoPause":true`)
 	kept.startWitness("kept")
+	doomed.save("saved", client.SaveOptions{})
+	others := []box{doomed.fork("copy"), s.createWith("made", client.MachineOptions{Image: "saved"})}
 	kept.setTimeout(1)
 	doomed.setTimeout(1)
 	s.Kill()
@@ -23,7 +25,7 @@ func testDeadlinesPassWhileTheServerIsDown(t *testing.T, s *site) {
 	s.Restart()
 
 	api.refused("POST "+doomed.path+"/connect", "", http.StatusNotFound, "was not found")
-	await(t, "its machine to go", func() bool { return len(s.names()) == 1 })
+	await(t, "its machine to go", func() bool { return len(s.names()) == 3 })
 	kept.awaitHeld(client.Hibernated)
 	kept.post("/connect", `{"timeout":3000}`, http.StatusCreated)
 	deadline := kept.state().EndAt
@@ -32,7 +34,12 @@ func testDeadlinesPassWhileTheServerIsDown(t *testing.T, s *site) {
 		t.Errorf("after a restart the sandbox is %+v, want the deadline %s", got, deadline)
 	}
 	kept.want(askWitness, "kept 1")
-	s.wantSeen(kept.id)
+	for _, b := range others {
+		if b.want("echo ${E2B_SANDBOX_ID-none}", "none"); b.info().Sandbox != nil {
+			t.Errorf("%s has become a sandbox", b.Name())
+		}
+	}
+	s.wantSeen("copy", "made", kept.id)
 	s.wantNoLeaks()
 }
 

@@ -15,6 +15,10 @@ import (
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
+func TestSoakTheServerIsKilledAmidSandboxes(t *testing.T) {
+	on(t, "gvisor", func(t *testing.T, s *site) { killAmidSandboxes(t, s, 8) })
+}
+
 func TestSoakAFullHostCostsASandboxNothing(t *testing.T) {
 	dir, _ := smallHost(t)
 	s := newSite(t, roosttest.Options{Isolation: "gvisor", Data: dir})

@@ -18,6 +18,7 @@ const (
 	keysOfAccess = "sandboxID templateID clientID envdVersion envdAccessToken trafficAccessToken domain"
 	keysOfListed = "sandboxID templateID clientID startedAt endAt cpuCount memoryMB diskSizeMB state envdVersion"
 	keysOfMetric = "timestamp timestampUnix cpuCount cpuUsedPct memUsed memTotal memCache diskUsed diskTotal"
+	keysOfSecret = "secretID name currentVersion metadata createdAt updatedAt"
 )
 
 func TestSandboxRoutes(t *testing.T) {
@@ -30,6 +31,7 @@ func TestSandboxRoutes(t *testing.T) {
 		b := api.sandbox(made.SandboxID)
 
 		b.checkOlderRoutes(answer)
+		b.checkNewerRoutes(answer)
 		b.checkReports()
 		b.checkBadRequests()
 		b.checkStrangers()
@@ -71,6 +73,27 @@ func (b sandboxBox) checkOlderRoutes(created string) {
 	if got := b.post("/resume", `{"timeout":3000}`, http.StatusCreated); got != created {
 		t.Errorf("a resume gave %s, want %s", got, created)
 	}
+}
+
+func (b sandboxBox) checkNewerRoutes(created string) {
+	t, api := b.t, b.api
+	if got := api.call("POST /v2"+b.path+"/connect", "", http.StatusOK); got != created {
+		t.Errorf("a connect gave %s, want %s", got, created)
+	}
+	var fork struct{ Sandbox json.RawMessage }
+	must(t, json.Unmarshal([]byte(api.first(b.post("/fork", `{"timeout":1}`, http.StatusCreated))), &fork))
+	api.wantKeys(string(fork.Sandbox), keysOfAccess)
+	var made struct{ SandboxID string }
+	must(t, json.Unmarshal(fork.Sandbox, &made))
+	api.sandbox(made.SandboxID).awaitEvent("machine.destroyed", "timeout")
+
+	api.call("PUT "+b.path+"/network", `{"allowOut":null,"rules":null,"egressProxy":null}`, http.StatusNoContent)
+	api.wantKeys(api.call("POST /secrets", `{"name":"key","value":"first"}`, http.StatusCreated), keysOfSecret)
+	api.wantKeys(api.call("POST /secrets/key", `{"value":"second"}`, http.StatusOK), keysOfSecret)
+	api.wantKeys(api.call("GET /secrets/key", "", http.StatusOK), keysOfSecret)
+	api.wantKeys(api.first(api.call("GET /secrets", "", http.StatusOK)), keysOfSecret)
+	api.call("DELETE /secrets/key", "", http.StatusNoContent)
+	api.refused("GET /secrets/key", "", http.StatusNotFound, "there is no secret")
 }
 
 func (b sandboxBox) checkReports() {
@@ -141,7 +164,7 @@ func (b sandboxBox) checkStrangers() {
 	keyless, byEnvdToken := b.controlPlane(""), b.controlPlane(tokens.EnvdAccessToken)
 	for _, route := range []string{
 		"GET %s", "DELETE %s", "GET %s/metrics", "GET %s/logs", "GET /v2%s/logs", "POST %s/connect", "POST /v2%s/connect",
-		"POST %s/resume", "POST %s/timeout", "POST %s/refreshes", "POST %s/pause", "POST %s/fork", "PUT %s/network",
+		"POST %s/resume", "POST %s/timeout", "POST %s/refreshes", "POST %s/pause", "POST %s/fork", "POST %s/snapshots", "PUT %s/network",
 	} {
 		request, body := fmt.Sprintf(route, b.path), `{"timeout":1}`
 		if strings.HasPrefix(request, "PUT") {
@@ -154,8 +177,10 @@ func (b sandboxBox) checkStrangers() {
 		powerless.refused(request, body, http.StatusForbidden, "needs the action")
 	}
 	for _, stranger := range []controlPlane{other, scoped} {
-		if got := stranger.call("GET /v2/sandboxes", "", http.StatusOK) + stranger.call("GET /sandboxes/metrics?sandbox_ids="+b.id, "", http.StatusOK); strings.Contains(got, b.id) {
-			b.t.Errorf("a stranger sees %s", got)
+		for _, list := range []string{"/sandboxes", "/v2/sandboxes", "/sandboxes/metrics?sandbox_ids=" + b.id} {
+			if got := stranger.call("GET "+list, "", http.StatusOK); strings.Contains(got, b.id) {
+				b.t.Errorf("a stranger sees %s", got)
+			}
 		}
 	}
 	viewer := b.controlPlane(b.issue(client.TokenOptions{Role: "viewer"}).Token)

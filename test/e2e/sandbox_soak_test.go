@@ -20,6 +20,8 @@ func TestSoakNothingWakesAPausedSandbox(t *testing.T) {
 
 func TestSoakSandboxTimeoutsRace(t *testing.T) { on(t, "gvisor", testTimeoutsRace) }
 
+func TestSoakAPausedSandboxIsHeldInAVM(t *testing.T) { on(t, "vm", testAPausedSandboxIsHeld) }
+
 func TestSoakSandboxDeadlinesInAVM(t *testing.T) { on(t, "vm", testDeadlinesPassWhileTheServerIsDown) }
 
 // testNothingWakesAPausedSandbox also has a running one stay awake beside a machine that sleeps.
@@ -43,12 +45,7 @@ func testNothingWakesAPausedSandbox(t *testing.T, s *site) {
 		t.Fatal("the server does not know of the cron entry")
 	}
 
-	web := s.visitor(t, nil).withToken(s.Token)
-	resp, err := web.client.Do(web.request(http.MethodGet, b.info().URL, nil))
-	must(t, err)
-	if resp.Body.Close(); resp.StatusCode < http.StatusBadRequest {
-		t.Errorf("its URL answers %s", resp.Status)
-	}
+	s.visitor(t, nil).withToken(s.Token).get(b.info().URL, http.StatusBadGateway).has(sandboxAway)
 	conn, err := s.net.DialContext(s.ctx(), "tcp", published.Host())
 	if err == nil { // or the reset came first
 		defer conn.Close()
@@ -77,12 +74,7 @@ func testTimeoutsRace(t *testing.T, s *site) {
 		var calls sync.WaitGroup
 		for i := range statuses {
 			req := api.web.request(http.MethodPost, s.URL+b.path+route, strings.NewReader(`{"timeout":3000}`))
-			calls.Go(func() {
-				if resp, err := api.web.client.Do(req); err == nil {
-					statuses[i] = resp.StatusCode
-					resp.Body.Close()
-				}
-			})
+			calls.Go(func() { statuses[i] = api.try(req) })
 		}
 		calls.Wait()
 		if slices.Min(statuses) == http.StatusNotFound && slices.Max(statuses) == http.StatusNotFound && route != "/connect" {
