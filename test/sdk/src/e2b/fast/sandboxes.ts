@@ -4,6 +4,8 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import {
   AuthenticationError,
+  E2B,
+  FileNotFoundError,
   InvalidArgumentError,
   RateLimitError,
   Sandbox,
@@ -12,7 +14,7 @@ import {
   TimeoutError,
   type SandboxListOpts,
 } from "e2b";
-import { assertHas, assertRecent, eventually, failsWith, lasting, makeKey, patience, restartServer, roost, sh, stranger, suiteSandbox } from "../harness.js";
+import { apiKey, assertHas, assertRecent, eventually, failsWith, lasting, makeKey, patience, restartServer, roost, sh, stranger, suiteSandbox } from "../harness.js";
 
 const awkward = { "a b": "c&d=e+f%20ü", "%": "" };
 const unhurried = { requestTimeoutMs: lasting.requestTimeoutMs };
@@ -105,6 +107,9 @@ describe("a sandbox", patience, () => {
     assert.deepEqual(new Set(oldest), new Set([source, ...copies.map((copy) => copy.sandboxId)]));
     const [, second = "", third = ""] = oldest;
     assert.deepEqual(await listed({ limit: 2 }), [[third, second], [source]]);
+    const firstPage = Sandbox.list({ limit: 2 });
+    await firstPage.nextItems();
+    assert.deepEqual(await listed({ nextToken: firstPage.nextToken }), [[source]]);
     assert.deepEqual(await listed({ limit: 1, order: "asc", query: { metadata: awkward, template: "base" } }), [[source], [second], [third]]);
     assert.deepEqual(await listed({ query: { metadata: { ...awkward, more: "" } } }), [[]]);
     assert.deepEqual(await listed({ query: { template: "another" } }), [[]]);
@@ -136,6 +141,8 @@ describe("a sandbox", patience, () => {
       assert.equal(await Sandbox.kill(id, options), false);
     }
     assert.deepEqual(await listed(stranger), [[]]);
+    await failsWith(new E2B(stranger).Sandbox.getInfo(sandbox().sandboxId), SandboxNotFoundError);
+    assertHas(await new E2B({ apiKey }).Sandbox.getInfo(sandbox().sandboxId), { state: "running" });
     assert.equal(await sandbox().isRunning(), true);
   });
 
@@ -146,6 +153,37 @@ describe("a sandbox", patience, () => {
     await failsWith(Sandbox.create({ timeoutMs: 0 }), SandboxError, /^400: the timeout/);
     await failsWith(Sandbox.create("base", { mcp: {} }), SandboxError, /^400: .*MCP/);
     await failsWith(sandbox().fork({ count: 21 }), InvalidArgumentError);
+    await failsWith(Sandbox.list({ nextToken: "!" }).nextItems(), SandboxError, /^400: nextToken/);
+    await failsWith(sandbox().kill(await makeKey({ role: "viewer" })), SandboxError, /^403: .*"destroy"/);
+  });
+
+  it("has no MCP gateway", async () => {
+    assert.equal(sandbox().getMcpUrl(), `https://${sandbox().getHost(50005)}/mcp`);
+    await failsWith(sandbox().getMcpToken(), FileNotFoundError);
+  });
+});
+
+describe("a timeout", patience, () => {
+  it("kills the sandbox and ends its commands", async () => {
+    const sandbox = await Sandbox.create(lasting);
+    const command = await sandbox.commands.run("sleep 3000", { background: true, timeoutMs: 0 });
+    const cut = failsWith(command.wait(), TimeoutError);
+    await sandbox.setTimeout(1000);
+    await cut;
+    await failsWith(sandbox.commands.run("true"), SandboxNotFoundError);
+    await failsWith(sandbox.commands.list(), TimeoutError);
+    await eventually(async () => !(await roost("list", "--json")).includes(sandbox.sandboxId));
+  });
+
+  it("pauses without the memory, if asked to", async () => {
+    const sandbox = await Sandbox.create({ ...lasting, lifecycle: { onTimeout: { action: "pause", keepMemory: false } } });
+    await sh(sandbox, remember);
+    await sandbox.setTimeout(0);
+    await eventually(async () => (await sandbox.getInfo()).state === "paused");
+    await failsWith(sandbox.commands.run("true"), SandboxNotFoundError);
+    await sandbox.connect(lasting);
+    assert.equal(await sh(sandbox, recall), "disk");
+    await sandbox.kill();
   });
 });
 
