@@ -67,8 +67,7 @@ func readList(entries []string) (ranges []netip.Prefix, names []Rule, _ error) {
 		if prefix, err := netip.ParsePrefix(entry); err == nil {
 			entry = prefix.Masked().String()
 		}
-		before, _, _ := strings.Cut(entry, "/")
-		if _, err := netip.ParseAddr(before); err != nil {
+		if !meantAsAddress(entry) {
 			domain, err := normalDomain(entry)
 			if err != nil {
 				return nil, nil, err
@@ -85,6 +84,13 @@ func readList(entries []string) (ranges []netip.Prefix, names []Rule, _ error) {
 		}
 	}
 	return ranges, names, nil
+}
+
+// meantAsAddress is true of a misspelt one too, whose error must not speak of domains.
+func meantAsAddress(entry string) bool {
+	before, _, _ := strings.Cut(entry, "/")
+	_, err := netip.ParseAddr(before)
+	return err == nil || before != "" && strings.Trim(before, "0123456789.") == ""
 }
 
 func rangeRules(ranges []netip.Prefix, action string) (rules []Rule) {

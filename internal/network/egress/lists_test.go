@@ -101,7 +101,7 @@ func TestBadLists(t *testing.T) {
 		{"https://a.test", Everywhere, "is not a domain"},
 		{"a.test:443", Everywhere, "is not a domain"},
 		{"", "203.0.113.0/33", "not an address or a range"},
-		{"", "203.0.113.256", "denyOut"},
+		{"", "203.0.113.256", `denyOut: "203.0.113.256" is not an address`},
 	} {
 		if _, err := listsOf(c.allow, c.deny).Compile(true); fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: %v", c, err)
