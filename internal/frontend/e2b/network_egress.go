@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -112,6 +113,8 @@ func (a *api) updateNetwork(w http.ResponseWriter, r request) error {
 	}
 	if err := readJSON(r, &text); err != nil {
 		return err
+	} else if !bytes.HasPrefix(text, []byte("{")) { // a body that has gone missing must open nothing
+		return fault.New(fault.Invalid, "the body must be a JSON object; to clear all of the rules, send {}")
 	}
 	if err := decodeNetwork(text, &body); err != nil {
 		return err
