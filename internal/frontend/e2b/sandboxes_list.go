@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/sandbox"
 )
 
@@ -84,12 +85,12 @@ func (a *api) getSandbox(w http.ResponseWriter, r request) (err error) {
 type filter struct {
 	metadata     [][2]string
 	states       []string
-	template     string
+	templates    []string
 	startedAfter time.Time
 }
 
 func parseFilter(p *params) filter {
-	f := filter{metadata: parseMetadata(p), template: p.Get("template")}
+	f := filter{metadata: parseMetadata(p)}
 	for _, state := range p.list("state") {
 		if state != stateRunning && state != statePaused {
 			p.fail("a state is %s or %s, not %.50q", stateRunning, statePaused, state)
@@ -135,7 +136,25 @@ func (f filter) matches(s sandbox.Sandbox) bool {
 		}
 	}
 	return (len(f.states) == 0 || slices.Contains(f.states, stateOf(s))) && !s.Created.Before(f.startedAfter) &&
-		(f.template == "" || slices.Contains([]string{s.Sandbox.Template, s.Sandbox.Alias, s.Image}, f.template))
+		(len(f.templates) == 0 || slices.ContainsFunc(f.templates, func(name string) bool {
+			return name == s.Sandbox.Template || name == s.Sandbox.Alias || name == s.Image
+		}))
+}
+
+// namesOfTemplate adds the id of what a create would find under a name, be that a
+// snapshot's id or a name with a tag. A template that has been deleted has only the name.
+func (a *api) namesOfTemplate(r request, name string) ([]string, error) {
+	if name == "" {
+		return nil, nil
+	}
+	found, err := a.Templates.Resolve(r.Context(), r.principal, name)
+	switch {
+	case err == nil:
+		return []string{name, found.ID}, nil
+	case fault.KindOf(err) == fault.Internal:
+		return nil, err
+	}
+	return []string{name}, nil
 }
 
 func (a *api) matching(r request, f filter, newestFirst bool) []sandbox.Sandbox {
@@ -146,10 +165,14 @@ func (a *api) matching(r request, f filter, newestFirst bool) []sandbox.Sandbox 
 	return list
 }
 
-func (a *api) listSandboxes(w http.ResponseWriter, r request) error {
+func (a *api) listSandboxes(w http.ResponseWriter, r request) (err error) {
 	p := parseParams(r.URL.RawQuery)
 	newestFirst := p.choice("order", "desc", "asc") == "desc"
-	list := page(w, p, a.matching(r, parseFilter(p), newestFirst), newestFirst, func(s sandbox.Sandbox) string {
+	f := parseFilter(p)
+	if f.templates, err = a.namesOfTemplate(r, p.Get("template")); err != nil {
+		return err
+	}
+	list := page(w, p, a.matching(r, f, newestFirst), newestFirst, func(s sandbox.Sandbox) string {
 		return fmt.Sprintf("%015d%s", s.Created.UnixMilli(), s.SandboxID())
 	})
 	if p.err == nil {

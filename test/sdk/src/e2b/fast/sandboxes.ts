@@ -14,7 +14,7 @@ import {
   TimeoutError,
   type SandboxListOpts,
 } from "e2b";
-import { apiKey, assertHas, assertRecent, eventually, failsWith, lasting, makeKey, patience, restartServer, roost, sh, stranger, suiteSandbox } from "../harness.js";
+import { apiKey, assertHas, assertRecent, eventually, failsWith, isolation, lasting, makeKey, patience, restartServer, roost, sh, stranger, suiteSandbox } from "../harness.js";
 
 const awkward = { "a b": "c&d=e+f%20ü", "%": "" };
 const unhurried = { requestTimeoutMs: lasting.requestTimeoutMs };
@@ -155,6 +155,21 @@ describe("a sandbox", patience, () => {
     await failsWith(sandbox().fork({ count: 21 }), InvalidArgumentError);
     await failsWith(Sandbox.list({ nextToken: "!" }).nextItems(), SandboxError, /^400: nextToken/);
     await failsWith(sandbox().kill(await makeKey({ role: "viewer" })), SandboxError, /^403: .*"destroy"/);
+  });
+
+  it("is listed under the snapshot that it was made from", async () => {
+    const { snapshotId } = await sandbox().createSnapshot({ ...unhurried, name: "listed" });
+    const made = await Sandbox.create(snapshotId, lasting);
+    for (const template of [snapshotId, "listed"]) assert.deepEqual(await listed({ query: { template } }), [[made.sandboxId]]);
+    await made.kill();
+    await Sandbox.deleteSnapshot(snapshotId);
+  });
+
+  it("raises an error for memory that cannot be saved, and goes on", { skip: isolation !== "gvisor" }, async () => {
+    await sh(sandbox(), "sudo ip link add lan type bridge");
+    await failsWith(sandbox().pause(unhurried), SandboxError, /^400: .*goes on running/);
+    await failsWith(sandbox().fork(lasting), SandboxError, /^409: .*keepMemory: false/);
+    assert.equal(await sh(sandbox(), recall), "memory disk");
   });
 
   it("has no MCP gateway", async () => {
