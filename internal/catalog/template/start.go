@@ -3,9 +3,11 @@ package template
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -30,6 +32,15 @@ const (
 // startScript runs the command in $ROOST_START once, and then stops itself. If it ended,
 // the service would be started again, and what it has left in the background killed.
 const startScript = `set -- "$ROOST_START"; unset ROOST_START; (` + loginShell + `); echo "` + endedMark + `$?"; while :; do kill -STOP $$; done`
+
+//go:embed ready.sh
+var readyPrelude string
+
+// netlinkWarning is what ss says under gVisor, before it finds its answer in /proc.
+const netlinkWarning = "Cannot open netlink socket: Protocol not supported\n"
+
+// noCurl matches what bash and sh say of waitForURL in an image without curl.
+var noCurl = regexp.MustCompile(`\bcurl: (command )?not found`)
 
 // startUp runs the start command, and waits until the ready command succeeds.
 func (r *run) startUp(ctx context.Context, b *machine.Builder) error {
@@ -98,7 +109,7 @@ func followStart(ctx context.Context, feed *guest.ServiceFeed, log io.Writer) er
 func (r *run) awaitReady(ctx context.Context, g *guest.Client, command string) error {
 	bounded, cancel := context.WithTimeout(ctx, readyLimit)
 	defer cancel()
-	cmd, last := wire.Command{Args: []string{"/bin/sh", "-c", loginShell, "sh", command}}, ""
+	cmd, last := wire.Command{Args: []string{"/bin/sh", "-c", loginShell, "sh", readyPrelude + command}}, ""
 	for pause := 50 * time.Millisecond; bounded.Err() == nil; pause = min(2*pause, readyPause) {
 		output, status, err := capture(bounded, g, cmd, maxLineBytes)
 		if bounded.Err() != nil {
@@ -106,7 +117,10 @@ func (r *run) awaitReady(ctx context.Context, g *guest.Client, command string) e
 		} else if err != nil || status == 0 {
 			return err
 		}
-		if output != last { // as when the image lacks ss or curl
+		if noCurl.MatchString(output) {
+			return fault.New(fault.Invalid, "the image has no curl; install it in a step, or use waitForPort")
+		}
+		if output = strings.ReplaceAll(output, netlinkWarning, ""); output != last {
 			last = output
 			fmt.Fprintln(&r.log, output)
 		}

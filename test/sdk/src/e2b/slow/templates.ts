@@ -192,7 +192,8 @@ describe("start and ready commands", patience, () => {
   it("run once, into every sandbox's memory, and again at a boot from the disk", async () => {
     const waits = [waitForPort(8000), waitForURL("http://localhost:8000/"), waitForProcess("python3"), waitForFile("starts"), waitForTimeout(1000)];
     const ready = new ReadyCmd(waits.map((wait) => wait.getCmd()).join(" && "));
-    await build(Template().fromTemplate("base").setWorkdir("/srv/www").setEnvs({ GREETING: "built" }).setStartCmd(server, ready), "web");
+    const built = await build(Template().fromTemplate("base").setWorkdir("/srv/www").setEnvs({ GREETING: "built" }).setStartCmd(server, ready), "web");
+    assert.doesNotMatch(built.log, /netlink/);
     const sandbox = await Sandbox.create("web", { ...lasting, envs: { GREETING: "created" } });
     assert.equal(await sh(sandbox, "curl -s localhost:8000/starts; echo $GREETING"), "user /srv/www built\ncreated");
     await sh(sandbox, "cmp trusted $NODE_EXTRA_CA_CERTS"); // or network.rules would fail its requests

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { BuildError, Template } from "e2b";
+import { BuildError, Template, waitForPort, waitForProcess, waitForURL } from "e2b";
 import { setting } from "../fence.js";
 import { eventually, failsWith, operatorToken, patience, restartServer, roost } from "../harness.js";
 import { build, inside } from "./building.js";
@@ -28,6 +28,15 @@ describe("fromImage", patience, () => {
     const again = await build(template, "app", operator);
     assert.deepEqual([again.cached, again.log.includes("Pulling")], ["base 1", false]);
     assert.match((await build(template, "app", { ...operator, skipCache: true })).log, /has not changed/);
+  });
+
+  it("waits for a port and a process without ss and pgrep, and says at once that curl is missing", async () => {
+    const start = (): ReturnType<ReturnType<typeof Template>["fromTemplate"]> => Template().fromTemplate("app");
+    const holds = [waitForPort(8000), waitForProcess("busybox")].map((wait) => wait.getCmd());
+    const fails = [waitForPort(800), waitForProcess("absent")].map((wait) => `! ${wait.getCmd()}`);
+    await build(start().runCmd("! command -v ss && ! command -v pgrep").setStartCmd("busybox httpd -f -p 8000", [...holds, ...fails].join(" && ")), "served");
+    assert.equal(await inside("served", "busybox wget -qO- 127.0.0.1:8000/note"), "user /home/user yes found");
+    await failsWith(build(start().setReadyCmd(waitForURL("http://localhost:8000/")), "served"), BuildError, /the ready command: the image has no curl/);
   });
 
   it("signs in to Google's registries with the service account's key", async () => {
