@@ -3,6 +3,7 @@ package template
 import (
 	"cmp"
 	"context"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -64,10 +65,18 @@ func (r *run) setEnv(ctx context.Context, b *machine.Builder, pairs []string) er
 	for pair := range slices.Chunk(pairs, 2) {
 		names = append(names, variablesIn(pair[1])...)
 	}
+	if slices.Contains(names, "PATH") {
+		names = append(names, "HOME")
+	}
 	slices.Sort(names)
 	values, err := r.variables(ctx, b, r.state.User, slices.Compact(names)...)
 	if err != nil {
 		return err
+	}
+	// The default PATH has a directory of the present user's, which the template's other users
+	// may not search. A login adds their own.
+	if !slices.ContainsFunc(r.state.Env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }) {
+		values["PATH"] = strings.Replace(values["PATH"], ":"+path.Join(values["HOME"], ".local/bin")+":", ":", 1)
 	}
 	size := 0
 	for pair := range slices.Chunk(pairs, 2) {

@@ -66,7 +66,7 @@ describe("a template's steps", patience, () => {
       "wheel/greeting-1.dist-info/RECORD": "",
       "package/package.json": `{"name": "greeting", "version": "1.0.0"}`,
     });
-    const dockerfile = `FROM e2bdev/base\nARG WHO=git\nCOPY . /src\nRUN cd /src/wheel && python3 -m zipfile -c /greeting-1-py3-none-any.whl *\n`;
+    const dockerfile = `FROM e2bdev/base\nARG WHO=git\nENV PATH=/src:$PATH\nCOPY . /src\nRUN cd /src/wheel && python3 -m zipfile -c /greeting-1-py3-none-any.whl *\n`;
     const template = Template({ fileContextPath: dir })
       .fromDockerfile(dockerfile)
       .pipInstall(["--no-index", "/greeting-1-py3-none-any.whl"])
@@ -75,8 +75,8 @@ describe("a template's steps", patience, () => {
       .runCmd("git init -q origin && git -C origin -c user.name=dev -c user.email=dev@example.com commit -q --allow-empty -m $WHO")
       .gitClone("origin", "clone");
     await build(template, "installs");
-    const script = `python3 -c 'import greeting; print(greeting.WORD)'; ls node_modules; git -C clone log --format=%s; whoami`;
-    assert.equal(await inside("installs", script), "pip\ngreeting\ngit\nuser");
+    const script = `python3 -c 'import greeting; print(greeting.WORD)'; ls node_modules; git -C clone log --format=%s; whoami; echo $PATH | grep -c /root; echo $PATH | cut -d: -f1`;
+    assert.equal(await inside("installs", script), "pip\ngreeting\ngit\nuser\n0\n/src");
     await remove("installs");
   });
 
