@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -218,7 +219,7 @@ func (s *Service) finish(j *job, failure error) {
 	if failure == nil {
 		return
 	}
-	reason := plain(failure.Error())
+	reason := strings.TrimSuffix(plain(failure.Error()), " with --user") // the agent speaks to the command line
 	if fault.KindOf(failure) == fault.Internal {
 		s.cfg.Log.Error("cannot build a template", "org", j.org, "template", j.Name, "build", j.ID, "error", failure)
 		reason = internalReason

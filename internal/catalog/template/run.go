@@ -129,6 +129,9 @@ func (r *run) finalize(ctx context.Context, began time.Time) error {
 	if err != nil {
 		return build.Blame(plan.Origin{Place: stepFinalize, Text: "booting the template"}, err)
 	}
+	if _, err := r.variables(ctx, b, r.state.User, "HOME"); err != nil { // or no sandbox could run a command
+		return build.Blame(plan.Origin{Place: stepFinalize, Text: "the template's user"}, cmp.Or(b.Err(), err))
+	}
 	if err := r.startUp(ctx, b); err != nil {
 		return err
 	}

@@ -253,6 +253,12 @@ describe("a build that cannot be", patience, () => {
     await remove("refused");
   });
 
+  it("fails where its sandboxes could run nothing", async () => {
+    const template = Template().fromBaseImage().setUser("user:absent");
+    await failsWith(build(template, "refused"), BuildError, /^finalize: the template's user: .*no group "absent"; add it, or name another$/);
+    await remove("refused");
+  });
+
   it("fails in its upload when the organization may store no more", async () => {
     await roost("limits", "set", "--org", "other", "--disk", "0");
     try {
