@@ -24,7 +24,9 @@ var errStopping = fault.New(fault.Unavailable, "the server is stopping, which en
 type builtIns struct {
 	mu      sync.Mutex
 	running map[string]*sharedBuild
-	closed  bool
+	// failed has the error of each image whose latest build has failed.
+	failed map[string]error
+	closed bool
 }
 
 // Ensure builds the image if it is a built-in one that is missing.
@@ -49,6 +51,13 @@ func (c *Catalog) BuildBuiltIn(ctx context.Context, name string, again bool, pro
 	return c.Machines.Image(ctx, machine.Ref{Name: name})
 }
 
+// LastFailure returns the error of a built-in image's latest build that has ended, if any.
+func (c *Catalog) LastFailure(name string) error {
+	c.builtIns.mu.Lock()
+	defer c.builtIns.mu.Unlock()
+	return c.builtIns.failed[name]
+}
+
 // joinBuild returns nil if there is nothing to wait for.
 func (c *Catalog) joinBuild(ctx context.Context, name string, again bool) (*sharedBuild, error) {
 	recipe, builtIn := image.Find(name)
@@ -70,7 +79,7 @@ func (c *Catalog) joinBuild(ctx context.Context, name string, again bool) (*shar
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), buildLimit)
 	build := newSharedBuild(cancel)
 	if b.running == nil {
-		b.running = map[string]*sharedBuild{}
+		b.running, b.failed = map[string]*sharedBuild{}, map[string]error{}
 	}
 	b.running[name] = build
 	go func() {
@@ -79,6 +88,7 @@ func (c *Catalog) joinBuild(ctx context.Context, name string, again bool) (*shar
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		delete(b.running, name)
+		b.failed[name] = err
 		build.finish(err)
 	}()
 	return build, nil

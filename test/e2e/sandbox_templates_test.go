@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -177,9 +178,15 @@ func TestTheInterpretersFirstUseSaysWhatIsHappening(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(tools, "mmdebstrap"), []byte(fakeBootstrap), 0o755))
 	s := newSite(t, roosttest.Options{Env: []string{"PATH=" + tools + ":" + os.Getenv("PATH")}})
 	k := s.keyHolder("default", client.RoleMember, client.TokenLimits{})
-	k.call(http.MethodPost, "/v2/sandboxes", `{"templateID": "code-interpreter-v1"}`, http.StatusServiceUnavailable).
-		has("first use of the template code-interpreter-v1", "roost image build code-interpreter")
-	must(t, os.WriteFile(filepath.Join(tools, "go"), nil, 0o644))
+	create := func() webAnswer {
+		return k.call(http.MethodPost, "/v2/sandboxes", `{"templateID": "code-interpreter-v1"}`, http.StatusServiceUnavailable)
+	}
+	proceed, fail := filepath.Join(tools, "go"), filepath.Join(tools, "fail")
+	must(t, errors.Join(os.WriteFile(fail, nil, 0o644), os.WriteFile(proceed, nil, 0o644)))
+	await(t, "the first attempt to fail", func() bool { return strings.HasPrefix(create().text(), `{"code":503,"message":"could not build`) })
+	must(t, errors.Join(os.Remove(fail), os.Remove(proceed)))
+	create().has("first use of the template code-interpreter-v1", "roost image build code-interpreter", "before this one failed", "the mirror is down")
+	must(t, os.WriteFile(proceed, nil, 0o644))
 	await(t, "the image", func() bool {
 		img, err := s.Client.Image(s.ctx(), "code-interpreter")
 		return err == nil && img.Digest != ""

@@ -83,17 +83,18 @@ func (s *Service) NeedBuilt(ctx context.Context, org string, r Resolved) error {
 	defer cancel()
 	err := s.cfg.Catalog.Ensure(short, r.Image, io.Discard)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return errBeingBuilt(r)
+		return errBeingBuilt(r, s.cfg.Catalog.LastFailure(r.Image))
 	}
 	return err
 }
 
-func errBeingBuilt(r Resolved) error {
-	return &fault.Error{
-		Kind: fault.Unavailable, Count: &fault.Count{RetryAfter: builtInRetry},
-		Message: "this is the first use of the template " + r.Alias + ", so the server is building it, which takes a few minutes and happens once; " +
-			"no sandbox was made. Try again then, or follow the build with: roost image build " + r.Image,
+func errBeingBuilt(r Resolved, lastFailure error) error {
+	message := "this is the first use of the template " + r.Alias + ", so the server is building it, which takes a few minutes and happens once; " +
+		"no sandbox was made. Try again then, or follow the build with: roost image build " + r.Image
+	if failure, ok := errors.AsType[*fault.Error](lastFailure); ok {
+		message += "\nThe attempt before this one failed: " + failure.Message
 	}
+	return &fault.Error{Kind: fault.Unavailable, Count: &fault.Count{RetryAfter: builtInRetry}, Message: message}
 }
 
 // sees reports whether p sees a template's image.
