@@ -109,7 +109,9 @@ func followStart(ctx context.Context, feed *guest.ServiceFeed, log io.Writer) er
 func (r *run) awaitReady(ctx context.Context, g *guest.Client, command string) error {
 	bounded, cancel := context.WithTimeout(ctx, readyLimit)
 	defer cancel()
-	cmd, last := wire.Command{Args: []string{"/bin/sh", "-c", loginShell, "sh", readyPrelude + command}}, ""
+	// Among the arguments, a command with pgrep -f would find itself.
+	cmd := wire.Command{Args: []string{"/bin/sh", "-c", loginShell, "sh", `eval "$ROOST_READY"`}, Env: []string{"ROOST_READY=" + readyPrelude + command}}
+	last := ""
 	for pause := 50 * time.Millisecond; bounded.Err() == nil; pause = min(2*pause, readyPause) {
 		output, status, err := capture(bounded, g, cmd, maxLineBytes)
 		if bounded.Err() != nil {

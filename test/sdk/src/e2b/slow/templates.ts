@@ -191,7 +191,7 @@ describe("start and ready commands", patience, () => {
 
   it("run once, into every sandbox's memory, and again at a boot from the disk", async () => {
     const waits = [waitForPort(8000), waitForURL("http://localhost:8000/"), waitForProcess("python3"), waitForFile("starts"), waitForTimeout(1000)];
-    const ready = new ReadyCmd(waits.map((wait) => wait.getCmd()).join(" && "));
+    const ready = new ReadyCmd([...waits.map((wait) => wait.getCmd()), "! pgrep -f absent", "test $GREETING = built"].join(" && "));
     const built = await build(Template().fromTemplate("base").setWorkdir("/srv/www").setEnvs({ GREETING: "built" }).setStartCmd(server, ready), "web");
     assert.doesNotMatch(built.log, /netlink/);
     const sandbox = await Sandbox.create("web", { ...lasting, envs: { GREETING: "created" } });
