@@ -16,7 +16,7 @@ import (
 )
 
 func e2bCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "e2b", Short: "Use E2B's SDKs with this server"}
+	cmd := &cobra.Command{Use: "e2b", Short: "Use E2B's SDKs with this server", Example: `  eval "$(roost e2b env)"`}
 	asGroup(cmd)
 	cmd.AddCommand(withJSON(&cobra.Command{
 		Use:   "env",
