@@ -37,6 +37,9 @@ func at(p string, f func(p string) error) error {
 	if errors.Is(err, beneath.ErrOutside) {
 		return errno.New(unix.EXDEV, "%s: a link on this path is absolute or leads out of the volume; use the path of its target", p)
 	}
+	if errors.Is(err, unix.ENOSPC) {
+		return errno.New(unix.ENOSPC, "%s: the volume is full; remove some of its files", p)
+	}
 	return errno.At(p, err)
 }
 

@@ -138,7 +138,9 @@ func (t *Tree) makeDirsLocked(p string, wanted wire.VolumeAttributes) error {
 func (t *Tree) Write(c wire.VolumeChange, r io.Reader) (wire.VolumeEntry, error) {
 	return t.change(c.Path, func(p string) (e wire.VolumeEntry, err error) {
 		if c.Force {
-			if err := t.makeDirs(path.Dir(p), wire.VolumeAttributes{UID: c.UID, GID: c.GID}); err != nil {
+			if err := t.makeDirs(path.Dir(p), wire.VolumeAttributes{UID: c.UID, GID: c.GID}); errors.Is(err, unix.EEXIST) {
+				return e, unix.ENOTDIR
+			} else if err != nil {
 				return e, err
 			}
 		}

@@ -71,7 +71,7 @@ func TestNoCallLeavesTheVolume(t *testing.T) {
 			if (name == "stat" || name == "remove") && (path == "/last" || path == "/dangling") {
 				continue // these act on the link itself
 			}
-			if got := call(path); got != want && (path != "/pipe/x" || got != "EEXIST") {
+			if got := call(path); got != want {
 				t.Errorf("%s %s: %s, want %s", name, path, got, want)
 			}
 		}

@@ -26,6 +26,15 @@ describe("volumes", patience, () => {
     await failsWith(upper.list("/"), VolumePathNotFoundError);
   });
 
+  it("keep the old file when the new one does not fit", async () => {
+    const bytes = 128 << 20;
+    const small = await Volume.connect((await rest<{ id: string }>("POST", "/v1/volumes", { name: "small", size_bytes: bytes })).id);
+    await small.writeFile("/file", "old", slowly);
+    await failsWith(small.writeFile("/file", new ArrayBuffer(bytes), { force: true }), VolumeError, /507.*volume is full/);
+    assert.equal(await small.readFile("/file"), "old");
+    await Volume.destroy(small.volumeId);
+  });
+
   it("give nothing to a stranger, another volume's token or a lesser key", async () => {
     const [mine, second] = [await Volume.create("private"), await Volume.create("ci-second")];
     assert.deepEqual(await names(stranger), []);

@@ -80,6 +80,7 @@ export function contentCases(volume: () => Volume, dir: string): void {
     await failsWith(v.readFile(dir), VolumeError, /409.*is a directory/);
     await failsWith(v.writeFile(dir, "x", { force: true }), VolumeError, /409.*is a directory/);
     await failsWith(v.makeDir(`${dir}/file`, { force: true }), VolumeError, /409/);
+    await failsWith(v.writeFile(`${dir}/file/under`, "x", { force: true }), VolumeError, /400.*not a directory/);
     await failsWith(v.list(""), VolumeError, /400.*path is missing/);
     await failsWith(v.makeDir(`${dir}/d`, { mode: 0o10000 }), VolumeError, /400.*mode/);
     await failsWith(v.updateMetadata(dir, { uid: -1 }), VolumeError, /400.*uid/);
