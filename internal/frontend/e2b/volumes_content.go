@@ -229,6 +229,9 @@ func (a *api) writeContent(w http.ResponseWriter, c content) error {
 		body := pace(ctx, http.NewResponseController(w).SetReadDeadline, c.Body.Read)
 		defer body.stop()
 		entry, err := v.Write(ctx, change, a.Machines.WhileVolumeRoom(ctx, c.principal.Org, body))
+		if ctx.Err() != nil {
+			closeGently(w)
+		}
 		if body.err != nil { // which has ended ctx too
 			err = fault.New(fault.Invalid, "the upload was cut short or stood still for %v, so the file is as it was", stallLimit)
 		}

@@ -3,6 +3,8 @@ package e2b
 import (
 	"context"
 	"io"
+	"net/http"
+	"strings"
 	"time"
 )
 
@@ -41,3 +43,14 @@ func (p *paced) Read(b []byte) (int, error) {
 }
 
 func (p *paced) Write(b []byte) (int, error) { return p.Read(b) }
+
+// closeGently lets a client that is still sending read its answer. After a read that timed out,
+// net/http closes at once, and the reset overtakes the answer. It waits a moment only after a
+// body that was too large, so this shows it one.
+func closeGently(w http.ResponseWriter) {
+	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
+		closeGently(wrapper.Unwrap())
+		return
+	}
+	_, _ = io.Copy(io.Discard, http.MaxBytesReader(w, io.NopCloser(strings.NewReader("x")), 0))
+}

@@ -52,9 +52,18 @@ describe("volumes", patience, () => {
     await failsWith(Volume.create("outside", limited), VolumeError, /403/);
     const lent = await Volume.connect(second.volumeId, limited);
     await lent.writeFile("/file", "old", slowly);
-    const upload = await heldUpload(lent, "/file");
-    await limited.revoke();
-    await failsWith(upload.finish(), AuthenticationError);
+    // The reason must reach a client that is still sending.
+    let sent = 0;
+    const endless = new ReadableStream<Uint8Array>({
+      pull(stream) {
+        sent++;
+        stream.enqueue(new Uint8Array(1 << 20));
+      },
+    });
+    await Promise.all([
+      failsWith(lent.writeFile("/file", endless, { force: true }), AuthenticationError),
+      eventually(() => sent > 48).then(limited.revoke),
+    ]);
     assert.equal(await second.readFile("/file"), "old");
     await failsWith(lent.list("/"), AuthenticationError);
 
