@@ -13,7 +13,7 @@ const excused: [RegExp, string][] = [
   [/^interpreter\.OutputMessage#toString$/, "the package declares the class and does not have it"],
 ];
 
-it(`has called every public method that falls to the ${String(list)} list`, { todo: true }, () => {
+it(`has called every public method that falls to the ${String(list)} list`, () => {
   const all = surface(coverage);
   for (const label of ["Sandbox.create", "Commands#run", "Volume#readFile", "interpreter.Sandbox#runCode"]) assert.ok(all.has(label), label);
   const share = [...all].filter(([label]) => slow.test(label) === (list === "slow"));

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { describe, it } from "node:test";
-import { Sandbox } from "e2b";
+import { ConnectionConfig, Sandbox } from "e2b";
 import { allowPort, allows, refused } from "../fence.js";
 import { baseURL, patience } from "../harness.js";
 
@@ -32,4 +32,13 @@ describe("the fence around these tests", patience, () => {
     allowPort(port);
     assert.equal(await (await fetch(`http://any.localhost:${port}`)).text(), "[]");
   });
+});
+
+it("serves a client that names an integration", patience, async (t) => {
+  ConnectionConfig.setIntegration("wrapper/1.0");
+  t.after(() => {
+    ConnectionConfig.setIntegration(undefined);
+  });
+  assert.match(new ConnectionConfig().headers?.["User-Agent"] ?? "", /wrapper\/1\.0/);
+  assert.deepEqual(await Sandbox.list().nextItems(), []);
 });
