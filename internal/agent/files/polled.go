@@ -2,6 +2,8 @@ package files
 
 import (
 	"crypto/rand"
+	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -35,33 +37,49 @@ func NewPolled(most int, abandoned time.Duration) *Polled {
 
 // Add keeps the queue that open returns, and names it.
 func (p *Polled) Add(open func() (*Queue, error)) (id string, _ error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.queues) >= p.most && !p.dropAbandonedLocked() {
-		return "", errno.New(unix.ENOBUFS, "the machine has %d watchers, which is as many as it may; stop one", p.most)
-	}
-	q, err := open()
-	if err != nil {
-		return "", err
-	}
 	id = strings.ToLower(rand.Text())
-	p.queues[id] = &polledQueue{q, time.Now()}
-	return id, nil
+	_, err := p.WithRoom(func() (*Queue, error) {
+		q, err := open()
+		if err == nil && !p.keep(id, q) {
+			q.Close()
+			return nil, errno.New(unix.ENOBUFS, "the machine has %d watchers, which is as many as it may; stop one", p.most)
+		}
+		return q, err
+	})
+	return id, err
 }
 
-func (p *Polled) dropAbandonedLocked() bool {
-	oldest, asked := "", time.Now().Add(-p.abandoned)
-	for id, q := range p.queues {
-		if !q.asked.After(asked) {
-			oldest, asked = id, q.asked
-		}
-	}
-	if oldest == "" {
+func (p *Polled) keep(id string, q *Queue) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.queues) >= p.most {
 		return false
 	}
-	p.queues[oldest].Close()
-	delete(p.queues, oldest)
+	p.queues[id] = &polledQueue{q, time.Now()}
 	return true
+}
+
+// WithRoom returns what open does. If that meets a limit, it closes the abandoned queues and
+// tries again: nothing else gives back what a client left behind when it ended.
+func (p *Polled) WithRoom(open func() (*Queue, error)) (*Queue, error) {
+	q, err := open()
+	if e, ok := errors.AsType[*wire.Error](err); ok && slices.Contains([]string{"ENOBUFS", "EAGAIN", "E2BIG"}, e.Code) && p.dropAbandoned() {
+		return open()
+	}
+	return q, err
+}
+
+func (p *Polled) dropAbandoned() (dropped bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, q := range p.queues {
+		if time.Since(q.asked) >= p.abandoned {
+			q.Close()
+			delete(p.queues, id)
+			dropped = true
+		}
+	}
+	return dropped
 }
 
 // Take returns a queue's changes. One that has missed some gives those before, and from then
@@ -97,5 +115,5 @@ func (p *Polled) Remove(id string) error {
 }
 
 func noWatcher(id string) error {
-	return errno.New(unix.ENOENT, "there is no watcher %.64q: it was stopped, or the machine has restarted; watch the directory again", id)
+	return errno.New(unix.ENOENT, "there is no watcher %.64q: it was stopped or long left unpolled, or the machine has restarted; watch the directory again", id)
 }

@@ -12,8 +12,15 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
-// The memory that changes may take while they wait: in one queue, and in all of a machine's.
-const maxQueueBytes, maxQueuedBytes = 4 << 20, 16 << 20
+// The memory that changes may take while they wait.
+const (
+	maxQueueBytes = 4 << 20
+	// Each queue has ownQueueBytes to itself, so that those which nobody reads cannot end the
+	// others. What they hold beyond that comes to sharedQueueBytes at most.
+	ownQueueBytes, sharedQueueBytes = 256 << 10, 16 << 20
+)
+
+func sharedPart(bytes int64) int64 { return max(0, bytes-ownQueueBytes) }
 
 // Queue holds the changes in a directory until they are taken.
 type Queue struct {
@@ -122,7 +129,7 @@ func (q *Queue) addLocked(event wire.FileEvent) error {
 		q.changes[n-1] = change
 		return nil
 	}
-	if q.bytes+size > maxQueueBytes || !q.limits.queued.TryAcquire(size) {
+	if q.bytes+size > maxQueueBytes || !q.limits.queued.TryAcquire(sharedPart(q.bytes+size)-sharedPart(q.bytes)) {
 		return errno.New(unix.ENOBUFS, "the watch has ended: %s", Overflow.Message)
 	}
 	q.changes, q.bytes = append(q.changes, change), q.bytes+size
@@ -141,7 +148,7 @@ func (q *Queue) Take() ([]wire.DirChange, error) {
 		}
 	}
 	changes := q.changes
-	q.limits.queued.Release(q.bytes)
+	q.limits.queued.Release(sharedPart(q.bytes))
 	q.changes, q.bytes = nil, 0
 	if q.missed != nil {
 		q.interruptLocked()

@@ -33,7 +33,7 @@ type Watches struct {
 
 // NewWatches allows so many watchers, over so many directories in all.
 func NewWatches(watchers, dirs int64) *Watches {
-	return &Watches{semaphore.NewWeighted(watchers), semaphore.NewWeighted(dirs), semaphore.NewWeighted(maxQueuedBytes)}
+	return &Watches{semaphore.NewWeighted(watchers), semaphore.NewWeighted(dirs), semaphore.NewWeighted(sharedQueueBytes)}
 }
 
 // Watcher follows files and directories.
