@@ -70,6 +70,7 @@ type Server struct {
 	parts    []part
 	volumes  volumes.Table
 	watches  *files.Watches
+	uploads  uploads
 
 	mu        sync.Mutex // held through a prepare
 	bootID    string
@@ -131,6 +132,7 @@ func (s *Server) dispatch(c *call, req wire.Request) error {
 	case wire.OpGrowDisk:
 		return withArgs(func(c *call, size int64) error { return c.done(s.config.System.GrowDisk(size)) })(c, req)
 	case wire.OpShutdown:
+		s.uploads.breakOff()
 		for _, p := range slices.Backward(s.parts) {
 			if p.stopping != nil {
 				p.stopping()
@@ -158,8 +160,10 @@ func (s *Server) dispatch(c *call, req wire.Request) error {
 	case wire.OpReadTar:
 		return s.onPath(req.Path, c.readTar)
 	case wire.OpWriteTar:
+		defer s.uploads.add(c)()
 		return s.onPath(req.Path, c.writeTar)
 	case wire.OpWriteFile:
+		defer s.uploads.add(c)()
 		return s.onPath(req.Write.Path, func(path string) error { return c.writeFile(path, req.Write) })
 	case wire.OpList:
 		return s.onPath(req.List.Path, func(path string) error { return c.list(path, req.List) })

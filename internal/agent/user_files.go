@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/roostvm/roost/internal/agent/account"
 	"github.com/roostvm/roost/internal/agent/errno"
 	"github.com/roostvm/roost/internal/agent/files"
 	"github.com/roostvm/roost/internal/agent/metadata"
@@ -54,22 +55,27 @@ func (s *Server) userFilesPart() part {
 		prepared: func(p wire.Prepare, how arrival) {
 			u.confined.Store(p.Confinement.NoNewPrivileges)
 			if how == booted {
-				u.metadata.Boot()
+				u.metadata.Boot(writablePaths(p.Volumes))
 			}
 		},
 		stopping: u.metadata.Close,
 	}
 }
 
+func writablePaths(volumes []wire.Volume) (paths []string) {
+	for _, v := range volumes {
+		if !v.ReadOnly {
+			paths = append(paths, v.Path)
+		}
+	}
+	return paths
+}
+
 // on runs op on the absolute path, on behalf of the user that p names.
 func (u *userFiles) on(p wire.UserPath, op func(a files.Agency, path string) error) error {
-	user := u.sessions.User()
-	err := user.Check()
-	if p.User != "" {
-		user, err = u.accounts.Lookup(p.User)
-	}
+	user, err := u.userNamed(p.User)
 	if err != nil {
-		return &wire.Error{Code: wire.CodeUnknownUser, Message: fmt.Sprintf("the machine has no user %.80q; add it, or name another", p.User)}
+		return err
 	}
 	a := files.Agency{Owner: user, Accounts: u.accounts.Database, Metadata: u.metadata}
 	if u.confined.Load() {
@@ -82,6 +88,21 @@ func (u *userFiles) on(p wire.UserPath, op func(a files.Agency, path string) err
 		}
 	}
 	return errno.At(path, op(a, path))
+}
+
+func (u *userFiles) userNamed(name string) (account.User, error) {
+	if name == "" {
+		user := u.sessions.User()
+		if user.Check() != nil {
+			return user, &wire.Error{Code: wire.CodeUnknownUser, Message: "the image's user is not in the machine's /etc/passwd; add it, or name another"}
+		}
+		return user, nil
+	}
+	user, err := u.accounts.Lookup(name)
+	if err != nil {
+		return user, &wire.Error{Code: wire.CodeUnknownUser, Message: fmt.Sprintf("the machine has no user %.80q; add it, or name another", name)}
+	}
+	return user, nil
 }
 
 func fromHome(a files.Agency, path string) (string, error) {
@@ -148,6 +169,7 @@ func (u *userFiles) write(c *call, w wire.UserWrite) error {
 	if w.Path == "" || strings.HasSuffix(w.Path, "/") {
 		return errno.New(unix.EISDIR, "%.200q names a directory; give the whole path of the file to write", w.Path)
 	}
+	defer u.uploads.add(c)()
 	return u.on(w.UserPath, func(a files.Agency, path string) error { return c.reply(a.Write(path, w.Metadata, c.upload())) })
 }
 
@@ -160,7 +182,7 @@ func (u *userFiles) queue(w wire.UserWatch) (q *files.Queue, _ error) {
 }
 
 func (u *userFiles) watch(c *call, w wire.UserWatch) error {
-	q, err := u.queue(w)
+	q, err := u.polled.WithRoom(func() (*files.Queue, error) { return u.queue(w) })
 	if err != nil {
 		return err
 	}

@@ -77,16 +77,14 @@ func (a Agency) Stat(path string) (wire.Details, error) {
 }
 
 func requireDir(path string) error {
-	s, err := sight(path)
+	info, err := os.Stat(path)
 	switch {
-	case err != nil:
-		return err
-	case s.info.Mode().Type() == fs.ModeSymlink:
+	case errors.Is(err, unix.ENOTDIR): // nothing is below a file
 		return unix.ENOENT
-	case !s.info.IsDir():
+	case err == nil && !info.IsDir():
 		return unix.ENOTDIR
 	}
-	return nil
+	return err
 }
 
 // List calls emit with what is in a directory, to a depth and in lexical order. Below the top,
@@ -150,10 +148,12 @@ func (a Agency) makeDirs(path string) (made bool, _ error) {
 	if err == nil {
 		return true, owned(os.Lchown(strings.TrimRight(path, "/"), int(a.Owner.UID), int(a.Owner.GID)))
 	}
-	if info, _ := os.Stat(path); info != nil && info.IsDir() {
+	switch info, unseen := os.Stat(path); {
+	case unseen == nil && info.IsDir():
 		return false, nil
-	}
-	if errors.Is(err, unix.EEXIST) {
+	case errors.Is(unseen, unix.EACCES):
+		return false, unseen
+	case errors.Is(err, unix.EEXIST):
 		return false, failAt(path, unix.ENOTDIR, "%s is there, and is not a directory", filepath.Clean(path))
 	}
 	return false, err
@@ -173,6 +173,7 @@ func (a Agency) Move(ctx context.Context, source, dest string) error {
 		if _, err := sight(source); err != nil {
 			return err
 		}
+		// Rename would refuse too, but only after the parents had been made.
 		if info, err := os.Lstat(source); err == nil {
 			if err := refuseNesting(source, info, dest); err != nil {
 				return err
@@ -207,12 +208,10 @@ func (a Agency) Write(path string, values map[string]string, r io.Reader) (wire.
 		target, temp, info, err = a.stage(path, r)
 		return err
 	})
-	var stamp metadata.Stamp
 	if err == nil {
-		stamp, err = a.Metadata.Add(values, info.Size())
-	}
-	if err == nil {
-		err = a.Actor.Do(func() error { return commit(temp, target, stamp) })
+		err = a.Metadata.Add(values, info.Size(), func(stamp metadata.Stamp) error {
+			return a.Actor.Do(func() error { return commit(temp, target, stamp) })
+		})
 	}
 	if err == nil {
 		return entry(path, info), nil

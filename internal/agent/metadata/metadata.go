@@ -65,21 +65,26 @@ type Store struct {
 	sweeper   sync.WaitGroup
 
 	mu       sync.Mutex
+	volumes  []string
 	ids      map[id]bool // nil until it is needed
+	placing  map[id]bool // those whose files a sweep might not find yet
 	sweepAt  int         // the number of records that starts a sweep
 	sweeping bool
 }
 
 // NewStore returns a store that has not yet looked at the disk.
 func NewStore(config Config) *Store {
-	s := &Store{config: config, dir: config.Root + recordDir, sweepAt: minGarbage}
+	s := &Store{config: config, dir: config.Root + recordDir, placing: map[id]bool{}, sweepAt: minGarbage}
 	s.keepTimes = sync.OnceFunc(s.remount)
 	s.closed, s.close = context.WithCancel(context.Background())
 	return s
 }
 
-// Boot must come before any command has read a file.
-func (s *Store) Boot() {
+// Boot takes the paths of the writable volumes. It must come before any command has read a file.
+func (s *Store) Boot(volumes []string) {
+	s.mu.Lock()
+	s.volumes = volumes
+	s.mu.Unlock()
 	if s.config.Sandboxed && unix.Access(s.dir, unix.F_OK) == nil {
 		s.keepTimes()
 	}
@@ -90,8 +95,19 @@ func (s *Store) remount() {
 	if !s.config.Sandboxed {
 		return
 	}
-	if err := unix.Mount("", "/", "", unix.MS_REMOUNT|unix.MS_NOATIME, ""); err != nil {
-		log.Printf("keep access times: %v", err)
+	s.mu.Lock()
+	mounts := append([]string{"/"}, s.volumes...)
+	s.mu.Unlock()
+	for _, path := range mounts {
+		const kept = unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC // statfs has the same bits
+		var stat unix.Statfs_t
+		err := unix.Statfs(path, &stat)
+		if err == nil {
+			err = unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_NOATIME|uintptr(stat.Flags)&kept, "")
+		}
+		if err != nil {
+			log.Printf("keep access times in %s: %v", path, err)
+		}
 	}
 }
 
@@ -135,25 +151,35 @@ func (s Stamp) Apply(path string) error {
 	return unix.UtimesNanoAt(unix.AT_FDCWD, path, times, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-// Add durably records the values of a file of this size. It needs root's rights.
-func (s *Store) Add(values map[string]string, size int64) (Stamp, error) {
+// Add durably records the values of a file of this size, and has place stamp the file and
+// put it where it belongs. If that fails, the record goes too. It needs root's rights.
+func (s *Store) Add(values map[string]string, size int64, place func(Stamp) error) error {
 	if len(values) == 0 {
-		return Stamp{}, nil
+		return place(Stamp{})
 	}
 	data, err := json.Marshal(record{size, values})
 	if err != nil || len(data) > maxRecordBytes {
-		return Stamp{}, errno.New(unix.EINVAL, "the metadata is too long; keep it in a file")
+		return errno.New(unix.EINVAL, "the metadata is too long; keep it in a file")
 	}
 	s.keepTimes()
 	i, err := s.reserve()
 	if err != nil {
-		return Stamp{}, err
+		return err
 	}
-	if err := s.write(i, data); err != nil {
+	defer s.settle(i)
+	if err = s.write(i, data); err == nil {
+		err = place(Stamp{i})
+	}
+	if err != nil {
 		s.forget(i)
-		return Stamp{}, err
 	}
-	return Stamp{i}, nil
+	return err
+}
+
+func (s *Store) settle(i id) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.placing, i)
 }
 
 func (s *Store) reserve() (id, error) {
@@ -170,7 +196,7 @@ func (s *Store) reserve() (id, error) {
 	for s.ids[i] {
 		i++
 	}
-	s.ids[i] = true
+	s.ids[i], s.placing[i] = true, true
 	return i, nil
 }
 

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"path/filepath"
@@ -17,6 +18,7 @@ const minGarbage = 2048
 // a command deletes or moves, so that takes a walk of the disk.
 func (s *Store) startSweepLocked() {
 	unclaimed := maps.Clone(s.ids)
+	maps.DeleteFunc(unclaimed, func(i id, _ bool) bool { return s.placing[i] })
 	s.sweeping = true
 	s.sweeper.Go(func() {
 		const filesPerRecord = 16 // the cost of the walks is spread over the records added since
@@ -45,16 +47,26 @@ func (s *Store) walk(unclaimed map[id]bool) (files int) {
 		case entry.IsDir() && s.passesOver(path):
 			return fs.SkipDir
 		case entry.Type().IsRegular():
-			if info, err := entry.Info(); err == nil {
+			var info fs.FileInfo
+			if info, err = entry.Info(); err == nil {
 				accessed, modified := idsOf(info)
 				delete(unclaimed, accessed)
 				delete(unclaimed, modified)
 			}
 			files++
 		}
+		if mayHideFiles(err) {
+			clear(unclaimed)
+		}
 		return nil
 	})
 	return files
+}
+
+// mayHideFiles reports whether a failure is the machine's, and says nothing of the file.
+func mayHideFiles(err error) bool {
+	code, _ := errors.AsType[unix.Errno](err)
+	return slices.Contains([]unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.EIO}, code)
 }
 
 // passesOver reports whether a directory holds no files of the machine's own, or is
