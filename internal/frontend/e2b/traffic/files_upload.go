@@ -8,6 +8,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -160,6 +161,9 @@ func (b *batch) add(path string, content io.Reader) error {
 
 // addForm writes the parts named file. A path takes the place of the name of the only one.
 func (b *batch) addForm(body io.Reader, boundary, path string) error {
+	// Package multipart would take an end among a part's headers for the form's. The line
+	// break is for a form whose last line has none.
+	body = io.MultiReader(body, strings.NewReader("\r\n"), cutShort{})
 	limited := &io.LimitedReader{R: body, N: maxFormFiller}
 	form := multipart.NewReader(limited, boundary)
 	for {
@@ -195,13 +199,28 @@ func (b *batch) addForm(body io.Reader, boundary, path string) error {
 	}
 }
 
-// formEscapes undoes what browsers and both SDKs do to a file's name.
+// cutShort is what follows the body of a form, and is never reached in a whole one.
+type cutShort struct{}
+
+func (cutShort) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }
+
+// formEscapes undoes what browsers and both SDKs do to a file's name. Python escapes the other
+// control characters too, but a name is likelier to hold "%10" than one of those.
 var formEscapes = strings.NewReplacer("%22", `"`, "%0A", "\n", "%0D", "\r")
+
+// backslashes matches each one, with the character after it if it is an escape. Python
+// doubles them in a name. JavaScript leaves them, and package mime would drop some.
+var backslashes = regexp.MustCompile(`\\(\\|".)?`)
 
 // fileOf returns a part's whole path, of which its FileName would give only the last step.
 func fileOf(part *multipart.Part) (path string, isFile bool, _ error) {
 	disposition := part.Header.Get("Content-Disposition")
-	_, params, err := mime.ParseMediaType(disposition)
+	_, params, err := mime.ParseMediaType(backslashes.ReplaceAllStringFunc(disposition, func(found string) string {
+		if found == `\` {
+			return `\\`
+		}
+		return found
+	}))
 	if err != nil {
 		return "", false, fault.New(fault.Invalid, "the form has a part whose Content-Disposition, %.200q, cannot be read; send that file as application/octet-stream", disposition)
 	}

@@ -33,7 +33,7 @@ export function contentCases(sandbox: () => Sandbox): void {
 
   it("writes batches by whole paths, anywhere", async () => {
     const { files } = sandbox();
-    const paths = ["/top/of/root.txt", "batch/a b;c=d.txt", 'batch/"quoted".txt', "batch/ünï/文.txt", "batch/back\\slash", "batch/two\nlines", "batch/100%25"];
+    const paths = ["/top/of/root.txt", "batch/a b;c=d.txt", 'batch/"quoted".txt', "batch/ünï/文.txt", "batch/back\\slash", "batch/\\[id]\\", "batch/two\nlines", "batch/100%25"];
     for (const options of [{}, { gzip: true }]) {
       const written = await files.writeFiles(paths.map((path) => ({ path, data: path + JSON.stringify(options) })), options);
       assert.deepEqual(written.map(({ path }) => path), paths.map((path) => (path.startsWith("/") ? path : `/home/user/${path}`)));
