@@ -30,7 +30,8 @@ func (a *answer) cut() {
 		a.sealed = true
 		control, last := http.NewResponseController(a.ResponseWriter), time.Now().Add(farewellLimit)
 		_ = control.SetReadDeadline(last) // these fail only if it is closed already
-		_ = control.SetWriteDeadline(last)
+		// A handler that has waited until then for more of the request has yet to answer.
+		_ = control.SetWriteDeadline(last.Add(farewellLimit))
 	}
 }
 
