@@ -43,8 +43,11 @@ func (rt *Router) admitted(port string, route route) http.Handler {
 		v := &visit{rt: rt, sandbox: s, principal: p, user: userOf(r, route), keepalive: keepaliveOf(r.Header)}
 		v.trail = rt.newTrail(relay.CallerAt(r, p, journal.ViaE2B), s.Name, route.operation)
 		v.note("user", v.user)
+		if isSigned(r, route) { // by the principal, but anyone may have sent it
+			v.note("signed_url", "true")
+		}
 		defer rt.Journal.Hold()()
-		defer v.end()
+		defer v.End()
 		v.ctx, v.cancel = context.WithCancelCause(context.WithValue(r.Context(), visitKey{}, v))
 		defer v.cancel(nil)
 		if err == nil {
@@ -69,7 +72,7 @@ func (rt *Router) admitted(port string, route route) http.Handler {
 func (rt *Router) identify(r *http.Request, port string, route route) (s sandbox.Sandbox, p auth.Principal, err error) {
 	id, token := r.Header.Get(idHeader), r.Header.Get(envdTokenHeader)
 	switch {
-	case route.signed && (token == "" || id == ""):
+	case isSigned(r, route):
 		s, p, err = rt.bySignature(r, id)
 	default:
 		if s, err = rt.Sandboxes.Find(id); err != nil {
@@ -87,6 +90,11 @@ func (rt *Router) identify(r *http.Request, port string, route route) (s sandbox
 		err = errNotRunning
 	}
 	return s, p, err
+}
+
+// isSigned reports whether a request stands or falls with the signature in its URL.
+func isSigned(r *http.Request, route route) bool {
+	return route.signed && (r.Header.Get(envdTokenHeader) == "" || r.Header.Get(idHeader) == "")
 }
 
 func (rt *Router) isRunning(id string) bool {
@@ -107,12 +115,17 @@ func userOf(r *http.Request, route route) string {
 
 // serve wakes the sandbox if that is allowed, and runs the route until it no longer is.
 func (v *visit) serve(w *answer, r *http.Request, route route) (err error) {
-	defer time.AfterFunc(longRequest, v.start).Stop()
+	defer v.StartIfLong()()
 	var leave func()
 	if v.crowd, leave, err = v.rt.crowds.enter(v.sandbox.ID); err != nil {
 		return err
 	}
 	defer leave()
+	done, err := awaitTurn(v.ctx, v.crowd.served)
+	if err != nil {
+		return err
+	}
+	defer done()
 	v.lease, err = v.rt.Sandboxes.Use(v.ctx, v.sandbox)
 	if machine.IsHeld(err) || fault.KindOf(err) == fault.NotFound {
 		return errNotRunning

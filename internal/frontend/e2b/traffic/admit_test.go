@@ -16,11 +16,16 @@ import (
 
 const listRoute = "POST /process.Process/List"
 
-// guarded has a route of each kind, and the port that it is on.
+// guarded has the routes that need a token, and the port that each is on.
 var guarded = map[string]string{
 	"POST /process.Process/Start": "49983", "POST /process.Process/Connect": "49983", listRoute: "49983",
 	"POST /process.Process/SendInput": "49983", "POST /process.Process/StreamInput": "49983", "POST /process.Process/CloseStdin": "49983",
 	"POST /process.Process/SendSignal": "49983", "POST /process.Process/Update": "49983", "GET /envs": "49983",
+	"GET /files?path=/etc/passwd": "49983", "HEAD /files?path=/etc/passwd": "49983", "POST /files?path=a": "49983",
+	"POST /filesystem.Filesystem/Stat": "49983", "POST /filesystem.Filesystem/MakeDir": "49983", "POST /filesystem.Filesystem/Move": "49983",
+	"POST /filesystem.Filesystem/ListDir": "49983", "POST /filesystem.Filesystem/Remove": "49983", "POST /filesystem.Filesystem/WatchDir": "49983",
+	"POST /filesystem.Filesystem/CreateWatcher": "49983", "POST /filesystem.Filesystem/GetWatcherEvents": "49983",
+	"POST /filesystem.Filesystem/RemoveWatcher": "49983", "POST /contexts/x/restart": "49999",
 	"POST /execute": "49999", "GET /contexts": "49999", "POST /contexts": "49999", "DELETE /contexts/x": "49999",
 }
 
@@ -129,6 +134,9 @@ func TestAdmission(t *testing.T) {
 		}
 	})
 
+	t.Run("files", func(t *testing.T) { testFiles(t, g, own) })
+	t.Run("signed URLs", func(t *testing.T) { testSignedURLs(t, g, own, foreign) })
+
 	t.Run("to a stranger, a paused sandbox is none, and stays paused", func(t *testing.T) {
 		g.control(t, key, "POST /sandboxes/"+own.ID+"/pause", "{}")
 		g.control(t, foreignKey, "DELETE /sandboxes/"+foreign.ID, "")
@@ -142,6 +150,9 @@ func TestAdmission(t *testing.T) {
 			}
 		}
 		wantStatus(t, "GET /health", own.headers(), http.StatusBadGateway)
+		for _, token := range []string{own.Traffic, foreign.Envd} {
+			wantStatus(t, "GET "+signed(token, "read", "/etc/passwd", "", ""), nil, http.StatusUnauthorized)
+		}
 		if state := g.control(t, key, "GET /sandboxes/"+own.ID, "").State; state != "paused" {
 			t.Errorf("it is %s", state)
 		}

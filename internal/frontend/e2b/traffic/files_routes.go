@@ -20,11 +20,11 @@ func (rt *Router) fileRoutes() []route {
 		rpc(h, pb.FilesystemStatProcedure, "file.stat"),
 		rpc(h, pb.FilesystemMakeDirProcedure, "file.mkdir"),
 		rpc(h, pb.FilesystemMoveProcedure, "file.rename"),
-		rpc(h, pb.FilesystemListDirProcedure, "file.list"),
+		inTurn(rpc(h, pb.FilesystemListDirProcedure, "file.list"), asList),
 		rpc(h, pb.FilesystemRemoveProcedure, "file.delete"),
 		rpc(h, pb.FilesystemWatchDirProcedure, "file.watch"),
 		rpc(h, pb.FilesystemCreateWatcherProcedure, "file.watch"),
-		rpc(h, pb.FilesystemGetWatcherEventsProcedure, ""),
+		inTurn(rpc(h, pb.FilesystemGetWatcherEventsProcedure, ""), asList),
 		rpc(h, pb.FilesystemRemoveWatcherProcedure, ""),
 	}
 }

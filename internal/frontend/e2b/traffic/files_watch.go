@@ -51,7 +51,7 @@ func (filesystem) WatchDir(ctx context.Context, req *pb.WatchDirRequest, stream 
 	if err := v.stream(); err != nil {
 		return err
 	}
-	return sendChanges(ctx, watch, v.keepalive, stream.Send)
+	return unlessLeft(ctx, sendChanges(ctx, watch, v.keepalive, stream.Send))
 }
 
 func sendChanges(ctx context.Context, watch *guest.DirWatch, keepalive time.Duration, send func(*pb.WatchDirResponse) error) error {

@@ -30,10 +30,10 @@ func (rt *Router) processRoutes() []route {
 	return []route{
 		rpc(h, processpb.ProcessStartProcedure, "command.run"),
 		rpc(h, processpb.ProcessConnectProcedure, opAttach),
-		rpc(h, processpb.ProcessListProcedure, "session.list"),
+		inTurn(rpc(h, processpb.ProcessListProcedure, "session.list"), asList),
 		rpc(h, processpb.ProcessSendSignalProcedure, "session.kill"),
 		// An entry for each keystroke would drown the audit log.
-		inTurnIfBulky(rpcWithin(roomy, processpb.ProcessSendInputProcedure, "", maxInputMessage)),
+		inTurn(rpcWithin(roomy, processpb.ProcessSendInputProcedure, "", maxInputMessage), ifBulky),
 		rpcWithin(h, processpb.ProcessStreamInputProcedure, "", math.MaxInt64),
 		rpc(h, processpb.ProcessCloseStdinProcedure, ""),
 		rpc(h, processpb.ProcessUpdateProcedure, ""),
@@ -85,13 +85,10 @@ func follow(ctx context.Context, session *guest.Session, send func(*processpb.Ev
 	v := visitOf(ctx)
 	v.note("pid", strconv.Itoa(session.Info().PID))
 	exit, err := follower{agent: v.guest(), send: send, keepalive: v.keepalive, patience: readerPatience}.follow(ctx, session)
-	switch {
-	case err == nil:
+	if err == nil {
 		v.note("exit_code", strconv.Itoa(exit.ExitCode))
-	case errors.Is(context.Cause(ctx), context.Canceled):
-		return nil // to disconnect is no failure
 	}
-	return err
+	return unlessLeft(ctx, err)
 }
 
 func (processes) List(ctx context.Context, _ *processpb.ListRequest) (*processpb.ListResponse, error) {

@@ -2,7 +2,6 @@ package traffic
 
 import (
 	"context"
-	"net/http"
 
 	"connectrpc.com/connect"
 
@@ -13,22 +12,6 @@ import (
 
 // maxInputMessage has room for the longest input in base64.
 const maxInputMessage = wire.MaxProcessInput/3*4 + 4096
-
-// inTurnIfBulky makes the requests that may be larger than maxMessage take turns.
-func inTurnIfBulky(inner route) route {
-	outer := inner
-	outer.serve = func(w http.ResponseWriter, r *http.Request, v *visit) error {
-		if r.ContentLength < 0 || r.ContentLength > maxMessage {
-			done, err := v.crowd.awaitBulky(r.Context())
-			if err != nil {
-				return err
-			}
-			defer done()
-		}
-		return inner.serve(w, r, v)
-	}
-	return outer
-}
 
 // SendInput may overlap with others. The agent keeps each in one piece.
 func (processes) SendInput(ctx context.Context, req *processpb.SendInputRequest) (*processpb.SendInputResponse, error) {

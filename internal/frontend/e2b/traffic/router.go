@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/roostvm/roost/internal/auth"
@@ -25,10 +26,7 @@ const (
 )
 
 // The ports that the SDKs expect their services on.
-const (
-	envdPort        = "49983"
-	interpreterPort = "49999"
-)
+var envdPort, interpreterPort = strconv.Itoa(sandbox.EnvdPort), strconv.Itoa(sandbox.InterpreterPort)
 
 // filesPath is the one path that a signed URL has.
 const filesPath = "/files"
@@ -50,8 +48,7 @@ type Router struct {
 	Config
 	ports   map[string]*http.ServeMux
 	crowds  crowds
-	signers signerIndex
-	closers []func()
+	signers *signerIndex
 }
 
 // route is a request that needs a credential of its sandbox, and wakes it.
@@ -69,10 +66,11 @@ type route struct {
 	connect bool
 }
 
-// New returns a Router. Call Close.
+// New returns a Router. Nothing in it outlives a request.
 func New(config Config) *Router {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	rt := &Router{Config: config, ports: map[string]*http.ServeMux{}}
+	rt.signers = newSignerIndex(func() []signer { return signersOf(config.Sandboxes.Candidates("")) })
 	envs := route{pattern: "GET /envs", serve: rt.serveEnvs}
 	for port, routes := range map[string][]route{
 		envdPort:        slices.Concat(rt.processRoutes(), rt.fileRoutes(), []route{envs}),
@@ -87,16 +85,6 @@ func New(config Config) *Router {
 	}
 	rt.ports[envdPort].HandleFunc(auth.OpenSandboxHealth, rt.serveHealth)
 	return rt
-}
-
-// atClose is for the state that routes make for themselves. Call it only while they are listed.
-func (rt *Router) atClose(f func()) { rt.closers = append(rt.closers, f) }
-
-// Close ends what outlives a request.
-func (rt *Router) Close() {
-	for _, f := range slices.Backward(rt.closers) {
-		f()
-	}
 }
 
 // Before returns a handler that takes the requests for sandboxes, and gives next the rest.

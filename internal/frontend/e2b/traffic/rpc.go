@@ -2,6 +2,7 @@ package traffic
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -84,6 +85,14 @@ func (e explainer) WrapStreamingHandler(next connect.StreamingHandlerFunc) conne
 // WrapStreamingClient implements connect.Interceptor.
 func (explainer) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
 	return next
+}
+
+// unlessLeft returns the error that ended a stream. For its client to leave is no failure.
+func unlessLeft(ctx context.Context, err error) error {
+	if errors.Is(context.Cause(ctx), context.Canceled) {
+		return nil
+	}
+	return err
 }
 
 // keepaliveOf returns the silence after which a stream's client wants a keepalive event.

@@ -10,8 +10,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
@@ -36,7 +34,7 @@ func (rt *Router) bySignature(r *http.Request, id string) (sandbox.Sandbox, auth
 	if id != "" {
 		by, err = sig.among(signersOf(rt.Sandboxes.Candidates(id)))
 	} else {
-		by, err = rt.signers.find(sig, func() []signer { return signersOf(rt.Sandboxes.Candidates("")) })
+		by, err = rt.signers.find(r.Context(), sig)
 	}
 	if err != nil {
 		return sandbox.Sandbox{}, auth.Principal{}, err
@@ -114,49 +112,4 @@ func (sig signature) among(signers []signer) (signer, error) {
 		}
 	}
 	return signer{}, errBadSignature
-}
-
-// signerIndex finds the signer of a URL that names no sandbox, which takes a try of every token.
-// Strangers may ask for that as often as they like, so the tokens are kept: a guess costs at most
-// two short hashes for each, and deriving them anew takes a bounded share of one processor.
-type signerIndex struct {
-	latest atomic.Pointer[derivation]
-	// begun counts the derivations.
-	begun atomic.Int64
-
-	deriving  sync.Mutex
-	notBefore time.Time
-}
-
-type derivation struct {
-	number  int64
-	signers []signer
-}
-
-// find may return a signer that has ended since.
-func (x *signerIndex) find(sig signature, derive func() []signer) (signer, error) {
-	stale := x.begun.Load()
-	if known := x.latest.Load(); known != nil {
-		if s, err := sig.among(known.signers); err == nil {
-			return s, nil
-		}
-	}
-	return sig.among(x.after(stale, derive))
-}
-
-// after returns the result of a later derivation than stale, which so has every token that
-// had been given out by then. All who wait for one share it.
-func (x *signerIndex) after(stale int64, derive func() []signer) []signer {
-	const restPerWork, maxRest = 20, time.Second
-	x.deriving.Lock()
-	defer x.deriving.Unlock()
-	if known := x.latest.Load(); known != nil && known.number > stale {
-		return known.signers
-	}
-	time.Sleep(time.Until(x.notBefore))
-	start, number := time.Now(), x.begun.Add(1)
-	signers := derive()
-	x.latest.Store(&derivation{number, signers})
-	x.notBefore = time.Now().Add(min(restPerWork*time.Since(start), maxRest))
-	return signers
 }

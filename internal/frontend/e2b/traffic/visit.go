@@ -15,7 +15,7 @@ import (
 // visit is a request that has been let into a sandbox, which is awake. The request's
 // context ends, with a fault, when its token does or the sandbox is paused or killed.
 type visit struct {
-	*trail
+	trail
 	sandbox   sandbox.Sandbox
 	principal auth.Principal
 	lease     *machine.Lease
@@ -49,7 +49,7 @@ func (v *visit) stream() error {
 	stop := context.AfterFunc(v.rt.Stopping, func() { v.cancel(errStopping) })
 	v.streamEnds = append(v.streamEnds, leave, func() { stop() })
 	v.lease.Attach()
-	v.start()
+	v.Start()
 	return nil
 }
 
