@@ -29,9 +29,11 @@ const (
 	endedMark  = "roost: the start command ended with status "
 )
 
-// startScript runs the command in $ROOST_START once, and then stops itself. If it ended,
-// the service would be started again, and what it has left in the background killed.
-const startScript = `set -- "$ROOST_START"; unset ROOST_START; (` + loginShell + `); echo "` + endedMark + `$?"; while :; do kill -STOP $$; done`
+// startScript runs the command in $ROOST_START once, and then sleeps. If it ended, the
+// service would be started again, and what it has left in the background killed. It must
+// not stop itself instead: gVisor then hangs up on its group whenever a member leaves.
+const startScript = `set -- "$ROOST_START"; unset ROOST_START; (` + loginShell + `); echo "` + endedMark + `$?"; ` +
+	`while sleep 86400 || [ $? -gt 128 ]; do :; done`
 
 //go:embed ready.sh
 var readyPrelude string

@@ -186,7 +186,7 @@ describe("rebuilds", patience, () => {
 });
 
 describe("start and ready commands", patience, () => {
-  const server = "echo $(whoami) $PWD $GREETING >>starts; cp $NODE_EXTRA_CA_CERTS trusted; nohup python3 -m http.server 8000 >/dev/null 2>&1 &";
+  const server = "echo $(whoami) $PWD $GREETING >>starts; cp $NODE_EXTRA_CA_CERTS trusted; python3 -m http.server 8000 >/dev/null 2>&1 & sleep 0.2 &";
   const fetchStarts = "curl -s --retry 100 --retry-delay 1 --retry-connrefused localhost:8000/starts";
 
   it("run once, into every sandbox's memory, and again at a boot from the disk", async () => {

@@ -25,7 +25,12 @@ export interface Built extends BuildInfo {
 
 export async function build(template: TemplateClass, name: string, options: Omit<BuildOptions, "alias"> = {}): Promise<Built> {
   const lines: string[] = [];
-  const info = await Template.build(template, name, { cpuCount: 1, memoryMB: 512, onBuildLogs: (entry) => lines.push(entry.message), ...options });
+  const building = Template.build(template, name, { cpuCount: 1, memoryMB: 512, onBuildLogs: (entry) => lines.push(entry.message), ...options });
+  const info = await building.catch((error: unknown) => {
+    // The SDK replaces the stack, which is all that the reporter shows.
+    if (error instanceof Error) error.stack = [error.message, ...lines.slice(-20), error.stack].join("\n");
+    throw error;
+  });
   return { ...info, log: lines.join("\n"), cached: lines.flatMap((line) => /^CACHED \[(\w+)/.exec(line)?.[1] ?? []).join(" ") };
 }
 
