@@ -49,7 +49,7 @@ describe("a restart of the server", patience, () => {
   it("fails the builds under way, and keeps the templates and the cached steps", async () => {
     const start = (): ReturnType<ReturnType<typeof Template>["fromTemplate"]> => Template().fromTemplate("app").runCmd("touch kept");
     const info = await Template.buildInBackground(start().runCmd("sleep 100000"), "later");
-    await eventually(async () => (await Template.getBuildStatus(info)).logs.some((line) => line.includes("RUN sleep")));
+    await eventually(async () => (await Template.getBuildStatus(info)).logEntries.some((entry) => entry.message.includes("RUN sleep")));
     await restartServer();
     const { status, reason } = await Template.getBuildStatus(info);
     assert.equal(status, "error");
