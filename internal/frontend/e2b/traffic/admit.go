@@ -63,7 +63,11 @@ func (rt *Router) admitted(port string, route route) http.Handler {
 		if v.failed(f); w.status != 0 {
 			panic(http.ErrAbortHandler) // or the client would take a part for the whole
 		}
-		refuse(w, r, route, f)
+		if route.upload && r.ProtoMajor == 1 {
+			w.linger(r, func() { refuse(w, r, route, f) })
+		} else {
+			refuse(w, r, route, f)
+		}
 	})
 }
 

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -32,6 +33,20 @@ func (a *answer) cut() {
 		_ = control.SetReadDeadline(last) // these fail only if it is closed already
 		// A handler that has waited until then for more of the request has yet to answer.
 		_ = control.SetWriteDeadline(last.Add(farewellLimit))
+	}
+}
+
+// linger sends a whole answer at once, and then reads the rest of the request for a while. To
+// close on a client that still sends would reset the connection before it has heard, and
+// many clients listen only once they have sent all.
+func (a *answer) linger(r *http.Request, send func()) {
+	a.finish()
+	control := http.NewResponseController(a.ResponseWriter)
+	a.Header().Set("Connection", "close")
+	_ = control.EnableFullDuplex() // without it, the reading only ends sooner
+	send()
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(farewellLimit)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body) // any end is the end
 	}
 }
 

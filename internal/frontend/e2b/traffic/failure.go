@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -92,11 +93,8 @@ var formByGuestCode = map[string]form{
 	"ENOSPC":       noSpace,
 	"EDQUOT":       noSpace,
 
-	wire.CodeNoSession:       missing,
-	wire.CodeUnknownUser:     stranger,
-	wire.CodeNoContext:       missing,
-	wire.CodeNoKernel:        invalid,
-	wire.CodeInterpreterFull: tooMany,
+	wire.CodeNoSession:   missing,
+	wire.CodeUnknownUser: stranger,
 }
 
 // failure is an error as a client and the audit log get it.
@@ -159,7 +157,10 @@ func (f failure) connectError() *connect.Error {
 }
 
 func writeJSON(w http.ResponseWriter, status int, v any) {
+	body, _ := json.Marshal(v) // of plain fields
+	body = append(body, '\n')
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body))) // so that it is whole once it is flushed
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(v) // the client may be gone
+	_, _ = w.Write(body) // the client may be gone
 }

@@ -16,7 +16,7 @@ func (rt *Router) fileRoutes() []route {
 	_, h := pb.NewFilesystemHandler(filesystem{}, rt.rpcOptions()...)
 	return []route{
 		{pattern: "GET " + filesPath, operation: "file.read", serve: serveDownload, signed: true},
-		{pattern: "POST " + filesPath, operation: "file.write", serve: serveUpload, signed: true},
+		{pattern: "POST " + filesPath, operation: "file.write", serve: serveUpload, signed: true, upload: true},
 		rpc(h, pb.FilesystemStatProcedure, "file.stat"),
 		rpc(h, pb.FilesystemMakeDirProcedure, "file.mkdir"),
 		rpc(h, pb.FilesystemMoveProcedure, "file.rename"),

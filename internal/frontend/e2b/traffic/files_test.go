@@ -136,6 +136,19 @@ func testFiles(t *testing.T, g *rig, e entrance) {
 		finish(waiting)
 	})
 
+	t.Run("a refused upload is answered before its end", func(t *testing.T) {
+		body, more := io.Pipe()
+		defer more.Close()
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, g.URL+"/files?path=a", body)
+		noError(t, err)
+		res, err := withHeaders{g.http, e.headers("Content-Type", "text/plain")}.Do(req)
+		noError(t, err)
+		defer res.Body.Close()
+		if text, err := io.ReadAll(res.Body); res.StatusCode != http.StatusBadRequest || !strings.Contains(string(text), octetStream) || err != nil {
+			t.Errorf("got %s: %s, %v", res.Status, text, err)
+		}
+	})
+
 	t.Run("a watch has keepalives, and to stop it is no failure", func(t *testing.T) {
 		c := pb.NewFilesystemClient(withHeaders{g.http, e.headers("Keepalive-Ping-Interval", "1")}, g.URL, connect.WithProtoJSON())
 		ctx, stop := context.WithCancel(t.Context())

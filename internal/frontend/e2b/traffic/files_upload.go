@@ -25,9 +25,6 @@ const (
 	// maxFormFiller bounds what a form has between two files. A file itself is bounded by
 	// the guest's disk, and so is all that gzip can make the host unpack.
 	maxFormFiller = 1 << 20
-	// refusalPatience is how long the rest of a failed upload is read. Many clients hear an
-	// answer only once they have sent all.
-	refusalPatience = 2 * time.Second
 
 	metadataHeader              = "x-metadata-"
 	maxMetadataKey, maxMetadata = 246, 4096
@@ -56,23 +53,10 @@ func serveUpload(w http.ResponseWriter, r *http.Request, v *visit) error {
 		return files.Write(r.Context(), path, metadata, content)
 	})
 	if err != nil {
-		discardRest(w, body)
 		return err
 	}
 	writeJSON(w, http.StatusOK, written)
 	return nil
-}
-
-// discardRest reads a failed upload for a while. It leaves the deadline alone, since one that
-// passes ends the request's context, which would hide the failure.
-func discardRest(w http.ResponseWriter, body io.Reader) {
-	buf := make([]byte, 64<<10)
-	for start := time.Now(); time.Since(start) < refusalPatience; {
-		if _, err := body.Read(buf); err != nil {
-			return
-		}
-	}
-	w.Header().Set("Connection", "close")
 }
 
 // receiveFiles writes each file of a request as it arrives. A failure leaves those before it.

@@ -62,6 +62,8 @@ type route struct {
 	serve func(http.ResponseWriter, *http.Request, *visit) error
 	// signed lets a signature in the URL stand in for the token.
 	signed bool
+	// upload says that the client may still be sending when it is refused.
+	upload bool
 	// connect says that errors take the Connect protocol's form.
 	connect bool
 }

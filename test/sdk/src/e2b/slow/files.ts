@@ -2,9 +2,10 @@
 
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { Sandbox, TimeoutError, Volume } from "e2b";
+import { setTimeout } from "node:timers/promises";
+import { AuthenticationError, Sandbox, TimeoutError, Volume } from "e2b";
 import { createWatcher, poll, post, refusal } from "../fast/files/envd.js";
-import { eventually, failsWith, lasting, patience, restartServer, sh, suiteSandbox } from "../harness.js";
+import { eventually, failsWith, lasting, makeKey, patience, restartServer, sh, suiteSandbox } from "../harness.js";
 
 const metadata = { kept: "yes" };
 
@@ -65,6 +66,23 @@ describe("files", patience, () => {
     await goesOn(heir, 3);
     await heir.kill();
     await Sandbox.deleteSnapshot(snapshotId);
+  });
+
+  it("tell an upload that is still sending why it is cut off", async () => {
+    const key = await makeKey();
+    const borrowed = await Sandbox.connect(sandbox().sandboxId, { ...lasting, apiKey: key.apiKey });
+    await borrowed.files.write("cut/file", "old");
+    const endless = new ReadableStream<Uint8Array>({
+      async pull(stream) {
+        await setTimeout(10); // or it would fill the disk
+        stream.enqueue(new Uint8Array(64 << 10));
+      },
+    });
+    const upload = failsWith(borrowed.files.write("cut/file", endless), AuthenticationError);
+    await eventually(async () => (await sh(sandbox(), "ls -A cut")) !== "file");
+    await key.revoke();
+    await upload;
+    await uploadLeftNothing(sandbox());
   });
 
   it("keep their metadata in a volume", async () => {
