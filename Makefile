@@ -79,7 +79,7 @@ lint: $(call tool,$(LINT)) $(SDK) lint-console lint-kernels
 	npm run --prefix test/sdk --silent lint
 	$(SDK)/.bin/tsc --project examples/e2b
 	$(SDK)/.bin/eslint --config test/sdk/eslint.console.js examples/e2b
-	shellcheck .ci/run scripts/*.sh packaging/deb/* test/install/testdata/*.sh internal/image/recipes/*.sh
+	shellcheck .ci/run scripts/*.sh packaging/deb/* test/install/testdata/*.sh internal/image/recipes/*.sh internal/catalog/template/*.sh
 
 CONSOLE := internal/frontend/console
 lint-console: $(call tool,$(TEMPL)) $(SDK)
