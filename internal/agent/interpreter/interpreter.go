@@ -238,13 +238,17 @@ func (in *Interpreter) Execute(ctx context.Context, cell wire.Execute, sink Sink
 	return nil
 }
 
-// makeDir makes a directory for one kernel's sockets and programs, in the guest's memory.
-func (in *Interpreter) makeDir() (string, error) {
+// makeDir gives the user a directory for one kernel's sockets and programs, in the guest's memory.
+func (in *Interpreter) makeDir(user account.User) (string, error) {
 	parent := filepath.Join(in.config.Root, "/run/roost/kernels")
 	if err := os.MkdirAll(parent, 0o755); err != nil {
 		return "", err
 	}
-	return os.MkdirTemp(parent, "")
+	dir, err := os.MkdirTemp(parent, "")
+	if err != nil {
+		return "", err
+	}
+	return dir, os.Chown(dir, int(user.UID), int(user.GID))
 }
 
 func failure(code, format string, args ...any) *wire.Error {

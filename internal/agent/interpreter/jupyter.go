@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -88,7 +89,7 @@ func newJupyter(k *kernel) (*jupyter, string, error) {
 		"ipc", filepath.Join(k.dir, "socket"), shellPort, iopubPort, stdinPort, controlPort, heartbeatPort, j.key, "hmac-sha256",
 	})
 	path := filepath.Join(k.dir, "connection.json")
-	return j, path, k.writeOwn(path, content)
+	return j, path, os.WriteFile(path, content, 0o600)
 }
 
 func (j *jupyter) close() { j.cancel() }

@@ -67,7 +67,7 @@ type kernel struct {
 // launch starts a kernel, and does not wait for it to be ready.
 func (in *Interpreter) launch(lang language, s *settings, workDir string) (_ *kernel, err error) {
 	k := &kernel{started: s, ready: make(chan struct{}), silent: make(chan struct{}), ended: make(chan struct{})}
-	if k.dir, err = in.makeDir(); err != nil {
+	if k.dir, err = in.makeDir(s.user); err != nil {
 		return nil, fmt.Errorf("make the kernel's directory: %w", err)
 	}
 	files := [3]int{-1, -1, -1}
@@ -82,11 +82,12 @@ func (in *Interpreter) launch(lang language, s *settings, workDir string) (_ *ke
 		}
 	}()
 	cmd := wire.Command{Dir: workDir}
-	if files[0], err = lang.prepare(k, &cmd); err != nil {
+	err = s.user.Do(func() (err error) {
+		files[0], err = lang.prepare(k, &cmd)
+		return err
+	})
+	if err != nil {
 		return nil, fmt.Errorf("write the kernel's files: %w", err)
-	}
-	if err := os.Chown(k.dir, int(s.user.UID), int(s.user.GID)); err != nil {
-		return nil, err
 	}
 	var pipes [2]*os.File
 	for i := range pipes {
@@ -144,7 +145,9 @@ func (k *kernel) release() {
 	if k.output != nil {
 		k.output.close()
 	}
-	if err := os.RemoveAll(k.dir); err != nil {
+	// Root must not walk a tree in which the user could swap a directory for a link.
+	_ = k.started.user.Do(func() error { return os.RemoveAll(k.dir) }) // only root can remove the top
+	if err := os.Remove(k.dir); err != nil && !errors.Is(err, os.ErrNotExist) {
 		log.Printf("remove a kernel's files: %v", err)
 	}
 }

@@ -28,8 +28,8 @@ var kernels embed.FS
 // language says how to start a kernel.
 type language struct {
 	name string
-	// prepare writes the kernel's files, sets its link and fills in its command. It returns the
-	// kernel's stdin, or -1, also with an error.
+	// prepare runs as the kernel's user. It writes the kernel's files, sets its link and fills in
+	// its command. It returns the kernel's stdin, or -1, also with an error.
 	prepare func(k *kernel, cmd *wire.Command) (stdin int, err error)
 }
 
@@ -81,14 +81,6 @@ func checkVariables(language string, once map[string]string) error {
 		}
 	}
 	return nil
-}
-
-// writeOwn writes a file in the kernel's directory while that is still root's.
-func (k *kernel) writeOwn(path string, content []byte) error {
-	if err := os.WriteFile(path, content, 0o600); err != nil {
-		return err
-	}
-	return os.Chown(path, int(k.started.user.UID), int(k.started.user.GID))
 }
 
 // unpack copies one of the embedded directories to a new one in the kernel's.
