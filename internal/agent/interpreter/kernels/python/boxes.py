@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from matplotlib import rcParams
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 
@@ -47,10 +48,13 @@ def read_box(parts: list[Any]) -> Box | None:
     if any(point[across] != position for point in (*low, *high)):
         return None
     least, most = float(low[1][along]), float(high[1][along])
-    markers = [float(point[along]) for part in parts if not is_stroke(part) for point in part.get_xydata()]
+    markers = [part for part in parts if not is_stroke(part)]
+    # The mean's marker comes before the outliers', and either may be missing.
+    only_mean = len(markers) == 1 and len(markers[0].get_xydata()) == 1 and markers[0].get_marker() == rcParams["boxplot.meanprops.marker"]
+    marked = [float(point[along]) for point in markers[-1].get_xydata()] if markers and not only_mean else []
     return Box(
         along == 0, float(position), least, float(low[0][along]), float(median[0][along]), float(high[0][along]), most,
-        outliers=[value for value in markers if value < least or value > most],
+        outliers=[value for value in marked if value < least or value > most],
     )
 
 

@@ -79,9 +79,14 @@ def classify(axes: Any) -> Chart | None:
     return None
 
 
+def label_of(artist: Any) -> str:
+    label = str(artist.get_label() or "")
+    return "" if label.startswith("_") else label
+
+
 def labels_of(axes: Any, series: list[Any], noun: str) -> list[str]:
     """Names each series by its label, or else by the legend, or else by its number."""
-    own = ["" if str(label).startswith("_") else label or "" for label in (one.get_label() for one in series)]
+    own = [label_of(one) for one in series]
     legend = [text.get_text() for text in axes.get_legend().get_texts()] if axes.get_legend() else []
     if not any(own) and len(legend) == len(series):
         own = legend
@@ -119,15 +124,26 @@ def bar_chart(axes: Any, rectangles: list[Any]) -> Chart:
     horizontal = groups[0].orientation == "horizontal"
     scale, headings = upright(axes, horizontal)
     elements: list[Json] = []
-    for name, bars in zip(labels_of(axes, groups, "Group"), groups):
+    # A histogram has its label on its first bar alone.
+    named = [bars[0] if label_of(bars[0]) and not any(map(label_of, bars[1:])) else bars for bars in groups]
+    for name, bars in zip(labels_of(axes, named, "Group"), groups):
         middles = [b.get_y() + b.get_height() / 2 if horizontal else b.get_x() + b.get_width() / 2 for b in bars]
         sizes = bars.datavalues
         if sizes is None:
             sizes = [bar.get_width() if horizontal else bar.get_height() for bar in bars]
+        bases = [abs(float(bar.get_x() if horizontal else bar.get_y())) for bar in bars]
+        base = max(filter(math.isfinite, bases), default=0.0)
         for label, size in zip(scale.names([float(middle) for middle in middles]), map(float, sizes)):
             if math.isfinite(size):
-                elements.append({"label": label, "group": name, "value": size})
+                elements.append({"label": label, "group": name, "value": as_given(size, base)})
     return {"type": "bar", **headings, "elements": elements}
+
+
+def as_given(size: float, base: float) -> float:
+    """Drops the error with which matplotlib adds a stacked bar to a base of its series and takes that away again."""
+    if base == 0:
+        return size
+    return round(size, 14 - math.floor(math.log10(base + abs(size))))
 
 
 def box_chart(axes: Any, boxes: list[Box]) -> Chart:

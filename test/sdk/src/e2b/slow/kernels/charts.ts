@@ -81,6 +81,7 @@ for axes, pair in zip(plt.subplots(1, 3)[1], pairs):
       const chart = await chartOf(`plt.boxplot([[1, 2, 3, 4, 50], [7, 7], []], tick_labels=["a", "b", "none"], ${style})`);
       assert.deepEqual(chart, { type: "box_and_whisker", ...plain, elements }, style);
     }
+    await want(`plt.boxplot([1, 2, 3, 4, 50], tick_labels=["a"], showmeans=True, showfliers=False)`, { elements: [{ ...elements[0], outliers: [] }] });
     await want("plt.plot([0, 1, 1, 0, 0], [0, 0, 1, 1, 0])", { type: "line" });
   });
 
