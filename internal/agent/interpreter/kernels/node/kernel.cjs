@@ -3,7 +3,6 @@
 "use strict";
 
 // Cells may declare globals of these names.
-const { Buffer } = require("node:buffer");
 const process = require("node:process");
 const { setImmediate } = require("node:timers/promises");
 
@@ -14,6 +13,7 @@ const util = require("node:util");
 const vm = require("node:vm");
 
 const modules = require("./modules.cjs");
+const random = require("./random.cjs");
 const { IMPORT, rewrite } = require("./rewrite.cjs");
 
 /**
@@ -67,22 +67,6 @@ function setVariables(variables) {
     if (typeof value === "string") process.env[name] = value;
     else Reflect.deleteProperty(process.env, name);
   }
-}
-
-/** V8's generator cannot be seeded again, and a copy of the machine has its state. */
-function replaceRandom() {
-  const pool = Buffer.alloc(6 * 4096);
-  let used = pool.length;
-  Math.random = function random() {
-    if (used === pool.length) {
-      const device = fs.openSync("/dev/urandom", "r");
-      fs.readSync(device, pool);
-      fs.closeSync(device);
-      used = 0;
-    }
-    used += 6;
-    return pool.readUIntLE(used - 6, 6) / 2 ** 48;
-  };
 }
 
 /** Makes a global that can be assigned to, which one like crypto cannot. @param {string} name */
@@ -153,7 +137,7 @@ async function run(request) {
   const before = Object.fromEntries(Object.keys(once).map((name) => [name, process.env[name]]));
   setVariables(once);
   try {
-    if (request.copied) replaceRandom();
+    if (request.copied) random.replaceMath();
     if (request.dir) process.chdir(request.dir);
     const value = await evaluate(request);
     if (value !== undefined) report({ serial, result: present(value) });
@@ -170,6 +154,7 @@ for (const stream of [process.stdout, process.stderr]) {
   // Otherwise a full pipe makes Node keep the output, which then comes after the cell's end.
   /** @type {{_handle?: {setBlocking?: (on: boolean) => void}}} */ (/** @type {unknown} */ (stream))._handle?.setBlocking?.(true);
 }
+random.replaceCrypto();
 process.execArgv = [];
 process.argv.length = 1;
 process.on("SIGINT", () => abandon?.(new Error("the cell was interrupted")));

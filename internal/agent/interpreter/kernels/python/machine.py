@@ -93,6 +93,10 @@ class Machine:
         setattr(platform, "_uname_cache", None)
         if not self._seeded:
             self._seed()
+        if "_ssl" in sys.modules:  # OpenSSL's generator makes the keys of TLS
+            sys.modules["_ssl"].RAND_add(os.urandom(48), 48)
+        if "tempfile" in sys.modules:
+            setattr(sys.modules["tempfile"], "_name_sequence", None)
         if not self._used and "multiprocessing" in sys.modules:
             sys.modules["multiprocessing"].current_process().authkey = os.urandom(32)
         numpy = sys.modules.get("numpy.random")

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { it } from "node:test";
 import { Sandbox } from "@e2b/code-interpreter";
 import { run, value } from "../../code.js";
-import { lasting, rest, sh } from "../../harness.js";
+import { lasting, rest, roost, sh } from "../../harness.js";
 import { printed, raised } from "./cells.js";
 
 export function python(sandbox: () => Sandbox): void {
@@ -66,14 +66,22 @@ export function python(sandbox: () => Sandbox): void {
 
   it("draws other numbers in a copy, unless the code has seeded them", async () => {
     const context = await sandbox().createCodeContext();
-    const setUp = "import numpy, platform, random; platform.node()";
+    const setUp = "import numpy, platform, random, ssl, tempfile; ssl.RAND_bytes(1); tempfile.mktemp(); platform.node()";
     await value(sandbox(), setUp);
     await value(sandbox(), `${setUp}; random.seed(1); numpy.random.seed(1)`, { context });
+    const js = { language: "js" };
+    await value(sandbox(), "import { randomUUID as uuid, randomBytes as bytes } from 'node:crypto'; uuid(); Math.random()", js);
     const [copy] = await sandbox().fork({ ...lasting, count: 1 });
     assert.ok(copy instanceof Sandbox);
     for (const draw of ["random.random()", "numpy.random.rand()"]) {
       assert.notEqual(await value(copy, draw), await value(sandbox(), draw));
       assert.equal(await value(copy, draw, { context }), await value(sandbox(), draw, { context }));
+    }
+    for (const draw of ["ssl.RAND_bytes(16)", "tempfile.mktemp()"]) {
+      assert.notEqual(await value(copy, draw, { context }), await value(sandbox(), draw, { context }), draw);
+    }
+    for (const draw of ["Math.random()", "uuid()", "bytes(16)", "crypto.randomUUID()", "crypto.getRandomValues(new Uint32Array(4))"]) {
+      assert.notEqual(await value(copy, draw, js), await value(sandbox(), draw, js), draw);
     }
     assert.equal(await value(copy, "platform.node() == os.environ['E2B_SANDBOX_ID'] and platform.node()"), copy.sandboxId);
 
@@ -96,6 +104,7 @@ export function python(sandbox: () => Sandbox): void {
     await sandbox().pause();
     await sandbox().connect(lasting);
     assert.equal(await value(sandbox(), "n", { language }), "5");
-    await assert.rejects(run(sandbox(), "1", { language, envs: { A: "b" } }), /no variables for one cell/);
+    await assert.rejects(run(sandbox(), "1", { language, envs: { A: "b" } }), /400/); // the SDK drops the words
+    await assert.rejects(roost("run", sandbox().sandboxId, "-l", language, "-e", "A=b", "1"), /no variables for one cell/);
   });
 }
