@@ -68,3 +68,9 @@ func explainInterpreter(err error, name string) error {
 		return err
 	}
 }
+
+// Settle waits for the operation that is under way. A link is lost early in one, before
+// the machine's watchers have heard what becomes of it.
+func (l *Lease) Settle(ctx context.Context) {
+	_ = l.m.inTurn(ctx, func(context.Context) error { return nil }) // a machine that is gone has settled too
+}

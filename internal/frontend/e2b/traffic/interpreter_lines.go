@@ -41,6 +41,11 @@ type (
 	}
 )
 
+const lostText = "the sandbox's machine was stopped or restarted, or crashed, and its variables are gone; run the code again"
+
+// lostLine ends a cell whose sandbox outlives its memory. The name is E2B's.
+var lostLine = errorLine{"error", wire.CellError{Name: "UnexpectedEndOfExecution", Value: lostText, Traceback: lostText}}
+
 func toCellLine(event wire.CellEvent) any {
 	switch event.Type {
 	case wire.CellStarted:

@@ -91,6 +91,12 @@ func (rt *Router) serveExecute(w http.ResponseWriter, r *http.Request, v *visit)
 	err = cell.Follow(r.Context(), cellKeepalive,
 		func(event wire.CellEvent) error { return out.send(toCellLine(event)) },
 		func() { _ = out.send(typeLine{"keepalive"}) }) // a client that has gone ends the context
+	if errors.Is(err, guest.ErrLost) {
+		// A kill or a pause ends the request, but only after it has cut the link.
+		if v.lease.Settle(r.Context()); r.Context().Err() == nil {
+			err = out.write(lostLine)
+		}
+	}
 	if err != nil {
 		return err // the connection breaks, on which the SDK asks whether the sandbox is gone
 	}

@@ -6,9 +6,9 @@ import type { Execution, RunCodeOpts, Sandbox } from "@e2b/code-interpreter";
 
 export type RunOptions = RunCodeOpts & { language?: string; context?: Awaited<ReturnType<Sandbox["createCodeContext"]>> };
 
-/** Runs code, with time enough for a busy host. */
+/** Runs code, with time enough for a busy host. After a refusal, the SDK's timer for the request would keep Node from ending. */
 export function run(sandbox: Sandbox, code: string, options: RunOptions = {}): Promise<Execution> {
-  return sandbox.runCode(code, { timeoutMs: 600_000, ...options });
+  return sandbox.runCode(code, { timeoutMs: 600_000, requestTimeoutMs: 0, ...options });
 }
 
 /** Runs code that must succeed, and returns the text of its last expression. */

@@ -18,7 +18,9 @@ function send(method: string, path: string, credentials: Record<string, string>,
   return fetch(baseURL + path, { method, body, headers: { "E2b-Sandbox-Id": sandbox.sandboxId, "E2b-Sandbox-Port": "49999", ...credentials } });
 }
 
-const tokenOf = (s: Sandbox): Record<string, string> => ({ "E2B-Traffic-Access-Token": s.trafficAccessToken ?? assert.fail("no traffic token") });
+const trafficTokenOf = (s: Sandbox): Record<string, string> => ({ "E2B-Traffic-Access-Token": s.trafficAccessToken ?? assert.fail("no traffic token") });
+const accessTokenOf = (s: Sandbox): Record<string, string> => ({ "X-Access-Token": String(Reflect.get(s, "envdAccessToken")) });
+const tokensOf = (s: Sandbox): Record<string, string> => ({ ...trafficTokenOf(s), ...accessTokenOf(s) });
 
 /** Passes each answer on with every byte in a chunk of its own. */
 const splitter = createServer((from, to) => {
@@ -38,11 +40,18 @@ const splitter = createServer((from, to) => {
 describe("the interpreter", patience, () => {
   before(async () => (sandbox = await Sandbox.create({ ...lasting, envs: { PLACE: "sandbox" } })));
 
-  it("starts warm, as the sandbox's user and with its variables", async () => {
+  it("starts warm, with the sandbox's directory and variables", async () => {
     const first = await run(sandbox, "import sys, os, getpass; 'pandas' in sys.modules, getpass.getuser(), os.getcwd(), os.environ['PLACE']");
-    assert.deepEqual([first.text, first.executionCount], ["(True, 'user', '/home/user', 'sandbox')", 1]);
+    assert.deepEqual([first.text, first.executionCount], ["(True, 'root', '/home/user', 'sandbox')", 1]);
     assert.equal(await value(sandbox, "os.environ['PLACE']", { envs: { PLACE: "cell" } }), "cell");
     assert.equal(await value(sandbox, "os.environ['PLACE']"), "sandbox");
+  });
+
+  it("runs as the user whom the sandbox names, with the variables that Python reads at its start", async () => {
+    const other = await Sandbox.create({ ...lasting, envs: { ROOST_KERNEL_USER: "user", TMPDIR: "/var/tmp" } });
+    const first = await run(other, "import os, tempfile; os.getuid(), os.environ['HOME'], tempfile.gettempdir()");
+    assert.deepEqual([first.text, first.logs.stderr], ["(1000, '/home/user', '/var/tmp')", []]);
+    await other.kill();
   });
 
   it("calls back with output, results and the error, and keeps them", async () => {
@@ -98,7 +107,7 @@ describe("the interpreter", patience, () => {
 
   it("answers before its turn, says that it lives, and ends as the SDKs expect", async () => {
     const execute = (code: string): Promise<Response> =>
-      send("POST", "/execute?source=ci", tokenOf(sandbox), JSON.stringify({ code, context_id: null, language: null, env_vars: null }));
+      send("POST", "/execute?source=ci", tokensOf(sandbox), JSON.stringify({ code, context_id: null, language: null, env_vars: null }));
     const waiting = await execute("import time\nwhile not os.path.exists('/tmp/go'): time.sleep(0.05)");
     const queued = await execute("kept");
     assert.deepEqual([waiting.status, queued.status], [200, 200]);
@@ -120,11 +129,11 @@ describe("the interpreter", patience, () => {
       ['{"code": "", "env_vars": {"A=B": ""}}', 400, /A=B/],
       ['{"code": "", "context_id": "x"}', 404, /context/],
     ] as const) {
-      const response = await send("POST", "/execute", tokenOf(sandbox), body);
+      const response = await send("POST", "/execute", tokensOf(sandbox), body);
       assert.equal(response.status, status, body);
       assert.match(await response.text(), why);
     }
-    assert.equal((await send("GET", "/health", tokenOf(sandbox))).status, 200);
+    assert.equal((await send("GET", "/health", tokensOf(sandbox))).status, 200);
   });
 
   it("keeps every character, however the answer is split", async (t) => {
@@ -149,12 +158,13 @@ describe("the interpreter", patience, () => {
     const contexts = await sandbox.listCodeContexts();
     const id = String(contexts[0]?.id);
     const routes = ["POST /execute", "GET /contexts", "POST /contexts", `POST /contexts/${id}/restart`, `DELETE /contexts/${id}`, "GET /health"];
-    for (const credentials of [{}, tokenOf(other), tokenOf(revoked), { "X-API-KEY": stranger.apiKey }]) {
+    for (const credentials of [{}, accessTokenOf(sandbox), tokensOf(other), tokensOf(revoked), { "X-API-KEY": stranger.apiKey }]) {
       for (const [method = "", path = ""] of routes.map((route) => route.split(" "))) {
         const response = await send(method, path, credentials, method === "POST" ? '{"code": "kept = 0"}' : undefined);
         assert.ok([401, 403].includes(response.status), `${method} ${path}: ${response.status} ${await response.text()}`);
       }
     }
+    assert.equal((await send("POST", "/execute", trafficTokenOf(sandbox), '{"code": "kept = 0"}')).status, 401);
     const direct = await fetch(`http://${sandbox.getHost(49999)}/contexts`);
     assert.ok([401, 403].includes(direct.status), await direct.text());
     assert.deepEqual([await sandbox.listCodeContexts(), await value(sandbox, "kept")], [contexts, "7"]);
@@ -179,9 +189,19 @@ describe("the interpreter", patience, () => {
     assert.equal(await value(sandbox, "'held' in dir()"), "False");
   });
 
+  it("gives an error when the machine is restarted under it, and goes on", async () => {
+    let restarted: Promise<string> | undefined;
+    const onStdout = (): void => void (restarted ??= roost("restart", sandbox.sandboxId));
+    const { error } = await run(sandbox, "trap '' TERM HUP; echo on; sleep 9999", { language: "bash", onStdout });
+    await restarted;
+    // The agent may still say that it is stopping.
+    assert.match(error?.name ?? "", /^(ExecutionAborted|UnexpectedEndOfExecution)$/);
+    assert.deepEqual((await run(sandbox, "echo $N.", { language: "bash" })).logs.stdout, [".\n"]);
+  });
+
   it("times out when the sandbox is killed under it", async () => {
     let killed: Promise<boolean> | undefined;
-    const endless = run(sandbox, "import time; print('on', flush=True); time.sleep(9999)", { onStdout: () => void (killed ??= sandbox.kill()) });
+    const endless = run(sandbox, "echo on; sleep 9999", { language: "bash", onStdout: () => void (killed ??= sandbox.kill()) });
     await failsWith(endless, TimeoutError, /killed while the request/);
     assert.equal(await killed, true);
     await failsWith(run(sandbox, "1"), TimeoutError, /not found/);
