@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/wire"
@@ -77,7 +78,12 @@ func (a *api) runCode(w http.ResponseWriter, r request) error {
 	w.Header().Set("Content-Type", ndjson)
 	out := lineWriter{w: w, control: http.NewResponseController(w)}
 	_ = out.control.Flush() // a client that has left ends the context
+	started := false
 	err = cell.Follow(r.Context(), codeKeepalive, func(event wire.CellEvent) error {
+		if !started && event.Type == wire.CellFailed && event.Error.Name == wire.ErrorKernelFailed { // no fault of the code's
+			return fault.New(fault.Conflict, "%.1000s", event.Error.Value)
+		}
+		started = true
 		if out.line(toCodeLine(event, cell.Context)) != nil {
 			return errClientGone
 		}

@@ -5,7 +5,7 @@ import { call, refusal, type Arguments, type Sprites } from "./tools.js";
 
 /** Valid arguments for any tool, by name. */
 const samples: Arguments = {
-  sprite, name: sprite, names: ["in-copy"], cmd: "true", session_id: "1", input: "x", path: "note", content: "x", old_text: "x", new_text: "y",
+  sprite, name: sprite, names: ["in-copy"], cmd: "true", code: "1", session_id: "1", input: "x", path: "note", content: "x", old_text: "x", new_text: "y",
   checkpoint_id: "v1", service_name: "web", rules: [], public: true,
 };
 
