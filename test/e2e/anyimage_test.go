@@ -21,15 +21,25 @@ func (s *site) createFrom(name string, img imagetest.Image, options client.Machi
 	return s.createWith(name, options)
 }
 
-// wantPrinted runs the CLI, whose output must hold text.
-func (s *site) wantPrinted(code int, text string, args ...string) {
-	s.t.Helper()
+// cli prepares the CLI, in the server's network.
+func (s *site) cli(args ...string) *exec.Cmd {
 	cmd := s.Command(args...)
 	cmd.Args = append([]string{"nsenter", "--net=" + s.net.Namespace()}, cmd.Args...)
 	cmd.Path, cmd.Err = exec.LookPath("nsenter")
-	out, err := cmd.CombinedOutput()
-	if cmd.ProcessState.ExitCode() != code || !strings.Contains(string(out), text) {
-		s.t.Errorf("roost %q: got %v and %q, want status %d and %q", args, err, out, code, text)
+	return cmd
+}
+
+// wantPrinted runs the CLI, whose output must hold text.
+func (s *site) wantPrinted(code int, text string, args ...string) {
+	s.t.Helper()
+	wantEnd(s.t, s.cli(args...), code, text)
+}
+
+// wantEnd checks a command's status, and that what it printed has the text.
+func wantEnd(t *testing.T, cmd *exec.Cmd, status int, text string) {
+	t.Helper()
+	if out, err := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != status || !strings.Contains(string(out), text) {
+		t.Errorf("%q: got %v and %q, want status %d and %q", cmd.Args[1:], err, out, status, text)
 	}
 }
 

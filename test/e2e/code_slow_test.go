@@ -23,6 +23,13 @@ import (
 
 const isWarm = "import sys; 'pandas' in sys.modules"
 
+// createWarm waits as long as the server gives a warm-up, which may be more than patience.
+func (b box) createWarm() error {
+	options := client.MachineOptions{Image: image.Interpreter, CPUs: 1, Env: map[string]string{"OF_" + b.Name(): "1"}}
+	_, err := b.Client.CreateMachine(b.t.Context(), b.Name(), options)
+	return err
+}
+
 func TestSlowInterpretersStartWarm(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, roosttest.Options{Interpreter: true})
@@ -40,10 +47,7 @@ func testFirstCreatesShareAWarmUp(t *testing.T, s *site) box {
 	boxes := []box{s.box("first"), theirs.box("second")}
 	var all errgroup.Group
 	for _, b := range boxes {
-		all.Go(func() error {
-			_, err := b.Client.CreateMachine(s.ctx(), b.Name(), client.MachineOptions{Image: image.Interpreter, Env: map[string]string{"OF_" + b.Name(): "1"}})
-			return err
-		})
+		all.Go(b.createWarm)
 	}
 	must(t, all.Wait())
 
@@ -53,7 +57,7 @@ func testFirstCreatesShareAWarmUp(t *testing.T, s *site) box {
 		b.wantValue("", "import os, socket; socket.gethostname(), [k for k in os.environ if k.startswith('OF_')]", "('"+b.Name()+"', ['OF_"+b.Name()+"'])")
 		// Each start of Python draws a new key for its hashes.
 		starts[i] = b.value("", "hash('text')")
-		numbers[i] = b.value("", "import random, numpy; f'{random.random()} {numpy.random.rand()}'")
+		numbers[i] = b.value("", "import random, numpy, ssl; f'{random.random()} {numpy.random.rand()} {ssl.RAND_bytes(16).hex()}'")
 	}
 	if starts[0] != starts[1] {
 		t.Error("the machines' kernels come from two warm-ups")
@@ -63,6 +67,7 @@ func testFirstCreatesShareAWarmUp(t *testing.T, s *site) box {
 			t.Errorf("the machines draw the same numbers: %q", numbers)
 		}
 	}
+	boxes[1].destroy()
 	return boxes[0]
 }
 
@@ -74,7 +79,7 @@ func testPlotsBecomeImages(t *testing.T, b box) {
 		}
 	}
 	dir := filepath.Join(t.TempDir(), "new")
-	wantEnd(t, b.Server.Command("run", b.Name(), "--images", dir, "import pandas; s = pandas.Series([1, 4]); s.plot();"), 0, "image-1.png")
+	wantEnd(t, b.cli("run", b.Name(), "--images", dir, "import pandas; s = pandas.Series([1, 4]); s.plot();"), 0, "image-1.png")
 	saved, err := os.ReadFile(filepath.Join(dir, "image-1.png"))
 	must(t, err)
 	wantPNG(saved)
@@ -84,7 +89,7 @@ func testPlotsBecomeImages(t *testing.T, b box) {
 	must(t, err)
 	req.Header = http.Header{"Authorization": {"Bearer " + b.Token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 	req.Close = true
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := b.net.HTTPClient().Do(req)
 	must(t, err)
 	defer resp.Body.Close()
 	stream, err := io.ReadAll(resp.Body)

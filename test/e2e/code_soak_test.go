@@ -41,7 +41,8 @@ func TestSoakAWarmUpThatHangsStillGivesMachines(t *testing.T) {
 		"RUN echo 'import time; time.sleep(9999)' >/usr/lib/python3/dist-packages/pandas/__init__.py\n", client.BuildOptions{})
 	s.standIn(stuck.Digest)
 	for _, name := range []string{"first", "second"} {
-		b := s.createWith(name, client.MachineOptions{Image: image.Interpreter})
+		b := s.box(name)
+		must(t, b.createWarm())
 		b.want("hostname", name)
 		b.wantValue("", "1 + 1", "2")
 	}

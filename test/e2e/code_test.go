@@ -35,14 +35,6 @@ func (b box) wantValue(language, code, want string) {
 	}
 }
 
-// wantEnd checks a command's status, and that what it printed has the text.
-func wantEnd(t *testing.T, cmd *exec.Cmd, status int, text string) {
-	t.Helper()
-	if out, err := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != status || !strings.Contains(string(out), text) {
-		t.Errorf("%q: got %v and %q, want status %d and %q", cmd.Args[1:], err, out, status, text)
-	}
-}
-
 // secondOrganization makes one, and returns the site as its admin sees it.
 func (s *site) secondOrganization() *site {
 	s.t.Helper()
@@ -87,7 +79,7 @@ func TestCodeRunsInAMachineWhoseWarmUpFailed(t *testing.T) {
 
 func testRunFromTheCommandLine(t *testing.T, b box) {
 	bash := func(args ...string) *exec.Cmd {
-		return b.Server.Command(append([]string{"run", b.Name(), "-l", "bash"}, args...)...)
+		return b.cli(append([]string{"run", b.Name(), "-l", "bash"}, args...)...)
 	}
 	piped := bash("--env", "WORD=żółw", "-")
 	piped.Stdin = strings.NewReader("N=6\r\necho $WORD $OWN\r\n")
@@ -105,12 +97,12 @@ func testRunFromTheCommandLine(t *testing.T, b box) {
 	}
 	wantEnd(t, bash("--json", "echo $N"), 0, `"stdout": "42\n"`)
 	wantEnd(t, bash("echo no >&2; false"), 1, "no\n")
-	wantEnd(t, b.Server.Command("run", b.Name(), "1"), 125, image.Interpreter)
-	wantEnd(t, b.Server.Command("run", b.Name(), "ls", "/"), 125, "roost exec")
+	wantEnd(t, b.cli("run", b.Name(), "1"), 125, image.Interpreter)
+	wantEnd(t, b.cli("run", b.Name(), "ls", "/"), 125, "roost exec")
 }
 
 func testCodeContexts(t *testing.T, b box) {
-	roost := b.Server.Command
+	roost := b.cli
 	made, err := roost("code-context", "create", b.Name(), "-l", "bash", "--dir", "/tmp").Output()
 	must(t, err)
 	id := strings.TrimSpace(string(made))
@@ -153,5 +145,7 @@ func TestAnOrganizationKeepsItsOwnInterpreterImage(t *testing.T) {
 	wantTenantError(t, theirs.Client.DeleteImage(s.ctx(), image.Interpreter), http.StatusForbidden, "operator")
 	must(t, s.Client.DeleteImage(s.ctx(), image.Interpreter))
 	wantListed(theirs, "", true)
-	theirs.createWith("m", client.MachineOptions{Image: image.Interpreter}).wantFile("/run-number", "1\n")
+	b = theirs.createWith("m", client.MachineOptions{Image: image.Interpreter})
+	b.wantFile("/run-number", "1\n")
+	b.destroy()
 }
