@@ -10,9 +10,19 @@ import { watchCases } from "./files/watch.js";
 
 describe("files", patience, () => {
   const sandbox = suiteSandbox();
-  describe("content", () => contentCases(sandbox));
-  describe("the tree", () => treeCases(sandbox));
-  describe("metadata", () => metadataCases(sandbox));
-  describe("watches", () => watchCases(sandbox));
-  describe("signed URLs", () => signedCases(sandbox));
+  describe("content", () => {
+    contentCases(sandbox);
+  });
+  describe("the tree", () => {
+    treeCases(sandbox);
+  });
+  describe("metadata", () => {
+    metadataCases(sandbox);
+  });
+  describe("watches", () => {
+    watchCases(sandbox);
+  });
+  describe("signed URLs", () => {
+    signedCases(sandbox);
+  });
 });

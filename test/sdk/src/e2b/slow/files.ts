@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { AuthenticationError, Sandbox, TimeoutError, Volume } from "e2b";
+import { stalled } from "../fast/files/content.js";
 import { createWatcher, poll, post, refusal } from "../fast/files/envd.js";
 import { eventually, failsWith, lasting, makeKey, patience, restartServer, sh, suiteSandbox } from "../harness.js";
 
@@ -11,8 +12,7 @@ const metadata = { kept: "yes" };
 
 async function pauseDuringUpload(sandbox: Sandbox, keepMemory: boolean): Promise<void> {
   await sandbox.files.write("cut/file", "old");
-  const stalled = new ReadableStream<Uint8Array>({ start: (c) => c.enqueue(new Uint8Array(200_000)) });
-  const upload = failsWith(sandbox.files.write("cut/file", stalled), TimeoutError, /paused/);
+  const upload = failsWith(sandbox.files.write("cut/file", stalled()), TimeoutError, /paused/);
   await eventually(async () => (await sh(sandbox, "ls -A cut")) !== "file");
   await sandbox.pause({ ...lasting, keepMemory });
   await upload;

@@ -5,6 +5,15 @@ import { AuthenticationError, FileNotFoundError, FileType, InvalidArgumentError,
 import { assertHas, baseURL, eventually, failsWith, sh } from "../../harness.js";
 import { headersOf } from "./envd.js";
 
+/** Content that begins, and never ends. */
+export function stalled(): ReadableStream<Uint8Array> {
+  return new ReadableStream({
+    start(stream) {
+      stream.enqueue(new Uint8Array(200_000));
+    },
+  });
+}
+
 export function contentCases(sandbox: () => Sandbox): void {
   it("writes a file for the user, and reads it in every format", async () => {
     const { files } = sandbox();
@@ -89,8 +98,7 @@ export function contentCases(sandbox: () => Sandbox): void {
     const { files } = sandbox();
     await files.write("cut/file", "old", { metadata: { age: "old" } });
     const abort = new AbortController();
-    const endless = new ReadableStream<Uint8Array>({ start: (c) => c.enqueue(new Uint8Array(200_000)) });
-    const upload = assert.rejects(files.write("cut/file", endless, { signal: abort.signal, metadata: { age: "new" } }));
+    const upload = assert.rejects(files.write("cut/file", stalled(), { signal: abort.signal, metadata: { age: "new" } }));
     await eventually(async () => (await sh(sandbox(), "ls -A cut")) !== "file");
     assert.deepEqual((await files.list("cut")).map(({ name }) => name), ["file"]);
     abort.abort();

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { it } from "node:test";
-import { FileNotFoundError, InvalidArgumentError, TimeoutError, type FilesystemEvent, type Sandbox, type WatchOpts } from "e2b";
+import { FileNotFoundError, InvalidArgumentError, TimeoutError, type FilesystemEvent, type Sandbox } from "e2b";
 import { assertHas, eventually, failsWith, sh } from "../../harness.js";
 import { createWatcher, poll, post, refusal } from "./envd.js";
 
 export function watchCases(sandbox: () => Sandbox): void {
-  async function watch(path: string, options: WatchOpts = {}) {
+  async function watch(path: string, options: Parameters<Sandbox["files"]["watchDir"]>[2] = {}) {
     const events: FilesystemEvent[] = [];
     await sandbox().files.makeDir(path);
     const handle = await sandbox().files.watchDir(path, (event) => void events.push(event), { timeoutMs: 0, ...options });
@@ -50,8 +50,8 @@ export function watchCases(sandbox: () => Sandbox): void {
   });
 
   it("ends at its timeout", async () => {
-    const ended = new Promise<void>((resolve, reject) => {
-      sandbox().files.watchDir(".", () => undefined, { timeoutMs: 200, onExit: (error) => (error ? reject(error) : resolve()) }).catch(reject);
+    const ended = new Promise<void>((_, reject) => {
+      sandbox().files.watchDir(".", () => undefined, { timeoutMs: 200, onExit: reject }).catch(reject);
     });
     await failsWith(ended, TimeoutError);
   });
