@@ -3,12 +3,14 @@ package e2e
 import (
 	"bufio"
 	"errors"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/roostvm/roost/client"
@@ -148,4 +150,28 @@ func TestAnOrganizationKeepsItsOwnInterpreterImage(t *testing.T) {
 	b = theirs.createWith("m", client.MachineOptions{Image: image.Interpreter})
 	b.wantFile("/run-number", "1\n")
 	b.destroy()
+}
+
+func TestARunInASandboxThatCrashesEndsWithAnError(t *testing.T) {
+	on(t, "gvisor", func(t *testing.T, s *site) {
+		api := s.controlPlane(s.Token)
+		var made struct{ SandboxID, EnvdAccessToken, TrafficAccessToken string }
+		api.decode("POST /v2/sandboxes", `{"templateID":"base","timeout":3000}`, http.StatusCreated, &made)
+		b, web := s.box(made.SandboxID), s.visitor(t, nil).with("E2b-Sandbox-Id", made.SandboxID, "E2b-Sandbox-Port", "49999",
+			"X-Access-Token", made.EnvdAccessToken, "E2b-Traffic-Access-Token", made.TrafficAccessToken)
+		execute := func(code string) *http.Request {
+			return web.request(http.MethodPost, s.URL+"/execute", strings.NewReader(`{"language":"bash","code":"`+code+`"}`))
+		}
+		resp, err := web.client.Do(execute("sleep 9999"))
+		must(t, err)
+		defer resp.Body.Close()
+		signalRuntime(t, b.hostProcesses(), syscall.SIGKILL)
+		lines, err := io.ReadAll(resp.Body)
+		if err != nil || !strings.Contains(string(lines), `{"type":"error","name":"UnexpectedEndOfExecution"`) {
+			t.Errorf("got %s, %v", lines, err)
+		}
+		if lines := web.send(execute("echo again"), http.StatusOK).text(); !strings.Contains(lines, `"text":"again\n"`) {
+			t.Errorf("the next run gave %s", lines)
+		}
+	})
 }

@@ -14,7 +14,7 @@ export function charts(sandbox: () => Sandbox): void {
     const { results, error } = await run(sandbox(), `${setUp}\n${code}\nplt.show()`);
     assert.equal(error, undefined);
     assert.ok(results.length === 1 && results[0]?.png);
-    return results[0].chart as Chart | undefined;
+    return results[0].chart;
   }
 
   /** Checks the fields that are given. */
