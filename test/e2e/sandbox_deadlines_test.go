@@ -60,7 +60,7 @@ func testAPausedSandboxIsHeld(t *testing.T, s *site) {
 
 	refused := s.refusal(http.StatusConflict, "roost wake "+b.id)
 	refused(nil, b.shell("true").Run())
-	refused(b.Machine.Restart(b.ctx()))
+	refused(b.Restart(b.ctx()))
 	refused(b.Restore(b.ctx(), checkpoint))
 	if s.Restart(); b.info().State != client.Hibernated || b.state().State != "paused" {
 		t.Fatalf("the sandbox is %s, and its machine %s", b.state().State, b.info().State)

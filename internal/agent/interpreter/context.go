@@ -74,7 +74,8 @@ func (c *codeContext) currentKernel(s *settings) (*kernel, error) {
 	}
 	if k := c.kernel; k != nil {
 		used := k.used.Load()
-		if !s.allows(k.started) || !used && k.started != s && !(k.adaptable && k.started.sameStart(s)) {
+		suits := k.started == s || k.adaptable && k.started.sameStart(s)
+		if !s.allows(k.started) || !used && !suits {
 			k.kill(wire.CellError{Name: wire.ErrorContextRestarting, Value: "the machine's user or policy changed"})
 		}
 		if !k.hasEnded() {

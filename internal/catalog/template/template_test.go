@@ -19,7 +19,7 @@ import (
 func TestNamesAndTags(t *testing.T) {
 	for given, want := range map[string]string{
 		"web":               "web [default]",
-		" Acme/Web:V1.0 ":   "web [v1.0]",
+		" Acme/Web:V1.0 ":   "web [v1.0]", //nolint:gocritic // the spaces are the case
 		"web|a|b|a":         "web [a b]",
 		"web:a|web:b|a":     "web [a b]",
 		"other/web":         "not a valid name",

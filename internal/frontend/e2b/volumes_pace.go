@@ -2,6 +2,7 @@ package e2b
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -34,7 +35,7 @@ func (p *paced) Read(b []byte) (int, error) {
 		return 0, context.Cause(p.ctx)
 	}
 	n, err := p.move(b)
-	if err == nil || err == io.EOF {
+	if err == nil || errors.Is(err, io.EOF) {
 		_ = p.setDeadline(time.Time{})
 	} else {
 		p.err = err

@@ -154,7 +154,7 @@ describe("a sandbox", patience, () => {
     await failsWith(Sandbox.create("base", { mcp: {} }), SandboxError, /^400: .*MCP/);
     await failsWith(sandbox().fork({ count: 21 }), InvalidArgumentError);
     await failsWith(Sandbox.list({ nextToken: "!" }).nextItems(), SandboxError, /^400: nextToken/);
-    await failsWith(sandbox().kill(await makeKey({ role: "viewer" })), SandboxError, /^403: .*"destroy"/);
+    await failsWith(Sandbox.kill(sandbox().sandboxId, await makeKey({ role: "viewer" })), SandboxError, /^403: .*"destroy"/);
   });
 
   it("is listed under the snapshot that it was made from", async () => {
