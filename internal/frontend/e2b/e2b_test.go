@@ -17,6 +17,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/sandbox"
 	"github.com/roostvm/roost/internal/store"
 )
@@ -137,10 +138,10 @@ func TestPagesOutlastTheirLastItem(t *testing.T) {
 		}
 		got := ""
 		for token := ""; got == "" || token != ""; {
-			w, p := httptest.NewRecorder(), parseParams("limit=2&nextToken="+token)
+			w, p := httptest.NewRecorder(), jsonapi.ParseParams("limit=2&nextToken="+token)
 			part := page(w, p, list, falling, func(s string) string { return s })
-			if got += strings.Join(part, "") + " "; p.err != nil || len(got) > len(want) {
-				t.Fatalf("got %q, %v", got, p.err)
+			if got += strings.Join(part, "") + " "; p.Err != nil || len(got) > len(want) {
+				t.Fatalf("got %q, %v", got, p.Err)
 			}
 			last := part[len(part)-1]
 			list, token = slices.DeleteFunc(list, func(s string) bool { return s == last }), w.Header().Get("X-Next-Token")

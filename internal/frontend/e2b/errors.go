@@ -10,6 +10,7 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 // statusByKind has no 502, and 503 only for what began nothing: the SDKs repeat a request
@@ -56,10 +57,10 @@ func (f failure) write(w http.ResponseWriter, namedCode bool) {
 	}
 	body := f.body()
 	if !namedCode {
-		writeJSON(w, body.Code, body)
+		jsonapi.Write(w, body.Code, body)
 		return
 	}
-	writeJSON(w, body.Code, struct {
+	jsonapi.Write(w, body.Code, struct {
 		Code    fault.Kind `json:"code"`
 		Message string     `json:"message"`
 	}{f.kind, f.message})

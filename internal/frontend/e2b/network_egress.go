@@ -13,6 +13,7 @@ import (
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/network/egress"
 )
@@ -50,7 +51,7 @@ func shownRules(h *connector.Headers) map[string][]networkRule {
 	}
 	rules := map[string][]networkRule{}
 	for host, sets := range h.Shown {
-		rules[host] = convert(sets, func(set map[string]string) networkRule { return networkRule{transform{set}} })
+		rules[host] = jsonapi.Convert(sets, func(set map[string]string) networkRule { return networkRule{transform{set}} })
 	}
 	return rules
 }
@@ -85,7 +86,7 @@ func (a *api) wayOut(r request, c egressConfig, internet *bool) (*egress.Policy,
 func (a *api) sealRules(r request, rules map[string][]networkRule) (*connector.Headers, error) {
 	headers := connector.HeaderRules{}
 	for host, list := range rules {
-		headers[host] = convert(list, func(rule networkRule) map[string]string { return rule.Transform.Headers })
+		headers[host] = jsonapi.Convert(list, func(rule networkRule) map[string]string { return rule.Transform.Headers })
 	}
 	if headers.NamesSecret() {
 		if err := r.principal.Authorize(secretsAction, auth.Target{}); err != nil {
@@ -111,7 +112,7 @@ func (a *api) updateNetwork(w http.ResponseWriter, r request) error {
 		egressConfig
 		AllowInternetAccess *bool `json:"allow_internet_access"`
 	}
-	if err := readJSON(r, &text); err != nil {
+	if err := jsonapi.Read(r.Request, &text); err != nil {
 		return err
 	} else if !bytes.HasPrefix(text, []byte("{")) { // a body that has gone missing must open nothing
 		return fault.New(fault.Invalid, "the body must be a JSON object; to clear all of the rules, send {}")

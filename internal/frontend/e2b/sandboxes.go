@@ -8,6 +8,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/sandbox"
 )
@@ -74,7 +75,7 @@ func (a *api) accessTo(p auth.Principal, s sandbox.Sandbox) (access, error) {
 func (a *api) answerAccess(w http.ResponseWriter, r request, status int, s sandbox.Sandbox) error {
 	answer, err := a.accessTo(r.principal, s)
 	if err == nil {
-		writeJSON(w, status, answer)
+		jsonapi.Write(w, status, answer)
 	}
 	return err
 }
@@ -116,7 +117,7 @@ func (a *api) connect(w http.ResponseWriter, r request, usual time.Duration, sta
 		// AutoPause is of the older resume.
 		AutoPause bool `json:"autoPause"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	timeout, err := r.timeout(body.Timeout, 1, usual)
@@ -140,7 +141,7 @@ func (a *api) setTimeout(w http.ResponseWriter, r request) error {
 	var body struct {
 		Timeout *int64 `json:"timeout"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	if body.Timeout == nil {
@@ -157,7 +158,7 @@ func (a *api) refreshSandbox(w http.ResponseWriter, r request) error {
 	var body struct {
 		Duration *int64 `json:"duration"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	timeout, err := r.timeout(body.Duration, 0, olderDefaultTimeout)
@@ -171,7 +172,7 @@ func (a *api) pauseSandbox(w http.ResponseWriter, r request) error {
 	var body struct {
 		Memory *bool `json:"memory"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	r.note("memory", strconv.FormatBool(unlessFalse(body.Memory)))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/sandbox"
 )
@@ -39,7 +40,7 @@ type newSandbox struct {
 func (a *api) createSandbox(usual time.Duration) handler {
 	return func(w http.ResponseWriter, r request) error {
 		var body newSandbox
-		if err := readJSON(r, &body); err != nil {
+		if err := jsonapi.Read(r.Request, &body); err != nil {
 			return err
 		}
 		o, err := a.optionsOf(r, body, usual)
@@ -94,7 +95,7 @@ func (a *api) forkSandbox(w http.ResponseWriter, r request) error {
 		Timeout *int64 `json:"timeout"`
 		Count   int    `json:"count"`
 	}{Count: 1}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	if body.Count < 1 || body.Count > maxForks {
@@ -119,8 +120,8 @@ func (a *api) forkSandbox(w http.ResponseWriter, r request) error {
 	if refusal != nil {
 		results = append(results, slices.Repeat([]forkResult{{Error: new(a.explain(r.Request, refusal).body())}}, body.Count-len(copies))...)
 	}
-	names, _ := json.Marshal(convert(copies, func(s sandbox.Sandbox) string { return s.Name })) // of strings
+	names, _ := json.Marshal(jsonapi.Convert(copies, func(s sandbox.Sandbox) string { return s.Name })) // of strings
 	r.note("names", string(names))
-	writeJSON(w, http.StatusCreated, results)
+	jsonapi.Write(w, http.StatusCreated, results)
 	return nil
 }

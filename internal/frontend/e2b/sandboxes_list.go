@@ -10,6 +10,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/sandbox"
 )
 
@@ -77,7 +78,7 @@ func (a *api) getSandbox(w http.ResponseWriter, r request) (err error) {
 			return err
 		}
 	}
-	writeJSON(w, http.StatusOK, detail)
+	jsonapi.Write(w, http.StatusOK, detail)
 	return nil
 }
 
@@ -89,18 +90,18 @@ type filter struct {
 	startedAfter time.Time
 }
 
-func parseFilter(p *params) filter {
+func parseFilter(p *jsonapi.Params) filter {
 	f := filter{metadata: parseMetadata(p)}
-	for _, state := range p.list("state") {
+	for _, state := range p.List("state") {
 		if state != stateRunning && state != statePaused {
-			p.fail("a state is %s or %s, not %.50q", stateRunning, statePaused, state)
+			p.Fail("a state is %s or %s, not %.50q", stateRunning, statePaused, state)
 		}
 		f.states = append(f.states, state)
 	}
 	if text := p.Get("startedAfter"); text != "" {
 		var err error
 		if f.startedAfter, err = time.Parse(time.RFC3339, text); err != nil {
-			p.fail("startedAfter must be a time such as 2026-01-02T15:04:05Z, not %.50q", text)
+			p.Fail("startedAfter must be a time such as 2026-01-02T15:04:05Z, not %.50q", text)
 		}
 	}
 	return f
@@ -108,13 +109,13 @@ func parseFilter(p *params) filter {
 
 // parseMetadata reads the pairs of the filter. The SDKs escape each key and value, make a
 // query string of those, and send that as a parameter.
-func parseMetadata(p *params) (pairs [][2]string) {
+func parseMetadata(p *jsonapi.Params) (pairs [][2]string) {
 	for pair := range strings.FieldsFuncSeq(p.Get("metadata"), func(r rune) bool { return r == '&' }) {
 		key, value, ok := strings.Cut(pair, "=")
 		key, keyOK := unescapeTwice(key)
 		value, valueOK := unescapeTwice(value)
 		if !ok || !keyOK || !valueOK {
-			p.fail("metadata must be like key=value&other=value, with each key and value percent-encoded")
+			p.Fail("metadata must be like key=value&other=value, with each key and value percent-encoded")
 		}
 		pairs = append(pairs, [2]string{key, value})
 	}
@@ -166,8 +167,8 @@ func (a *api) matching(r request, f filter, newestFirst bool) []sandbox.Sandbox 
 }
 
 func (a *api) listSandboxes(w http.ResponseWriter, r request) (err error) {
-	p := parseParams(r.URL.RawQuery)
-	newestFirst := p.choice("order", "desc", "asc") == "desc"
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	newestFirst := p.Choice("order", "desc", "asc") == "desc"
 	f := parseFilter(p)
 	if f.templates, err = a.namesOfTemplate(r, p.Get("template")); err != nil {
 		return err
@@ -175,18 +176,18 @@ func (a *api) listSandboxes(w http.ResponseWriter, r request) (err error) {
 	list := page(w, p, a.matching(r, f, newestFirst), newestFirst, func(s sandbox.Sandbox) string {
 		return fmt.Sprintf("%015d%s", s.Created.UnixMilli(), s.SandboxID())
 	})
-	if p.err == nil {
-		writeJSON(w, http.StatusOK, convert(list, a.toListed))
+	if p.Err == nil {
+		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(list, a.toListed))
 	}
-	return p.err
+	return p.Err
 }
 
 // listRunning is the older route, which has no pages.
 func (a *api) listRunning(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
 	f := filter{metadata: parseMetadata(p), states: []string{stateRunning}}
-	if p.err == nil {
-		writeJSON(w, http.StatusOK, convert(a.matching(r, f, true), a.toListed))
+	if p.Err == nil {
+		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(a.matching(r, f, true), a.toListed))
 	}
-	return p.err
+	return p.Err
 }

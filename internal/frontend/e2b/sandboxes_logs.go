@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 // sandboxLogLevels are in rising order.
@@ -61,22 +62,22 @@ func (q logQuery) pick(entries []sandboxLogEntry) []sandboxLogEntry {
 	return entries[:min(len(entries), cmp.Or(q.limit, journal.MaxPage))]
 }
 
-func (a *api) logsOf(r request, p *params, q logQuery) ([]sandboxLogEntry, error) {
-	if q.limit = int(p.count("limit", math.MaxInt32)); p.err != nil {
-		return nil, p.err
+func (a *api) logsOf(r request, p *jsonapi.Params, q logQuery) ([]sandboxLogEntry, error) {
+	if q.limit = int(p.Count("limit", math.MaxInt32)); p.Err != nil {
+		return nil, p.Err
 	}
 	events, err := a.Journal.EventsOf(r.Context(), r.sandbox.ID)
-	return q.pick(convert(events, toSandboxLogEntry)), err
+	return q.pick(jsonapi.Convert(events, toSandboxLogEntry)), err
 }
 
 func (a *api) getLogs(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
 	entries, err := a.logsOf(r, p, logQuery{
-		from: p.count("cursor", math.MaxInt64), backward: p.choice("direction", "forward", "backward") == "backward",
-		level: p.choice("level", sandboxLogLevels...), search: p.Get("search"),
+		from: p.Count("cursor", math.MaxInt64), backward: p.Choice("direction", "forward", "backward") == "backward",
+		level: p.Choice("level", sandboxLogLevels...), search: p.Get("search"),
 	})
 	if err == nil {
-		writeJSON(w, http.StatusOK, struct {
+		jsonapi.Write(w, http.StatusOK, struct {
 			Logs []sandboxLogEntry `json:"logs"`
 		}{entries})
 	}
@@ -88,13 +89,13 @@ func (a *api) getOlderLogs(w http.ResponseWriter, r request) error {
 		Timestamp time.Time `json:"timestamp"`
 		Line      string    `json:"line"`
 	}
-	p := parseParams(r.URL.RawQuery)
-	entries, err := a.logsOf(r, p, logQuery{from: p.count("start", math.MaxInt64)})
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	entries, err := a.logsOf(r, p, logQuery{from: p.Count("start", math.MaxInt64)})
 	if err == nil {
-		writeJSON(w, http.StatusOK, struct {
+		jsonapi.Write(w, http.StatusOK, struct {
 			Logs    []line            `json:"logs"`
 			Entries []sandboxLogEntry `json:"logEntries"`
-		}{convert(entries, func(e sandboxLogEntry) line { return line{e.Timestamp, e.Message} }), entries})
+		}{jsonapi.Convert(entries, func(e sandboxLogEntry) line { return line{e.Timestamp, e.Message} }), entries})
 	}
 	return err
 }

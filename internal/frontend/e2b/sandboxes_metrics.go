@@ -10,6 +10,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/meter"
 	"github.com/roostvm/roost/internal/sandbox"
@@ -83,30 +84,30 @@ func (a *api) metricsOf(ctx context.Context, s sandbox.Sandbox, from, until time
 }
 
 func (a *api) getMetrics(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	start, end := p.count("start", lastSecond), cmp.Or(p.count("end", lastSecond), lastSecond)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	start, end := p.Count("start", lastSecond), cmp.Or(p.Count("end", lastSecond), lastSecond)
 	if start > end {
-		p.fail("start must not be after end; both are in seconds since 1970")
+		p.Fail("start must not be after end; both are in seconds since 1970")
 	}
-	if p.err != nil {
-		return p.err
+	if p.Err != nil {
+		return p.Err
 	}
 	metrics, err := a.metricsOf(r.Context(), r.sandbox, time.Unix(start, 0), time.Unix(end+1, 0))
 	if err == nil {
-		writeJSON(w, http.StatusOK, metrics)
+		jsonapi.Write(w, http.StatusOK, metrics)
 	}
 	return err
 }
 
 // getLatestMetrics leaves out the sandboxes that are paused, gone or hidden.
 func (a *api) getLatestMetrics(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	ids := p.list("sandbox_ids")
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	ids := p.List("sandbox_ids")
 	if len(ids) == 0 || len(ids) > pageSize {
-		p.fail("sandbox_ids must have 1 to %d ids, with commas between", pageSize)
+		p.Fail("sandbox_ids must have 1 to %d ids, with commas between", pageSize)
 	}
-	if p.err != nil {
-		return p.err
+	if p.Err != nil {
+		return p.Err
 	}
 	latest := map[string]metric{}
 	for _, id := range ids {
@@ -121,7 +122,7 @@ func (a *api) getLatestMetrics(w http.ResponseWriter, r request) error {
 			return err
 		}
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Sandboxes map[string]metric `json:"sandboxes"`
 	}{latest})
 	return nil

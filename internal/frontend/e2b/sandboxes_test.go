@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/meter"
 )
@@ -18,9 +19,9 @@ func TestMetadataFilter(t *testing.T) {
 		"metadata=a%3Db%2Bc":               {{"a", "b c"}}, // as one writes it by hand
 		"metadata=%2525C3%2525BC%3D%252F1": {{"ü", "/1"}},
 	} {
-		p := parseParams(query)
-		if got := parseMetadata(p); p.err != nil || !slices.Equal(got, want) {
-			t.Errorf("%s: got %q, %v, want %q", query, got, p.err, want)
+		p := jsonapi.ParseParams(query)
+		if got := parseMetadata(p); p.Err != nil || !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, %v, want %q", query, got, p.Err, want)
 		}
 	}
 }
@@ -43,7 +44,7 @@ func TestMetricsCoverTheTimeAsked(t *testing.T) {
 		{0, 104, "[]"},
 		{124, 1000, "[]"},
 	} {
-		got := convert(metricsIn(stats, at(c.from), at(c.until)), func(m metric) string {
+		got := jsonapi.Convert(metricsIn(stats, at(c.from), at(c.until)), func(m metric) string {
 			return fmt.Sprintf("%d %v%% %d %d", m.TimestampUnix, m.CPUUsedPct, m.MemUsed, m.DiskUsed)
 		})
 		if fmt.Sprint(got) != c.want {
@@ -66,7 +67,7 @@ func TestLogsAreFiltered(t *testing.T) {
 		{level: "error"}:          "[c]",
 		{search: "d"}:             "[d]",
 	} {
-		if got := fmt.Sprint(convert(q.pick(convert(events, toSandboxLogEntry)), func(e sandboxLogEntry) string { return e.Message })); got != want {
+		if got := fmt.Sprint(jsonapi.Convert(q.pick(jsonapi.Convert(events, toSandboxLogEntry)), func(e sandboxLogEntry) string { return e.Message })); got != want {
 			t.Errorf("%+v: got %s, want %s", q, got, want)
 		}
 	}

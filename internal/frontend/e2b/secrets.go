@@ -7,6 +7,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/connector"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 // secretsAction manages secrets, as it does connectors. It is also what naming one in a
@@ -44,7 +45,7 @@ func answerSecret(w http.ResponseWriter, r request, status int, s connector.Secr
 	if err == nil {
 		r.about(s.Name)
 		r.note("version", strconv.FormatInt(s.Version, 10))
-		writeJSON(w, status, toSecretInfo(s))
+		jsonapi.Write(w, status, toSecretInfo(s))
 	}
 	return err
 }
@@ -59,7 +60,7 @@ func (a *api) createSecret(w http.ResponseWriter, r request) error {
 		Name string `json:"name"`
 		secretValue
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	s, err := a.Connectors.CreateSecret(r.Context(), r.principal.Org, body.Name, body.Value, body.Metadata)
@@ -68,7 +69,7 @@ func (a *api) createSecret(w http.ResponseWriter, r request) error {
 
 func (a *api) updateSecret(w http.ResponseWriter, r request) error {
 	var body secretValue
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	s, err := a.Connectors.UpdateSecret(r.Context(), r.principal.Org, r.PathValue("secret"), body.Value, body.Metadata)
@@ -81,12 +82,12 @@ func (a *api) getSecret(w http.ResponseWriter, r request) error {
 }
 
 func (a *api) listSecrets(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
 	list := page(w, p, a.Connectors.ListSecrets(r.principal.Org), false, func(s connector.Secret) string { return s.Name })
-	if p.err == nil {
-		writeJSON(w, http.StatusOK, convert(list, toSecretInfo))
+	if p.Err == nil {
+		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(list, toSecretInfo))
 	}
-	return p.err
+	return p.Err
 }
 
 func (a *api) deleteSecret(w http.ResponseWriter, r request) error {

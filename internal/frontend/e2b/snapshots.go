@@ -6,6 +6,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog/template"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 // snapshotRoutes lacks the one that deletes, which is that of templates.
@@ -27,7 +28,7 @@ func (a *api) createSnapshot(w http.ResponseWriter, r request) error {
 	var body struct {
 		Name string `json:"name"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	made, err := a.Templates.Snapshot(r.Context(), r.sandbox.SandboxID(), r.sandbox.Info, body.Name)
@@ -35,19 +36,19 @@ func (a *api) createSnapshot(w http.ResponseWriter, r request) error {
 		return err
 	}
 	r.about(made.ID)
-	writeJSON(w, http.StatusCreated, toSnapshotInfo(made))
+	jsonapi.Write(w, http.StatusCreated, toSnapshotInfo(made))
 	return nil
 }
 
 func (a *api) listSnapshots(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
 	all, err := a.Templates.Snapshots(r.Context(), r.principal, p.Get("sandboxID"), p.Get("name"))
 	if err != nil {
 		return err
 	}
 	all = page(w, p, all, true, func(s template.Snapshot) string { return fmt.Sprintf("%020d %s", s.Created.UnixMilli(), s.ID) })
-	if p.err == nil {
-		writeJSON(w, http.StatusOK, convert(all, toSnapshotInfo))
+	if p.Err == nil {
+		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(all, toSnapshotInfo))
 	}
-	return p.err
+	return p.Err
 }

@@ -1,6 +1,10 @@
 package e2b
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/roostvm/roost/internal/jsonapi"
+)
 
 type team struct {
 	TeamID    string `json:"teamID"`
@@ -12,6 +16,6 @@ type team struct {
 // listTeams names the key's organization. E2B's command line goes on with the key in the
 // answer, so that is the one that it sent.
 func (a *api) listTeams(w http.ResponseWriter, r request) error {
-	writeJSON(w, http.StatusOK, []team{{TeamID: r.principal.Org, Name: r.principal.Org, APIKey: keyOf(r.Request), IsDefault: true}})
+	jsonapi.Write(w, http.StatusOK, []team{{TeamID: r.principal.Org, Name: r.principal.Org, APIKey: keyOf(r.Request), IsDefault: true}})
 	return nil
 }

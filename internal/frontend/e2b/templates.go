@@ -8,6 +8,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog/template"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 const (
@@ -107,12 +108,12 @@ func (a *api) listTemplates(paged bool) handler {
 		if err != nil {
 			return err
 		}
-		if p := parseParams(r.URL.RawQuery); paged {
-			if all = page(w, p, all, false, func(t template.Template) string { return t.Name }); p.err != nil {
-				return p.err
+		if p := jsonapi.ParseParams(r.URL.RawQuery); paged {
+			if all = page(w, p, all, false, func(t template.Template) string { return t.Name }); p.Err != nil {
+				return p.Err
 			}
 		}
-		writeJSON(w, http.StatusOK, convert(all, func(t template.Template) listedTemplate {
+		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(all, func(t template.Template) listedTemplate {
 			return listedTemplate{
 				templateHead: headOf(r, t), templateSize: sizeOfTemplate(t), BuildID: t.Build, BuildStatus: template.Ready, BuildCount: max(1, len(t.Builds)),
 			}
@@ -136,10 +137,10 @@ func (a *api) getTemplate(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		templateHead
 		Builds []listedBuild `json:"builds"`
-	}{headOf(r, t), convert(t.Builds, func(b template.BuildSummary) listedBuild {
+	}{headOf(r, t), jsonapi.Convert(t.Builds, func(b template.BuildSummary) listedBuild {
 		updated := b.Finished
 		if updated.IsZero() {
 			updated = b.Created
@@ -160,7 +161,7 @@ func (a *api) aliasOrTags(w http.ResponseWriter, r request) error {
 		r.about(second)
 		id, err := a.Templates.Exists(r.Context(), r.principal, second)
 		if err == nil {
-			writeJSON(w, http.StatusOK, struct {
+			jsonapi.Write(w, http.StatusOK, struct {
 				TemplateID string `json:"templateID"`
 				Public     bool   `json:"public"`
 			}{TemplateID: id})
@@ -181,7 +182,7 @@ type listedTag struct {
 func (a *api) listTags(w http.ResponseWriter, r request) error {
 	tags, err := a.Templates.Tags(r.Context(), r.principal, r.template())
 	if err == nil {
-		writeJSON(w, http.StatusOK, convert(tags, func(t template.Tag) listedTag { return listedTag{t.Tag, t.Build, t.Created} }))
+		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(tags, func(t template.Tag) listedTag { return listedTag{t.Tag, t.Build, t.Created} }))
 	}
 	return err
 }
@@ -191,7 +192,7 @@ func (a *api) assignTags(w http.ResponseWriter, r request) error {
 		Target string   `json:"target"`
 		Tags   []string `json:"tags"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	r.about(body.Target)
@@ -200,7 +201,7 @@ func (a *api) assignTags(w http.ResponseWriter, r request) error {
 		return err
 	}
 	r.note("tags", strings.Join(tags, ","))
-	writeJSON(w, http.StatusCreated, struct {
+	jsonapi.Write(w, http.StatusCreated, struct {
 		BuildID string   `json:"buildID"`
 		Tags    []string `json:"tags"`
 	}{build, tags})
@@ -212,7 +213,7 @@ func (a *api) removeTags(w http.ResponseWriter, r request) error {
 		Name string   `json:"name"`
 		Tags []string `json:"tags"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	r.about(body.Name)
@@ -228,7 +229,7 @@ func (a *api) updateTemplate(w http.ResponseWriter, r request) error {
 	var body struct {
 		Public bool `json:"public"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	t, err := a.Templates.Get(r.Context(), r.principal, r.template())
@@ -237,6 +238,6 @@ func (a *api) updateTemplate(w http.ResponseWriter, r request) error {
 	} else if body.Public {
 		return fault.New(fault.Invalid, "roost has no public templates, since organizations share nothing; build it in each organization that needs it")
 	}
-	writeJSON(w, http.StatusOK, namesOf(r, t.Template, t.Name))
+	jsonapi.Write(w, http.StatusOK, namesOf(r, t.Template, t.Name))
 	return nil
 }

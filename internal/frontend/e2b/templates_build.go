@@ -14,6 +14,7 @@ import (
 	"github.com/roostvm/roost/internal/catalog/template"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/image/oci"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -33,7 +34,7 @@ func (a *api) requestBuild(w http.ResponseWriter, r request) error {
 		MemoryMB      int32 `json:"memoryMB"`
 		MinFreeDiskMB int32 `json:"minFreeDiskMb"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	want := template.Request{Name: cmp.Or(body.Name, body.Alias), Tags: body.Tags}
@@ -51,7 +52,7 @@ func (a *api) requestBuild(w http.ResponseWriter, r request) error {
 	}
 	r.note("template", b.Template)
 	r.note("build", b.ID)
-	writeJSON(w, http.StatusAccepted, struct {
+	jsonapi.Write(w, http.StatusAccepted, struct {
 		templateNames
 		BuildID string   `json:"buildID"`
 		Tags    []string `json:"tags"`
@@ -70,7 +71,7 @@ func (a *api) askUpload(w http.ResponseWriter, r request) error {
 	if r.TLS != nil || strings.HasPrefix(r.Header.Get("X-Forwarded-Proto"), "https") {
 		to.Scheme = "https"
 	}
-	writeJSON(w, http.StatusCreated, struct {
+	jsonapi.Write(w, http.StatusCreated, struct {
 		Present bool   `json:"present"`
 		URL     string `json:"url"`
 	}{present, to.String()})
@@ -138,13 +139,13 @@ func readSpec(r request) (template.Spec, error) {
 		ReadyCmd     string      `json:"readyCmd"`
 		Force        bool        `json:"force"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return template.Spec{}, err
 	}
 	credentials, err := body.Registry.credentials()
 	return template.Spec{
 		FromImage: body.FromImage, FromTemplate: body.FromTemplate, Credentials: credentials, Start: body.StartCmd, Ready: body.ReadyCmd, Force: body.Force,
-		Steps: convert(body.Steps, func(s buildStep) template.Step {
+		Steps: jsonapi.Convert(body.Steps, func(s buildStep) template.Step {
 			return template.Step{Type: strings.ToUpper(s.Type), Args: s.Args, Files: s.FilesHash, Force: s.Force}
 		}),
 	}, err
@@ -175,15 +176,15 @@ func toBuildEntry(e template.Entry) buildEntry { return buildEntry{e.Time, e.Lev
 var buildLevels = []string{"debug", "info", "warn", "error"}
 
 // atLevel returns the entries of the query's level and above.
-func atLevel(p *params, log []template.Entry) []template.Entry {
-	least := slices.Index(buildLevels, p.choice("level", buildLevels...))
+func atLevel(p *jsonapi.Params, log []template.Entry) []template.Entry {
+	least := slices.Index(buildLevels, p.Choice("level", buildLevels...))
 	return slices.DeleteFunc(slices.Clone(log), func(e template.Entry) bool { return slices.Index(buildLevels, e.Level) < least })
 }
 
 // withinLimit returns as many entries as the query allows. Without a limit that is all,
 // since older SDKs stop asking at the final status.
-func withinLimit(p *params, log []template.Entry) []template.Entry {
-	if limit := int(p.count("limit", math.MaxInt32)); limit > 0 && limit < len(log) {
+func withinLimit(p *jsonapi.Params, log []template.Entry) []template.Entry {
+	if limit := int(p.Count("limit", math.MaxInt32)); limit > 0 && limit < len(log) {
 		return log[:limit]
 	}
 	return log
@@ -200,17 +201,17 @@ func (a *api) buildStatus(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	p := parseParams(r.URL.RawQuery)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
 	log := atLevel(p, report.Log)
-	if log = withinLimit(p, log[min(int(p.count("logsOffset", math.MaxInt32)), len(log)):]); p.err != nil {
-		return p.err
+	if log = withinLimit(p, log[min(int(p.Count("logsOffset", math.MaxInt32)), len(log)):]); p.Err != nil {
+		return p.Err
 	}
 	var reason *buildReason
 	if report.Status == template.Failed {
 		own := slices.DeleteFunc(slices.Clone(report.Log), func(e template.Entry) bool { return e.Step != report.FailedStep })
-		reason = &buildReason{report.Reason, report.FailedStep, convert(own[max(0, len(own)-reasonEntries):], toBuildEntry)}
+		reason = &buildReason{report.Reason, report.FailedStep, jsonapi.Convert(own[max(0, len(own)-reasonEntries):], toBuildEntry)}
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		TemplateID string          `json:"templateID"`
 		BuildID    string          `json:"buildID"`
 		Status     template.Status `json:"status"`
@@ -219,8 +220,8 @@ func (a *api) buildStatus(w http.ResponseWriter, r request) error {
 		Reason     *buildReason    `json:"reason,omitempty"`
 	}{
 		r.PathValue("template"), r.PathValue("build"), report.Status,
-		convert(log, func(e template.Entry) string { return "[" + e.Time.Format(time.RFC3339) + "] " + e.Message + "\n" }),
-		convert(log, toBuildEntry), reason,
+		jsonapi.Convert(log, func(e template.Entry) string { return "[" + e.Time.Format(time.RFC3339) + "] " + e.Message + "\n" }),
+		jsonapi.Convert(log, toBuildEntry), reason,
 	})
 	return nil
 }
@@ -231,19 +232,19 @@ func (a *api) buildLogs(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	p := parseParams(r.URL.RawQuery)
-	cursor, backward := p.count("cursor", math.MaxInt64), p.choice("direction", "forward", "backward") == "backward"
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	cursor, backward := p.Count("cursor", math.MaxInt64), p.Choice("direction", "forward", "backward") == "backward"
 	log := slices.DeleteFunc(atLevel(p, report.Log), func(e template.Entry) bool {
 		return cursor != 0 && e.Time.UnixMilli() != cursor && e.Time.UnixMilli() > cursor == backward
 	})
 	if backward {
 		slices.Reverse(log)
 	}
-	if log = withinLimit(p, log); p.err != nil {
-		return p.err
+	if log = withinLimit(p, log); p.Err != nil {
+		return p.Err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Logs []buildEntry `json:"logs"`
-	}{convert(log, toBuildEntry)})
+	}{jsonapi.Convert(log, toBuildEntry)})
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/sandbox"
 )
@@ -31,7 +32,7 @@ type volumeInfo struct {
 func (a *api) answerVolume(w http.ResponseWriter, r request, status int, v machine.Volume) error {
 	token, err := a.Sandboxes.Sign(volumeToken, v.ID, r.principal)
 	if err == nil {
-		writeJSON(w, status, volumeInfo{ID: v.ID, Name: v.Name, Token: token})
+		jsonapi.Write(w, status, volumeInfo{ID: v.ID, Name: v.Name, Token: token})
 	}
 	return err
 }
@@ -55,7 +56,7 @@ func (a *api) createVolume(w http.ResponseWriter, r request) error {
 	var body struct {
 		Name string `json:"name"`
 	}
-	if err := readJSON(r, &body); err != nil {
+	if err := jsonapi.Read(r.Request, &body); err != nil {
 		return err
 	}
 	r.about(body.Name)
@@ -74,7 +75,7 @@ func (a *api) listVolumes(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, convert(a.Guard.Volumes(r.Context(), r.principal, all), func(v machine.Volume) volumeInfo {
+	jsonapi.Write(w, http.StatusOK, jsonapi.Convert(a.Guard.Volumes(r.Context(), r.principal, all), func(v machine.Volume) volumeInfo {
 		return volumeInfo{ID: v.ID, Name: v.Name}
 	}))
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -30,7 +31,7 @@ type content struct {
 	request
 	volumeID string
 	path     string
-	params   *params
+	params   *jsonapi.Params
 }
 
 func (a *api) contentRoutes() []route {
@@ -62,12 +63,12 @@ func (a *api) onContent(serve func(http.ResponseWriter, content) error) handler 
 		if err != nil {
 			return err
 		}
-		c := content{request: r, volumeID: v.ID, params: parseParams(r.URL.RawQuery)}
+		c := content{request: r, volumeID: v.ID, params: jsonapi.ParseParams(r.URL.RawQuery)}
 		c.path = c.params.Get("path")
 		r.note("volume", v.Name)
 		r.about(c.path)
 		// Through a machine, too, it takes both actions to reach a volume's files.
-		if err := cmp.Or(r.principal.Authorize(auth.Exec, auth.Target{}), c.params.err, checkVolumePath(c.path)); err != nil {
+		if err := cmp.Or(r.principal.Authorize(auth.Exec, auth.Target{}), c.params.Err, checkVolumePath(c.path)); err != nil {
 			return err
 		}
 		return contentFailure(a.Guard.Discreet(r.Context(), r.principal, serve(w, c), v.Name))
@@ -128,14 +129,14 @@ func (c content) change() (wire.VolumeChange, error) {
 		if c.params.Get(name) == "" {
 			return nil
 		}
-		return new(uint32(c.params.count(name, limit)))
+		return new(uint32(c.params.Count(name, limit)))
 	}
 	change := wire.VolumeChange{
 		VolumePath:       wire.VolumePath{Path: c.path},
 		VolumeAttributes: wire.VolumeAttributes{UID: number("uid", maxOwner), GID: number("gid", maxOwner), Mode: number("mode", maxMode)},
-		Force:            c.params.choice("force", "false", "true") == "true",
+		Force:            c.params.Choice("force", "false", "true") == "true",
 	}
-	return change, c.params.err
+	return change, c.params.Err
 }
 
 // answerChange answers once the change is durable.
@@ -146,7 +147,7 @@ func (a *api) answerChange(w http.ResponseWriter, c content, status int, f func(
 		return err
 	})
 	if err == nil {
-		writeJSON(w, status, contentStatOf(entry))
+		jsonapi.Write(w, status, contentStatOf(entry))
 	}
 	return err
 }
@@ -157,16 +158,16 @@ func (a *api) statContent(w http.ResponseWriter, c content) error {
 		if e, ok := errors.AsType[*wire.Error](err); ok && e.Code == "ENOTDIR" {
 			e.Code = "ENOENT" // nothing exists under a file
 		} else if err == nil {
-			writeJSON(w, http.StatusOK, contentStatOf(entry))
+			jsonapi.Write(w, http.StatusOK, contentStatOf(entry))
 		}
 		return err
 	})
 }
 
 func (a *api) listContent(w http.ResponseWriter, c content) error {
-	depth := min(c.params.count("depth", math.MaxUint32), maxVolumePath)
-	if c.params.err != nil {
-		return c.params.err
+	depth := min(c.params.Count("depth", math.MaxUint32), maxVolumePath)
+	if c.params.Err != nil {
+		return c.params.Err
 	}
 	var entries []wire.VolumeEntry
 	err := a.Machines.ReadVolume(c.Context(), c.volumeID, func(ctx context.Context, v guest.Volume) (err error) {
@@ -174,7 +175,7 @@ func (a *api) listContent(w http.ResponseWriter, c content) error {
 		return err
 	})
 	if err == nil {
-		writeJSON(w, http.StatusOK, convert(entries, contentStatOf))
+		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(entries, contentStatOf))
 	}
 	return err
 }
@@ -199,7 +200,7 @@ func (a *api) updateContent(w http.ResponseWriter, c content) error {
 		GID  *uint32 `json:"gid"`
 		Mode *uint32 `json:"mode"`
 	}
-	if err := readJSON(c.request, &body); err != nil {
+	if err := jsonapi.Read(c.Request, &body); err != nil {
 		return err
 	}
 	above := func(n *uint32, limit uint32) bool { return n != nil && *n > limit }

@@ -3,6 +3,7 @@ package e2b
 import (
 	"encoding/json"
 
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/sandbox"
 )
@@ -17,7 +18,7 @@ func (a *api) applyMounts(r request, mounts []volumeMount, o *machine.Options) e
 	if len(mounts) == 0 {
 		return nil
 	}
-	o.Volumes = convert(mounts, func(m volumeMount) machine.Mount { return machine.Mount{Volume: m.Name, Path: m.Path} })
+	o.Volumes = jsonapi.Convert(mounts, func(m volumeMount) machine.Mount { return machine.Mount{Volume: m.Name, Path: m.Path} })
 	text, err := json.Marshal(o.Volumes)
 	r.note("volumes", string(text))
 	return err

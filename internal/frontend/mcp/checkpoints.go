@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 const (
@@ -83,7 +84,7 @@ func (c call) listCheckpoints(ctx context.Context, in listCheckpointsArguments) 
 	all, err := c.machine(in.onSprite).Checkpoints(ctx)
 	slices.Reverse(all)
 	start, end := min(in.Offset, len(all)), min(in.Offset+maxCheckpointsListed, len(all))
-	list := checkpointList{Checkpoints: convert(all[start:end], func(c client.Checkpoint) checkpoint {
+	list := checkpointList{Checkpoints: jsonapi.Convert(all[start:end], func(c client.Checkpoint) checkpoint {
 		c.Comment = shorten(c.Comment, maxCommentListed)
 		return toCheckpoint(c)
 	})}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 const (
@@ -118,7 +119,7 @@ func (c call) execList(ctx context.Context, in listSessionsArguments) (sessionLi
 	all, err := c.machine(in.onSprite).Sessions(ctx)
 	all = slices.DeleteFunc(all, func(s client.Session) bool { return s.ExitCode != nil && !in.IncludeExited })
 	older := max(0, len(all)-maxSessionsListed)
-	return sessionList{convert(all[older:], toSession), older}, err
+	return sessionList{jsonapi.Convert(all[older:], toSession), older}, err
 }
 
 type killArguments struct {

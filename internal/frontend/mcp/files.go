@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 const (
@@ -184,7 +185,7 @@ func (l fileList) text() string {
 func (c call) fileList(ctx context.Context, in listFilesArguments) (fileList, error) {
 	all, err := c.files(in.onFile).ReadDir(ctx, in.Path)
 	start, end := min(in.Offset, len(all)), min(in.Offset+maxFilesListed, len(all))
-	list := fileList{Entries: convert(all[start:end], toFileEntry), Total: len(all)}
+	list := fileList{Entries: jsonapi.Convert(all[start:end], toFileEntry), Total: len(all)}
 	if end < len(all) {
 		list.NextOffset = end
 	}

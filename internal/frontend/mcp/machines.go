@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 const (
@@ -95,7 +96,7 @@ func (p spritePage) text() string {
 func (c call) listMachines(ctx context.Context, in listArguments) (spritePage, error) {
 	limit := min(in.MaxResults, maxMachinesListed)
 	page, err := c.api.ListMachinePage(ctx, client.MachinePageOptions{Prefix: in.Prefix, Limit: limit, After: in.ContinuationToken})
-	return spritePage{convert(page.Machines, toSprite), page.Next != "", page.Next, c.principal.Prefix, c.principal.MaxMachines}, err
+	return spritePage{jsonapi.Convert(page.Machines, toSprite), page.Next != "", page.Next, c.principal.Prefix, c.principal.MaxMachines}, err
 }
 
 func (c call) machineInfo(ctx context.Context, in onSprite) (sprite, error) {
@@ -163,7 +164,7 @@ func (f forks) text() string { return lines(f.Sprites, "") }
 
 func (c call) forkMachine(ctx context.Context, in forkArguments) (forks, error) {
 	copies, err := c.machine(in.onSprite).Fork(ctx, client.ForkOptions{Names: in.Names, DiskOnly: in.DiskOnly, Checkpoint: in.CheckpointID})
-	return forks{convert(copies, toSprite)}, err
+	return forks{jsonapi.Convert(copies, toSprite)}, err
 }
 
 func (c call) restartMachine(ctx context.Context, in onSprite) (sprite, error) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 func (h *Handler) addPolicyTools() {
@@ -26,7 +27,7 @@ type rule struct {
 }
 
 func toRule(r client.NetworkRule) rule {
-	return rule{r.Domain, r.CIDR, convert(r.Ports, client.PortRange.String), r.Action, r.Include}
+	return rule{r.Domain, r.CIDR, jsonapi.Convert(r.Ports, client.PortRange.String), r.Action, r.Include}
 }
 
 func (r rule) parse() (client.NetworkRule, error) {
@@ -79,7 +80,7 @@ func (p policy) text() string {
 
 func (c call) getPolicy(ctx context.Context, in onSprite) (policy, error) {
 	p, err := c.machine(in).NetworkPolicy().Get(ctx)
-	return policy{convert(p.Rules, toRule), p.AllowECH, p.WithinDefault}, err
+	return policy{jsonapi.Convert(p.Rules, toRule), p.AllowECH, p.WithinDefault}, err
 }
 
 type policyArguments struct {
@@ -94,5 +95,5 @@ func (c call) setPolicy(ctx context.Context, in policyArguments) (_ policy, err 
 			return policy{}, err
 		}
 	}
-	return policy{convert(wanted.Rules, toRule), in.AllowECH, in.WithinDefault}, c.machine(in.onSprite).NetworkPolicy().Set(ctx, wanted)
+	return policy{jsonapi.Convert(wanted.Rules, toRule), in.AllowECH, in.WithinDefault}, c.machine(in.onSprite).NetworkPolicy().Set(ctx, wanted)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -102,7 +103,7 @@ func (l serviceList) text() string {
 func (c call) listServices(ctx context.Context, in onSprite) (serviceList, error) {
 	all, err := c.machine(in).Services(ctx)
 	n := min(len(all), maxServicesListed)
-	return serviceList{convert(all[:n], toService), len(all) - n}, err
+	return serviceList{jsonapi.Convert(all[:n], toService), len(all) - n}, err
 }
 
 func (c call) getService(ctx context.Context, in onService) (service, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 const instructions = `roost gives you persistent Linux machines, called sprites in these tools. A sprite keeps its files and processes until it is destroyed. It sleeps when idle and wakes on any use, so there is no need to start or stop one.
@@ -132,21 +133,12 @@ type done struct {
 
 func (d done) text() string { return d.Message }
 
-// convert never returns nil, which JSON would not show as a list.
-func convert[From, To any](list []From, f func(From) To) []To {
-	out := make([]To, len(list))
-	for i, item := range list {
-		out[i] = f(item)
-	}
-	return out
-}
-
 // lines tells a list, one item on a line.
 func lines[T result](list []T, none string) string {
 	if len(list) == 0 {
 		return none
 	}
-	return strings.Join(convert(list, T.text), "\n")
+	return strings.Join(jsonapi.Convert(list, T.text), "\n")
 }
 
 // paragraphs joins the parts that are not empty, each from the start of a line.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 const orgsPath = "/v1/organizations"
@@ -41,9 +42,9 @@ func (a *api) listOrgs(w http.ResponseWriter, r request) error {
 	orgs := slices.DeleteFunc(a.Tokens.Orgs(), func(o auth.Org) bool {
 		return r.principal.Authorize(auth.Identify, auth.Target{Org: o.Name}) != nil
 	})
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Organizations []organization `json:"organizations"`
-	}{convert(orgs, toOrganization)})
+	}{jsonapi.Convert(orgs, toOrganization)})
 	return nil
 }
 
@@ -59,7 +60,7 @@ func (a *api) createOrg(w http.ResponseWriter, r request) error {
 		return err
 	}
 	r.about(org.Name)
-	writeJSON(w, http.StatusCreated, toOrganization(org))
+	jsonapi.Write(w, http.StatusCreated, toOrganization(org))
 	return nil
 }
 
@@ -86,9 +87,9 @@ func toMember(m auth.Member) member {
 }
 
 func (a *api) listMembers(w http.ResponseWriter, r request) error {
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Members []member `json:"members"`
-	}{convert(a.Tokens.Members(r.principal.Org), toMember)})
+	}{jsonapi.Convert(a.Tokens.Members(r.principal.Org), toMember)})
 	return nil
 }
 
@@ -110,7 +111,7 @@ func (a *api) addMember(w http.ResponseWriter, r request) error {
 		return err
 	}
 	r.about(m.Email)
-	writeJSON(w, http.StatusCreated, toMember(m))
+	jsonapi.Write(w, http.StatusCreated, toMember(m))
 	return nil
 }
 
@@ -130,7 +131,7 @@ func (a *api) setRole(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, toMember(m))
+	jsonapi.Write(w, http.StatusOK, toMember(m))
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 // operation says how a route's requests appear in the audit log.
@@ -65,7 +66,7 @@ func (op operation) describe(e *journal.Entry, r request, arguments bool) {
 	if op.query == "" && op.name != runCommand {
 		return
 	}
-	p := parseParams(r.URL.RawQuery)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
 	take(e, op.query, arguments, p.Get)
 	if op.name != runCommand {
 		return

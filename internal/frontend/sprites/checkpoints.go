@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -71,10 +72,10 @@ func writeCreated(w http.ResponseWriter, c machine.Checkpoint) {
 }
 
 func (a *api) listCheckpoints(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	includeAuto := p.flag("includeAuto", false)
-	if p.err != nil {
-		return p.err
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	includeAuto := p.Flag("includeAuto", false)
+	if p.Err != nil {
+		return p.Err
 	}
 	all, err := a.Machines.Checkpoints(r.Context(), r.ref())
 	if err != nil {
@@ -84,7 +85,7 @@ func (a *api) listCheckpoints(w http.ResponseWriter, r request) error {
 		all = descendants(all, id)
 	}
 	all = slices.DeleteFunc(all, func(c machine.Checkpoint) bool { return c.Auto && !includeAuto })
-	writeJSON(w, http.StatusOK, convert(all, toCheckpoint))
+	jsonapi.Write(w, http.StatusOK, jsonapi.Convert(all, toCheckpoint))
 	return nil
 }
 
@@ -107,7 +108,7 @@ func (a *api) getCheckpoint(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, toCheckpoint(c))
+	jsonapi.Write(w, http.StatusOK, toCheckpoint(c))
 	return nil
 }
 

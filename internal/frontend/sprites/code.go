@@ -9,6 +9,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -111,7 +112,7 @@ func (a *api) listCodeContexts(w http.ResponseWriter, r request) error {
 	return a.onInterpreter(r, func(ctx context.Context, g *guest.Client) error {
 		contexts, err := g.Contexts(ctx)
 		if err == nil {
-			writeJSON(w, http.StatusOK, orEmpty(contexts))
+			jsonapi.Write(w, http.StatusOK, orEmpty(contexts))
 		}
 		return err
 	})
@@ -129,7 +130,7 @@ func (a *api) createCodeContext(w http.ResponseWriter, r request) error {
 		made, err := g.CreateContext(ctx, body.Language, body.Dir)
 		if err == nil {
 			r.about(made.ID)
-			writeJSON(w, http.StatusCreated, made)
+			jsonapi.Write(w, http.StatusCreated, made)
 		}
 		return err
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 // ConnectorConfig is what the connector routes serve.
@@ -103,7 +104,7 @@ func toConnection(c connector.Connector) connection {
 }
 
 func writeConnection(w http.ResponseWriter, status int, c connector.Connector) {
-	writeJSON(w, status, struct {
+	jsonapi.Write(w, status, struct {
 		Connection connection `json:"connection"`
 	}{toConnection(c)})
 }
@@ -184,9 +185,9 @@ func refuseProvision(http.ResponseWriter, request) error {
 func (a *api) listConnectors(w http.ResponseWriter, r request) error {
 	provider := r.URL.Query().Get("provider")
 	list := slices.DeleteFunc(a.Connectors.Service.List(r.principal.Org), func(c connector.Connector) bool { return provider != "" && c.Provider != provider })
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Connections []connection `json:"connections"`
-	}{convert(list, toConnection)})
+	}{jsonapi.Convert(list, toConnection)})
 	return nil
 }
 

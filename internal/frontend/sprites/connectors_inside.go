@@ -6,6 +6,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/network"
 )
 
@@ -13,17 +14,17 @@ import (
 func (a *api) connectorSocketRoutes() []route {
 	return []route{
 		{http.MethodGet, "/v1/gateway/list", auth.Read, func(w http.ResponseWriter, r request) error {
-			writeJSON(w, http.StatusOK, a.connectorsOf(r))
+			jsonapi.Write(w, http.StatusOK, a.connectorsOf(r))
 			return nil
 		}},
 		{http.MethodGet, "/v1/gateway/find", auth.Read, func(w http.ResponseWriter, r request) error {
-			writeJSON(w, http.StatusOK, a.connectorsOf(r).Find(r.URL.Query().Get("query")))
+			jsonapi.Write(w, http.StatusOK, a.connectorsOf(r).Find(r.URL.Query().Get("query")))
 			return nil
 		}},
 		{http.MethodGet, "/v1/connectors/{connector}", auth.Read, func(w http.ResponseWriter, r request) error {
 			listing, err := a.connectorsOf(r).Get(r.PathValue("connector"))
 			if err == nil {
-				writeJSON(w, http.StatusOK, listing)
+				jsonapi.Write(w, http.StatusOK, listing)
 			}
 			return err
 		}},

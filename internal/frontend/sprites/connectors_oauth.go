@@ -6,6 +6,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/connector"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 // connectorOAuthRoutes spells out each provider, since /v1/oauth/{provider}/authorize
@@ -26,9 +27,9 @@ func splitScopes(list string) []string {
 
 func (a *api) authorizeConnector(provider string) handler {
 	return func(w http.ResponseWriter, r request) error {
-		p := parseParams(r.URL.RawQuery)
-		if p.err != nil {
-			return p.err
+		p := jsonapi.ParseParams(r.URL.RawQuery)
+		if p.Err != nil {
+			return p.Err
 		}
 		r.about(p.Get("connection"))
 		page, state, err := a.Connectors.Service.Authorize(r.Context(), r.principal.Org, connector.Authorization{
@@ -39,7 +40,7 @@ func (a *api) authorizeConnector(provider string) handler {
 			return err
 		}
 		w.Header().Set("Cache-Control", "no-store")
-		writeJSON(w, http.StatusOK, struct {
+		jsonapi.Write(w, http.StatusOK, struct {
 			URL   string `json:"authorize_url"`
 			State string `json:"state"`
 		}{page, state})

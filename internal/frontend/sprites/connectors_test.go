@@ -8,11 +8,12 @@ import (
 
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 func TestAMisspeltPolicyIsRefused(t *testing.T) {
 	var body connectorChange
-	err := decodeJSON([]byte(`{"access_policy":{"allow_all":true,"allowed_endpoint":["/a"]}}`), &body)
+	err := jsonapi.Decode([]byte(`{"access_policy":{"allow_all":true,"allowed_endpoint":["/a"]}}`), &body)
 	if fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "allowed_endpoint") {
 		t.Errorf("got %v", err)
 	}

@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -35,7 +36,7 @@ func FuzzExecQuery(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, query string) {
-		q, err := parseExecQuery(parseParams(query))
+		q, err := parseExecQuery(jsonapi.ParseParams(query))
 		if refused(t, err) {
 			return
 		}
@@ -60,10 +61,10 @@ func FuzzFileAndListQueries(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, query string) {
-		if q, err := parseFileQuery(parseParams(query)); !refused(t, err) && (q.path.Path == "" || q.mode != nil && *q.mode > 0o7777) {
+		if q, err := parseFileQuery(jsonapi.ParseParams(query)); !refused(t, err) && (q.path.Path == "" || q.mode != nil && *q.mode > 0o7777) {
 			t.Errorf("accepted %+v", q)
 		}
-		if o, err := parseList(parseParams(query)); !refused(t, err) && (o.Limit < 1 || o.Limit > pageSize) {
+		if o, err := parseList(jsonapi.ParseParams(query)); !refused(t, err) && (o.Limit < 1 || o.Limit > pageSize) {
 			t.Errorf("accepted a page of %d", o.Limit)
 		}
 	})
@@ -78,7 +79,7 @@ func FuzzCreateRequest(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var body createRequest
-		if refused(t, decodeJSON(data, &body)) {
+		if refused(t, jsonapi.Decode(data, &body)) {
 			return
 		}
 		o, err := body.options()
@@ -100,10 +101,10 @@ func FuzzKillRequest(f *testing.F) {
 	f.Add("", []byte(`{"timeout":1e300}`))
 	f.Fuzz(func(t *testing.T, query string, data []byte) {
 		var body killBody
-		if refused(t, decodeJSON(data, &body)) {
+		if refused(t, jsonapi.Decode(data, &body)) {
 			return
 		}
-		signal, timeout, err := parseKill(parseParams(query), body)
+		signal, timeout, err := parseKill(jsonapi.ParseParams(query), body)
 		if !refused(t, err) && (signal == "" || len(signal) > maxSignalName || timeout < 0 || timeout > maxKillTimeout) {
 			t.Errorf("accepted the signal %q and the timeout %s", signal, timeout)
 		}

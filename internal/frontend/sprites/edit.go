@@ -10,6 +10,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -115,7 +116,7 @@ func editFiles[Args, Answer any](a *api, parse func(editBody) (Args, error), do 
 		if err != nil {
 			return fileError{err}
 		}
-		writeJSON(w, http.StatusOK, answer)
+		jsonapi.Write(w, http.StatusOK, answer)
 		return nil
 	}
 }
@@ -140,7 +141,7 @@ type copiedFiles struct {
 
 func copyFiles(ctx context.Context, g *guest.Client, t wire.Transfer) (copiedFiles, error) {
 	report, err := g.Copy(ctx, t)
-	return copiedFiles{convert(report.Files, toSourceAndDest), report.Count, report.Bytes}, err
+	return copiedFiles{jsonapi.Convert(report.Files, toSourceAndDest), report.Count, report.Bytes}, err
 }
 
 type affectedFiles[T any] struct {
@@ -155,7 +156,7 @@ type fileMode struct {
 
 func chmod(ctx context.Context, g *guest.Client, change wire.Chmod) (affectedFiles[fileMode], error) {
 	report, err := g.Chmod(ctx, change)
-	modes := convert(report.Files, func(f wire.Affected) fileMode { return fileMode{f.Path, formatMode(change.Mode)} })
+	modes := jsonapi.Convert(report.Files, func(f wire.Affected) fileMode { return fileMode{f.Path, formatMode(change.Mode)} })
 	return affectedFiles[fileMode]{modes, report.Count}, err
 }
 
@@ -167,6 +168,6 @@ type fileOwner struct {
 
 func chown(ctx context.Context, g *guest.Client, change wire.Chown) (affectedFiles[fileOwner], error) {
 	report, err := g.Chown(ctx, change)
-	owners := convert(report.Files, func(f wire.Affected) fileOwner { return fileOwner{f.Path, f.UID, f.GID} })
+	owners := jsonapi.Convert(report.Files, func(f wire.Affected) fileOwner { return fileOwner{f.Path, f.UID, f.GID} })
 	return affectedFiles[fileOwner]{owners, report.Count}, err
 }

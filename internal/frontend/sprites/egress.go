@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/network/egress"
 )
@@ -44,10 +45,10 @@ func explainPolicy(p machine.EgressPolicy) explainedPolicy {
 }
 
 func (a *api) getNetworkPolicy(w http.ResponseWriter, r request) (err error) {
-	query := parseParams(r.URL.RawQuery)
-	explain := query.flag("explain", false)
-	if query.err != nil {
-		return query.err
+	query := jsonapi.ParseParams(r.URL.RawQuery)
+	explain := query.Flag("explain", false)
+	if query.Err != nil {
+		return query.Err
 	}
 	var policy machine.EgressPolicy
 	if r.ref().Name == "" {
@@ -56,9 +57,9 @@ func (a *api) getNetworkPolicy(w http.ResponseWriter, r request) (err error) {
 		return err
 	}
 	if explain {
-		writeJSON(w, http.StatusOK, explainPolicy(policy))
+		jsonapi.Write(w, http.StatusOK, explainPolicy(policy))
 	} else {
-		writeJSON(w, http.StatusOK, policy.Document()) // an SDK's user sends back what they get
+		jsonapi.Write(w, http.StatusOK, policy.Document()) // an SDK's user sends back what they get
 	}
 	return nil
 }
@@ -84,7 +85,7 @@ func (a *api) changeNetworkPolicy(w http.ResponseWriter, r request) error {
 	}
 	r.notePolicy(before, after.Policy)
 	if r.Method == http.MethodPatch {
-		writeJSON(w, http.StatusOK, explainPolicy(after))
+		jsonapi.Write(w, http.StatusOK, explainPolicy(after))
 	} else {
 		w.WriteHeader(http.StatusNoContent)
 	}
@@ -97,7 +98,7 @@ func readEgressChange(r request) (machine.EgressChange, error) {
 	}
 	body, err := io.ReadAll(io.LimitReader(r.Body, egress.MaxBytes+1))
 	if err != nil {
-		return nil, errBodyCut
+		return nil, jsonapi.ErrBodyCut
 	}
 	if r.Method == http.MethodPatch {
 		edit, err := egress.ParseEdit(body)
@@ -143,10 +144,10 @@ func (a *api) getEgress(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Records []egressRecord `json:"records"`
 		Dropped int64          `json:"dropped"`
-	}{convert(report.Records, toEgressRecord), report.Dropped})
+	}{jsonapi.Convert(report.Records, toEgressRecord), report.Dropped})
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -103,7 +104,7 @@ func (f failure) write(w http.ResponseWriter) {
 			set("X-RateLimit-Reset", time.Now().Unix()+1+l.RetryAfterSeconds)
 		}
 	}
-	writeJSON(w, f.status, f)
+	jsonapi.Write(w, f.status, f)
 }
 
 // fileError marks an error of a file route.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -46,58 +47,58 @@ func (q execQuery) resumes() bool {
 	return q.session != "" && q.attach.Client != "" && q.attach.Offset != nil
 }
 
-func parseExecQuery(p *params) (execQuery, error) {
+func parseExecQuery(p *jsonapi.Params) (execQuery, error) {
 	q := execQuery{
 		session: cmp.Or(p.Get("id"), p.Get("session_id")),
 		command: parseCommand(p),
 		attach:  wire.Attach{Client: p.Get("attachment")},
-		detach:  p.flag("detach", false),
+		detach:  p.Flag("detach", false),
 	}
 	// Watching costs the guest a poll, and roost's own client has no use for it.
-	q.ports = p.flag("ports", q.attach.Client == "")
+	q.ports = p.Flag("ports", q.attach.Client == "")
 	if p.Get("stdin") != "" {
-		q.stdin = new(p.flag("stdin", false))
+		q.stdin = new(p.Flag("stdin", false))
 	}
 	q.command.Stdin = q.wantsStdin(q.command.TTY)
 	if p.Get("offset") != "" {
-		q.attach.Offset = new(p.count("offset", math.MaxInt64))
+		q.attach.Offset = new(p.Count("offset", math.MaxInt64))
 	}
 	if name := q.attach.Client; len(name) > maxAttachmentName || strings.ContainsFunc(name, notPlain) {
-		p.fail("attachment must be at most %d printable ASCII characters", maxAttachmentName)
+		p.Fail("attachment must be at most %d printable ASCII characters", maxAttachmentName)
 	}
 	limit := defaultRunAfterDisconnect
-	if p.flag("detachable", false) || q.command.TTY || q.detach {
+	if p.Flag("detachable", false) || q.command.TTY || q.detach {
 		limit = 0
 	}
-	q.command.MaxRunAfterDisconnect = p.duration("max_run_after_disconnect", limit)
-	return q, p.err
+	q.command.MaxRunAfterDisconnect = p.Duration("max_run_after_disconnect", limit)
+	return q, p.Err
 }
 
 func notPlain(r rune) bool { return r < ' ' || r > '~' }
 
-func parseCommand(p *params) wire.Command {
+func parseCommand(p *jsonapi.Params) wire.Command {
 	c := wire.Command{
 		Path:    p.Get("path"),
 		Args:    p.Values["cmd"],
 		Env:     p.Values["env"],
 		Dir:     p.Get("dir"),
 		User:    p.Get("user"),
-		Shell:   p.flag("shell", false),
-		Log:     p.flag("log", false),
-		TTY:     p.flag("tty", false),
-		Rows:    uint16(p.count("rows", math.MaxUint16)),
-		Cols:    uint16(p.count("cols", math.MaxUint16)),
-		Timeout: p.duration("timeout", 0),
+		Shell:   p.Flag("shell", false),
+		Log:     p.Flag("log", false),
+		TTY:     p.Flag("tty", false),
+		Rows:    uint16(p.Count("rows", math.MaxUint16)),
+		Cols:    uint16(p.Count("cols", math.MaxUint16)),
+		Timeout: p.Duration("timeout", 0),
 	}
-	c.OwnShell = p.flag("own_shell", false)
+	c.OwnShell = p.Flag("own_shell", false)
 	for _, pair := range c.Env {
 		if strings.Index(pair, "=") < 1 {
-			p.fail("env must be KEY=VALUE, not %.50q", pair)
+			p.Fail("env must be KEY=VALUE, not %.50q", pair)
 		}
 	}
 	for _, s := range slices.Concat(c.Args, c.Env, []string{c.Path, c.Dir}) {
 		if strings.ContainsRune(s, 0) {
-			p.fail("a command's arguments, environment and directory cannot hold a NUL byte")
+			p.Fail("a command's arguments, environment and directory cannot hold a NUL byte")
 		}
 	}
 	return c
@@ -112,7 +113,7 @@ func (a *api) getExec(w http.ResponseWriter, r request) error {
 }
 
 func (a *api) getSession(w http.ResponseWriter, r request) error {
-	q, err := parseExecQuery(parseParams(r.URL.RawQuery))
+	q, err := parseExecQuery(jsonapi.ParseParams(r.URL.RawQuery))
 	if err != nil {
 		return err
 	}

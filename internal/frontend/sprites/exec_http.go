@@ -12,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -32,7 +33,7 @@ type outputWriter interface {
 }
 
 func (a *api) postExec(w http.ResponseWriter, r request) error {
-	q, err := parseExecQuery(parseParams(r.URL.RawQuery))
+	q, err := parseExecQuery(jsonapi.ParseParams(r.URL.RawQuery))
 	switch {
 	case err != nil:
 		return err
@@ -72,7 +73,7 @@ func (a *api) serveHTTPExec(w http.ResponseWriter, r request, cmd *attached, std
 			err := forwardBody(ctx, cmd, r.Body)
 			if failed, ok := errors.AsType[wakeError](err); ok {
 				cancel(failed.error)
-			} else if errors.Is(err, errBodyCut) {
+			} else if errors.Is(err, jsonapi.ErrBodyCut) {
 				cancel(err)
 			}
 		})
@@ -204,7 +205,7 @@ type lineWriter struct {
 }
 
 func (l lineWriter) line(v any) error {
-	if err := newEncoder(l.w).Encode(v); err != nil {
+	if err := jsonapi.NewEncoder(l.w).Encode(v); err != nil {
 		return err
 	}
 	return l.control.Flush()

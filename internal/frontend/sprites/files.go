@@ -14,6 +14,7 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -31,31 +32,31 @@ type fileQuery struct {
 	offset, length int64
 }
 
-func parseFileQuery(p *params) (fileQuery, error) {
+func parseFileQuery(p *jsonapi.Params) (fileQuery, error) {
 	q := fileQuery{
-		path:      wire.Path{Path: p.Get("path"), WorkingDir: p.Get("workingDir"), AsRoot: p.flag("asRoot", false)},
-		recursive: p.flag("recursive", false),
+		path:      wire.Path{Path: p.Get("path"), WorkingDir: p.Get("workingDir"), AsRoot: p.Flag("asRoot", false)},
+		recursive: p.Flag("recursive", false),
 		pattern:   p.Get("pattern"),
-		offset:    p.count("offset", math.MaxInt64),
+		offset:    p.Count("offset", math.MaxInt64),
 		length:    math.MaxInt64,
 	}
 	if p.Get("length") != "" {
-		q.length = p.count("length", math.MaxInt64)
+		q.length = p.Count("length", math.MaxInt64)
 	}
 	if q.path.Path == "" {
-		p.fail("the parameter path is required")
+		p.Fail("the parameter path is required")
 	}
 	if strings.ContainsRune(q.path.Path+q.path.WorkingDir, 0) {
-		p.fail("a path cannot hold a NUL byte")
+		p.Fail("a path cannot hold a NUL byte")
 	}
 	if _, err := path.Match(q.pattern, ""); err != nil {
-		p.fail("pattern must be a glob such as *.go, not %.50q", q.pattern)
+		p.Fail("pattern must be a glob such as *.go, not %.50q", q.pattern)
 	}
 	if text := p.Get("mode"); text != "" {
 		bits, err := parseMode(text)
-		q.mode, p.err = &bits, cmp.Or(p.err, err)
+		q.mode, p.Err = &bits, cmp.Or(p.Err, err)
 	}
-	return q, p.err
+	return q, p.Err
 }
 
 func parseMode(text string) (uint32, error) {
@@ -73,7 +74,7 @@ type fileHandler func(w http.ResponseWriter, r request, g *guest.Client, q fileQ
 // onFile makes a handler that keeps the machine awake while h runs.
 func (a *api) onFile(h fileHandler) handler {
 	return func(w http.ResponseWriter, r request) error {
-		q, err := parseFileQuery(parseParams(r.URL.RawQuery))
+		q, err := parseFileQuery(jsonapi.ParseParams(r.URL.RawQuery))
 		if err != nil {
 			return err
 		}
@@ -169,7 +170,7 @@ func (a *api) writeFile(w http.ResponseWriter, r request, g *guest.Client, q fil
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, toEntry(written))
+	jsonapi.Write(w, http.StatusOK, toEntry(written))
 	return nil
 }
 
@@ -190,7 +191,7 @@ func (a *api) statFile(w http.ResponseWriter, r request, g *guest.Client, q file
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, toEntry(e))
+	jsonapi.Write(w, http.StatusOK, toEntry(e))
 	return nil
 }
 
@@ -201,11 +202,11 @@ func (a *api) listFiles(w http.ResponseWriter, r request, g *guest.Client, q fil
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Path    string  `json:"path"`
 		Entries []entry `json:"entries"`
 		Count   int     `json:"count"`
-	}{q.path.Path, convert(entries, toEntry), len(entries)})
+	}{q.path.Path, jsonapi.Convert(entries, toEntry), len(entries)})
 	return nil
 }
 
@@ -216,7 +217,7 @@ func (a *api) deleteFile(w http.ResponseWriter, r request, g *guest.Client, q fi
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct { // the Go SDK rejects 204
+	jsonapi.Write(w, http.StatusOK, struct { // the Go SDK rejects 204
 		Deleted []string `json:"deleted"`
 		Count   int      `json:"count"`
 	}{orEmpty(deleted), len(deleted)})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/guard"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -50,10 +51,10 @@ func (a *api) getHistory(w http.ResponseWriter, r request) error {
 		return err
 	}
 	h = guard.History(r.principal, h)
-	answer := history{Head: h.Head, Checkpoints: convert(h.Checkpoints, toCheckpoint), Forks: convert(h.Forks, toFork)}
+	answer := history{Head: h.Head, Checkpoints: jsonapi.Convert(h.Checkpoints, toCheckpoint), Forks: jsonapi.Convert(h.Forks, toFork)}
 	if o := h.Origin; o != nil {
 		answer.Origin = &origin{o.Source.Name, o.Destroyed, o.Checkpoint, o.After}
 	}
-	writeJSON(w, http.StatusOK, answer)
+	jsonapi.Write(w, http.StatusOK, answer)
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -63,7 +64,7 @@ func (a *api) listImages(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, convert(a.Guard.Images(r.Context(), r.principal, images), a.toImage))
+	jsonapi.Write(w, http.StatusOK, jsonapi.Convert(a.Guard.Images(r.Context(), r.principal, images), a.toImage))
 	return nil
 }
 
@@ -75,7 +76,7 @@ func (a *api) getImage(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, a.toImage(img))
+	jsonapi.Write(w, http.StatusOK, a.toImage(img))
 	return nil
 }
 
@@ -100,6 +101,6 @@ func (a *api) saveImage(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, a.toImage(img))
+	jsonapi.Write(w, http.StatusCreated, a.toImage(img))
 	return nil
 }

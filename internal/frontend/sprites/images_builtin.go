@@ -7,14 +7,15 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
 func (a *api) buildBuiltIn(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	again := !p.flag("if_missing", false)
-	if p.err != nil {
-		return p.err
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	again := !p.Flag("if_missing", false)
+	if p.Err != nil {
+		return p.Err
 	}
 	// Every organization has the image, so replacing it is the operator's alone.
 	if refusal := r.principal.Authorize(auth.Operate, auth.Target{}); refusal != nil && again {
@@ -31,10 +32,10 @@ func (a *api) buildBuiltIn(w http.ResponseWriter, r request) error {
 // createAndBuild creates a machine, after building its image if that is all that
 // stands in the way.
 func (a *api) createAndBuild(r request, ref machine.Ref, options machine.Options) (machine.Info, error) {
-	p := parseParams(r.URL.RawQuery)
-	build := p.flag("build", true)
-	if p.err != nil {
-		return machine.Info{}, p.err
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	build := p.Flag("build", true)
+	if p.Err != nil {
+		return machine.Info{}, p.Err
 	}
 	ctx, name := r.Context(), cmp.Or(options.Image, a.Machines.DefaultImage())
 	info, err := a.Machines.Create(ctx, ref, options)

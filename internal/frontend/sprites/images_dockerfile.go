@@ -11,6 +11,7 @@ import (
 	"github.com/roostvm/roost/internal/catalog/dockerfile"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/image/oci"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -104,5 +105,5 @@ func (l *lastPart) Read(p []byte) (n int, _ error) {
 // finishBody reads past the end of a form. Only at the end of the body does net/http
 // begin to notice a client that leaves.
 func finishBody(body io.Reader) {
-	_, _ = io.CopyN(io.Discard, body, maxJSONBody) // a failure ends the request's context
+	_, _ = io.CopyN(io.Discard, body, jsonapi.MaxBody) // a failure ends the request's context
 }

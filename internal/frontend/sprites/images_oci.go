@@ -9,6 +9,7 @@ import (
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/image/oci"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -38,9 +39,9 @@ func (a *api) pullImage(w http.ResponseWriter, r request) error {
 }
 
 func (a *api) importImage(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	if p.err != nil {
-		return p.err
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	if p.Err != nil {
+		return p.Err
 	}
 	ref, options := machine.Ref{Org: r.principal.Org, Name: p.Get("name")}, catalog.ImportOptions{Select: p.Get("select")}
 	return a.streamImage(w, r, func(progress io.Writer) (machine.Image, error) {
@@ -54,7 +55,7 @@ type archiveBody struct{ io.Reader }
 func (b archiveBody) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
 	if err != nil && err != io.EOF {
-		err = errBodyCut
+		err = jsonapi.ErrBodyCut
 	}
 	return n, err
 }

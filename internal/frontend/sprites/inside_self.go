@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -35,7 +36,7 @@ func (a *api) toSelf(m machine.Info) self {
 }
 
 func (a *api) describeSelf(w http.ResponseWriter, r request) error {
-	writeJSON(w, http.StatusOK, a.toSelf(r.caller().Info()))
+	jsonapi.Write(w, http.StatusOK, a.toSelf(r.caller().Info()))
 	return nil
 }
 
@@ -68,16 +69,16 @@ func (a *api) forkSelf(w http.ResponseWriter, r request) error {
 		if !c.MadeBy(body.Names) {
 			return errInterrupted
 		}
-		writeJSON(w, http.StatusCreated, forked{Role: "copy", self: a.toSelf(c.Info())})
+		jsonapi.Write(w, http.StatusCreated, forked{Role: "copy", self: a.toSelf(c.Info())})
 		return nil
 	}
 	copies, err := c.Fork(r.Context(), a.Guard.Fork(r.principal, machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly}))
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, forked{
+	jsonapi.Write(w, http.StatusCreated, forked{
 		Role: "source", self: a.toSelf(c.Info()),
-		Copies: convert(copies, func(m machine.Info) forkedCopy { return forkedCopy{m.Name, a.urlOf(m)} }),
+		Copies: jsonapi.Convert(copies, func(m machine.Info) forkedCopy { return forkedCopy{m.Name, a.urlOf(m)} }),
 	})
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -25,9 +26,9 @@ func (a *api) listTasks(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Tasks []task `json:"tasks"`
-	}{convert(tasks, toTask)})
+	}{jsonapi.Convert(tasks, toTask)})
 	return nil
 }
 
@@ -36,7 +37,7 @@ func (a *api) getTask(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, toTask(t))
+	jsonapi.Write(w, http.StatusOK, toTask(t))
 	return nil
 }
 
@@ -76,7 +77,7 @@ func (a *api) setTask(w http.ResponseWriter, r request) error {
 	if options.Replace {
 		status = http.StatusOK
 	}
-	writeJSON(w, status, toTask(t))
+	jsonapi.Write(w, status, toTask(t))
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/metrics"
 	"github.com/roostvm/roost/internal/webhook"
 )
@@ -40,15 +41,15 @@ func (a *api) journalRoutes() []route {
 }
 
 func (a *api) listAudit(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
 	filter := journal.Filter{
 		Machine: p.Get("machine"), User: p.Get("user"), Token: p.Get("token"),
 		Operation: p.Get("operation"), Outcome: journal.Outcome(p.Get("outcome")), Via: p.Get("via"),
-		Since: auditTime(p, "since"), Until: auditTime(p, "until"), After: p.count("after", math.MaxInt64),
-		Before: p.count("before", math.MaxInt64), Limit: int(cmp.Or(p.count("limit", journal.MaxPage), auditPageSize)),
+		Since: auditTime(p, "since"), Until: auditTime(p, "until"), After: p.Count("after", math.MaxInt64),
+		Before: p.Count("before", math.MaxInt64), Limit: int(cmp.Or(p.Count("limit", journal.MaxPage), auditPageSize)),
 	}
-	if p.err != nil {
-		return p.err
+	if p.Err != nil {
+		return p.Err
 	}
 	entries, more, err := a.Journal.Records.Entries(r.Context(), r.principal.Org, filter)
 	if err != nil {
@@ -69,14 +70,14 @@ func (a *api) listAudit(w http.ResponseWriter, r request) error {
 	if more {
 		page.Next = entries[len(entries)-1].ID
 	}
-	writeJSON(w, http.StatusOK, page)
+	jsonapi.Write(w, http.StatusOK, page)
 	return nil
 }
 
-func auditTime(p *params, name string) time.Time {
+func auditTime(p *jsonapi.Params, name string) time.Time {
 	t, err := time.Parse(time.RFC3339, p.Get(name))
 	if err != nil && p.Get(name) != "" {
-		p.fail("%s must be a time such as 2026-01-31T09:00:00Z, not %.50q", name, p.Get(name))
+		p.Fail("%s must be a time such as 2026-01-31T09:00:00Z, not %.50q", name, p.Get(name))
 	}
 	return t
 }
@@ -99,7 +100,7 @@ func (a *api) createWebhook(w http.ResponseWriter, r request) error {
 	r.about(info.Name) // only now, since it might have been the URL by mistake
 	r.note("origin", info.Origin)
 	w.Header().Set("Cache-Control", "no-store")
-	writeJSON(w, http.StatusCreated, info)
+	jsonapi.Write(w, http.StatusCreated, info)
 	return nil
 }
 
@@ -108,7 +109,7 @@ func (a *api) listWebhooks(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Webhooks []webhook.Info `json:"webhooks"`
 	}{infos})
 	return nil
@@ -128,7 +129,7 @@ func (a *api) testWebhook(w http.ResponseWriter, r request) error {
 		return err
 	}
 	r.note("error", attempt.Error)
-	writeJSON(w, http.StatusOK, attempt)
+	jsonapi.Write(w, http.StatusOK, attempt)
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/meter"
 )
@@ -75,7 +76,7 @@ func writeStanding(w http.ResponseWriter, r request, s machine.Standing) {
 	if r.principal.Authorize(auth.Read, auth.Target{Kind: auth.OnShared}) == nil {
 		answer.Used = &limitsUsed{s.Creations, s.Running, s.Paused, s.StoredBytes, int64(s.Runtime / time.Second)}
 	}
-	writeJSON(w, http.StatusOK, answer)
+	jsonapi.Write(w, http.StatusOK, answer)
 }
 
 func (a *api) getLimits(w http.ResponseWriter, r request) error {

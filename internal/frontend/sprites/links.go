@@ -7,6 +7,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/relay"
 )
 
@@ -53,7 +54,7 @@ func (a *api) createSignInLink(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, struct {
+	jsonapi.Write(w, http.StatusCreated, struct {
 		Link      string    `json:"link"`
 		ExpiresAt time.Time `json:"expires_at"`
 	}{a.consoleOrigin(r) + auth.SignInLinkPath + "#" + link.Secret, link.Expires})
@@ -105,14 +106,14 @@ func (a *api) createShellLink(w http.ResponseWriter, r request) error {
 	r.about(g.ID)
 	made := a.toShellLink(g)
 	made.Link = a.consoleOrigin(r) + auth.ShellLinkPath + "/" + r.admit.machine.Name + "#" + secret
-	writeJSON(w, http.StatusCreated, made)
+	jsonapi.Write(w, http.StatusCreated, made)
 	return nil
 }
 
 func (a *api) listShellLinks(w http.ResponseWriter, r request) error {
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Links []shellLink `json:"shell_links"`
-	}{convert(a.URLs.Grants.ShellLinks(r.admit.machine.ID), a.toShellLink)})
+	}{jsonapi.Convert(a.URLs.Grants.ShellLinks(r.admit.machine.ID), a.toShellLink)})
 	return nil
 }
 

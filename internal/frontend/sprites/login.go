@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/login"
 )
 
@@ -39,7 +40,7 @@ func (a *api) startLogin(w http.ResponseWriter, r request) error {
 		return err
 	}
 	w.Header().Set("Cache-Control", "no-store")
-	writeJSON(w, http.StatusCreated, struct {
+	jsonapi.Write(w, http.StatusCreated, struct {
 		URL       string    `json:"url"`
 		Code      string    `json:"code"`
 		Secret    string    `json:"secret"`
@@ -64,7 +65,7 @@ func (a *api) collectLogin(w http.ResponseWriter, r request) error {
 		status = http.StatusAccepted
 	}
 	w.Header().Set("Cache-Control", "no-store")
-	writeJSON(w, status, struct {
+	jsonapi.Write(w, status, struct {
 		Token     string    `json:"token,omitempty"`
 		Org       string    `json:"organization,omitempty"`
 		ExpiresAt time.Time `json:"expires_at,omitzero"`

@@ -12,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -90,7 +91,7 @@ type spriteConfig struct {
 }
 
 func (a *api) toSprites(r request, machines []machine.Info) []sprite {
-	return convert(machines, func(m machine.Info) sprite { return a.toSprite(r, m) })
+	return jsonapi.Convert(machines, func(m machine.Info) sprite { return a.toSprite(r, m) })
 }
 
 func (a *api) toSprite(r request, m machine.Info) sprite {
@@ -126,7 +127,7 @@ func (a *api) toSprite(r request, m machine.Info) sprite {
 		SelfForks:       m.SelfForks,
 		SelfCheckpoints: m.SelfCheckpoints,
 		NextWakeAt:      m.NextWake,
-		Volumes:         convert(m.Volumes, toAttachment),
+		Volumes:         jsonapi.Convert(m.Volumes, toAttachment),
 		Networks:        m.Networks,
 		Sandbox:         toSandboxInfo(m.Sandbox),
 	}
@@ -193,7 +194,7 @@ func (c createRequest) options() (machine.Options, error) {
 		Processes:   c.Processes,
 		Env:         c.Environment,
 		Labels:      c.Labels,
-		Volumes:     convert(c.Volumes, fromMount),
+		Volumes:     jsonapi.Convert(c.Volumes, fromMount),
 		Networks:    c.Networks,
 		URL:         machine.URLSettings(c.URLSettings),
 		Allowance:   machine.Allowance(c.allowance),
@@ -220,9 +221,9 @@ func (a *api) createMachine(w http.ResponseWriter, r request) error {
 	}
 	info, err := a.createAndBuild(r, machine.Ref{Org: r.principal.Org, Name: body.Name}, options)
 	if err != nil {
-		return a.Guard.Discreet(r.Context(), r.principal, err, convert(body.Volumes, func(m mount) string { return m.Volume })...)
+		return a.Guard.Discreet(r.Context(), r.principal, err, jsonapi.Convert(body.Volumes, func(m mount) string { return m.Volume })...)
 	}
-	writeJSON(w, http.StatusCreated, a.toSprite(r, info))
+	jsonapi.Write(w, http.StatusCreated, a.toSprite(r, info))
 	return nil
 }
 
@@ -243,20 +244,20 @@ type spritePage struct {
 	Org counts `json:"org"`
 }
 
-func parseList(p *params) (machine.ListOptions, error) {
+func parseList(p *jsonapi.Params) (machine.ListOptions, error) {
 	after, err := base64.RawURLEncoding.DecodeString(p.Get("continuation_token"))
 	if err != nil {
-		p.fail("continuation_token must be the next_continuation_token of an earlier page")
+		p.Fail("continuation_token must be the next_continuation_token of an earlier page")
 	}
-	limit := min(cmp.Or(p.count("max_results", math.MaxInt32), pageSize), pageSize)
-	return machine.ListOptions{Prefix: p.Get("prefix"), After: string(after), Limit: int(limit)}, p.err
+	limit := min(cmp.Or(p.Count("max_results", math.MaxInt32), pageSize), pageSize)
+	return machine.ListOptions{Prefix: p.Get("prefix"), After: string(after), Limit: int(limit)}, p.Err
 }
 
 func (a *api) listMachines(w http.ResponseWriter, r request) error {
 	if strings.Contains(r.Header.Get("Accept"), ndjson) {
 		return a.watchMachines(w, r)
 	}
-	options, err := parseList(parseParams(r.URL.RawQuery))
+	options, err := parseList(jsonapi.ParseParams(r.URL.RawQuery))
 	if err != nil {
 		return err
 	}
@@ -269,7 +270,7 @@ func (a *api) listMachines(w http.ResponseWriter, r request) error {
 	if n := len(page.Machines); page.More && n > 0 {
 		answer.HasMore, answer.Next = true, base64.RawURLEncoding.EncodeToString([]byte(page.Machines[n-1].Name))
 	}
-	writeJSON(w, http.StatusOK, answer)
+	jsonapi.Write(w, http.StatusOK, answer)
 	return nil
 }
 
@@ -280,7 +281,7 @@ func (a *api) answerMachine(operation func(context.Context, machine.Ref) (machin
 		if err != nil {
 			return err
 		}
-		writeJSON(w, http.StatusOK, a.toSprite(r, info))
+		jsonapi.Write(w, http.StatusOK, a.toSprite(r, info))
 		return nil
 	}
 }
@@ -328,7 +329,7 @@ func (a *api) restartMachine(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		sprite
 		SpriteName string `json:"sprite_name"`
 		MachineID  string `json:"machine_id"`
@@ -355,7 +356,7 @@ func (a *api) forkMachine(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, struct {
+	jsonapi.Write(w, http.StatusCreated, struct {
 		Sprites []sprite `json:"sprites"`
 	}{a.toSprites(r, copies)})
 	return nil
@@ -372,8 +373,8 @@ func (a *api) listEvents(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Events []event `json:"events"`
-	}{convert(events, func(e machine.Event) event { return event{e.Time.UTC(), e.Type, e.Message} })})
+	}{jsonapi.Convert(events, func(e machine.Event) event { return event{e.Time.UTC(), e.Type, e.Message} })})
 	return nil
 }

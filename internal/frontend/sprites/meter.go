@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/meter"
 	"github.com/roostvm/roost/internal/price"
 )
@@ -66,10 +67,10 @@ func toUsageAmounts(a meter.Amounts, stored int64, prices price.List) usageAmoun
 }
 
 func (a *api) parseUsageQuery(r request) (q meter.Query, prices price.List, err error) {
-	p := parseParams(r.URL.RawQuery)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
 	bound := func(name string) (t time.Time) {
 		if text := p.Get(name); text != "" && t.UnmarshalText([]byte(text)) != nil {
-			p.fail("%s must be a time such as 2026-03-01T00:00:00Z, not %.50q", name, text)
+			p.Fail("%s must be a time such as 2026-03-01T00:00:00Z, not %.50q", name, text)
 		}
 		return t
 	}
@@ -79,9 +80,9 @@ func (a *api) parseUsageQuery(r request) (q meter.Query, prices price.List, err 
 		q.ByOrg = true
 	case "", "machine":
 	default:
-		p.fail("usage can be grouped by machine or by org, not by %.50q", by)
+		p.Fail("usage can be grouped by machine or by org, not by %.50q", by)
 	}
-	name, all := p.Get("machine"), p.flag("all_orgs", false)
+	name, all := p.Get("machine"), p.Flag("all_orgs", false)
 	seesShared := r.principal.Authorize(auth.Usage, auth.Target{Kind: auth.OnShared}) == nil
 	q.Includes = func(s meter.Subject) bool {
 		if name != "" && (s.Kind != meter.Machine || s.Name != name) {
@@ -92,8 +93,8 @@ func (a *api) parseUsageQuery(r request) (q meter.Query, prices price.List, err 
 		}
 		return r.principal.Sees(s.Name, s.Labels)
 	}
-	if p.err != nil {
-		return q, prices, p.err
+	if p.Err != nil {
+		return q, prices, p.Err
 	}
 	if all {
 		if err := r.principal.Authorize(auth.Operate, auth.Target{}); err != nil {
@@ -117,10 +118,10 @@ func (a *api) getUsageReport(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, usageReport{
+	jsonapi.Write(w, http.StatusOK, usageReport{
 		Since: report.Since, Until: report.Until, Currency: prices.Currency, Prices: prices.ByUnit,
 		Total: toUsageAmounts(report.Total, report.StoredBytes, prices),
-		Lines: convert(report.Lines, func(l meter.Line) usageLine {
+		Lines: jsonapi.Convert(report.Lines, func(l meter.Line) usageLine {
 			return usageLine{l.Start, l.Org, l.Kind, l.ID, l.Name, l.Labels, l.Created, l.Deleted, toUsageAmounts(l.Amounts, l.StoredBytes, prices)}
 		}),
 	})

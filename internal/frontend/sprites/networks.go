@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -33,7 +34,7 @@ type networkMember struct {
 }
 
 func toNetwork(n machine.Network) privateNetwork {
-	members := convert(n.Members, func(m machine.NetworkMember) networkMember { return networkMember{m.Name, m.Address} })
+	members := jsonapi.Convert(n.Members, func(m machine.NetworkMember) networkMember { return networkMember{m.Name, m.Address} })
 	return privateNetwork{Name: n.Name, Created: n.Created, Members: members}
 }
 
@@ -58,7 +59,7 @@ func (a *api) createNetwork(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, toNetwork(n))
+	jsonapi.Write(w, http.StatusCreated, toNetwork(n))
 	return nil
 }
 
@@ -70,9 +71,9 @@ func (a *api) listNetworks(w http.ResponseWriter, r request) error {
 	for i, n := range networks {
 		networks[i].Members = slices.DeleteFunc(n.Members, func(m machine.NetworkMember) bool { return !r.principal.Sees(m.Name, m.Labels) })
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Networks []privateNetwork `json:"networks"`
-	}{convert(networks, toNetwork)})
+	}{jsonapi.Convert(networks, toNetwork)})
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 const (
@@ -23,16 +24,16 @@ type eventHeartbeat struct {
 
 // eventCursor puts a cursor where a request wants to begin.
 func (a *api) eventCursor(r request) (_ *journal.Cursor, follow bool, _ error) {
-	p := parseParams(r.URL.RawQuery)
-	after, tail, follow := p.count("after", math.MaxInt64), p.count("tail", maxEventTail), p.flag("follow", false)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	after, tail, follow := p.Count("after", math.MaxInt64), p.Count("tail", maxEventTail), p.Flag("follow", false)
 	if p.Get("after") != "" && p.Get("tail") != "" {
-		p.fail("after and tail both say where to begin; give one")
+		p.Fail("after and tail both say where to begin; give one")
 	}
 	if p.Get("tail") == "" && !follow {
 		tail = auditPageSize
 	}
-	if p.err != nil {
-		return nil, false, p.err
+	if p.Err != nil {
+		return nil, false, p.Err
 	}
 	types, err := journal.ParseTypes(p.Values["type"]...)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -51,7 +52,7 @@ func readPolicy(r request, policy any) error {
 	} else if len(body) == 0 || string(body) == "null" {
 		return fault.New(fault.Invalid, "the body must be the policy, as a JSON object; to lift a policy, use DELETE")
 	}
-	if err := decodeJSON(body, policy); err != nil {
+	if err := jsonapi.Decode(body, policy); err != nil {
 		return err
 	}
 	strict := json.NewDecoder(bytes.NewReader(body))
@@ -67,7 +68,7 @@ func (a *api) getPrivileges(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, privilegesPolicy(info.Privileges))
+	jsonapi.Write(w, http.StatusOK, privilegesPolicy(info.Privileges))
 	return nil
 }
 
@@ -89,7 +90,7 @@ func (a *api) getResources(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, toResourcesPolicy(info.Resources))
+	jsonapi.Write(w, http.StatusOK, toResourcesPolicy(info.Resources))
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -52,9 +53,9 @@ func (a *api) listPorts(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Ports []openPort `json:"ports"`
-	}{convert(ports, toOpenPort)})
+	}{jsonapi.Convert(ports, toOpenPort)})
 	return nil
 }
 
@@ -94,9 +95,9 @@ func (a *api) listPublished(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Published []publishedPort `json:"published"`
-	}{convert(ports, toPublishedPort)})
+	}{jsonapi.Convert(ports, toPublishedPort)})
 	return nil
 }
 
@@ -128,7 +129,7 @@ func (a *api) publishPort(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, toPublishedPort(published))
+	jsonapi.Write(w, http.StatusCreated, toPublishedPort(published))
 	return nil
 }
 

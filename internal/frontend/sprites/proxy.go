@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -101,7 +102,7 @@ func readProxyRequest(ctx context.Context, conn *websocket.Conn) (req proxyReque
 	if err != nil {
 		return req, errClientGone
 	}
-	if decodeJSON(data, &req) != nil {
+	if jsonapi.Decode(data, &req) != nil {
 		return req, fault.New(fault.Invalid, `the first message must be JSON such as {"host":"localhost","port":8080}`)
 	}
 	req.Host = strings.TrimSuffix(strings.TrimPrefix(cmp.Or(req.Host, "localhost"), "["), "]")

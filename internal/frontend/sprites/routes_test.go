@@ -17,6 +17,8 @@ import (
 	"testing"
 	"testing/fstest"
 	"time"
+
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 const box = "/v1/sprites/box"
@@ -164,9 +166,9 @@ func (h harness) wantStatus(conn net.Conn, status int) {
 }
 
 func testOversized(h harness) {
-	h.wantStatus(h.raw("POST /v1/sprites", maxJSONBody+1, ""), http.StatusRequestEntityTooLarge)
+	h.wantStatus(h.raw("POST /v1/sprites", jsonapi.MaxBody+1, ""), http.StatusRequestEntityTooLarge)
 	h.wantStatus(h.raw("PUT "+box+"/fs/write?path=huge", 1<<50, ""), http.StatusRequestEntityTooLarge)
-	h.send(h.request("POST /v1/sprites", io.LimitReader(zeros{}, maxJSONBody+1)), http.StatusRequestEntityTooLarge)
+	h.send(h.request("POST /v1/sprites", io.LimitReader(zeros{}, jsonapi.MaxBody+1)), http.StatusRequestEntityTooLarge)
 }
 
 func testForkAndPaging(h harness) {
@@ -179,7 +181,7 @@ func testForkAndPaging(h harness) {
 	var names []string
 	for token, pages := "", 1; ; pages++ {
 		page := decode[spritePage](h.T, h.call("GET /v1/sprites?prefix=page-&max_results=2&continuation_token="+token, "", http.StatusOK).body)
-		names = append(names, convert(page.Sprites, func(s sprite) string { return s.Name })...)
+		names = append(names, jsonapi.Convert(page.Sprites, func(s sprite) string { return s.Name })...)
 		if page.Running < 3 || !reflect.DeepEqual(page.counts, page.Org) {
 			h.Errorf("the counts are %+v and %+v", page.counts, page.Org)
 		}

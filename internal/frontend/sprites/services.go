@@ -11,6 +11,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -98,7 +99,7 @@ func (a *api) listServices(w http.ResponseWriter, r request) error {
 	return a.askServices(r, func(ctx context.Context, g *guest.Client) error {
 		all, err := g.Services(ctx)
 		if err == nil {
-			writeJSON(w, http.StatusOK, convert(all, toService)) // the Go SDK takes only a bare array
+			jsonapi.Write(w, http.StatusOK, jsonapi.Convert(all, toService)) // the Go SDK takes only a bare array
 		}
 		return err
 	})
@@ -108,7 +109,7 @@ func (a *api) getService(w http.ResponseWriter, r request) error {
 	return a.askServices(r, func(ctx context.Context, g *guest.Client) error {
 		s, err := g.Service(ctx, r.PathValue("service"))
 		if err == nil {
-			writeJSON(w, http.StatusOK, toService(s))
+			jsonapi.Write(w, http.StatusOK, toService(s))
 		}
 		return err
 	})
@@ -160,39 +161,39 @@ func (a *api) putService(w http.ResponseWriter, r request) error {
 
 func (a *api) startService(start feedOpener) handler {
 	return func(w http.ResponseWriter, r request) error {
-		p := parseParams(r.URL.RawQuery)
-		follow := min(p.duration("duration", defaultServiceFollow), followForever)
-		if p.err != nil {
-			return p.err
+		p := jsonapi.ParseParams(r.URL.RawQuery)
+		follow := min(p.Duration("duration", defaultServiceFollow), followForever)
+		if p.Err != nil {
+			return p.Err
 		}
 		return a.streamService(w, r, serviceStream{open: start, span: follow})
 	}
 }
 
 func (a *api) stopService(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	grace := p.duration("timeout", defaultKillTimeout)
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	grace := p.Duration("timeout", defaultKillTimeout)
 	if grace > maxKillTimeout {
-		p.fail("timeout must be from 0 to %s", maxKillTimeout)
+		p.Fail("timeout must be from 0 to %s", maxKillTimeout)
 	}
-	if p.err != nil {
-		return p.err
+	if p.Err != nil {
+		return p.Err
 	}
 	return a.streamService(w, r, serviceStream{open: (*guest.Client).StopService, span: grace})
 }
 
 func (a *api) serviceLogs(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	follow := min(p.duration("duration", 0), followForever)
-	if p.flag("follow", false) {
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	follow := min(p.Duration("duration", 0), followForever)
+	if p.Flag("follow", false) {
 		follow = followForever
 	}
 	var lines *int
 	if p.Get("lines") != "" {
-		lines = new(int(p.count("lines", math.MaxInt32)))
+		lines = new(int(p.Count("lines", math.MaxInt32)))
 	}
-	if p.err != nil {
-		return p.err
+	if p.Err != nil {
+		return p.Err
 	}
 	open := func(g *guest.Client, ctx context.Context, name string, follow time.Duration) (*guest.ServiceFeed, error) {
 		return g.ServiceLogs(ctx, name, lines, follow)

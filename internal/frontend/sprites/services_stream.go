@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -88,7 +89,7 @@ func (a *api) streamService(w http.ResponseWriter, r request, stream serviceStre
 
 	w.Header().Set("Content-Type", ndjson)
 	buffer := bufio.NewWriter(response{w, t})
-	encoder := newEncoder(buffer)
+	encoder := jsonapi.NewEncoder(buffer)
 	for buffer.Flush() == nil && http.NewResponseController(w).Flush() == nil {
 		events, err := feed.Next(ctx)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -54,19 +55,19 @@ func toSession(s wire.SessionInfo) session {
 }
 
 func (a *api) listSessions(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	includeExited := p.flag("include_exited", false)
-	if p.err != nil {
-		return p.err
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	includeExited := p.Flag("include_exited", false)
+	if p.Err != nil {
+		return p.Err
 	}
 	all, err := a.sessions(r)
 	if err != nil {
 		return err
 	}
 	all = slices.DeleteFunc(all, func(s wire.SessionInfo) bool { return s.Exited && !includeExited })
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Sessions []session `json:"sessions"`
-	}{convert(all, toSession)})
+	}{jsonapi.Convert(all, toSession)})
 	return nil
 }
 
@@ -98,7 +99,7 @@ func (a *api) startDetached(w http.ResponseWriter, r request, command wire.Comma
 		return err
 	}
 	r.note("session", guestText(info.ID))
-	writeJSON(w, http.StatusCreated, toSession(info))
+	jsonapi.Write(w, http.StatusCreated, toSession(info))
 	return nil
 }
 
@@ -108,19 +109,19 @@ type killBody struct {
 	Seconds *float64 `json:"timeout"`
 }
 
-func parseKill(p *params, body killBody) (signal string, timeout time.Duration, err error) {
+func parseKill(p *jsonapi.Params, body killBody) (signal string, timeout time.Duration, err error) {
 	timeout = defaultKillTimeout
 	if body.Seconds != nil {
 		// Bounded first, so that the conversion cannot overflow.
 		timeout = time.Duration(min(max(*body.Seconds, -1), maxKillTimeout.Seconds()+1) * float64(time.Second))
 	}
-	if timeout = p.duration("timeout", timeout); timeout < 0 || timeout > maxKillTimeout {
-		p.fail("timeout must be from 0 to %s", maxKillTimeout)
+	if timeout = p.Duration("timeout", timeout); timeout < 0 || timeout > maxKillTimeout {
+		p.Fail("timeout must be from 0 to %s", maxKillTimeout)
 	}
 	if signal = cmp.Or(p.Get("signal"), body.Signal, "SIGTERM"); len(signal) > maxSignalName {
-		p.fail("%.50q is not a signal; use a name such as TERM, or a number", signal)
+		p.Fail("%.50q is not a signal; use a name such as TERM, or a number", signal)
 	}
-	return signal, timeout, p.err
+	return signal, timeout, p.Err
 }
 
 // killLine is a line of the stream that answers a kill.
@@ -138,7 +139,7 @@ func (a *api) killSession(w http.ResponseWriter, r request) error {
 	if err := readJSON(r, &body); err != nil {
 		return err
 	}
-	signal, timeout, err := parseKill(parseParams(r.URL.RawQuery), body)
+	signal, timeout, err := parseKill(jsonapi.ParseParams(r.URL.RawQuery), body)
 	if err != nil {
 		return err
 	}

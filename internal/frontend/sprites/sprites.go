@@ -18,6 +18,7 @@ import (
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -185,7 +186,7 @@ func wrongMethod(allowed []string) handler {
 }
 
 func (a *api) health(w http.ResponseWriter, _ request) error {
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Status string `json:"status"`
 	}{"ok"})
 	return nil
@@ -193,7 +194,7 @@ func (a *api) health(w http.ResponseWriter, _ request) error {
 
 func (a *api) serverInfo(w http.ResponseWriter, _ request) error {
 	host := a.Machines.Host()
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Version         string `json:"version"`
 		Isolation       string `json:"isolation"`
 		IsolationReason string `json:"isolation_reason"`

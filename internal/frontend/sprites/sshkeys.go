@@ -9,6 +9,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/sshkey"
 )
 
@@ -41,7 +42,7 @@ func (a *api) sshServer(w http.ResponseWriter, _ request) error {
 		key := sshkey.Key{PublicKey: a.SSH.HostKey}
 		answer.Host, answer.Port, answer.HostKey, answer.Fingerprint = a.SSH.Host, a.SSH.Port, key.Text(), key.Fingerprint()
 	}
-	writeJSON(w, http.StatusOK, answer)
+	jsonapi.Write(w, http.StatusOK, answer)
 	return nil
 }
 
@@ -70,9 +71,9 @@ func toSSHKeyInfo(k auth.SSHKey) sshKeyInfo {
 }
 
 func (a *api) listSSHKeys(w http.ResponseWriter, r request) error {
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Keys []sshKeyInfo `json:"keys"`
-	}{convert(a.Tokens.ListSSHKeys(r.principal), toSSHKeyInfo)})
+	}{jsonapi.Convert(a.Tokens.ListSSHKeys(r.principal), toSSHKeyInfo)})
 	return nil
 }
 
@@ -111,7 +112,7 @@ func (a *api) addSSHKey(w http.ResponseWriter, r request) error {
 		r.note("existed", "true")
 		status = http.StatusOK
 	}
-	writeJSON(w, status, struct {
+	jsonapi.Write(w, status, struct {
 		sshKeyInfo
 		Existed bool `json:"existed,omitempty"`
 	}{toSSHKeyInfo(key), !added})

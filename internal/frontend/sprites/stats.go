@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/meter"
 )
@@ -39,17 +40,17 @@ func toSample(s meter.Sample) sample {
 }
 
 func (a *api) getStats(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	if p.err != nil {
-		return p.err
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	if p.Err != nil {
+		return p.Err
 	}
 	s, err := a.Machines.Stats(r.Context(), r.ref(), p.Get("range"))
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, stats{
+	jsonapi.Write(w, http.StatusOK, stats{
 		State: s.Machine.State, Limits: size{s.Machine.CPUs, s.MemoryLimit, s.Machine.DiskBytes}, Now: toSample(s.Now).load, DiskUsedBytes: s.DiskUsed,
-		Since: s.Since, Until: s.Until, StepSeconds: int64(s.Step / time.Second), Samples: convert(s.Samples, toSample),
+		Since: s.Since, Until: s.Until, StepSeconds: int64(s.Step / time.Second), Samples: jsonapi.Convert(s.Samples, toSample),
 	})
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 type tokenInfo struct {
@@ -42,23 +43,23 @@ func toTokenInfo(t auth.Token) tokenInfo {
 
 // whoAmI also tells a client why its stream broke, if that was for a lower role.
 func (a *api) whoAmI(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	steady := p.duration("role_kept_for", 0)
-	if p.err != nil {
-		return p.err
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	steady := p.Duration("role_kept_for", 0)
+	if p.Err != nil {
+		return p.Err
 	}
 	token, err := a.Tokens.Describe(r.principal, steady)
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, toTokenInfo(token))
+	jsonapi.Write(w, http.StatusOK, toTokenInfo(token))
 	return nil
 }
 
 func (a *api) listTokens(w http.ResponseWriter, r request) error {
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Tokens []tokenInfo `json:"tokens"`
-	}{convert(a.Tokens.List(r.principal), toTokenInfo)})
+	}{jsonapi.Convert(a.Tokens.List(r.principal), toTokenInfo)})
 	return nil
 }
 
@@ -68,7 +69,7 @@ func readExactJSON(r request, v any) error {
 	if err := readJSON(r, &raw); err != nil || raw == nil {
 		return err
 	}
-	if err := decodeJSON(raw, v); err != nil {
+	if err := jsonapi.Decode(raw, v); err != nil {
 		return err
 	}
 	exact := json.NewDecoder(bytes.NewReader(raw))
@@ -139,7 +140,7 @@ func (a *api) createToken(w http.ResponseWriter, r request) error {
 	made := toTokenInfo(token)
 	made.Secret = secret
 	w.Header().Set("Cache-Control", "no-store")
-	writeJSON(w, http.StatusCreated, made)
+	jsonapi.Write(w, http.StatusCreated, made)
 	return nil
 }
 

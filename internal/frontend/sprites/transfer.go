@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 // transfer bounds how long a guest may stall an upload or a download. Time spent
@@ -68,7 +70,7 @@ type upload struct{ body io.Reader }
 func (u upload) Read(p []byte) (int, error) {
 	n, err := u.body.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = errBodyCut
+		err = jsonapi.ErrBodyCut
 	}
 	return n, err
 }

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -17,7 +18,7 @@ func (a *api) checkMachine(w http.ResponseWriter, r request) error {
 	if !health.Healthy {
 		status = "unhealthy"
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		SpriteName string        `json:"sprite_name"`
 		SpriteID   string        `json:"sprite_id"`
 		Status     string        `json:"status"`
@@ -34,7 +35,7 @@ func (a *api) upgradeMachine(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		sprite
 		Restarted bool `json:"restarted"`
 	}{a.toSprite(r, info), restarted})

@@ -8,6 +8,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -80,7 +81,7 @@ func (a *api) createShare(w http.ResponseWriter, r request) error {
 	r.about(g.ID)
 	made := a.toShare(r.ref(), g)
 	made.Link = a.URLs.Site.ShareLink(r.ref(), g.Port, secret)
-	writeJSON(w, http.StatusCreated, made)
+	jsonapi.Write(w, http.StatusCreated, made)
 	return nil
 }
 
@@ -97,9 +98,9 @@ func (a *api) listShares(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Shares []share `json:"shares"`
-	}{convert(shares, func(g *auth.Grant) share { return a.toShare(r.ref(), g) })})
+	}{jsonapi.Convert(shares, func(g *auth.Grant) share { return a.toShare(r.ref(), g) })})
 	return nil
 }
 

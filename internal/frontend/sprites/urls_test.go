@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/jsonapi"
 )
 
 func TestPublicRoutesAreThoseListedAsOpen(t *testing.T) {
 	var a api
-	routes := convert(a.publicRoutes(), func(r route) string { return r.method + " " + r.path })
+	routes := jsonapi.Convert(a.publicRoutes(), func(r route) string { return r.method + " " + r.path })
 	if !slices.Equal(routes, []string{auth.OpenStartLogin, auth.OpenCollectLogin, auth.OpenHealth}) {
 		t.Errorf("the routes without a credential are %v; list each in package auth", routes)
 	}

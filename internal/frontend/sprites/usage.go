@@ -3,6 +3,7 @@ package sprites
 import (
 	"net/http"
 
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -58,7 +59,7 @@ type volumeUsage struct {
 }
 
 func toMachineUsage(m machine.Footprint) machineUsage {
-	checkpoints := convert(m.Checkpoints, func(c machine.CheckpointUsage) checkpointUsage { return checkpointUsage{c.ID, spaceShare(c.Share)} })
+	checkpoints := jsonapi.Convert(m.Checkpoints, func(c machine.CheckpointUsage) checkpointUsage { return checkpointUsage{c.ID, spaceShare(c.Share)} })
 	return machineUsage{m.Name, m.State, m.DiskBytes, m.CheckpointBytes, m.SnapshotBytes, spaceShare(m.Share), checkpoints}
 }
 
@@ -68,14 +69,14 @@ func (a *api) getUsage(w http.ResponseWriter, r request) error {
 		return err
 	}
 	u = a.Guard.Space(r.Context(), r.principal, u)
-	writeJSON(w, http.StatusOK, usage{
+	jsonapi.Write(w, http.StatusOK, usage{
 		Host: capacity(u.Host), Pool: capacity(u.Pool), PoolGrows: u.PoolGrows,
 		DataBytes: u.DataBytes, CacheBytes: u.CacheBytes, ProgramBytes: u.ProgramBytes,
-		Images: convert(u.Images, func(i machine.ImageUsage) imageUsage {
+		Images: jsonapi.Convert(u.Images, func(i machine.ImageUsage) imageUsage {
 			return imageUsage{i.Name, i.Replaced, i.BaseBytes, i.TemplateBytes, spaceShare(i.Share)}
 		}),
-		Machines: convert(u.Machines, toMachineUsage),
-		Volumes:  convert(u.Volumes, func(v machine.VolumeUsage) volumeUsage { return volumeUsage{v.Name, v.SizeBytes, spaceShare(v.Share)} }),
+		Machines: jsonapi.Convert(u.Machines, toMachineUsage),
+		Volumes:  jsonapi.Convert(u.Volumes, func(v machine.VolumeUsage) volumeUsage { return volumeUsage{v.Name, v.SizeBytes, spaceShare(v.Share)} }),
 	})
 	return nil
 }

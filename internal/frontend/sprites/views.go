@@ -5,6 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/treediff"
 )
@@ -30,20 +31,20 @@ func toPathChange(c treediff.Change) pathChange {
 }
 
 func (a *api) diffCheckpoint(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	opts := machine.DiffOptions{From: r.PathValue("id"), To: p.Get("to"), Path: p.Get("path"), Limit: int(p.count("limit", machine.MaxChanges))}
-	if p.err != nil {
-		return p.err
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	opts := machine.DiffOptions{From: r.PathValue("id"), To: p.Get("to"), Path: p.Get("path"), Limit: int(p.Count("limit", machine.MaxChanges))}
+	if p.Err != nil {
+		return p.Err
 	}
 	diff, err := a.Machines.Diff(r.Context(), r.ref(), opts)
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		From      string       `json:"from"`
 		To        string       `json:"to"`
 		Changes   []pathChange `json:"changes"`
 		Truncated bool         `json:"truncated"`
-	}{diff.From, diff.To, convert(diff.Changes, toPathChange), diff.Truncated})
+	}{diff.From, diff.To, jsonapi.Convert(diff.Changes, toPathChange), diff.Truncated})
 	return nil
 }

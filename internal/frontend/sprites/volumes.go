@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -69,7 +70,7 @@ func toAttachment(a machine.Attachment) attachment { return attachment{mount(a.M
 func toVolume(v machine.Volume) volume {
 	return volume{
 		ID: v.ID, Name: v.Name, SizeBytes: v.SizeBytes, UsedBytes: v.UsedBytes, VMOnly: v.VMOnly, ClonedFrom: v.ClonedFrom, Created: v.Created,
-		Users: convert(v.Users, func(u machine.VolumeUser) volumeUser { return volumeUser{u.Machine, toAttachment(u.Attachment)} }),
+		Users: jsonapi.Convert(v.Users, func(u machine.VolumeUser) volumeUser { return volumeUser{u.Machine, toAttachment(u.Attachment)} }),
 	}
 }
 
@@ -88,7 +89,7 @@ func (a *api) createVolume(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, toVolume(v))
+	jsonapi.Write(w, http.StatusCreated, toVolume(v))
 	return nil
 }
 
@@ -97,9 +98,9 @@ func (a *api) listVolumes(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
+	jsonapi.Write(w, http.StatusOK, struct {
 		Volumes []volume `json:"volumes"`
-	}{convert(a.Guard.Volumes(r.Context(), r.principal, volumes), toVolume)})
+	}{jsonapi.Convert(a.Guard.Volumes(r.Context(), r.principal, volumes), toVolume)})
 	return nil
 }
 
@@ -108,7 +109,7 @@ func (a *api) getVolume(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, toVolume(a.Guard.Volume(r.Context(), r.principal, v)))
+	jsonapi.Write(w, http.StatusOK, toVolume(a.Guard.Volume(r.Context(), r.principal, v)))
 	return nil
 }
 

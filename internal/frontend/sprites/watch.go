@@ -9,6 +9,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/guard"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -49,10 +50,10 @@ func heartbeat() stateLine { return stateLine{Type: "heartbeat", Timestamp: time
 // watchMachines sends each machine as it is, a heartbeat, and then every change of
 // state. It wakes nothing.
 func (a *api) watchMachines(w http.ResponseWriter, r request) error {
-	p := parseParams(r.URL.RawQuery)
-	who, prefix, limit := r.principal, p.Get("prefix"), int(p.count("max_results", math.MaxInt32))
-	if p.err != nil {
-		return p.err
+	p := jsonapi.ParseParams(r.URL.RawQuery)
+	who, prefix, limit := r.principal, p.Get("prefix"), int(p.Count("max_results", math.MaxInt32))
+	if p.Err != nil {
+		return p.Err
 	}
 	ctx, fellBehind := context.WithCancel(r.Context())
 	defer fellBehind()
@@ -108,7 +109,7 @@ func (a *api) presentStates(ctx context.Context, who auth.Principal, prefix stri
 		if err != nil {
 			return nil, err
 		}
-		lines = append(lines, convert(page.Machines, toStateLine)...)
+		lines = append(lines, jsonapi.Convert(page.Machines, toStateLine)...)
 		if limit > 0 && len(lines) >= limit {
 			return lines[:limit], nil
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
+	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -91,7 +92,7 @@ func (s *fileSocket) serve(ctx context.Context) {
 			return
 		}
 		var m subscribeMessage
-		if err = decodeJSON(data, &m); err == nil && m.Type != "subscribe" {
+		if err = jsonapi.Decode(data, &m); err == nil && m.Type != "subscribe" {
 			continue
 		}
 		if s.active.Add(1) > maxSubscriptions {
