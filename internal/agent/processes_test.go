@@ -162,7 +162,8 @@ func TestAKillSparesWhatHasSetItselfApart(t *testing.T) {
 	check(t, m.SignalProcess(m.ctx, which, "KILL"))
 	want(t, alive(daemon), true)
 
-	s, which = m.startProcess(wire.Command{Args: []string{"sh", "-mc", `sh -c 'echo $$; exec sleep 1000' & wait`}, TTY: true}, "")
+	// Tests that run under nohup pass its indifference on.
+	s, which = m.startProcess(wire.Command{Args: []string{"env", "--default-signal=HUP", "sh", "-mc", `sh -c 'echo $$; exec sleep 1000' & wait`}, TTY: true}, "")
 	job := strings.TrimSpace(m.readUntil(s, "\n"))
 	check(t, m.SignalProcess(m.ctx, which, "KILL"))
 	m.eventually("the terminal's job is hung up on", func() bool { return !alive(job) })
