@@ -11,7 +11,10 @@ import (
 	"path/filepath"
 	"sync"
 
-	_ "modernc.org/sqlite" // the database/sql driver
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/roostvm/roost/internal/fault"
 )
 
 // The organization and the node that every database starts with.
@@ -22,6 +25,9 @@ const (
 
 // ErrNotFound is the error of a query for one row that finds none.
 var ErrNotFound = sql.ErrNoRows
+
+// errFull is for users, since the server's log is likely to be on the same disk.
+var errFull = fault.New(fault.NoSpace, "the server cannot record this, because the disk of its data directory is full; free space on the host")
 
 // Store is an open database.
 type Store struct {
@@ -95,9 +101,14 @@ func (s *Store) WriteQuickly(ctx context.Context, f func(*Queries) error) error 
 	return s.transact(ctx, s.quick, f)
 }
 
-func (s *Store) transact(ctx context.Context, db *sql.DB, f func(*Queries) error) error {
+func (s *Store) transact(ctx context.Context, db *sql.DB, f func(*Queries) error) (err error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	defer func() {
+		if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == sqlite3.SQLITE_FULL {
+			err = errFull
+		}
+	}()
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
