@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// linger is how long a feed holds things back, so that the pieces of a line come as one
-	// event and all of a quick cell in one write.
+	// linger is how long a feed holds things back, so that all of a quick cell comes in one write.
 	linger = 25 * time.Millisecond
+	// lineWait is how long text waits for the end of its line, which print writes apart.
+	lineWait = 200 * time.Millisecond
 	// largeEvent is the size from which an event's memory is given back at once. The agent's
 	// counts against the machine's limit.
 	largeEvent = 4 << 20
@@ -34,7 +35,8 @@ type feed struct {
 	sink  Sink // nil once it has failed, or the feed is closed
 	timer *time.Timer
 	// held is text that has not been sent, for stdout and for stderr.
-	held [2][]byte
+	held      [2][]byte
+	heldSince time.Time
 }
 
 var streams = [2]wire.CellEventType{wire.CellStdout, wire.CellStderr}
@@ -60,6 +62,9 @@ func (f *feed) text(stream wire.CellEventType, p []byte) {
 		i = 1
 	}
 	f.sendTextLocked(1-i, false) // keeps the order of the two
+	if len(f.held[i]) == 0 {
+		f.heldSince = time.Now()
+	}
 	if f.held[i] = append(f.held[i], p...); len(f.held[i]) >= wire.MaxChunk {
 		f.sendTextLocked(i, false)
 	}
@@ -146,9 +151,15 @@ func (f *feed) flushSoonLocked() {
 func (f *feed) flush() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.sendTextLocked(0, false)
-	f.sendTextLocked(1, false)
-	if f.timer = nil; f.sink != nil && f.sink.Flush() != nil {
+	f.timer = nil
+	for i, text := range f.held {
+		if len(text) > 0 && text[len(text)-1] != '\n' && time.Since(f.heldSince) < lineWait {
+			f.flushSoonLocked()
+		} else {
+			f.sendTextLocked(i, false)
+		}
+	}
+	if f.sink != nil && f.sink.Flush() != nil {
 		f.sink = nil
 	}
 }
