@@ -216,15 +216,23 @@ func signalRuntime(t *testing.T, pids []int, signal syscall.Signal) {
 	}
 }
 
+// startResponder starts a process that runs prelude, and then reply for each $line that it
+// is sent. A reply is one line. It keeps both FIFOs open, since under gVisor an open can
+// wait for ever if the other end closes just then.
+func (b box) startResponder(prelude, reply string) {
+	b.t.Helper()
+	b.sh("mkfifo /dev/shm/ask /dev/shm/answer")
+	b.detach(prelude + "; while read -r line; do " + reply + "; done <>/dev/shm/ask 1<>/dev/shm/answer")
+}
+
 // startWitness starts a process whose only state is in its memory: a secret and
 // a count of the questions that it has answered.
 func (b box) startWitness(secret string) {
 	b.t.Helper()
-	b.sh("mkfifo /dev/shm/ask /dev/shm/answer")
-	b.detach(`n=0; while read -r _ </dev/shm/ask; do n=$((n+1)); echo "` + secret + ` $n" >/dev/shm/answer; done`)
+	b.startResponder("n=0", `n=$((n+1)); echo "`+secret+` $n"`)
 }
 
-const askWitness = "if test -p /dev/shm/ask; then echo >/dev/shm/ask; cat /dev/shm/answer; else echo gone; fi"
+const askWitness = "if test -p /dev/shm/ask; then echo >/dev/shm/ask; head -n 1 /dev/shm/answer; else echo gone; fi"
 
 func must(t testing.TB, err error) {
 	t.Helper()

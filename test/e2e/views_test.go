@@ -177,8 +177,7 @@ func testCheckpointsAreReadableInside(t *testing.T, s *site) {
 
 	// A process that works in a view and has a file open there survives all that
 	// a process does, even after its checkpoint has gone.
-	web.sh("mkfifo /dev/shm/ask /dev/shm/answer")
-	web.detach("echo $$ >/dev/shm/pid; cd /.sprite/checkpoints/v7/home/sprite; exec 3<n; while read -r _ </dev/shm/ask; do cat n >/dev/shm/answer; done")
+	web.startResponder("echo $$ >/dev/shm/pid; cd /.sprite/checkpoints/v7/home/sprite; exec 3<n", "cat n")
 	web.want(askWitness, "7")
 	web.hibernate()
 	web.want(askWitness, "7")

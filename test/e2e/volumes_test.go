@@ -113,13 +113,12 @@ func wantVolumeError(t *testing.T, err, kind error, words string) {
 // time that it is asked. It syncs nothing.
 func (b box) startScribe(path string) {
 	b.t.Helper()
-	b.sh("mkfifo /dev/shm/ask /dev/shm/answer")
-	b.detach(`exec 3>>` + path + `; while read -r line </dev/shm/ask; do echo "$line" >&3; echo >/dev/shm/answer; done`)
+	b.startResponder("exec 3>>"+path, `echo "$line" >&3; echo`)
 }
 
 func (b box) dictate(line string) {
 	b.t.Helper()
-	b.sh("test -p /dev/shm/ask && echo " + line + " >/dev/shm/ask && cat /dev/shm/answer")
+	b.sh("test -p /dev/shm/ask && echo " + line + " >/dev/shm/ask && head -n 1 /dev/shm/answer")
 }
 
 func TestAVolumeOutlivesItsMachines(t *testing.T) { on(t, "gvisor", testAVolumeOutlivesItsMachines) }

@@ -52,14 +52,13 @@ def call(host: str, port: str) -> None:
 
 def hold(host: str, port: str) -> None:
     """Keeps a connection open, and echoes each line of /dev/shm/say through it."""
-    with socket.create_connection((host, int(port))) as conn:
-        answers, line = conn.makefile(), "open\n"
+    with socket.create_connection((host, int(port))) as conn, open("/dev/shm/say", "r+b", buffering=0) as say:
+        answers, line = conn.makefile(), b"open\n"
         try:
             while True:
-                conn.sendall(line.encode())
+                conn.sendall(line)
                 note("held", answers.readline() or "closed")
-                with open("/dev/shm/say") as say:
-                    line = say.readline()
+                line = say.readline()
         except ConnectionError:
             note("held", "reset")
 
