@@ -197,5 +197,5 @@ func runModel(t *testing.T, s *site, seed uint64, steps int) {
 }
 
 func TestRandomOperations(t *testing.T) {
-	on(t, "gvisor", func(t *testing.T, s *site) { runModel(t, s, *seed, 20) }) // the slow suite has both boundaries
+	on(t, "gvisor", func(t *testing.T, s *site) { runModel(t, s, *seed, 20) }) // the slow suite has more, and the soak has VMs
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
-func TestSlowRandomOperations(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) { runModel(t, s, *seed+1, 120) })
-}
+func TestSlowRandomOperations(t *testing.T) { on(t, "gvisor", testManyRandomOperations) }
+
+func testManyRandomOperations(t *testing.T, s *site) { runModel(t, s, *seed+1, 120) }
 
 func TestSlowTheServerIsKilledMidway(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) { killMidway(t, s, 8) })
@@ -34,16 +34,16 @@ func peakMemory(t *testing.T, pid int) (bytes int64) {
 	return bytes << 10
 }
 
-func TestSlowAGibibyteGoesInAndOut(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
-		b := s.create("m") // with half as much memory as the file has bytes
-		roundTrip(t, b, 2<<20)
-		before := peakMemory(t, s.PID())
-		roundTrip(t, b, 1<<30)
-		if grown := peakMemory(t, s.PID()) - before; grown > 48<<20 {
-			t.Errorf("the server's memory grew by %d MiB", grown>>20)
-		}
-	})
+func TestSlowAGibibyteGoesInAndOut(t *testing.T) { on(t, "gvisor", testAGibibyteGoesInAndOut) }
+
+func testAGibibyteGoesInAndOut(t *testing.T, s *site) {
+	b := s.create("m") // with half as much memory as the file has bytes
+	roundTrip(t, b, 2<<20)
+	before := peakMemory(t, s.PID())
+	roundTrip(t, b, 1<<30)
+	if grown := peakMemory(t, s.PID()) - before; grown > 48<<20 {
+		t.Errorf("the server's memory grew by %d MiB", grown>>20)
+	}
 }
 
 func TestSlowAptWorks(t *testing.T) {

@@ -26,10 +26,6 @@ func TestSlowATaskHoldsAMachineAwakeUntilItExpiresOnVM(t *testing.T) {
 	on(t, "vm", testATaskHoldsAMachineAwakeUntilItExpires, "--idle", "500ms")
 }
 
-func TestSlowPrivilegesPolicyOnVM(t *testing.T) {
-	on(t, "vm", testPrivilegesPolicy)
-}
-
 func TestSlowResourcesPolicyOnVM(t *testing.T) {
 	on(t, "vm", testResourcesPolicy)
 }
@@ -38,20 +34,12 @@ func TestSlowPortsLeadIntoAMachineOnVM(t *testing.T) {
 	on(t, "vm", testPortsLeadIntoAMachine)
 }
 
-func TestSlowResizeOnVM(t *testing.T) {
-	on(t, "vm", testResize)
-}
-
 func TestSlowServicesComeBackOnVM(t *testing.T) {
 	on(t, "vm", testServicesComeBack)
 }
 
 func TestSlowAQuietServiceSleepsWithItsMachineOnVM(t *testing.T) {
 	on(t, "vm", testAQuietServiceSleepsWithItsMachine, "--idle", "1s", "--hibernate-after", "500ms")
-}
-
-func TestSlowURLWakesTheMachineAndWaitsForItsServiceOnVM(t *testing.T) {
-	on(t, "vm", testURLWakesTheMachineAndWaitsForItsService)
 }
 
 func TestSlowCheckpointDiffOnVM(t *testing.T) {

@@ -5,7 +5,6 @@ package sdk
 import (
 	"testing"
 
-	"github.com/roostvm/roost/internal/devserver"
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
@@ -13,9 +12,4 @@ import (
 func TestSlowASilentCommandSurvivesWithTheJavaScriptSDK(t *testing.T) {
 	t.Parallel()
 	runSuite(t, "silence.js", roosttest.Options{Args: []string{"--idle", "5s"}})
-}
-
-func TestSlowJavaScriptSDKWithVMs(t *testing.T) {
-	t.Parallel()
-	runSuite(t, "all.js", roosttest.Options{Isolation: "vm", Dev: devserver.DevBuilt})
 }
