@@ -178,11 +178,12 @@ func (mg *Manager) helperIsolation(volume store.Volume) string {
 
 // mountForHelper mounts a helper's volumes on the host, if its boundary has them there.
 func (r *run) mountForHelper(ctx context.Context, volumes attachments) error {
+	if r.boundary.Virtual {
+		return nil
+	}
 	for place, a := range volumes {
-		if !r.boundary.Virtual {
-			if err := r.volumes.Mount(ctx, place, r.spec.Volumes[place].File, a.ReadOnly); err != nil {
-				return err
-			}
+		if err := r.volumes.Mount(ctx, place, r.spec.Volumes[place].File, a.ReadOnly); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -42,9 +42,9 @@ func (rt *Router) admitted(port string, route route) http.Handler {
 
 		v := &visit{rt: rt, sandbox: s, principal: p, user: userOf(r, route), keepalive: keepaliveOf(r.Header)}
 		v.trail = rt.newTrail(relay.CallerAt(r, p, journal.ViaE2B), s.Name, route.operation)
-		v.note("user", v.user)
+		v.Note("user", v.user)
 		if isSigned(r, route) { // by the principal, but anyone may have sent it
-			v.note("signed_url", "true")
+			v.Note("signed_url", "true")
 		}
 		defer rt.Journal.Hold()()
 		defer v.End()

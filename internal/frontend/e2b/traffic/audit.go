@@ -21,12 +21,6 @@ func (rt *Router) newTrail(caller relay.Caller, machine, operation string) trail
 	}, operation == "")}
 }
 
-// about names what the request acts on.
-func (t trail) about(target string) { t.About(target) }
-
-// note adds a detail, which must be no secret.
-func (t trail) note(key, value string) { t.Note(key, value) }
-
 // failed records the first error that the client is told of.
 func (t trail) failed(f failure) {
 	refusal := f.status == http.StatusUnauthorized || f.status == http.StatusForbidden || f.status == http.StatusTooManyRequests

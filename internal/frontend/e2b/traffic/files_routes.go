@@ -34,7 +34,7 @@ type filesystem struct{}
 
 // filesAt tells the audit log of a path, and returns the file calls of the request's user.
 func (v *visit) filesAt(path string) guest.UserFiles {
-	v.about(path)
+	v.About(path)
 	return v.guest().FilesOf(v.user)
 }
 
@@ -59,7 +59,7 @@ func (filesystem) MakeDir(ctx context.Context, req *pb.MakeDirRequest) (*pb.Make
 // Move implements pb.FilesystemHandler.
 func (filesystem) Move(ctx context.Context, req *pb.MoveRequest) (*pb.MoveResponse, error) {
 	v := visitOf(ctx)
-	v.note("dest", req.GetDestination())
+	v.Note("dest", req.GetDestination())
 	details, err := v.filesAt(req.GetSource()).Move(ctx, req.GetSource(), req.GetDestination())
 	if err != nil {
 		return nil, err

@@ -46,9 +46,9 @@ func serveUpload(w http.ResponseWriter, r *http.Request, v *visit) error {
 	body, count := patientBody{r.Body, http.NewResponseController(w)}, 0
 	written, err := receiveFiles(r, body, func(path string, metadata map[string]string, content io.Reader) (wire.Entry, error) {
 		if count++; count == 1 {
-			v.about(path)
+			v.About(path)
 		} else {
-			v.note("files", strconv.Itoa(count))
+			v.Note("files", strconv.Itoa(count))
 		}
 		return files.Write(r.Context(), path, metadata, content)
 	})

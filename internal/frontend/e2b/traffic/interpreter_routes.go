@@ -66,12 +66,12 @@ func (rt *Router) serveExecute(w http.ResponseWriter, r *http.Request, v *visit)
 	if err != nil {
 		return err
 	}
-	v.about(execute.Context)
+	v.About(execute.Context)
 	if execute.Language != "" {
-		v.note("language", execute.Language)
+		v.Note("language", execute.Language)
 	}
 	if rt.Arguments {
-		v.note("arguments", execute.Code)
+		v.Note("arguments", execute.Code)
 	}
 	if err := v.stream(); err != nil {
 		return err
@@ -135,8 +135,8 @@ func serveNewContext(w http.ResponseWriter, r *http.Request, v *visit) error {
 		if err != nil {
 			return err
 		}
-		v.about(made.ID)
-		v.note("language", made.Language)
+		v.About(made.ID)
+		v.Note("language", made.Language)
 		writeJSON(w, http.StatusOK, codeContext(made))
 		return nil
 	})
@@ -144,7 +144,7 @@ func serveNewContext(w http.ResponseWriter, r *http.Request, v *visit) error {
 
 func changeContext(change func(*guest.Client, context.Context, string) error) func(http.ResponseWriter, *http.Request, *visit) error {
 	return func(w http.ResponseWriter, r *http.Request, v *visit) error {
-		v.about(r.PathValue("id"))
+		v.About(r.PathValue("id"))
 		err := v.lease.Interpret(r.Context(), func(ctx context.Context, g *guest.Client) error { return change(g, ctx, r.PathValue("id")) })
 		if err == nil {
 			writeJSON(w, http.StatusOK, nil)

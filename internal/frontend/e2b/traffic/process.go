@@ -83,10 +83,10 @@ func (processes) Connect(ctx context.Context, req *processpb.ConnectRequest, str
 
 func follow(ctx context.Context, session *guest.Session, send func(*processpb.Event) error) error {
 	v := visitOf(ctx)
-	v.note("pid", strconv.Itoa(session.Info().PID))
+	v.Note("pid", strconv.Itoa(session.Info().PID))
 	exit, err := follower{agent: v.guest(), send: send, keepalive: v.keepalive, patience: readerPatience}.follow(ctx, session)
 	if err == nil {
-		v.note("exit_code", strconv.Itoa(exit.ExitCode))
+		v.Note("exit_code", strconv.Itoa(exit.ExitCode))
 	}
 	return unlessLeft(ctx, err)
 }
@@ -117,7 +117,7 @@ func (processes) SendSignal(ctx context.Context, req *processpb.SendSignalReques
 		return nil, fault.New(fault.Invalid, "the signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM; for another, run kill")
 	}
 	signal := strings.TrimPrefix(req.GetSignal().String(), "SIGNAL_")
-	v.note("signal", signal)
+	v.Note("signal", signal)
 	return &processpb.SendSignalResponse{}, v.guest().SignalProcess(ctx, which, signal)
 }
 
@@ -143,13 +143,13 @@ func (p processes) describe(v *visit, cmd wire.Command) {
 	if i := slices.Index(cmd.Args, "-c"); strings.HasSuffix(line, "sh") && i > 0 && i+1 < len(cmd.Args) {
 		line = cmd.Args[i+1]
 	}
-	v.about(journal.ProgramOf(line))
+	v.About(journal.ProgramOf(line))
 	if p.rt.Arguments {
 		text, _ := json.Marshal(cmd.Args[1:]) // of strings
-		v.note("arguments", string(text))
+		v.Note("arguments", string(text))
 	}
 	if cmd.TTY {
-		v.note("tty", "true")
+		v.Note("tty", "true")
 	}
 }
 
@@ -185,9 +185,9 @@ func sizeOf(terminal *processpb.Terminal) (wire.Size, error) {
 // selectorOf also names the process in the audit log.
 func selectorOf(v *visit, s *processpb.Selector) (wire.ProcessSelector, error) {
 	if tag := s.GetTag(); tag != "" {
-		v.note("tag", tag)
+		v.Note("tag", tag)
 	} else if _, ok := s.GetBy().(*processpb.Selector_Pid); ok {
-		v.note("pid", strconv.Itoa(int(s.GetPid())))
+		v.Note("pid", strconv.Itoa(int(s.GetPid())))
 	} else {
 		return wire.ProcessSelector{}, fault.New(fault.Invalid, "no process is named; give its pid or its tag")
 	}
