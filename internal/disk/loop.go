@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -70,6 +72,32 @@ func lockAs(ctx context.Context, file *os.File, how int) error {
 		case <-time.After(2 * time.Millisecond):
 		}
 	}
+}
+
+// AwaitLoops returns once no loop device holds a file under dir. The kernel frees a device
+// some time after its unmount, when the last namespace or process has let go of it.
+func AwaitLoops(ctx context.Context, dir string) error {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	tables, _ := filepath.Glob("/sys/block/loop*/loop/backing_file") // the pattern is well formed
+	for _, table := range tables {
+		for {
+			file, _ := os.ReadFile(table) // it goes with the device
+			if !strings.HasPrefix(string(file), dir+"/") {
+				break
+			}
+			select {
+			case <-ctx.Done():
+				return fmt.Errorf("%s is still in use: %w", strings.TrimSpace(string(file)), ctx.Err())
+			case <-time.After(2 * time.Millisecond):
+			}
+		}
+	}
+	return nil
 }
 
 func attachLoop(file *os.File, flags uint32) (*os.File, error) {
