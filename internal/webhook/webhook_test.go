@@ -89,9 +89,11 @@ func caughtUp(info Info) bool { return info.Behind == 0 }
 // endpoint verifies each request, and answers with its status.
 type endpoint struct {
 	status atomic.Int32
-	mu     sync.Mutex
-	ids    []string // of all requests
-	taken  []string // the events that got a 200
+	// stall, if set, takes a value for the next request, which gets no answer.
+	stall atomic.Pointer[chan struct{}]
+	mu    sync.Mutex
+	ids   []string // of all requests
+	taken []string // the events that got a 200
 }
 
 func (f *fixture) endpoint(name string, status int32, types ...string) *endpoint {
@@ -103,6 +105,11 @@ func (f *fixture) endpoint(name string, status int32, types ...string) *endpoint
 		var p payload
 		if err := errors.Join(verifier.Load().Verify(body, r.Header), json.Unmarshal(body, &p)); err != nil || r.URL.Path != "/path-secret" {
 			f.Errorf("a request to %s: %v", r.URL, err)
+		}
+		if stalled := e.stall.Swap(nil); stalled != nil {
+			*stalled <- struct{}{}
+			<-r.Context().Done()
+			return
 		}
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -152,6 +159,10 @@ func TestRetriesInOrderUnderOneIDAcrossARestart(t *testing.T) {
 	if info := f.await("hook", func(info Info) bool { return info.Failures >= 3 }); info.Behind != 2 || !strings.Contains(info.LastError, "redirects") {
 		t.Errorf("got %+v", info)
 	}
+	// A request that was still on its way would get the 200 below, and rightly be sent again.
+	stalled := make(chan struct{})
+	e.stall.Store(&stalled)
+	<-stalled
 	f.Close()
 	f.emit("machine.destroyed")
 	f.Service = must(open(t.Context(), f.cfg, f.backoff))
