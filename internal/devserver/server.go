@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,6 +15,7 @@ import (
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/datadir"
+	"github.com/roostvm/roost/internal/devhost/child"
 	"github.com/roostvm/roost/internal/process"
 )
 
@@ -52,8 +52,7 @@ type Server struct {
 
 	parts   Parts
 	options Options
-	cmd     *exec.Cmd
-	exited  chan struct{}
+	process *child.Process
 }
 
 // Start runs a server on a new data directory. Call Close.
@@ -105,26 +104,15 @@ func (s *Server) start(listen string) error {
 	defer log.Close()
 	cmd := exec.Command(args[0], append(args[1:], s.options.Args...)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(Environ(), s.sshEnv(), s.options.Env), log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		runtime.LockOSThread() // the server dies with the thread that started it
-		// Ending the thread would kill the other programs that it once started.
-		defer runtime.UnlockOSThread()
-		defer close(exited)
-		started <- cmd.Start()
-		_ = cmd.Wait() // Stop reads the status
-	}()
-	if err := <-started; err != nil {
+	if s.process, err = child.Start(cmd); err != nil {
 		return err
 	}
-	s.cmd, s.exited = cmd, exited
 	for deadline := time.After(patience); ; {
 		if running, err := process.Open(s.Data.PIDFile()); err == nil {
 			return running.Close()
 		}
 		select {
-		case <-exited:
+		case <-s.process.Exited():
 			return fmt.Errorf("the server ended at once:\n%s", s.Log())
 		case <-deadline:
 			return fmt.Errorf("the server did not start:\n%s", s.Log())
@@ -161,7 +149,7 @@ func (s *Server) Command(args ...string) *exec.Cmd {
 }
 
 // PID is the server's process.
-func (s *Server) PID() int { return s.cmd.Process.Pid }
+func (s *Server) PID() int { return s.process.PID() }
 
 // Log returns all that the server has said.
 func (s *Server) Log() string {
@@ -170,24 +158,13 @@ func (s *Server) Log() string {
 }
 
 // Kill is "kill -9". It does nothing to a server that has ended.
-func (s *Server) Kill() {
-	if s.cmd != nil {
-		_ = s.cmd.Process.Kill()
-		<-s.exited
-	}
-}
+func (s *Server) Kill() { s.process.Kill() }
 
 // Stop asks the server to end, and waits.
 func (s *Server) Stop() error {
-	_ = s.cmd.Process.Signal(syscall.SIGTERM) // the status tells if it had ended
-	select {
-	case <-s.exited:
-	case <-time.After(patience):
-		_ = s.cmd.Process.Signal(syscall.SIGQUIT) // for the stacks in the log
-		<-s.exited
-	}
-	if !s.cmd.ProcessState.Success() {
-		return fmt.Errorf("the server ended with %v", s.cmd.ProcessState)
+	// The second signal puts the stacks in the log.
+	if status := s.process.Stop(syscall.SIGTERM, syscall.SIGQUIT, patience); !status.Success() {
+		return fmt.Errorf("the server ended with %v", status)
 	}
 	return nil
 }
@@ -219,7 +196,7 @@ func (s *Server) Close() error {
 
 func (s *Server) empty() error {
 	select {
-	case <-s.exited:
+	case <-s.process.Exited():
 		if err := s.Restart(); err != nil {
 			return err
 		}
