@@ -151,6 +151,11 @@ type JournalHead struct {
 	Events int64
 }
 
+type LastWrite struct {
+	Node string
+	Mark string
+}
+
 type Limit struct {
 	Org            string
 	Creations      int64
@@ -245,7 +250,8 @@ type Network struct {
 }
 
 type Node struct {
-	Name string
+	Name  string
+	Fence int64
 }
 
 type OauthGrant struct {

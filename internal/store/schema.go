@@ -23,13 +23,13 @@ func Check(ctx context.Context, path string) error {
 		return nil
 	}
 	// A reader that is merely read-only would still make journal files. This one
-	// ignores the journal, so migrate leaves nothing in it.
+	// ignores the journal, so Open leaves nothing in it.
 	db, err := openSQLite(path, url.Values{"mode": {"ro"}, "immutable": {"1"}})
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	provider, err := newProvider(db)
+	provider, err := newProvider(goose.DialectSQLite3, db)
 	if err != nil {
 		return err
 	}
@@ -41,12 +41,12 @@ func Check(ctx context.Context, path string) error {
 	return nil
 }
 
-func newProvider(db *sql.DB) (*goose.Provider, error) {
+func newProvider(dialect goose.Dialect, db *sql.DB, options ...goose.ProviderOption) (*goose.Provider, error) {
 	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return nil, err
 	}
-	return goose.NewProvider(goose.DialectSQLite3, db, files)
+	return goose.NewProvider(dialect, db, files, options...)
 }
 
 func checkVersion(provider *goose.Provider, current int64) error {
@@ -57,8 +57,8 @@ func checkVersion(provider *goose.Provider, current int64) error {
 	return nil
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	provider, err := newProvider(db)
+func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, options ...goose.ProviderOption) error {
+	provider, err := newProvider(dialect, db, options...)
 	if err != nil {
 		return err
 	}
@@ -69,9 +69,6 @@ func migrate(ctx context.Context, db *sql.DB) error {
 	if err := checkVersion(provider, current); err != nil {
 		return err
 	}
-	if _, err := provider.Up(ctx); err != nil {
-		return err
-	}
-	_, err = db.ExecContext(ctx, "PRAGMA wal_checkpoint(FULL)") // for Check
+	_, err = provider.Up(ctx)
 	return err
 }

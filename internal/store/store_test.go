@@ -111,7 +111,7 @@ func TestFailedWriteChangesNothing(t *testing.T) {
 		defer func() { _ = recover() }() // as the HTTP server does
 		_ = s.Write(ctx, func(q *Queries) error { panic(q.DeleteMachine(ctx, web)) })
 	}()
-	if s.durable.Stats().InUse != 0 {
+	if s.engine.(*sqliteEngine).durable.Stats().InUse != 0 {
 		t.Fatal("the writing connection is still taken")
 	}
 	if err := s.Read.DeleteMachine(ctx, web); err == nil {

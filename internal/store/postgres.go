@@ -1,0 +1,172 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/fault"
+)
+
+const (
+	// silence is how long either end waits for the other before it gives up a connection. So a
+	// node that is stopped or cut off holds its locks for no longer.
+	silence = 15 * time.Second
+	// The writers are the node's one, and those that do not queue behind it.
+	postgresReaders, postgresWriters = 6, 4
+)
+
+// ErrUnreachable is the error of a write that could not begin, or whose commit was lost.
+var ErrUnreachable = fault.New(fault.Unavailable, "the server cannot reach its database; try again shortly")
+
+type postgresEngine struct {
+	readers, writers *sql.DB
+	node             string
+	fence            atomic.Pointer[int64]
+	closed           chan struct{}
+}
+
+// OpenPostgres opens a cluster's database for one of its nodes, and migrates it as needed.
+// Only one Store at a time may Write as that node.
+func OpenPostgres(ctx context.Context, address, node string) (*Store, error) {
+	config, err := pgx.ParseConfig(address)
+	if err != nil { // whose text may hold the password
+		return nil, errors.New("the database's address is not valid; write it like postgres://USER:PASSWORD@HOST/DATABASE")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = silence
+	}
+	config.DialFunc = impatientDialer.DialContext
+	// As statements, since poolers refuse unknown parameters at the start.
+	session := stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, "SET default_transaction_isolation = 'read committed'; "+
+			"SET idle_in_transaction_session_timeout = "+strconv.FormatInt(silence.Milliseconds(), 10))
+		return err
+	})
+	pool := func(conns int) *sql.DB {
+		db := stdlib.OpenDB(*config, session)
+		db.SetMaxOpenConns(conns)
+		db.SetMaxIdleConns(conns)
+		return db
+	}
+	e := &postgresEngine{readers: pool(postgresReaders), writers: pool(postgresWriters), node: node, closed: make(chan struct{})}
+	oneAtATime, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 600))
+	if err == nil {
+		err = migrate(ctx, goose.DialectPostgres, e.writers, goose.WithSessionLocker(oneAtATime))
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the database %q at %s: %w", config.Database, config.Host, err), e.close())
+	}
+	return &Store{Read: New(e.readers), node: node, engine: e, readers: e.readers}, nil
+}
+
+// impatientDialer's connections fail when their packets vanish, as most writes have no deadline.
+var impatientDialer = net.Dialer{
+	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: silence / 3, Interval: silence / 3, Count: 2},
+	Control: func(network, _ string, c syscall.RawConn) (err error) {
+		if network == "unix" {
+			return nil
+		}
+		controlErr := c.Control(func(fd uintptr) {
+			err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(silence.Milliseconds()))
+		})
+		return errors.Join(controlErr, err)
+	},
+}
+
+// Shared reports whether other nodes may use the database too.
+func (s *Store) Shared() bool {
+	_, ok := s.engine.(*postgresEngine)
+	return ok
+}
+
+// transact always waits for the disk. The database can crash while this server lives on,
+// and must not then forget what the server was told.
+func (e *postgresEngine) transact(ctx context.Context, how writeMode, f func(*sql.Tx) error) error {
+	tx, err := e.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	mark := rand.Text()
+	if how != unfenced {
+		if err := e.enter(ctx, tx, mark); err != nil {
+			return err
+		}
+	}
+	if err := f(tx); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil && (how == unfenced || !e.committed(mark)) {
+		return errors.Join(ErrUnreachable, err)
+	}
+	return nil
+}
+
+func (e *postgresEngine) begin(ctx context.Context) (*sql.Tx, error) {
+	tx, err := e.writers.BeginTx(ctx, nil)
+	if err != nil && ctx.Err() == nil { // a restart of the database breaks all idle connections
+		e.writers.SetMaxIdleConns(0)
+		e.writers.SetMaxIdleConns(postgresWriters)
+		tx, err = e.writers.BeginTx(ctx, nil)
+	}
+	if err != nil && ctx.Err() == nil {
+		err = errors.Join(ErrUnreachable, err)
+	}
+	return tx, err
+}
+
+// enter leaves the write's mark, and holds the node's fence in place until the commit.
+func (e *postgresEngine) enter(ctx context.Context, tx *sql.Tx, mark string) error {
+	err := tx.QueryRowContext(ctx, `
+		INSERT INTO last_writes (node, mark) SELECT $1, $2
+		WHERE $3::bigint IS NULL OR EXISTS (SELECT FROM nodes WHERE name = $1 AND fence = $3 FOR KEY SHARE)
+		ON CONFLICT (node) DO UPDATE SET mark = excluded.mark RETURNING mark`, e.node, mark, e.fence.Load()).Scan(new(string))
+	if errors.Is(err, sql.ErrNoRows) {
+		return ErrFenced
+	}
+	return err
+}
+
+// committed finds out what became of a write whose commit got no answer, however long that
+// takes. Callers delete files after an error, which a record must not then name.
+func (e *postgresEngine) committed(mark string) bool {
+	for {
+		var latest string
+		// Unlike a SELECT, this waits for the write to end, even if that is the node's first.
+		err := e.readers.QueryRow(`INSERT INTO last_writes (node, mark) VALUES ($1, '')
+			ON CONFLICT (node) DO UPDATE SET node = excluded.node RETURNING mark`, e.node).Scan(&latest)
+		if err == nil {
+			return latest == mark
+		}
+		select {
+		case <-e.closed:
+			return false
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+func (e *postgresEngine) sync() error { return nil }
+
+func (e *postgresEngine) close() error {
+	select {
+	case <-e.closed:
+	default:
+		close(e.closed)
+	}
+	return errors.Join(e.readers.Close(), e.writers.Close())
+}
