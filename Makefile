@@ -14,7 +14,7 @@ NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs package clients test test-slow soak lint lint-console lint-kernels generate pages protocols demo bench parts clean
+.PHONY: up down build programs package clients test test-slow soak lint lint-console lint-kernels generate pages protocols demo bench parts servers clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -59,16 +59,20 @@ $(SDK): test/sdk/package-lock.json
 	@scripts/step.sh "Installing the SDKs" npm ci --prefix test/sdk --ignore-scripts --loglevel=error
 	@touch $@
 
-test: parts $(SDK)
+# The database and the object store that tests start.
+servers:
+	@scripts/need-packages.sh $(if $(wildcard /usr/lib/postgresql/*/bin/initdb),,initdb=postgresql)
+
+test: parts servers $(SDK)
 	@scripts/need-packages.sh pebble ssh=openssh-client rsync git
 	$(SUDO) go test -parallel 3 -timeout 20m ./test/... ./...
 
-test-slow: parts $(SDK)
+test-slow: parts servers $(SDK)
 	@scripts/need-packages.sh chromium systemd-analyze=systemd ip=iproute2 ssh=openssh-client rsync git
 	$(SUDO) go test -parallel 3 -timeout 50m -tags slow -run '^TestSlow' ./test/... ./...
 	scripts/fuzz.sh
 
-soak: parts $(SDK)
+soak: parts servers $(SDK)
 	$(SUDO) go test -parallel 2 -timeout 4h -tags slow,soak -run '^TestSoak' ./test/... ./...
 
 lint: $(call tool,$(LINT)) $(SDK) lint-console lint-kernels
@@ -113,7 +117,7 @@ protocols: $(call tool,$(PROTOC_GO)) $(call tool,$(PROTOC_CONNECT))
 demo: parts
 	@$(SUDO) go run ./tools/demo
 
-bench: parts
+bench: parts servers
 	@scripts/need-packages.sh podman runc nginx=nginx-light wrk ssh=openssh-client
 	@$(SUDO) go run ./tools/bench $(ARGS)
 

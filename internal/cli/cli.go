@@ -70,6 +70,7 @@ func newRoot(options Options) *cobra.Command {
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand(), historyCommand())
 	addGroup(root, "Images and storage", imageCommand(), volumeCommand(), dfCommand())
+	addGroup(root, "Backups and nodes", slices.Concat(backupCommands(), exportCommands(), moveCommands(), nodeCommands())...)
 	addGroup(root, "What machines reach", slices.Concat(egressCommands(), connectorCommands(), networkCommands())...)
 	addGroup(root, "Teams", slices.Concat(loginCommands(), accountCommands(), sshCommands(), meterCommands(), journalCommands())...)
 	root.AddCommand(versionCommand())

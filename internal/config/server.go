@@ -36,6 +36,8 @@ type Settings struct {
 	Journal              Journal
 	Meter                Meter
 	SSH                  SSH
+	Backup               Backup
+	Cluster              Cluster
 
 	// Flags gives another process these settings, whatever its environment.
 	Flags []string
@@ -57,6 +59,8 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	addDomainFlags(flags)
 	addSSHFlags(flags)
 	addSignInFlags(flags)
+	addBackupFlags(flags)
+	addClusterFlags(flags)
 }
 
 // Server resolves the server's settings. flags are the command's.
@@ -96,6 +100,12 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 		return Settings{}, err
 	}
 	if s.SignIn, err = signInOf(all); err != nil {
+		return Settings{}, err
+	}
+	if s.Backup, err = backupOf(all); err != nil {
+		return Settings{}, err
+	}
+	if s.Cluster, err = clusterOf(all); err != nil {
 		return Settings{}, err
 	}
 	if s.Data, err = datadir.At(text(all, "data")); err != nil {

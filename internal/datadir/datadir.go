@@ -60,6 +60,12 @@ func (d Dir) SecretKey() string { return d.join("secret.key") }
 // SSHHostKey is the private key by which SSH clients know the server.
 func (d Dir) SSHHostKey() string { return d.join("ssh_host_key") }
 
+// BackupKey is the key of the backups.
+func (d Dir) BackupKey() string { return d.join("backup.key") }
+
+// Cluster holds a node's identity and what it was told as it joined.
+func (d Dir) Cluster() string { return d.join("cluster") }
+
 // Blobs holds images, kernels and programs by digest.
 func (d Dir) Blobs() string { return d.join("blobs") }
 

@@ -23,7 +23,7 @@ func (d Dir) Contents() (owned, others []string, err error) {
 	db := d.Database()
 	known := []string{
 		db + "-wal", db + "-shm", db + "-journal", db, d.Pool(), d.PoolFile(), d.PoolFile() + ".new", d.Blobs(), d.Scratch(),
-		d.Certificates(), d.SecretKey(), d.SSHHostKey(), d.AdminToken(), d.KVMProbe(), d.Log(), d.PIDFile(), d.PIDFile() + ".new", d.URLFile(), d.Packages(),
+		d.Certificates(), d.Cluster(), d.BackupKey(), d.SecretKey(), d.SSHHostKey(), d.AdminToken(), d.KVMProbe(), d.Log(), d.PIDFile(), d.PIDFile() + ".new", d.URLFile(), d.Packages(),
 		d.join("setup.lock"), d.join("lock"), d.formatFile(),
 	}
 	for _, e := range entries {

@@ -127,7 +127,7 @@ func (mg *Manager) shed() {
 		defer mg.shedding.Store(false)
 		ctx := mg.closing
 		mg.shedSteps(ctx)
-		all, err := mg.cfg.Store.Read.CheckpointsOnNode(ctx, store.LocalNode)
+		all, err := mg.cfg.Store.Read.CheckpointsOnNode(ctx, mg.node())
 		if err != nil {
 			return // the pool is still short at the next look
 		}

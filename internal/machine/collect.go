@@ -29,7 +29,7 @@ func (mg *Manager) collect() {
 // collectLocked relies on this: a digest comes into use only through images.mu, or
 // by passing from a machine to a copy or a checkpoint of it, and back.
 func (mg *Manager) collectLocked(ctx context.Context) error {
-	images, err := mg.cfg.Store.Read.ImagesOnNode(ctx, store.LocalNode)
+	images, err := mg.cfg.Store.Read.ImagesOnNode(ctx, mg.node())
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (mg *Manager) collectBlobsLocked(ctx context.Context, images []store.Image,
 		return err
 	}
 	defer hold.Close()
-	needed, err := mg.cfg.Store.Read.BlobsOfMachines(ctx, store.LocalNode)
+	needed, err := mg.cfg.Store.Read.BlobsOfMachines(ctx, mg.node())
 	if err != nil {
 		return err
 	}

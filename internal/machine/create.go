@@ -123,7 +123,7 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 	for i, name := range names {
 		id, now := uuid.NewString(), time.Now().UnixMilli()
 		born[i] = mg.newMachine(store.Machine{
-			ID: id, Org: model.Org, Node: store.LocalNode, Name: name, UID: mg.unusedUIDLocked(),
+			ID: id, Org: model.Org, Node: mg.node(), Name: name, UID: mg.unusedUIDLocked(),
 			Parent: model.Name, ParentID: model.ID, Isolation: model.Isolation, IsolationReason: model.IsolationReason,
 			Image: model.Image, ImageDigest: model.ImageDigest, ImageConfig: model.ImageConfig,
 			Environment: model.Environment, Labels: model.Labels,

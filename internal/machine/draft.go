@@ -78,7 +78,7 @@ func (d *Draft) Config() image.Config { return decode[image.Config](d.from.Confi
 
 func (d *Draft) next(step string) store.CachedStep {
 	return store.CachedStep{
-		Org: d.model.Org, Node: store.LocalNode, Digest: d.from.Digest, Parent: d.last, Step: hashOf(step),
+		Org: d.model.Org, Node: d.mg.node(), Digest: d.from.Digest, Parent: d.last, Step: hashOf(step),
 		Owner: d.owner, UsedAt: time.Now().UnixMilli(),
 	}
 }

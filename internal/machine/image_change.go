@@ -120,7 +120,7 @@ func (mg *Manager) changeImages(ctx context.Context, f func() error) error {
 // putImageLocked records an image, in place of any that has its name.
 func (mg *Manager) putImageLocked(ctx context.Context, row *store.Image) error {
 	ctx = context.WithoutCancel(ctx)
-	row.Node, row.CreatedAt = store.LocalNode, time.Now().UnixMilli()
+	row.Node, row.CreatedAt = mg.node(), time.Now().UnixMilli()
 	old, err := mg.cfg.Store.Read.GetImage(ctx, store.GetImageParams{Org: row.Org, Name: row.Name})
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err

@@ -27,7 +27,7 @@ type Naming struct {
 // gets clones, so that it can be deleted by itself. It needs images.mu.
 func (mg *Manager) nameLocked(ctx context.Context, row store.Image, n Naming) (err error) {
 	ctx = context.WithoutCancel(ctx)
-	row.Node, row.CreatedAt, row.Source = store.LocalNode, time.Now().UnixMilli(), cmp.Or(n.Source, row.Source)
+	row.Node, row.CreatedAt, row.Source = mg.node(), time.Now().UnixMilli(), cmp.Or(n.Source, row.Source)
 	var rows, replaced []store.Image
 	defer func() {
 		for i := 1; err != nil && i < len(rows); i++ {

@@ -21,6 +21,8 @@ type Ref struct {
 type Info struct {
 	ID, Name, Org string
 	State         State
+	// Node is the one that has the machine.
+	Node string
 
 	Isolation, IsolationReason string
 	Image                      string
@@ -63,7 +65,7 @@ func (m *machine) info() Info {
 
 func infoOf(row store.Machine) Info {
 	return Info{
-		ID: row.ID, Name: row.Name, Org: row.Org, State: State(row.State),
+		ID: row.ID, Name: row.Name, Org: row.Org, State: State(row.State), Node: row.Node,
 		Isolation: row.Isolation, IsolationReason: row.IsolationReason, Image: row.Image,
 		CPUs: int(row.CPUs), MemoryBytes: row.MemoryBytes, DiskBytes: row.DiskBytes, Processes: int(row.Processes),
 		Env: decode[map[string]string](row.Environment), Labels: decode[[]string](row.Labels), Parent: row.Parent,

@@ -210,6 +210,9 @@ func (mg *Manager) SleepAll(ctx context.Context, report func(Info)) error {
 // Host says which boundary new machines get, and why.
 func (mg *Manager) Host() Host { return mg.cfg.Host }
 
+// node names the one that this manager runs on.
+func (mg *Manager) node() string { return mg.cfg.Store.Node() }
+
 func (mg *Manager) all() []*machine {
 	mg.mu.Lock()
 	defer mg.mu.Unlock()

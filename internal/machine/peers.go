@@ -47,7 +47,7 @@ type seat struct {
 func (p *peering) load(ctx context.Context, db *store.Store) error {
 	p.recovered = make(chan struct{})
 	p.seats, p.byAddr, p.calls = map[string]*seat{}, map[orgAddr]*seat{}, map[*peerCall]struct{}{}
-	rows, err := db.Read.PeerNumbersOnNode(ctx, store.LocalNode)
+	rows, err := db.Read.PeerNumbersOnNode(ctx, db.Node())
 	if err != nil {
 		return fmt.Errorf("load the addresses on private networks: %w", err)
 	}

@@ -31,7 +31,7 @@ type PortStatus struct {
 
 // PublishedPorts returns the records of all the machines, oldest first.
 func (mg *Manager) PublishedPorts(ctx context.Context) ([]PublishedPort, error) {
-	rows, err := mg.cfg.Store.Read.PublishedPortsOnNode(ctx, store.LocalNode)
+	rows, err := mg.cfg.Store.Read.PublishedPortsOnNode(ctx, mg.node())
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ func (mg *Manager) recover(ctx context.Context) error {
 	if err := errors.Join(os.MkdirAll(mg.runsDir(), 0o700), os.Chmod(mg.cfg.RunDir, 0o700)); err != nil {
 		return err
 	}
-	rows, err := mg.cfg.Store.Read.MachinesOnNode(ctx, store.LocalNode)
+	rows, err := mg.cfg.Store.Read.MachinesOnNode(ctx, mg.node())
 	if err != nil {
 		return err
 	}
@@ -148,11 +148,11 @@ func (r *run) adopt(ctx context.Context, wayOut network.Spec) error {
 
 // sweep deletes the disks and snapshots that no record names.
 func (mg *Manager) sweep(ctx context.Context) error {
-	checkpoints, err := mg.cfg.Store.Read.CheckpointsOnNode(ctx, store.LocalNode)
+	checkpoints, err := mg.cfg.Store.Read.CheckpointsOnNode(ctx, mg.node())
 	if err != nil {
 		return err
 	}
-	volumes, err := mg.cfg.Store.Read.VolumesOnNode(ctx, store.LocalNode)
+	volumes, err := mg.cfg.Store.Read.VolumesOnNode(ctx, mg.node())
 	if err != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ func (mg *Manager) sweep(ctx context.Context) error {
 	for _, row := range mg.rows() {
 		keep[row.Disk], keep[row.Snapshot] = true, true
 	}
-	images, err := mg.cfg.Store.Read.ImagesOnNode(ctx, store.LocalNode)
+	images, err := mg.cfg.Store.Read.ImagesOnNode(ctx, mg.node())
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ type stepCache struct {
 }
 
 func (mg *Manager) loadSteps(ctx context.Context) error {
-	rows, err := mg.cfg.Store.Read.CachedStepsOnNode(ctx, store.LocalNode)
+	rows, err := mg.cfg.Store.Read.CachedStepsOnNode(ctx, mg.node())
 	mg.steps.byDisk = map[string]store.CachedStep{}
 	for _, row := range rows {
 		mg.steps.byDisk[row.Disk] = row

@@ -203,7 +203,7 @@ func (mg *Manager) surveyVolumes(s *survey, org string, u *Usage) error {
 		u.Volumes[i] = VolumeUsage{Name: v.Name, SizeBytes: v.SizeBytes}
 		s.whole(capture{disk: v.ID}, &u.Volumes[i].Share)
 	}
-	all, err := mg.cfg.Store.Read.VolumesOnNode(s.ctx, store.LocalNode)
+	all, err := mg.cfg.Store.Read.VolumesOnNode(s.ctx, mg.node())
 	for _, id := range all {
 		if !slices.ContainsFunc(volumes, func(v Volume) bool { return v.ID == id }) {
 			s.whole(capture{disk: id}, nil)
@@ -221,7 +221,7 @@ func (mg *Manager) surveyImages(s *survey, org string, machines []store.Machine,
 	if err != nil {
 		return err
 	}
-	recorded, err := mg.cfg.Store.Read.ImagesOnNode(s.ctx, store.LocalNode)
+	recorded, err := mg.cfg.Store.Read.ImagesOnNode(s.ctx, mg.node())
 	if err != nil {
 		return err
 	}

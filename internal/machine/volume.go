@@ -62,7 +62,7 @@ func checkVolumeName(name string) error {
 func (mg *Manager) CreateVolume(ctx context.Context, ref Ref, sizeBytes int64) (Volume, error) {
 	ctx = context.WithoutCancel(ctx)
 	row := store.Volume{
-		ID: newID(), Org: ref.Org, Node: store.LocalNode, Name: ref.Name,
+		ID: newID(), Org: ref.Org, Node: mg.node(), Name: ref.Name,
 		SizeBytes: cmp.Or(sizeBytes, DefaultDisk), CreatedAt: time.Now().UnixMilli(),
 	}
 	if err := cmp.Or(checkVolumeName(ref.Name), checkRange("a volume's size", row.SizeBytes, minDisk, maxDisk, showBytes)); err != nil {

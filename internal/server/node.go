@@ -16,6 +16,7 @@ import (
 	"github.com/roostvm/roost/internal/cgroup"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/connector"
+	"github.com/roostvm/roost/internal/datadir"
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/driver/gvisor"
 	"github.com/roostvm/roost/internal/driver/vm"
@@ -32,6 +33,7 @@ import (
 
 // node is an open data directory with its machines.
 type node struct {
+	data     datadir.Dir
 	lock     io.Closer
 	pool     *disk.Pool
 	store    *store.Store
@@ -43,12 +45,13 @@ type node struct {
 	machines *machine.Manager
 
 	connectors *connector.Service
+	backups    backups
 }
 
 func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node, err error) {
 	var u undo.Stack
 	defer u.RunIfError(&err)
-	n := &node{secrets: secret.At(s.Data.SecretKey())}
+	n := &node{data: s.Data, secrets: secret.At(s.Data.SecretKey())}
 	if err := errors.Join(setup.CheckData(ctx, s.Data), raiseFileLimit()); err != nil {
 		return nil, err
 	}
@@ -94,6 +97,9 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 	}
 	u.Push(n.connectors.Close)
 	if err := n.openMeter(ctx, s, &cfg); err != nil {
+		return nil, err
+	}
+	if err := n.openBackups(ctx, s, &cfg); err != nil {
 		return nil, err
 	}
 	// An interrupted adoption would count as a machine's crash.
@@ -158,7 +164,7 @@ func (n *node) close(ctx context.Context) error {
 	err := errors.Join(n.machines.Close(), n.meter.Flush(ctx), n.connectors.Close(), n.network.Close(), n.journal.Close(), n.store.Close())
 	released, releaseErr := n.machines.ReleaseHost()
 	if released {
-		err = errors.Join(err, n.pool.Unmount(ctx))
+		err = errors.Join(err, n.pool.Unmount(ctx), disk.AwaitLoops(ctx, n.data.Blobs()))
 	}
 	return errors.Join(err, releaseErr, n.lock.Close())
 }

@@ -58,6 +58,11 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	defer stopJournal()
 	tokens.OnOrgDeleted(apiConfig.Journal.Metrics.Forget)
 	n.serveConnectors(&apiConfig)
+	stopBucket, err := n.serveBucket(ctx, s, &apiConfig)
+	if err != nil {
+		return err
+	}
+	defer stopBucket()
 	urls, err := openURLs(ctx, s, n, listener, &apiConfig)
 	if err != nil {
 		return err

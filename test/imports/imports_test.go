@@ -17,7 +17,7 @@ const module = "github.com/roostvm/roost/"
 // below it too, and a package imports only from its own layer or a later one.
 var layers = [][]string{
 	{"cmd", "tools", "test", "internal/driver/drivertest"},
-	{"internal/roosttest", "internal/devserver", "internal/testnet"},
+	{"internal/roosttest", "internal/devserver", "internal/devhost", "internal/testnet"},
 	{"internal/cli", "internal/hostcli"},
 	{"internal/server", "internal/setup", "internal/config"},
 	{"internal/frontend"},

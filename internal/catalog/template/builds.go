@@ -189,7 +189,7 @@ func (s *Service) record(j *job) error {
 			}
 		}
 		return errors.Join(err, q.InsertTemplateBuild(ctx, store.InsertTemplateBuildParams{
-			ID: j.ID, Org: j.org, Node: store.LocalNode, Template: j.Template, Name: j.Name,
+			ID: j.ID, Org: j.org, Node: s.cfg.Store.Node(), Template: j.Template, Name: j.Name,
 			CPUs: int64(j.size.CPUs), MemoryBytes: j.size.MemoryBytes, Status: string(Building), CreatedAt: j.created.UnixMilli(),
 		}))
 	})

@@ -53,7 +53,7 @@ type Service struct {
 func Open(ctx context.Context, cfg Config) (*Service, error) {
 	err := cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error {
 		return q.FailUnfinishedTemplateBuilds(ctx, store.FailUnfinishedTemplateBuildsParams{
-			Node: store.LocalNode, Reason: errStopped.Error(), FinishedAt: time.Now().UnixMilli(),
+			Node: cfg.Store.Node(), Reason: errStopped.Error(), FinishedAt: time.Now().UnixMilli(),
 		})
 	})
 	if err != nil {

@@ -39,6 +39,9 @@ type Config struct {
 	Login      LoginConfig
 	Meter      MeterConfig
 	Journal    JournalConfig
+	Bucket     BucketConfig
+	Nodes      NodeConfig
+	Moves      MoveConfig
 	Version    string       // of roost
 	Log        *slog.Logger // nil means slog.Default
 }
@@ -87,7 +90,8 @@ func (a *api) publicRoutes() []route {
 func (a *api) privateRoutes() []route {
 	return slices.Concat(a.coreRoutes(), a.codeRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(), a.historyRoutes(), a.policyRoutes(),
 		a.serviceRoutes(), a.urlRoutes(), a.linkRoutes(), a.portRoutes(), a.sshRoutes(), a.insideRoutes(), a.volumeRoutes(), a.imageRoutes(),
-		a.egressRoutes(), a.connectorRoutes(), a.networkRoutes(), a.accountRoutes(), a.meterRoutes(), a.journalRoutes())
+		a.egressRoutes(), a.connectorRoutes(), a.networkRoutes(), a.accountRoutes(), a.meterRoutes(), a.journalRoutes(),
+		a.backupRoutes(), a.bucketRoutes(), a.exportRoutes(), a.nodeRoutes(), a.moveRoutes())
 }
 
 func (a *api) coreRoutes() []route {

@@ -1,0 +1,3 @@
+package sprites
+
+func (a *api) backupRoutes() []route { return nil }

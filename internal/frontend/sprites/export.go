@@ -1,0 +1,3 @@
+package sprites
+
+func (a *api) exportRoutes() []route { return nil }
