@@ -60,8 +60,12 @@ $(SDK): test/sdk/package-lock.json
 	@touch $@
 
 # The database and the object store that tests start.
-servers:
+SEAWEEDFS := .tools/seaweedfs-4.18
+servers: $(SEAWEEDFS)/bin/weed
 	@scripts/need-packages.sh $(if $(wildcard /usr/lib/postgresql/*/bin/initdb),,initdb=postgresql)
+
+$(SEAWEEDFS)/bin/weed:
+	@scripts/need-conda.sh $(SEAWEEDFS) $(subst -,=,$(notdir $(SEAWEEDFS))) weed
 
 test: parts servers $(SDK)
 	@scripts/need-packages.sh pebble ssh=openssh-client rsync git

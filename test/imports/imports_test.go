@@ -22,15 +22,15 @@ var layers = [][]string{
 	{"internal/server", "internal/setup", "internal/config"},
 	{"internal/frontend"},
 	{"internal/sandbox"},
-	{"internal/catalog", "internal/guard", "internal/relay", "internal/shelllink"},
+	{"internal/backup", "internal/catalog", "internal/guard", "internal/relay", "internal/shelllink"},
 	{"client"},
 	{"internal/machine", "internal/auth", "internal/login", "internal/oauth", "internal/connector", "internal/meter", "internal/metrics", "internal/webhook"},
-	{"internal/journal"},
+	{"internal/archive", "internal/cluster", "internal/journal"},
 	append([]string{"internal/guest"}, peers...),
 	{"internal/agent"},
 	{
 		"internal/atomicfile", "internal/beneath", "internal/blob", "internal/cgroup", "internal/datadir", "internal/fault",
-		"internal/jsonapi", "internal/link", "internal/overlay", "internal/parts", "internal/price", "internal/process", "internal/progress",
+		"internal/jsonapi", "internal/link", "internal/objects", "internal/overlay", "internal/parts", "internal/price", "internal/process", "internal/progress",
 		"internal/secret", "internal/sshkey", "internal/tartree", "internal/treediff", "internal/undo", "internal/version", "internal/wire",
 	},
 }
