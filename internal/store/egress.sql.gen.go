@@ -82,7 +82,7 @@ func (q *Queries) ListEgressDefaults(ctx context.Context) ([]EgressDefault, erro
 }
 
 const listEgressPolicies = `-- name: ListEgressPolicies :many
-SELECT ref, document FROM egress_policies
+SELECT ref, document, wanted_at FROM egress_policies
 `
 
 func (q *Queries) ListEgressPolicies(ctx context.Context) ([]EgressPolicy, error) {
@@ -94,7 +94,7 @@ func (q *Queries) ListEgressPolicies(ctx context.Context) ([]EgressPolicy, error
 	var items []EgressPolicy
 	for rows.Next() {
 		var i EgressPolicy
-		if err := rows.Scan(&i.Ref, &i.Document); err != nil {
+		if err := rows.Scan(&i.Ref, &i.Document, &i.WantedAt); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

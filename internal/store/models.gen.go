@@ -81,6 +81,11 @@ type ConnectorAuthority struct {
 	CreatedAt   int64
 }
 
+type Creation struct {
+	Org       string
+	CreatedAt int64
+}
+
 type DomainJoin struct {
 	Org     string
 	Issuer  string
@@ -95,6 +100,7 @@ type EgressDefault struct {
 type EgressPolicy struct {
 	Ref      string
 	Document string
+	WantedAt int64
 }
 
 type EgressRecord struct {
@@ -108,6 +114,10 @@ type Event struct {
 	Type      string
 	Message   string
 	CreatedAt int64
+}
+
+type FirstAdmin struct {
+	Node string
 }
 
 type Image struct {
@@ -289,6 +299,12 @@ type PublishedPort struct {
 	CreatedAt   int64
 }
 
+type RunningClaim struct {
+	ID      string
+	Machine string
+	Node    string
+}
+
 type Secret struct {
 	ID        string
 	Org       string
@@ -358,6 +374,11 @@ type Token struct {
 	Limits    string
 	ExpiresAt int64
 	RevokedAt int64
+}
+
+type TopicVersion struct {
+	Name    string
+	Version int64
 }
 
 type URLGrant struct {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
@@ -27,13 +28,16 @@ const (
 	silence = 15 * time.Second
 	// The writers are the node's one, and those that do not queue behind it.
 	postgresReaders, postgresWriters = 6, 4
+	// Each Lock has a connection, with no bound, since the holder of one may need another.
+	idleLockers = 2
 )
 
-// ErrUnreachable is the error of a write that could not begin, or whose commit was lost.
+// ErrUnreachable is the error of a read or a write that has no connection, or has lost it.
 var ErrUnreachable = fault.New(fault.Unavailable, "the server cannot reach its database; try again shortly")
 
 type postgresEngine struct {
 	readers, writers *sql.DB
+	lockers          *sql.DB
 	node             string
 	fence            atomic.Pointer[int64]
 	closed           chan struct{}
@@ -56,16 +60,22 @@ func OpenPostgres(ctx context.Context, address, node string) (*Store, error) {
 			"SET idle_in_transaction_session_timeout = "+strconv.FormatInt(silence.Milliseconds(), 10))
 		return err
 	})
-	pool := func(conns int) *sql.DB {
-		db := stdlib.OpenDB(*config, session)
-		db.SetMaxOpenConns(conns)
-		db.SetMaxIdleConns(conns)
+	pool := func(most, idle int) *sql.DB {
+		db := sql.OpenDB(connector{stdlib.GetConnector(*config, session)})
+		db.SetMaxOpenConns(most)
+		db.SetMaxIdleConns(idle)
 		return db
 	}
-	e := &postgresEngine{readers: pool(postgresReaders), writers: pool(postgresWriters), node: node, closed: make(chan struct{})}
+	e := &postgresEngine{
+		readers: pool(postgresReaders, postgresReaders), writers: pool(postgresWriters, postgresWriters), lockers: pool(0, idleLockers),
+		node: node, closed: make(chan struct{}),
+	}
 	oneAtATime, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 600))
 	if err == nil {
 		err = migrate(ctx, goose.DialectPostgres, e.writers, goose.WithSessionLocker(oneAtATime))
+	}
+	if cause, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		err = cause // which trying again may not mend
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the database %q at %s: %w", config.Database, config.Host, err), e.close())
@@ -96,7 +106,7 @@ func (s *Store) Shared() bool {
 // transact always waits for the disk. The database can crash while this server lives on,
 // and must not then forget what the server was told.
 func (e *postgresEngine) transact(ctx context.Context, how writeMode, f func(*sql.Tx) error) error {
-	tx, err := e.begin(ctx)
+	tx, err := e.writers.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -114,19 +124,6 @@ func (e *postgresEngine) transact(ctx context.Context, how writeMode, f func(*sq
 		return errors.Join(ErrUnreachable, err)
 	}
 	return nil
-}
-
-func (e *postgresEngine) begin(ctx context.Context) (*sql.Tx, error) {
-	tx, err := e.writers.BeginTx(ctx, nil)
-	if err != nil && ctx.Err() == nil { // a restart of the database breaks all idle connections
-		e.writers.SetMaxIdleConns(0)
-		e.writers.SetMaxIdleConns(postgresWriters)
-		tx, err = e.writers.BeginTx(ctx, nil)
-	}
-	if err != nil && ctx.Err() == nil {
-		err = errors.Join(ErrUnreachable, err)
-	}
-	return tx, err
 }
 
 // enter leaves the write's mark, and holds the node's fence in place until the commit.
@@ -168,5 +165,5 @@ func (e *postgresEngine) close() error {
 	default:
 		close(e.closed)
 	}
-	return errors.Join(e.readers.Close(), e.writers.Close())
+	return errors.Join(e.readers.Close(), e.writers.Close(), e.lockers.Close())
 }

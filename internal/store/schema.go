@@ -46,6 +46,9 @@ func newProvider(dialect goose.Dialect, db *sql.DB, options ...goose.ProviderOpt
 	if err != nil {
 		return nil, err
 	}
+	if dialect == goose.DialectPostgres {
+		files = bytewise{files}
+	}
 	return goose.NewProvider(dialect, db, files, options...)
 }
 

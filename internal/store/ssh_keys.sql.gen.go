@@ -58,7 +58,10 @@ func (q *Queries) ListSSHKeys(ctx context.Context) ([]SshKey, error) {
 }
 
 const saveSSHKeyUse = `-- name: SaveSSHKeyUse :exec
-UPDATE ssh_keys SET first_used_at = $2, last_used_at = $3 WHERE token_id = $1
+UPDATE ssh_keys SET
+    first_used_at = CASE WHEN first_used_at = 0 OR first_used_at > $2 THEN $2 ELSE first_used_at END,
+    last_used_at = CASE WHEN last_used_at < $3 THEN $3 ELSE last_used_at END
+WHERE token_id = $1
 `
 
 type SaveSSHKeyUseParams struct {
@@ -67,6 +70,7 @@ type SaveSSHKeyUseParams struct {
 	LastUsedAt  int64
 }
 
+// Another node may have stored an earlier first use, or a later last one.
 func (q *Queries) SaveSSHKeyUse(ctx context.Context, arg SaveSSHKeyUseParams) error {
 	_, err := q.db.ExecContext(ctx, saveSSHKeyUse, arg.TokenID, arg.FirstUsedAt, arg.LastUsedAt)
 	return err

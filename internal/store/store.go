@@ -26,7 +26,8 @@ type Store struct {
 	engine  engine
 	readers *sql.DB
 	// writing gives a node one writer. SQLite would make the others poll.
-	writing sync.Mutex
+	writing   sync.Mutex
+	following following
 }
 
 // engine is what differs between the databases.

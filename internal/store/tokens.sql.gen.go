@@ -18,6 +18,17 @@ func (q *Queries) DeleteToken(ctx context.Context, id string) error {
 	return err
 }
 
+const getFirstAdmin = `-- name: GetFirstAdmin :one
+SELECT node FROM first_admin
+`
+
+func (q *Queries) GetFirstAdmin(ctx context.Context) (string, error) {
+	row := q.db.QueryRowContext(ctx, getFirstAdmin)
+	var node string
+	err := row.Scan(&node)
+	return node, err
+}
+
 const getToken = `-- name: GetToken :one
 SELECT hash, org, name, created_at, id, parent, user_id, role, operator, limits, expires_at, revoked_at FROM tokens WHERE hash = $1
 `
@@ -40,6 +51,15 @@ func (q *Queries) GetToken(ctx context.Context, hash string) (Token, error) {
 		&i.RevokedAt,
 	)
 	return i, err
+}
+
+const insertFirstAdmin = `-- name: InsertFirstAdmin :exec
+INSERT INTO first_admin (node) VALUES ($1)
+`
+
+func (q *Queries) InsertFirstAdmin(ctx context.Context, node string) error {
+	_, err := q.db.ExecContext(ctx, insertFirstAdmin, node)
+	return err
 }
 
 const insertToken = `-- name: InsertToken :exec

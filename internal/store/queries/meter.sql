@@ -25,8 +25,8 @@ SELECT * FROM usage_subjects WHERE org = $1 AND (deleted_at = 0 OR deleted_at >=
 -- name: PutUsageSubject :exec
 INSERT INTO usage_subjects (org, id, node, kind, name, labels, created_at, deleted_at, stored_bytes, stored_at)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-ON CONFLICT (org, id) DO UPDATE SET
-    node = excluded.node, name = excluded.name, labels = excluded.labels, created_at = excluded.created_at,
+ON CONFLICT (org, id, node) DO UPDATE SET
+    name = excluded.name, labels = excluded.labels, created_at = excluded.created_at,
     deleted_at = excluded.deleted_at, stored_bytes = excluded.stored_bytes, stored_at = excluded.stored_at;
 
 -- name: DeleteUsageSubjects :exec

@@ -16,3 +16,9 @@ DELETE FROM tokens WHERE id = $1;
 
 -- name: TokensWithMachines :many
 SELECT DISTINCT creator_token FROM machines;
+
+-- name: GetFirstAdmin :one
+SELECT node FROM first_admin;
+
+-- name: InsertFirstAdmin :exec
+INSERT INTO first_admin (node) VALUES ($1);
