@@ -8,20 +8,13 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"io/fs"
-	"os"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/roostvm/roost/internal/atomicfile"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/store"
 )
-
-// adminID is the id and the name of the token in admin.token.
-const adminID = "admin"
 
 // DefaultOrg is the organization that every server starts with.
 const DefaultOrg = store.DefaultOrg
@@ -36,7 +29,7 @@ type Tokens struct {
 	// changing makes a change to the database and to the fields below one step. They
 	// change only with both locks, so either is enough to read. Lock order: changing,
 	// then mu.
-	changing     sync.Mutex
+	changing     *store.Topic
 	mu           sync.RWMutex
 	byHash, byID map[string]*token
 	orgs         map[string]Org
@@ -45,24 +38,24 @@ type Tokens struct {
 	orgWatchers  []func(org string)
 	// byFingerprint has the tokens of SSH keys.
 	byFingerprint map[string][]*token
+	// keyUses is apart from changing, so that a key's use makes no node load all the tokens.
+	keyUses *store.Topic
 }
 
 // OpenTokens loads what s holds.
-func OpenTokens(ctx context.Context, s *store.Store) (*Tokens, error) {
-	t := &Tokens{
-		store: s, byHash: map[string]*token{}, byID: map[string]*token{}, byFingerprint: map[string][]*token{},
-		orgs: map[string]Org{}, users: map[string]User{}, members: map[membership]store.Member{},
-	}
-	if err := errors.Join(t.loadOrgs(ctx), t.loadMembers(ctx)); err != nil {
+func OpenTokens(ctx context.Context, s *store.Store) (_ *Tokens, err error) {
+	t := &Tokens{store: s, byHash: map[string]*token{}, byID: map[string]*token{}, byFingerprint: map[string][]*token{}}
+	if t.changing, err = s.Follow(ctx, "accounts", t.load); err != nil {
 		return nil, err
 	}
-	return t, errors.Join(t.loadTokens(ctx), t.loadSSHKeys(ctx))
+	t.keyUses, err = s.Follow(ctx, "uses of SSH keys", t.loadKeyUses)
+	return t, err
 }
 
 // change writes to the database and then, if that worked, to memory. It needs changing.
 func (t *Tokens) change(ctx context.Context, write func(context.Context, *store.Queries) error, apply func()) error {
 	ctx = context.WithoutCancel(ctx) // a commit that is given up on may yet have happened
-	if err := t.store.Write(ctx, func(q *store.Queries) error { return write(ctx, q) }); err != nil {
+	if err := t.changing.Write(ctx, func(q *store.Queries) error { return write(ctx, q) }); err != nil {
 		return err
 	}
 	t.mu.Lock()
@@ -146,44 +139,6 @@ func (t *Tokens) Inside(m Self) Principal {
 		p.maker.valid = nil
 	}
 	return p
-}
-
-// EnsureAdmin makes sure that the file at path holds the admin token. If it does
-// not, a new one replaces the old, so deleting the file rotates the token. The
-// operator tokens that the old one made end with it, and the others go on.
-func (t *Tokens) EnsureAdmin(ctx context.Context, path string) error {
-	text, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if p, err := t.Check(ctx, strings.TrimSpace(string(text))); err == nil && p.TokenID == adminID {
-		return nil
-	}
-	t.changing.Lock()
-	defer t.changing.Unlock()
-	if err := t.revokeLocked(ctx, errRevoked, func(k *token) bool { return k.Operator && k.ID != adminID }); err != nil {
-		return err
-	}
-	secret := newSecret(DefaultOrg, newID())
-	row := store.Token{
-		Hash: hash(secret), ID: adminID, Org: DefaultOrg, Name: adminID, Role: string(RoleAdmin), Operator: true,
-		Limits: "{}", CreatedAt: time.Now().UnixMilli(),
-	}
-	err = t.change(ctx, func(ctx context.Context, q *store.Queries) error {
-		if err := q.DeleteToken(ctx, adminID); err != nil {
-			return err
-		}
-		return q.InsertToken(ctx, store.InsertTokenParams(row))
-	}, func() {
-		if old := t.byID[adminID]; old != nil {
-			t.dropLocked(old, errUnknownToken)
-		}
-		t.refreshLocked(t.addLocked(row, Limits{}))
-	})
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, []byte(secret+"\n"), 0o600)
 }
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }

@@ -20,7 +20,9 @@ func (gs *Grants) OpenConsole(ctx context.Context, p Principal) (_ *Grant, secre
 // SessionWithin returns a session for the private URLs that ends with a sign-in to the
 // console. Its secret goes in a cookie, and does not lead back to the console's.
 func (gs *Grants) SessionWithin(ctx context.Context, console *Grant) (_ *Grant, secret string, _ error) {
-	gs.changing.Lock()
+	if err := gs.changing.Lock(ctx); err != nil {
+		return nil, "", err
+	}
 	defer gs.changing.Unlock()
 	if console.Kind != Console || !console.inForce() {
 		return nil, "", errSignedOut

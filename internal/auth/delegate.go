@@ -11,7 +11,9 @@ import (
 // place. Like an SSH key, it outlasts a member's own sign-in, and ends with any other
 // token. save runs in the transaction that stores it.
 func (t *Tokens) Delegate(ctx context.Context, by Principal, o TokenOptions, save func(ctx context.Context, q *store.Queries, id string) error) (Token, error) {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return Token{}, err
+	}
 	defer t.changing.Unlock()
 	if err := by.Authorize(Issue, Target{}); err != nil {
 		return Token{}, err

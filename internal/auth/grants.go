@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -77,25 +78,41 @@ type Grants struct {
 
 	// changing makes a change to the database and to byHash one step. Lock order:
 	// changing, then mu.
-	changing sync.Mutex
+	changing *store.Topic
 	mu       sync.RWMutex
 	byHash   map[string]*Grant
 }
 
 // OpenGrants loads the grants. Sessions end with their token, so call it after
 // EnsureAdmin.
-func OpenGrants(ctx context.Context, tokens *Tokens) (*Grants, error) {
-	rows, err := tokens.store.Read.ListURLGrants(ctx, time.Now().UnixMilli())
+func OpenGrants(ctx context.Context, tokens *Tokens) (_ *Grants, err error) {
+	gs := &Grants{tokens: tokens, maxHeld: maxHeld, byHash: map[string]*Grant{}}
+	gs.changing, err = tokens.store.Follow(ctx, "grants", gs.load)
+	return gs, err
+}
+
+// load keeps the grants that it has, so that what hangs on them ends only when they do.
+func (gs *Grants) load(ctx context.Context, q *store.Queries) (apply func(), _ error) {
+	rows, err := q.ListURLGrants(ctx, time.Now().UnixMilli())
 	if err != nil {
 		return nil, err
 	}
-	gs := &Grants{tokens: tokens, maxHeld: maxHeld, byHash: map[string]*Grant{}}
 	depth := map[string]int{string(Session): 1, string(Pass): 2} // each needs its parent
 	slices.SortFunc(rows, func(a, b store.URLGrant) int { return depth[a.Kind] - depth[b.Kind] })
-	for _, row := range rows {
-		gs.add(row)
-	}
-	return gs, nil
+	return func() {
+		gs.mu.RLock()
+		gone := maps.Clone(gs.byHash)
+		gs.mu.RUnlock()
+		for _, row := range rows {
+			if gone[row.Hash] == nil {
+				gs.add(row)
+			}
+			delete(gone, row.Hash)
+		}
+		for _, g := range gone {
+			g.end()
+		}
+	}, gs.tokens.CatchUp(ctx) // a grant whose token is unknown would end at once
 }
 
 func (gs *Grants) add(row store.URLGrant) *Grant {
@@ -159,7 +176,7 @@ func (gs *Grants) issueLocked(ctx context.Context, row store.URLGrant, scope Sco
 	row.Hash, row.ID = hash(secret), strings.ToLower(rand.Text()[:8])
 	row.Org, row.Machine, row.Port = scope.Org, orNull(scope.MachineID), int64(scope.Port)
 	row.CreatedAt, row.ExpiresAt = time.Now().UnixMilli(), expires.UnixMilli()
-	err = gs.tokens.store.Write(ctx, func(q *store.Queries) error {
+	err = gs.changing.Write(ctx, func(q *store.Queries) error {
 		if err := q.DeleteExpiredURLGrants(ctx, row.CreatedAt); err != nil {
 			return err
 		}
@@ -188,7 +205,9 @@ func (gs *Grants) ShareAs(ctx context.Context, by Principal, scope Scope, lifeti
 	if lifetime < time.Second || lifetime > maxShareTime {
 		return nil, "", fault.New(fault.Invalid, "a share link lasts from a second to a year (%dh), not %s", maxShareTime/time.Hour, lifetime)
 	}
-	gs.changing.Lock()
+	if err := gs.changing.Lock(ctx); err != nil {
+		return nil, "", err
+	}
 	defer gs.changing.Unlock()
 	if len(gs.Shares(scope.MachineID)) >= maxShares {
 		return nil, "", fault.New(fault.Conflict, "the machine has %d share links, which is the most; revoke one first", maxShares)
@@ -207,13 +226,15 @@ func (gs *Grants) ofMachine(kind GrantKind, machineID string) []*Grant {
 
 // Revoke ends a grant, and those that were made within it.
 func (gs *Grants) Revoke(ctx context.Context, g *Grant) error {
-	gs.changing.Lock()
+	if err := gs.changing.Lock(ctx); err != nil {
+		return err
+	}
 	defer gs.changing.Unlock()
 	return gs.revokeLocked(ctx, g)
 }
 
 func (gs *Grants) revokeLocked(ctx context.Context, g *Grant) error {
-	err := gs.tokens.store.Write(ctx, func(q *store.Queries) error { return q.DeleteURLGrant(ctx, g.hash) })
+	err := gs.changing.Write(ctx, func(q *store.Queries) error { return q.DeleteURLGrant(ctx, g.hash) })
 	if err == nil {
 		g.end()
 	}

@@ -81,7 +81,9 @@ type TokenOptions struct {
 // Issue makes a token in by's organization. It can do no more than by and,
 // unless it is standalone, ends when by does.
 func (t *Tokens) Issue(ctx context.Context, by Principal, o TokenOptions) (_ Token, secret string, _ error) {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return Token{}, "", err
+	}
 	defer t.changing.Unlock()
 	row, err := t.draftLocked(by, &o)
 	if err != nil {
@@ -131,7 +133,9 @@ func (t *Tokens) draftLocked(by Principal, o *TokenOptions) (store.Token, error)
 
 // IssueFor makes the token of a member who has signed in. A zero time means no expiry.
 func (t *Tokens) IssueFor(ctx context.Context, org, userID, name string, expires time.Time) (_ Token, secret string, _ error) {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return Token{}, "", err
+	}
 	defer t.changing.Unlock()
 	o := TokenOptions{Name: name, Role: RoleAdmin, Expires: expires}
 	if err := o.check(); err != nil {

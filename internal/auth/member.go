@@ -3,7 +3,6 @@ package auth
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"net/mail"
 	"slices"
@@ -44,18 +43,6 @@ func ParseEmail(text string) (string, error) {
 	return strings.ToLower(text), nil
 }
 
-func (t *Tokens) loadMembers(ctx context.Context) error {
-	users, usersErr := t.store.Read.ListUsers(ctx)
-	for _, row := range users {
-		t.users[row.ID] = User(row)
-	}
-	members, err := t.store.Read.ListMembers(ctx)
-	for _, row := range members {
-		t.members[membership{row.Org, row.UserID}] = row
-	}
-	return errors.Join(usersErr, err)
-}
-
 func (t *Tokens) findUser(match func(User) bool) (User, bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -88,7 +75,9 @@ func (t *Tokens) EmailOf(userID string) string {
 // Link ties a user to an identity. Within one issuer that is for good, so that an
 // address which passes to another person does not bring its memberships along.
 func (t *Tokens) Link(ctx context.Context, userID, issuer, subject string) error {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return err
+	}
 	defer t.changing.Unlock()
 	user, ok := t.users[userID]
 	other, taken := t.UserByIdentity(issuer, subject)
@@ -145,7 +134,9 @@ func (t *Tokens) memberLocked(org, email string) (Member, error) {
 
 // Join makes a member on the server's own authority. One who is a member keeps their role.
 func (t *Tokens) Join(ctx context.Context, org, email string, role Role) (Member, error) {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return Member{}, err
+	}
 	defer t.changing.Unlock()
 	if member, err := t.memberLocked(org, email); err == nil {
 		return member, nil
@@ -155,7 +146,9 @@ func (t *Tokens) Join(ctx context.Context, org, email string, role Role) (Member
 
 // AddMember makes a member of by's organization.
 func (t *Tokens) AddMember(ctx context.Context, by Principal, email string, role Role) (Member, error) {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return Member{}, err
+	}
 	defer t.changing.Unlock()
 	if err := by.Authorize(Admin, Target{Kind: OnMember, Role: role}); err != nil {
 		return Member{}, err
@@ -169,7 +162,9 @@ func (t *Tokens) AddMember(ctx context.Context, by Principal, email string, role
 // SetRole changes a member's role, and with it what their tokens may do. A lower one
 // ends their open requests.
 func (t *Tokens) SetRole(ctx context.Context, by Principal, email string, role Role) (Member, error) {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return Member{}, err
+	}
 	defer t.changing.Unlock()
 	member, err := t.memberLocked(by.Org, email)
 	if err := cmp.Or(by.Authorize(Admin, Target{Kind: OnMember, Role: role}), by.Authorize(Admin, Target{Kind: OnMember, Role: member.Role}), err); err != nil {
@@ -209,7 +204,9 @@ func (t *Tokens) saveMemberLocked(ctx context.Context, org, email string, role R
 // RemoveMember ends a membership, the member's tokens, and the tokens that those made.
 // The member's machines stay.
 func (t *Tokens) RemoveMember(ctx context.Context, by Principal, email string) error {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return err
+	}
 	defer t.changing.Unlock()
 	member, err := t.memberLocked(by.Org, email)
 	if err := cmp.Or(by.Authorize(Admin, Target{Kind: OnMember, Role: member.Role}), err); err != nil {

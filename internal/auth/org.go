@@ -32,14 +32,6 @@ func isLabel(name string) bool {
 		name[0] >= 'a' && !strings.HasSuffix(name, "-") && !strings.Contains(name, "--")
 }
 
-func (t *Tokens) loadOrgs(ctx context.Context) error {
-	rows, err := t.store.Read.ListOrganizations(ctx)
-	for _, row := range rows {
-		t.orgs[row.Name] = Org{Name: row.Name, Created: timeOf(row.CreatedAt)}
-	}
-	return err
-}
-
 // HasOrg reports whether an organization exists.
 func (t *Tokens) HasOrg(name string) bool {
 	t.mu.RLock()
@@ -61,7 +53,9 @@ func (t *Tokens) CreateOrg(ctx context.Context, name string) (Org, error) {
 		return Org{}, invalid("%.80q is not a valid name for an organization: use 1 to %d lowercase letters, digits and hyphens, "+
 			"start with a letter, end with a letter or digit, and put no two hyphens in a row", name, maxOrgName)
 	}
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return Org{}, err
+	}
 	defer t.changing.Unlock()
 	if _, ok := t.orgs[name]; ok {
 		return Org{}, fault.New(fault.Conflict, "organization %q already exists; choose another name", name)
@@ -72,18 +66,26 @@ func (t *Tokens) CreateOrg(ctx context.Context, name string) (Org, error) {
 	}, func() { t.orgs[name] = org })
 }
 
-// OnOrgDeleted has f called after an organization's rows are gone, and before its
-// name can be taken again. f drops what is held in memory, and changes nothing here.
+// OnOrgDeleted has f called, on every node, after an organization's rows are gone, and before
+// CatchUp shows another of its name. f drops what is held in memory, and changes nothing here.
 func (t *Tokens) OnOrgDeleted(f func(org string)) {
-	t.changing.Lock()
-	defer t.changing.Unlock()
-	t.orgWatchers = append(t.orgWatchers, f)
+	t.changing.Locally(func() { t.orgWatchers = append(t.orgWatchers, f) })
+}
+
+// tellDeletedLocked needs changing.
+func (t *Tokens) tellDeletedLocked(org string) {
+	for _, f := range t.orgWatchers {
+		f(org)
+	}
+	t.store.Outdate() // a watcher may have dropped what it had loaded of a namesake
 }
 
 // DeleteOrg deletes an organization that has no machine, volume or image, with its
 // members, tokens and settings.
 func (t *Tokens) DeleteOrg(ctx context.Context, name string) error {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return err
+	}
 	defer t.changing.Unlock()
 	if _, ok := t.orgs[name]; !ok {
 		return errNoOrg(name)
@@ -111,11 +113,10 @@ func (t *Tokens) DeleteOrg(ctx context.Context, name string) error {
 		}
 		t.dropMembersLocked(func(m membership) bool { return m.org == name })
 	})
-	if err != nil {
-		return err
+	if store.IsDangling(err) {
+		return fault.New(fault.Conflict, "organization %q is not empty, since something has just been made in it; delete that first, with --org %[1]s", name)
+	} else if err == nil {
+		t.tellDeletedLocked(name)
 	}
-	for _, f := range t.orgWatchers {
-		f(name)
-	}
-	return nil
+	return err
 }

@@ -83,7 +83,7 @@ func (p Principal) Bond() string { return p.hash }
 // shareBond is the hash of the token that the principal's share links end with.
 // Those of the admin token outlast its rotation.
 func (p Principal) shareBond() string {
-	if p.TokenID == adminID {
+	if isAdmin(p.TokenID) {
 		return ""
 	}
 	return p.hash

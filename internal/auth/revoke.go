@@ -40,13 +40,15 @@ func (t *Tokens) List(by Principal) (tokens []Token) {
 
 // Revoke ends a token and those that come from it. Any token may revoke itself.
 func (t *Tokens) Revoke(ctx context.Context, by Principal, id string) error {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return err
+	}
 	defer t.changing.Unlock()
 	switch k := t.byID[id]; {
 	case k == nil || !t.manages(by, k) && (id != by.TokenID || by.Machine != ""):
 		// The id is not repeated, since it may be a secret given by mistake.
 		return fault.New(fault.NotFound, "there is no token with that id; run: roost token list")
-	case id == adminID:
+	case isAdmin(id) && (!t.store.Shared() || t.descends(by.TokenID, id)): // a node that is lost cannot rotate its own
 		return fault.New(fault.Conflict, "the admin token cannot be revoked; to rotate it, delete admin.token and restart the server")
 	}
 	return t.revokeLocked(ctx, errRevoked, func(k *token) bool { return k.ID == id })

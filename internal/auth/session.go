@@ -22,7 +22,9 @@ func (gs *Grants) SignIn(ctx context.Context, token string) (session *Grant, sec
 
 // start signs a browser in as the holder of a token, in the token's own organization.
 func (gs *Grants) start(ctx context.Context, kind GrantKind, principal Principal) (_ *Grant, secret string, _ error) {
-	gs.changing.Lock()
+	if err := gs.changing.Lock(ctx); err != nil {
+		return nil, "", err
+	}
 	defer gs.changing.Unlock()
 	if err := gs.makeRoomLocked(ctx, kind, principal.hash); err != nil {
 		return nil, "", err
@@ -58,7 +60,9 @@ func (gs *Grants) OfMember(session *Grant) bool {
 func (gs *Grants) SignOut(ctx context.Context, session *Grant) (err error) {
 	session = cmp.Or(session.parent, session)
 	if gs.OfMember(session) {
-		gs.tokens.changing.Lock()
+		if err := gs.tokens.changing.Lock(ctx); err != nil {
+			return err
+		}
 		err = gs.tokens.revokeLocked(ctx, errRevoked, func(k *token) bool { return k.Hash == session.token })
 		gs.tokens.changing.Unlock()
 	}
@@ -94,7 +98,9 @@ func (gs *Grants) Holder(g *Grant) (Principal, error) { return gs.tokens.holder(
 // NewPass gives a session a pass for one URL. The pass opens it only while its
 // Holder may visit it.
 func (gs *Grants) NewPass(ctx context.Context, session *Grant, scope Scope) (pass *Grant, secret string, err error) {
-	gs.changing.Lock()
+	if err := gs.changing.Lock(ctx); err != nil {
+		return nil, "", err
+	}
 	defer gs.changing.Unlock()
 	if session.Kind != Session || !session.inForce() {
 		return nil, "", errSignedOut

@@ -23,7 +23,9 @@ func (gs *Grants) ShareShell(ctx context.Context, by Principal, machineID string
 	if _, err := gs.tokens.Current(by); err != nil {
 		return nil, "", err
 	}
-	gs.changing.Lock()
+	if err := gs.changing.Lock(ctx); err != nil {
+		return nil, "", err
+	}
 	defer gs.changing.Unlock()
 	if len(gs.ShellLinks(machineID)) >= maxShares {
 		return nil, "", fault.New(fault.Conflict, "the machine has %d shell links, which is the most; revoke one first", maxShares)

@@ -39,16 +39,6 @@ func (k *token) describeKey() SSHKey {
 	return SSHKey{Token: k.describe(), PublicKey: k.key.text, Fingerprint: k.key.fingerprint, LastUsed: timeOf(k.key.lastUsed)}
 }
 
-func (t *Tokens) loadSSHKeys(ctx context.Context) error {
-	rows, err := t.store.Read.ListSSHKeys(ctx)
-	for _, row := range rows {
-		if k := t.byID[row.TokenID]; k != nil {
-			t.addKeyLocked(k, &keyRecord{text: row.PublicKey, fingerprint: row.Fingerprint, firstUsed: row.FirstUsedAt, lastUsed: row.LastUsedAt})
-		}
-	}
-	return err
-}
-
 func (t *Tokens) addKeyLocked(k *token, key *keyRecord) {
 	k.key = key
 	t.byFingerprint[key.fingerprint] = append(t.byFingerprint[key.fingerprint], k)
@@ -77,7 +67,9 @@ type SSHKeyOptions struct {
 // AddSSHKey lets a key act in by's organization. If the key is there already on the
 // same terms, it returns that one, and added is false.
 func (t *Tokens) AddSSHKey(ctx context.Context, by Principal, key sshkey.Key, o SSHKeyOptions) (_ SSHKey, added bool, _ error) {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return SSHKey{}, false, err
+	}
 	defer t.changing.Unlock()
 	if err := cmp.Or(by.Authorize(Issue, Target{}), t.sweepLocked(ctx, time.Now())); err != nil {
 		return SSHKey{}, false, err
@@ -170,7 +162,9 @@ func (t *Tokens) ListSSHKeys(by Principal) (keys []SSHKey) {
 
 // DeleteSSHKey ends a key in by's organization, and its connections. It returns what the key was.
 func (t *Tokens) DeleteSSHKey(ctx context.Context, by Principal, id string) (SSHKey, error) {
-	t.changing.Lock()
+	if err := t.changing.Lock(ctx); err != nil {
+		return SSHKey{}, err
+	}
 	defer t.changing.Unlock()
 	k := t.byID[id]
 	if k == nil || k.key == nil || !t.manages(by, k) {

@@ -120,6 +120,20 @@ func orgsOf(keys []*token) string {
 	return strings.Join(orgs, ", ")
 }
 
+// loadKeyUses takes in the uses that other nodes have stored.
+func (t *Tokens) loadKeyUses(ctx context.Context, q *store.Queries) (apply func(), _ error) {
+	rows, err := q.ListSSHKeys(ctx)
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for _, row := range rows {
+			if k := t.byID[row.TokenID]; k != nil && k.key != nil {
+				k.key.firstUsed, k.key.lastUsed = cmp.Or(row.FirstUsedAt, k.key.firstUsed), max(row.LastUsedAt, k.key.lastUsed)
+			}
+		}
+	}, err
+}
+
 // SaveSSHKeyUses stores the uses that UseSSHKey has noted since the last call.
 func (t *Tokens) SaveSSHKeyUses(ctx context.Context) error {
 	var uses []store.SaveSSHKeyUseParams
@@ -136,6 +150,10 @@ func (t *Tokens) SaveSSHKeyUses(ctx context.Context) error {
 		return nil
 	}
 	err := t.store.WriteQuickly(ctx, func(q *store.Queries) error {
+		// This comes first, so that two nodes do not each wait for a key that the other has.
+		if err := t.keyUses.Touch(ctx, q); err != nil {
+			return err
+		}
 		for _, use := range uses {
 			if err := q.SaveSSHKeyUse(ctx, use); err != nil {
 				return err

@@ -3,8 +3,6 @@ package auth
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"iter"
 	"slices"
 	"strconv"
@@ -47,7 +45,7 @@ func (k *token) ofSignIn() bool {
 	return k.Parent == "" && k.UserID != "" && k.key == nil && len(k.limits.Actions) == 0
 }
 
-func (k *token) standalone() bool { return k.Parent == "" && k.UserID == "" && k.ID != adminID }
+func (k *token) standalone() bool { return k.Parent == "" && k.UserID == "" && !isAdmin(k.ID) }
 
 // unlimited reports whether only its makers, its user's role and its expiry hold it back.
 func (k *token) unlimited() bool {
@@ -60,24 +58,6 @@ func (k *token) ended() error {
 		k.end(errExpired)
 	}
 	return context.Cause(k.life)
-}
-
-func (t *Tokens) loadTokens(ctx context.Context) error {
-	rows, err := t.store.Read.ListTokens(ctx)
-	if err != nil {
-		return err
-	}
-	for _, row := range rows {
-		var limits Limits
-		if err := json.Unmarshal([]byte(row.Limits), &limits); err != nil {
-			return fmt.Errorf("read the limits of token %s: %w", row.ID, err)
-		}
-		t.addLocked(row, limits)
-	}
-	for _, k := range t.byID {
-		t.refreshLocked(k)
-	}
-	return nil
 }
 
 // addLocked leaves the token to be refreshed.

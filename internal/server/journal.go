@@ -10,6 +10,7 @@ import (
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/metrics"
+	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/webhook"
 )
 
@@ -34,6 +35,7 @@ func (n *node) serveJournal(ctx context.Context, s config.Settings, api *sprites
 	})
 	ctx, cancel := context.WithCancel(ctx)
 	var expiry sync.WaitGroup
+	expiry.Go(func() { n.store.Poll(ctx, store.Moment, api.Log, "follow the other nodes' changes", n.store.CatchUp) })
 	expiry.Go(func() {
 		n.journal.Expire(ctx, journal.Retention{Audit: s.Journal.AuditRetention, Events: s.Journal.EventRetention})
 	})
