@@ -3,35 +3,14 @@ package disk
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
-
-// From linux/fs.h and linux/fiemap.h.
-const (
-	ioctlFiemap   = 0xc020660b
-	extentLast    = 0x1
-	extentUnknown = 0x2
-	extentInline  = 0x200
-)
-
-type fiemap struct {
-	start, length           uint64
-	flags, mapped, count, _ uint32
-	extents                 [512]struct {
-		logical, physical, length uint64
-		_                         [2]uint64
-		flags                     uint32
-		_                         [3]uint32
-	}
-}
 
 // Blocks is the space that some files take in the pool. A block that several of
 // them share counts once.
@@ -72,23 +51,13 @@ func (b *Blocks) addFile(path string) error {
 		return err
 	}
 	defer f.Close()
-	for m := new(fiemap); ; {
-		m.length, m.count = math.MaxInt64-m.start, uint32(len(m.extents))
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, f.Fd(), ioctlFiemap, uintptr(unsafe.Pointer(m))); errno != 0 {
-			return fmt.Errorf("map the extents of %s: %w", path, errno)
+	return eachExtent(f, 0, math.MaxInt64, 0, func(e extent) {
+		if e.flags&(extentUnknown|extentInline) != 0 {
+			b.unplaced += int64(e.length)
+		} else {
+			b.spans = append(b.spans, span{e.physical, e.physical + e.length})
 		}
-		for _, e := range m.extents[:m.mapped] {
-			if e.flags&(extentUnknown|extentInline) != 0 {
-				b.unplaced += int64(e.length)
-			} else {
-				b.spans = append(b.spans, span{e.physical, e.physical + e.length})
-			}
-			m.start = e.logical + e.length
-		}
-		if m.mapped == 0 || m.extents[m.mapped-1].flags&extentLast != 0 {
-			return nil
-		}
-	}
+	})
 }
 
 // Bytes is the size of the blocks.
