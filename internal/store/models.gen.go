@@ -8,6 +8,30 @@ import (
 	"database/sql"
 )
 
+type ArchiveDamage struct {
+	Hash     string
+	Hold     int64
+	Repaired bool
+}
+
+type ArchiveHold struct {
+	Number    int64
+	RenewedAt int64
+	Revoked   bool
+}
+
+type ArchiveRef struct {
+	Ref     string
+	Hold    int64
+	Damaged bool
+}
+
+type ArchiveState struct {
+	ID         int32
+	Clock      int64
+	Collection int64
+}
+
 type AuditEntry struct {
 	Org          string
 	ID           int64

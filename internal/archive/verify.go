@@ -1,0 +1,245 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/roostvm/roost/internal/objects"
+	"github.com/roostvm/roost/internal/store"
+)
+
+// survey is the chunks that some refs need.
+type survey struct {
+	mu         sync.Mutex
+	maps, data map[chunkID]bool
+	// damage hides whatever is below a map in it.
+	damage map[chunkID]*Damage
+}
+
+// links is what a map refers to.
+type links struct{ maps, data []chunkID }
+
+func decodeLinks(b []byte) (l links, ok bool) {
+	if dir, ok := decodeDir(b); ok {
+		for _, e := range dir {
+			l.maps = append(l.maps, e.file)
+		}
+		return l, true
+	}
+	if file, ok := decodeFile(b); ok {
+		for _, r := range file.regions {
+			l.maps = append(l.maps, r.page)
+		}
+		return l, true
+	}
+	p, ok := decodePage(b)
+	for _, chunk := range p.chunks {
+		l.data = append(l.data, chunk.id)
+	}
+	return l, ok
+}
+
+// survey reads each map under refs once. It shows them to visit, if there is one, one at a time.
+func (a *Archive) survey(ctx context.Context, refs []Ref, visit func(chunkID, links)) (*survey, error) {
+	s := &survey{maps: map[chunkID]bool{}, data: map[chunkID]bool{}, damage: map[chunkID]*Damage{}}
+	var next []chunkID
+	reach := func(id chunkID) {
+		if !s.maps[id] {
+			s.maps[id], next = true, append(next, id)
+		}
+	}
+	for _, ref := range refs {
+		id, err := ref.id()
+		if err != nil {
+			return nil, err
+		}
+		reach(id)
+	}
+	for len(next) > 0 {
+		level := next
+		next = nil
+		err := s.each(ctx, level, func(ctx context.Context, id chunkID) error {
+			l, err := load(ctx, a, id, decodeLinks)
+			if err != nil {
+				return err
+			}
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			for _, id := range l.maps {
+				reach(id)
+			}
+			for _, id := range l.data {
+				s.data[id] = true
+			}
+			if visit != nil {
+				visit(id, l)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// each reads several chunks at once. It notes damage, and stops at any other failure.
+func (s *survey) each(ctx context.Context, ids []chunkID, read func(context.Context, chunkID) error) error {
+	return eachChunk(ctx, ids, func(ctx context.Context, id chunkID) error {
+		err := read(ctx, id)
+		if damage, ok := errors.AsType[*Damage](err); ok {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.damage[id], err = damage, nil
+		}
+		return err
+	})
+}
+
+func eachChunk(ctx context.Context, ids []chunkID, job func(context.Context, chunkID) error) error {
+	g := make(turns, chunksAtOnce).group(ctx)
+	for _, id := range ids {
+		if !g.start(func(ctx context.Context) error { return job(ctx, id) }) {
+			break
+		}
+	}
+	return g.wait(nil)
+}
+
+// listChunks passes over the objects that are not chunks.
+func (a *Archive) listChunks(ctx context.Context, each func(id chunkID, size int64)) error {
+	return a.bucket.List(ctx, chunkPrefix, func(object objects.Info) bool {
+		if id, ok := chunkAt(object.Name); ok {
+			each(id, object.Size)
+		}
+		return true
+	})
+}
+
+// Report is what Verify found.
+type Report struct {
+	// Chunks is how many the refs need, and Bytes their size in the bucket.
+	Chunks int
+	Bytes  int64
+	// Damage is in the order of the objects' names.
+	Damage []Damage
+}
+
+// Verify reads the maps of refs, and checks that their data is in the bucket. If deep, it
+// reads the data too. No later put relies on what it finds damaged.
+func (a *Archive) Verify(ctx context.Context, refs []Ref, deep bool) (report Report, _ error) {
+	// In a bucket that has been emptied, each ref is missing.
+	if err := a.Check(ctx); err != nil && !errors.Is(err, ErrEmpty) {
+		return report, err
+	}
+	s, err := a.survey(ctx, refs, nil)
+	if err != nil {
+		return report, err
+	}
+	report.Chunks = len(s.maps) + len(s.data)
+	err = a.listChunks(ctx, func(id chunkID, size int64) {
+		if s.maps[id] || s.data[id] {
+			report.Bytes += size
+		}
+		if !deep && size > 0 {
+			delete(s.data, id)
+		}
+	})
+	if err != nil {
+		return report, err
+	}
+	err = s.each(ctx, slices.Collect(maps.Keys(s.data)), func(ctx context.Context, id chunkID) error {
+		data := newBuffer()
+		defer data.free()
+		_, _, err := a.fetch(ctx, id, data[:])
+		return err
+	})
+	if err != nil || len(s.damage) == 0 {
+		return report, err
+	}
+	if report.Damage, err = a.blame(ctx, refs, s.damage); err != nil {
+		return report, err
+	}
+	return report, a.distrust(ctx, report.Damage)
+}
+
+// blame finds the refs that need each damaged chunk. It reads the maps again, so that a
+// sound archive is verified without remembering who needs what.
+func (a *Archive) blame(ctx context.Context, refs []Ref, damage map[chunkID]*Damage) (all []Damage, _ error) {
+	parents := map[chunkID][]chunkID{}
+	_, err := a.survey(ctx, refs, func(parent chunkID, l links) {
+		for _, id := range append(l.maps, slices.DeleteFunc(l.data, func(id chunkID) bool { return damage[id] == nil })...) {
+			parents[id] = append(parents[id], parent)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	asked := setOf(refs)
+	for id, d := range damage {
+		for above := []chunkID{id}; len(above) > 0; above = append(above[1:], parents[above[0]]...) {
+			if ref := above[0].ref(); asked[ref] {
+				d.Refs = append(d.Refs, ref)
+			}
+		}
+		slices.Sort(d.Refs)
+		d.Refs = slices.Compact(d.Refs)
+		all = append(all, *d)
+	}
+	slices.SortFunc(all, func(a, b Damage) int { return cmp.Compare(a.Object, b.Object) })
+	return all, nil
+}
+
+func setOf(refs []Ref) map[Ref]bool {
+	set := make(map[Ref]bool, len(refs))
+	for _, ref := range refs {
+		set[ref] = true
+	}
+	return set
+}
+
+// rowsAtOnce keeps a long job from holding up the node's other writes.
+const rowsAtOnce = 200
+
+// distrust keeps later puts from reusing damaged chunks, and from building on their refs.
+func (a *Archive) distrust(ctx context.Context, damage []Damage) error {
+	if a.db == nil {
+		return nil
+	}
+	done := map[Ref]bool{}
+	for batch := range slices.Chunk(damage, rowsAtOnce) {
+		err := a.db.Write(ctx, func(q *store.Queries) error {
+			for _, d := range batch {
+				id, _ := chunkAt(d.Object) // which was made from one
+				if err := q.SaveArchiveDamage(ctx, store.SaveArchiveDamageParams{Hash: id.hash.String(), Hold: id.hold}); err != nil {
+					return err
+				}
+				for _, ref := range d.Refs {
+					if !done[ref] {
+						if err := q.DistrustArchiveRef(ctx, string(ref)); err != nil {
+							return err
+						}
+						done[ref] = true
+					}
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// noteDamage is distrust for damage that a read of ref has met, if err is that.
+func (a *Archive) noteDamage(ctx context.Context, err error, ref Ref) {
+	if d, ok := errors.AsType[*Damage](err); ok {
+		d.Refs = []Ref{ref}
+		_ = a.distrust(ctx, []Damage{*d}) // Verify finds it again
+	}
+}
