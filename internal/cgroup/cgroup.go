@@ -1,4 +1,4 @@
-// Package cgroup limits, measures and kills the host processes of one machine,
+// Package cgroup limits, measures, freezes and kills the host processes of one machine,
 // on cgroup v1 and v2.
 package cgroup
 
@@ -248,7 +248,8 @@ func (g *Group) existingDirs() []string {
 	return dirs
 }
 
-// Kill kills every process in the group and waits until it is empty.
+// Kill kills every process in the group and waits until it is empty. Those that are
+// frozen run no further.
 func (g *Group) Kill(ctx context.Context) error {
 	for {
 		pids, err := g.PIDs()
@@ -258,6 +259,7 @@ func (g *Group) Kill(ctx context.Context) error {
 		for _, pid := range pids {
 			_ = unix.Kill(pid, unix.SIGKILL) // one that resists shows up in the next round
 		}
+		g.letDie(pids)
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("processes %v of cgroup %s do not die: %w", pids, g.path, ctx.Err())
