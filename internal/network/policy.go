@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/roostvm/roost/internal/fault"
 )
@@ -68,6 +69,22 @@ func (r ranges) cover(inner netip.Prefix) bool {
 type policy struct {
 	allow, refuse ranges
 	isHost        func(netip.Addr) (bool, error)
+	// cluster is refused as refuse is, and may be nil.
+	cluster atomic.Pointer[map[netip.Addr]bool]
+}
+
+// Protect refuses addresses as those in Config.Refuse are, in place of the last call's.
+func (n *Network) Protect(addrs []netip.Addr) {
+	set := make(map[netip.Addr]bool, len(addrs))
+	for _, addr := range addrs {
+		set[unwrap(addr)] = true
+	}
+	n.policy.cluster.Store(&set)
+}
+
+func (p *policy) protects(addr netip.Addr) bool {
+	set := p.cluster.Load()
+	return p.refuse.contain(addr) || set != nil && (*set)[addr]
 }
 
 func newPolicy(allow, refuse []netip.Prefix, isHost func(netip.Addr) (bool, error)) (*policy, error) {
@@ -96,7 +113,7 @@ func (p *policy) decide(addr netip.Addr) error {
 		return nil
 	case metadata.contain(addr):
 		return fmt.Errorf("%w: %s is a cloud's metadata address", errRefused, addr)
-	case p.refuse.contain(addr):
+	case p.protects(addr):
 		return fmt.Errorf("%w: %s is a protected address", errRefused, addr)
 	case private.contain(addr) && !p.allow.contain(addr):
 		return fmt.Errorf("%w: %s is a private address", errRefused, addr)
