@@ -41,11 +41,12 @@ func belongs(run, id string) bool {
 }
 
 // PoolFiles lists the paths in an area of the pool, such as "snapshots", less
-// the files of the boot cache and of cached steps.
+// the files of the boot cache, of cached steps and of backups.
 func (s *Server) PoolFiles(area string) []string {
 	paths, _ := filepath.Glob(filepath.Join(s.Data.Pool(), area, "*")) // the pattern is well formed
 	return slices.DeleteFunc(paths, func(path string) bool {
-		return strings.HasPrefix(filepath.Base(path), "template-") || strings.HasPrefix(filepath.Base(path), "step-")
+		kind, _, _ := strings.Cut(filepath.Base(path), "-")
+		return kind == "template" || kind == "step" || kind == "backup"
 	})
 }
 

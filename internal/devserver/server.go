@@ -148,6 +148,9 @@ func (s *Server) Command(args ...string) *exec.Cmd {
 	return cmd
 }
 
+// SetArgs replaces Options.Args for the next Restart.
+func (s *Server) SetArgs(args ...string) { s.options.Args = args }
+
 // PID is the server's process.
 func (s *Server) PID() int { return s.process.PID() }
 
