@@ -16,9 +16,15 @@ import (
 	"github.com/roostvm/roost/internal/atomicfile"
 )
 
-// Format is the version of the layout that this build writes. It reads this
-// version and every earlier one.
-const Format = 1
+// Format is the newest version of the layout. This build reads it and every earlier one.
+const Format = nodeFormat
+
+const (
+	hostFormat = 1
+	// nodeFormat has its records in PostgreSQL. A roost that knew nothing of that would
+	// take its disks for orphans.
+	nodeFormat = 2
+)
 
 // Dir is a data directory's absolute path, with symbolic links resolved.
 type Dir string
@@ -123,7 +129,7 @@ func (d Dir) Check() error {
 	}
 	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || version < 1 {
-		return fmt.Errorf("%s should hold a format version such as %d; restore it from a backup", d.formatFile(), Format)
+		return fmt.Errorf("%s should hold a format version such as %d; restore it from a backup", d.formatFile(), hostFormat)
 	}
 	if version > Format {
 		return fmt.Errorf("%s has format %d and this roost reads up to format %d; use the newer roost that wrote it", d, version, Format)
@@ -150,5 +156,9 @@ func (d Dir) Init() error {
 	if err := os.MkdirAll(string(d), 0o755); err != nil {
 		return err
 	}
-	return atomicfile.Write(d.formatFile(), fmt.Appendf(nil, "%d\n", Format), 0o644)
+	return d.writeFormat(hostFormat)
+}
+
+func (d Dir) writeFormat(version int) error {
+	return atomicfile.Write(d.formatFile(), fmt.Appendf(nil, "%d\n", version), 0o644)
 }

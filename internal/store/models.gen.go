@@ -88,6 +88,14 @@ type Checkpoint struct {
 	Undoes      string
 }
 
+type Cluster struct {
+	One          int64
+	Authority    string
+	AuthorityKey string
+	Leader       string
+	LeaderUntil  int64
+}
+
 type Connector struct {
 	ID        string
 	Org       string
@@ -165,6 +173,12 @@ type Image struct {
 	Environment string
 	Privileges  string
 	Resources   string
+}
+
+type JoinToken struct {
+	Hash      string
+	ExpiresAt int64
+	PublicKey string
 }
 
 type JournalEvent struct {
@@ -284,8 +298,20 @@ type Network struct {
 }
 
 type Node struct {
-	Name  string
-	Fence int64
+	Name          string
+	Fence         int64
+	PublicKey     string
+	Draining      bool
+	Role          string
+	Region        string
+	Address       string
+	Version       string
+	FailoverAfter int64
+	Holder        string
+	LeaseUntil    int64
+	SeenAt        int64
+	Serving       bool
+	Report        string
 }
 
 type OauthGrant struct {

@@ -1,0 +1,60 @@
+package store
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// Clock is PostgreSQL's time in Unix milliseconds, by which leases are judged.
+func (q *Queries) Clock(ctx context.Context) (now int64, err error) {
+	err = q.db.QueryRowContext(ctx, "SELECT (EXTRACT(EPOCH FROM clock_timestamp()) * 1000)::bigint").Scan(&now)
+	return now, err
+}
+
+// RenameLocalNode gives a node every record that came to PostgreSQL from a single host.
+func (q *Queries) RenameLocalNode(ctx context.Context, node string) error {
+	var tables string
+	err := q.db.QueryRowContext(ctx, `SELECT string_agg(table_name, ' ') FROM information_schema.columns
+		WHERE table_schema = current_schema() AND column_name = 'node' AND table_name <> 'last_writes'`).Scan(&tables)
+	if err != nil {
+		return err
+	}
+	for table := range strings.FieldsSeq(tables) {
+		if _, err := q.db.ExecContext(ctx, "UPDATE "+pgx.Identifier{table}.Sanitize()+" SET node = $1 WHERE node = $2", node, LocalNode); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsDown reports whether err says that PostgreSQL is away, which waiting may mend. A wrong
+// password or a newer schema does not.
+func IsDown(err error) bool {
+	if said, ok := errors.AsType[*pgconn.PgError](err); ok {
+		// The classes of connections, of resources, and of shutdown and start-up.
+		return strings.HasPrefix(said.Code, "08") || strings.HasPrefix(said.Code, "53") || strings.HasPrefix(said.Code, "57")
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || pgconn.SafeToRetry(err) || errors.Is(err, ErrUnreachable) || errors.Is(err, driver.ErrBadConn) ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// Hosts returns the names or addresses in a PostgreSQL URL, which may have several.
+func Hosts(address string) []string {
+	config, err := pgconn.ParseConfig(address)
+	if err != nil {
+		return nil
+	}
+	hosts := []string{config.Host}
+	for _, other := range config.Fallbacks {
+		hosts = append(hosts, other.Host)
+	}
+	return hosts
+}
