@@ -14,6 +14,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/cgroup"
+	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/datadir"
@@ -37,6 +38,7 @@ type node struct {
 	lock     io.Closer
 	pool     *disk.Pool
 	store    *store.Store
+	cluster  *cluster.Cluster // nil on a single host
 	secrets  *secret.Box
 	tokens   *auth.Tokens
 	journal  *journal.Journal
