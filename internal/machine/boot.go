@@ -195,7 +195,7 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 // ask makes a call to the run's agent, which would otherwise wait out its
 // deadline for a runtime that has died, or go on writing to a pool that is full.
 func (r *run) ask(ctx context.Context, limit time.Duration, f func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := r.mg.withTimeout(ctx, limit)
 	defer cancel()
 	go func() {
 		select {

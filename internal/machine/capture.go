@@ -136,7 +136,7 @@ func (r *run) save(ctx context.Context, snapshot string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	if err := call(ctx, memoryTimeout, func(ctx context.Context) error { return r.snapshot(ctx, dir) }); err != nil {
+	if err := r.mg.call(ctx, memoryTimeout, func(ctx context.Context) error { return r.snapshot(ctx, dir) }); err != nil {
 		return err
 	}
 	return r.keepViews(dir)

@@ -146,7 +146,7 @@ func (mg *Manager) considerSleep(o observed, s *sleeper, cpuShare float64) {
 	switch {
 	case o.sandbox: // its timers must fire, and its deadline bounds it
 	case o.state == Running && mg.cfg.Idle > 0:
-		if s.idle(o.run.usage(), o.lastUsed, mg.cfg.Idle, cpuShare) {
+		if s.idle(o.run.usage(), mg.sinceThaw(o.lastUsed), mg.cfg.Idle, cpuShare) {
 			s.quietSpell, s.notBefore = quietSpell{}, time.Time{}
 			o.ifStillUnused("pause", o.pause)
 		}

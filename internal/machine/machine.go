@@ -28,6 +28,8 @@ type machine struct {
 	wakeFailedAt time.Time
 	// savedAsIs marks a builder that becomes a template with its processes. It needs the turn.
 	savedAsIs bool
+	// unrecorded says that the record waits for the database. It needs the turn.
+	unrecorded bool
 	// rousing is set while a wake for inbound data waits for the turn.
 	rousing  atomic.Bool
 	tasks    taskList
@@ -166,6 +168,7 @@ func (m *machine) commit(ctx context.Context, row store.Machine, also ...func(*s
 func (m *machine) follow(ctx context.Context, row store.Machine) {
 	if err := m.commit(ctx, row); err != nil {
 		m.log.Error("the database is behind", "error", err)
+		m.recordLater()
 		m.publish(row)
 	}
 }

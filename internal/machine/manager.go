@@ -63,6 +63,8 @@ type Config struct {
 	// Cgroup and RunDir are the parents of all the machines' own.
 	Cgroup *cgroup.Group
 	RunDir string
+	// Lease is nil on a single host.
+	Lease *NodeLease
 
 	Host       Host
 	Boundaries map[string]Boundary

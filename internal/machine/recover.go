@@ -133,7 +133,7 @@ func (r *run) adopt(ctx context.Context, wayOut network.Spec) error {
 	} else if len(pids) == 0 {
 		return driver.ErrNotRunning
 	}
-	err = call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
+	err = r.mg.call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
 		r.instance, err = r.boundary.Driver.Adopt(ctx, r.spec)
 		return err
 	})

@@ -120,7 +120,7 @@ func (m *machine) settle(ctx context.Context) error {
 	if m.run == nil {
 		return nil
 	}
-	if err := errors.Join(m.flush(ctx, partingTimeout), call(ctx, partingTimeout, m.run.instance.Pause)); err != nil {
+	if err := errors.Join(m.flush(ctx, partingTimeout), m.mg.call(ctx, partingTimeout, m.run.instance.Pause)); err != nil {
 		m.event(ctx, eventSyncFailed, err, "the guest did not sync before the restore, so the automatic checkpoint may lack its latest writes")
 	}
 	return m.persist()

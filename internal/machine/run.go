@@ -109,7 +109,7 @@ func (r *run) start(ctx context.Context, snapshot string) error {
 			return driver.NotStarted(err)
 		}
 	}
-	return call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
+	return r.mg.call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
 		r.instance, err = r.boundary.Driver.Start(ctx, r.spec, snapshot)
 		return err
 	})
@@ -162,11 +162,13 @@ func call(ctx context.Context, limit time.Duration, f func(context.Context) erro
 	return f(ctx)
 }
 
-func (r *run) pause(ctx context.Context) error { return call(ctx, runtimeTimeout, r.instance.Pause) }
+func (r *run) pause(ctx context.Context) error {
+	return r.mg.call(ctx, runtimeTimeout, r.instance.Pause)
+}
 
 func (r *run) resume(ctx context.Context) error {
 	r.synced = false
-	return call(ctx, runtimeTimeout, r.instance.Resume)
+	return r.mg.call(ctx, runtimeTimeout, r.instance.Resume)
 }
 
 // ended reports whether the runtime is gone.
