@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,9 +20,9 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
-	"github.com/vishvananda/netns"
 
 	"github.com/roostvm/roost/internal/devhost/child"
+	"github.com/roostvm/roost/internal/network/namespace"
 )
 
 const (
@@ -112,9 +111,14 @@ func (s *Server) Resume() error {
 		return err
 	}
 	defer log.Close()
+	// A master that finds its old state waits for an election. It learns all it needs from the volumes.
+	if err := errors.Join(os.RemoveAll(s.path("master")), os.Mkdir(s.path("master"), 0o700)); err != nil {
+		return err
+	}
 	args := []string{
 		s.program, "-logtostderr", "server", "-dir=" + s.path("data"), "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
-		"-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=4096", "-volume.max=64", "-volume.minFreeSpace=64MiB",
+		"-master.dir=" + s.path("master"), "-master.peers=none", "-master.telemetry=false",
+		"-master.volumeSizeLimitMB=4096", "-volume.max=64", "-volume.minFreeSpace=64MiB",
 		"-filer", "-filer.localSocket=" + s.path("filer.sock"), "-s3", "-s3.ip.bind=" + s.host, "-s3.config=" + s.path("s3.json"),
 		"-s3.localSocket=" + s.path("s3.sock"), "-s3.port.iceberg=0", "-s3.iam=false",
 	}
@@ -174,28 +178,10 @@ func (s *Server) dial(ctx context.Context, _, _ string) (conn net.Conn, err erro
 	if s.options.Namespace == "" {
 		return new(net.Dialer).DialContext(ctx, "tcp", s.address())
 	}
-	there, err := netns.GetFromPath(s.options.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	defer there.Close()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread()
-		var here netns.NsHandle
-		if here, err = netns.Get(); err != nil {
-			return
-		}
-		defer here.Close()
-		if err = netns.Set(there); err == nil {
-			conn, err = new(net.Dialer).DialContext(ctx, "tcp", s.address())
-		}
-		if netns.Set(here) == nil { // or else the thread ends with the goroutine
-			runtime.UnlockOSThread()
-		}
-	}()
-	<-done
+	err = namespace.Do(s.options.Namespace, func() (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, "tcp", s.address())
+		return err
+	})
 	return conn, err
 }
 
