@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -106,7 +107,9 @@ func (s *Service) approve(ctx context.Context, r Request, by auth.Principal, c C
 	if err != nil {
 		return made, "", err
 	}
-	s.changing.Lock()
+	if err := s.lock(ctx); err != nil {
+		return made, "", err
+	}
 	defer s.changing.Unlock()
 	if err := s.checkCountLocked(by); err != nil {
 		return made, "", err
@@ -118,7 +121,7 @@ func (s *Service) approve(ctx context.Context, r Request, by auth.Principal, c C
 	}}
 	made, err = s.config.Tokens.Delegate(ctx, by, options, func(ctx context.Context, q *store.Queries, id string) error {
 		g.TokenID = id
-		return q.SaveOAuthGrant(ctx, store.SaveOAuthGrantParams(g.OauthGrant))
+		return cmp.Or(s.changing.Touch(ctx, q), q.SaveOAuthGrant(ctx, store.SaveOAuthGrantParams(g.OauthGrant)))
 	})
 	if err != nil {
 		return made, "", err

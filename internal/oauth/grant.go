@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/roostvm/roost/internal/auth"
@@ -23,14 +24,31 @@ type grant struct {
 
 func (g *grant) collected() bool { return g.FamilyHash != "" }
 
-func (s *Service) load(ctx context.Context) error {
-	rows, err := s.config.Store.Read.ListOAuthGrants(ctx)
+func (s *Service) load(ctx context.Context, q *store.Queries) (apply func(), _ error) {
+	rows, err := q.ListOAuthGrants(ctx)
+	grants := make(map[string]*grant, len(rows))
 	for _, row := range rows {
 		g := &grant{OauthGrant: row}
 		if err := json.Unmarshal([]byte(row.Pairs), &g.pairs); err != nil {
-			return fmt.Errorf("read the OAuth grant of token %s: %w", row.TokenID, err)
+			return nil, fmt.Errorf("read the OAuth grant of token %s: %w", row.TokenID, err)
 		}
-		s.grants[row.TokenID] = g
+		grants[row.TokenID] = g
+	}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.grants = grants
+	}, err
+}
+
+// lock takes changing, and sees to it that the token of each grant is known.
+func (s *Service) lock(ctx context.Context) error {
+	if err := s.changing.Lock(ctx); err != nil {
+		return err
+	}
+	err := s.config.Tokens.CatchUp(ctx)
+	if err != nil {
+		s.changing.Unlock()
 	}
 	return err
 }
@@ -50,7 +68,7 @@ func (s *Service) saveLocked(ctx context.Context, g *grant, familyHash string, a
 	row := g.OauthGrant
 	row.FamilyHash, row.Pairs = familyHash, string(text)
 	ctx = context.WithoutCancel(ctx) // a commit that is given up on may yet have happened
-	if err := s.config.Store.Write(ctx, func(q *store.Queries) error { return q.SaveOAuthGrant(ctx, store.SaveOAuthGrantParams(row)) }); err != nil {
+	if err := s.changing.Write(ctx, func(q *store.Queries) error { return q.SaveOAuthGrant(ctx, store.SaveOAuthGrantParams(row)) }); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -82,6 +100,11 @@ func (s *Service) Check(ctx context.Context, token string) (auth.Principal, erro
 	if g == nil {
 		return s.config.Tokens.Check(ctx, token)
 	}
+	if s.config.Store.Shared() {
+		if err := s.shareUse(ctx, g, hash(token)); err != nil {
+			return auth.Principal{}, err
+		}
+	}
 	s.mu.Lock()
 	inForce := g.pairs.access(hash(token), s.config.Now())
 	s.mu.Unlock()
@@ -93,6 +116,33 @@ func (s *Service) Check(ctx context.Context, token string) (auth.Principal, erro
 		return holder, fault.New(fault.Unauthorized, "%s", grantEnded)
 	}
 	return holder, nil
+}
+
+// shareUse stores that an access token's first use spends the earlier refresh tokens, since
+// one of those may be shown to another node.
+func (s *Service) shareUse(ctx context.Context, g *grant, tokenHash string) error {
+	afterUse := func() (_ pairs, changed bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		all := slices.Clone(g.pairs)
+		all.access(tokenHash, s.config.Now())
+		return all, !slices.Equal(all, g.pairs)
+	}
+	if _, changed := afterUse(); !changed {
+		return nil
+	}
+	if err := s.lock(ctx); err != nil {
+		return err
+	}
+	defer s.changing.Unlock()
+	if g = s.find(g.TokenID); g == nil {
+		return nil
+	}
+	all, changed := afterUse()
+	if !changed {
+		return nil
+	}
+	return s.saveLocked(ctx, g, g.FamilyHash, all)
 }
 
 const grantEnded = "the grant has expired or has been revoked; ask the user's consent again"
@@ -111,7 +161,9 @@ func (s *Service) end(ctx context.Context, holder auth.Principal, e journal.Entr
 // sweep revokes the grants whose code was never used, and forgets those that have ended.
 // Their rows go with their tokens'.
 func (s *Service) sweep(ctx context.Context) {
-	s.changing.Lock()
+	if s.lock(ctx) != nil {
+		return // the next sweep does it
+	}
 	defer s.changing.Unlock()
 	ended := map[string]bool{}
 	for id, g := range s.grants {

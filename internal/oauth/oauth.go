@@ -46,19 +46,19 @@ type Service struct {
 
 	// changing makes a change to the database and to a grant one step. Lock order:
 	// changing, then mu.
-	changing sync.Mutex
+	changing *store.Topic
 	mu       sync.Mutex
 	grants   map[string]*grant // by the id of the token
 }
 
 // Open loads the grants. Call Close.
-func Open(ctx context.Context, config Config) (*Service, error) {
+func Open(ctx context.Context, config Config) (_ *Service, err error) {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	s := &Service{config: config, grants: map[string]*grant{}}
-	if err := s.load(ctx); err != nil {
+	s := &Service{config: config}
+	if s.changing, err = config.Store.Follow(ctx, "OAuth grants", s.load); err != nil {
 		return nil, err
 	}
 	ctx, s.stop = context.WithCancel(ctx)

@@ -53,7 +53,9 @@ func (s *Service) Token(ctx context.Context, issuer string, shown Credentials, p
 	if err := checkResources(issuer, params["resource"]); err != nil {
 		return Issued{}, err
 	}
-	s.changing.Lock()
+	if err := s.lock(ctx); err != nil {
+		return Issued{}, err
+	}
 	defer s.changing.Unlock()
 	return exchange(ctx, c, shown.Source, params)
 }
@@ -133,7 +135,9 @@ func (s *Service) Revoke(ctx context.Context, shown Credentials, token string) e
 		return Refuse(InvalidRequest, "token is missing")
 	}
 	id, secret := parse(token)
-	s.changing.Lock()
+	if err := s.lock(ctx); err != nil {
+		return err
+	}
 	defer s.changing.Unlock()
 	s.mu.Lock()
 	g := s.grants[id]

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net/url"
 
@@ -28,7 +27,7 @@ func openOAuth(ctx context.Context, n *node, u *urls, log *slog.Logger) (*author
 		Site: oauth.Site{Own: own, BehindProxy: u.BehindProxy}, Tokens: n.tokens, Store: n.store, Secrets: n.secrets, Journal: n.journal, Log: log,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("read the OAuth grants: %w", err)
+		return nil, err
 	}
 	return &authorizer{service, endpoints.New(endpoints.Config{Service: service, Source: u.SignIn.Service.Source, Log: log}), n.tokens}, nil
 }
