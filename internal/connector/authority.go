@@ -42,6 +42,11 @@ type authority struct {
 // openAuthority makes a new one if no key opens, so that a lost secret.key costs
 // the secrets and nothing more. Guests take it as they wake.
 func openAuthority(ctx context.Context, cfg Config) (*authority, error) {
+	unlock, err := cfg.Store.Lock(ctx, "connector authority") // or nodes that start together would each make one
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
 	rows, err := cfg.Store.Read.ConnectorAuthorities(ctx)
 	if err != nil {
 		return nil, err

@@ -45,7 +45,9 @@ func (s *Service) Create(ctx context.Context, org string, o Options) (Connector,
 }
 
 func (s *Service) insert(ctx context.Context, c *Connector, sealed string) error {
-	s.writing.Lock()
+	if err := s.writing.Lock(ctx); err != nil {
+		return err
+	}
 	defer s.writing.Unlock()
 	if count := len(s.entries(c.Org)); count >= maxConnectors {
 		return fault.Over(fault.Count{Limit: maxConnectors, Current: count}, "an organization has at most %d connectors; delete one first", maxConnectors)
@@ -66,7 +68,7 @@ func (s *Service) insert(ctx context.Context, c *Connector, sealed string) error
 	if err != nil {
 		return err
 	}
-	err = s.cfg.Store.Write(ctx, func(q *store.Queries) error {
+	err = s.writing.Write(ctx, func(q *store.Queries) error {
 		return q.InsertConnector(ctx, store.InsertConnectorParams{
 			ID: c.ID, Org: c.Org, Name: c.Name, Settings: c.encode(), Sealed: sealed, CreatedAt: c.Created.UnixMilli(), UpdatedAt: c.Updated.UnixMilli(),
 		})
@@ -105,20 +107,26 @@ func (s *Service) Update(ctx context.Context, org, key string, u Update) (Connec
 	if !given {
 		return s.announce(s.rewrite(ctx, old, nil, edit))
 	}
-	old.vault.changing.Lock()
+	unlock, err := s.lockVault(ctx, old)
+	if err != nil {
+		return Connector{}, err
+	}
 	h, _ := s.read(old) // what no key opens is replaced whole
 	if u.Key+u.RefreshToken != "" {
 		h = held{Key: u.Key, RefreshToken: u.RefreshToken, ClientSecret: h.ClientSecret}
 	}
 	h.ClientSecret = cmp.Or(u.ClientSecret, h.ClientSecret)
 	before, after, err := s.rewrite(ctx, old, &h, edit)
-	old.vault.changing.Unlock()
+	unlock()
 	return s.announce(before, after, err)
 }
 
 // rewrite stores a connector's next version. With secrets, it needs the vault's changing.
 func (s *Service) rewrite(ctx context.Context, of *entry, secrets *held, edit func(*Settings) error) (before, after *entry, err error) {
-	s.writing.Lock()
+	ctx = context.WithoutCancel(ctx)
+	if err := s.writing.Lock(ctx); err != nil {
+		return nil, nil, err
+	}
 	defer s.writing.Unlock()
 	if before, err = s.find(of.Org, of.ID); err != nil {
 		return nil, nil, err
@@ -135,8 +143,7 @@ func (s *Service) rewrite(ctx context.Context, of *entry, secrets *held, edit fu
 	if err != nil {
 		return nil, nil, err
 	}
-	ctx = context.WithoutCancel(ctx)
-	err = s.cfg.Store.Write(ctx, func(q *store.Queries) error {
+	err = s.writing.Write(ctx, func(q *store.Queries) error {
 		err := q.UpdateConnector(ctx, store.UpdateConnectorParams{ID: c.ID, Settings: c.encode(), UpdatedAt: c.Updated.UnixMilli()})
 		if err != nil || secrets == nil {
 			return err
@@ -147,7 +154,7 @@ func (s *Service) rewrite(ctx context.Context, of *entry, secrets *held, edit fu
 		return nil, nil, err
 	}
 	if secrets != nil {
-		after.vault.take(*secrets)
+		after.vault.take(*secrets, sealed)
 	}
 	s.replace(c.Org, c.ID, after)
 	return before, after, nil
@@ -165,10 +172,12 @@ func (s *Service) announce(before, after *entry, err error) (Connector, error) {
 // Delete removes a connector, and cuts its requests.
 func (s *Service) Delete(ctx context.Context, org, key string) (Connector, error) {
 	ctx = context.WithoutCancel(ctx)
-	s.writing.Lock()
+	if err := s.writing.Lock(ctx); err != nil {
+		return Connector{}, err
+	}
 	e, err := s.find(org, key)
 	if err == nil {
-		err = s.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.DeleteConnector(ctx, e.ID) })
+		err = s.writing.Write(ctx, func(q *store.Queries) error { return q.DeleteConnector(ctx, e.ID) })
 	}
 	if err == nil {
 		s.replace(org, e.ID, nil)
@@ -179,11 +188,11 @@ func (s *Service) Delete(ctx context.Context, org, key string) (Connector, error
 
 // Forget drops the connectors and secrets of an organization whose records have been deleted.
 func (s *Service) Forget(org string) {
-	s.writing.Lock()
-	s.mu.Lock()
-	delete(s.byOrg, org)
-	delete(s.secrets, org)
-	s.mu.Unlock()
-	s.writing.Unlock()
+	s.writing.Locally(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.byOrg, org)
+		delete(s.secrets, org)
+	})
 	s.Review(org)
 }

@@ -92,8 +92,11 @@ func (s *Service) Authorize(ctx context.Context, org string, a Authorization) (p
 	if err := checkScopes(g.Scopes); err != nil {
 		return "", "", err
 	}
-	e.vault.changing.Lock()
-	defer e.vault.changing.Unlock()
+	unlock, err := s.lockVault(ctx, e)
+	if err != nil {
+		return "", "", err
+	}
+	defer unlock()
 	h, err := s.read(e)
 	if err == nil {
 		h.Grant = g
@@ -139,8 +142,11 @@ func (s *Service) Complete(ctx context.Context, org string, c Callback) (Connect
 }
 
 func (s *Service) exchange(ctx context.Context, e *entry, c Callback) (before, after *entry, _ error) {
-	e.vault.changing.Lock()
-	defer e.vault.changing.Unlock()
+	unlock, err := s.lockVault(ctx, e)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer unlock()
 	h, err := s.read(e)
 	if err != nil || !h.awaits(c.State) {
 		return nil, nil, cmp.Or(err, errNoGrant)

@@ -34,13 +34,13 @@ func (s *Service) credential(ctx context.Context, e *entry) (string, error) {
 }
 
 func (s *Service) current(e *entry) (key string, due bool, _ error) {
-	if _, err := s.read(e); err != nil {
-		return "", false, err
-	}
 	v := e.vault
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	h := v.open
+	h, err := s.readLocked(e)
+	if err != nil {
+		return "", false, err
+	}
 	due = v.unsaved || h.RefreshToken != "" && (h.spent() || v.rejected)
 	switch {
 	case due && v.failure != nil && time.Since(v.triedAt) < retryPause:
@@ -59,34 +59,31 @@ func (h held) spent() bool {
 func (v *vault) reject(key string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.open.Key == key && time.Since(v.triedAt) >= rejectionPause {
+	if v.open != nil && v.open.Key == key && time.Since(v.triedAt) >= rejectionPause {
 		v.rejected = true
 	}
 }
 
 func (s *Service) refresh(e *entry) (string, error) {
-	s.mu.Lock()
-	closed := s.closed
-	if !closed {
-		s.refreshes.Add(1)
-		defer s.refreshes.Done()
-	}
-	s.mu.Unlock()
-	if closed {
+	if !s.begin() {
 		return "", fault.New(fault.Unavailable, "the server is shutting down; try again when it is back")
 	}
-	v := e.vault
-	v.changing.Lock()
-	defer v.changing.Unlock()
+	defer s.working.Done()
+	unlock, err := s.lockVault(context.Background(), e)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
 	if key, due, err := s.current(e); err != nil || !due {
 		return key, err
 	}
+	v := e.vault
 	v.mu.Lock()
-	h, unsaved := *v.open, v.unsaved
+	h, err := s.readLocked(e)
+	unsaved := v.unsaved
 	v.mu.Unlock()
 
-	var err error
-	if !unsaved {
+	if err == nil && !unsaved {
 		h, err = s.obtain(e, h, func(ctx context.Context, config *oauth2.Config) (*oauth2.Token, error) {
 			return config.TokenSource(ctx, &oauth2.Token{RefreshToken: h.RefreshToken}).Token()
 		})

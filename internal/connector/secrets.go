@@ -48,26 +48,27 @@ type storedSecret struct {
 
 func bySecretName(a, b *storedSecret) int { return strings.Compare(a.Name, b.Name) }
 
-func (s *Service) loadSecrets(ctx context.Context) error {
-	rows, err := s.cfg.Store.Read.AllSecrets(ctx)
-	if err != nil {
-		return fmt.Errorf("read the secrets: %w", err)
-	}
-	s.secrets = map[string][]*storedSecret{}
+// readSecrets keeps the versions that are in memory.
+func (s *Service) readSecrets(ctx context.Context, q *store.Queries) (map[string][]*storedSecret, error) {
+	rows, err := q.AllSecrets(ctx)
+	secrets := map[string][]*storedSecret{}
 	for _, row := range rows {
-		stored := &storedSecret{sealed: row.Sealed, Secret: Secret{
-			ID: row.ID, Org: row.Org, Name: row.Name, Version: row.Version,
-			Created: time.UnixMilli(row.CreatedAt).UTC(), Updated: time.UnixMilli(row.UpdatedAt).UTC(),
-		}}
-		if err := json.Unmarshal([]byte(row.Metadata), &stored.Metadata); err != nil {
-			return fmt.Errorf("read the secret %s: %w", row.Name, err)
+		stored, missing := s.findSecret(row.Org, row.ID)
+		if missing != nil || stored.Version != row.Version {
+			stored = &storedSecret{sealed: row.Sealed, Secret: Secret{
+				ID: row.ID, Org: row.Org, Name: row.Name, Version: row.Version,
+				Created: time.UnixMilli(row.CreatedAt).UTC(), Updated: time.UnixMilli(row.UpdatedAt).UTC(),
+			}}
+			if err := json.Unmarshal([]byte(row.Metadata), &stored.Metadata); err != nil {
+				return nil, fmt.Errorf("read the secret %s: %w", row.Name, err)
+			}
 		}
-		s.secrets[row.Org] = append(s.secrets[row.Org], stored)
+		secrets[row.Org] = append(secrets[row.Org], stored)
 	}
-	for _, list := range s.secrets {
+	for _, list := range secrets {
 		slices.SortFunc(list, bySecretName)
 	}
-	return nil
+	return secrets, err
 }
 
 func (s *Service) secretsOf(org string) []*storedSecret {
@@ -140,7 +141,9 @@ func (s *Service) CreateSecret(ctx context.Context, org, name, value string, met
 		return Secret{}, err
 	}
 	name = strings.ToLower(name)
-	s.writing.Lock()
+	if err := s.writing.Lock(ctx); err != nil {
+		return Secret{}, err
+	}
 	defer s.writing.Unlock()
 	if _, err := s.findSecret(org, name); err == nil {
 		return Secret{}, fault.New(fault.Conflict, "secret %q already exists; choose another name, or give it a new value with Secret.update", name)
@@ -154,7 +157,9 @@ func (s *Service) CreateSecret(ctx context.Context, org, name, value string, met
 // UpdateSecret replaces a secret's value from the next request on, and its metadata
 // unless that is nil.
 func (s *Service) UpdateSecret(ctx context.Context, org, key, value string, metadata map[string]string) (Secret, error) {
-	s.writing.Lock()
+	if err := s.writing.Lock(ctx); err != nil {
+		return Secret{}, err
+	}
 	defer s.writing.Unlock()
 	next, err := s.GetSecret(org, key)
 	if err != nil {
@@ -182,7 +187,7 @@ func (s *Service) saveSecret(ctx context.Context, next Secret, value string) (Se
 	}
 	metadata, _ := json.Marshal(next.Metadata) // it holds only strings
 	ctx = context.WithoutCancel(ctx)
-	err = s.cfg.Store.Write(ctx, func(q *store.Queries) error {
+	err = s.writing.Write(ctx, func(q *store.Queries) error {
 		return q.SaveSecret(ctx, store.SaveSecretParams{
 			ID: next.ID, Org: next.Org, Name: next.Name, Version: next.Version, Metadata: string(metadata), Sealed: sealed,
 			CreatedAt: next.Created.UnixMilli(), UpdatedAt: next.Updated.UnixMilli(),
@@ -211,14 +216,16 @@ func checkMetadata(metadata map[string]string) error {
 // DeleteSecret removes a secret, and cuts the requests that carry it.
 func (s *Service) DeleteSecret(ctx context.Context, org, key string) (Secret, error) {
 	defer s.Review(org)
-	s.writing.Lock()
+	if err := s.writing.Lock(ctx); err != nil {
+		return Secret{}, err
+	}
 	defer s.writing.Unlock()
 	old, err := s.GetSecret(org, key)
 	if err != nil {
 		return Secret{}, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	if err := s.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.DeleteSecret(ctx, old.ID) }); err != nil {
+	if err := s.writing.Write(ctx, func(q *store.Queries) error { return q.DeleteSecret(ctx, old.ID) }); err != nil {
 		return Secret{}, fmt.Errorf("delete the secret %s: %w", old.Name, err)
 	}
 	s.replaceSecret(old, nil)

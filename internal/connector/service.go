@@ -3,7 +3,6 @@ package connector
 import (
 	"context"
 	"crypto/x509"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net"
@@ -40,19 +39,19 @@ type Service struct {
 	complaints rate.Sometimes
 
 	// Lock order: a vault's changing, then writing, then usesMu, then mu.
-	writing sync.Mutex
+	writing *store.Topic
 
 	usesMu sync.Mutex
 	uses   map[*use]struct{}
 
 	mu sync.RWMutex
 	// byOrg holds lists in order of name, which are replaced and never changed.
-	byOrg     map[string][]*entry
-	secrets   map[string][]*storedSecret // likewise
-	onChange  func(org string, affected func(Machine) bool)
-	console   string
-	closed    bool
-	refreshes sync.WaitGroup // grows only under mu, and not once closed
+	byOrg    map[string][]*entry
+	secrets  map[string][]*storedSecret // likewise
+	onChange func(org string, affected func(Machine) bool)
+	console  string
+	closed   bool
+	working  sync.WaitGroup // grows only under mu, and not once closed
 }
 
 // entry is one version of a connector. All versions share a vault.
@@ -70,26 +69,12 @@ func newEntry(c Connector, v *vault) (*entry, error) {
 
 // Open reads the connectors, and makes the certificate authority if there is none.
 func Open(ctx context.Context, cfg Config) (_ *Service, err error) {
-	s := &Service{cfg: cfg, complaints: rate.Sometimes{Interval: time.Minute}, uses: map[*use]struct{}{}, byOrg: map[string][]*entry{}}
+	s := &Service{cfg: cfg, complaints: rate.Sometimes{Interval: time.Minute}, uses: map[*use]struct{}{}}
 	if s.authority, err = openAuthority(ctx, cfg); err != nil {
 		return nil, fmt.Errorf("open the connectors' certificate authority: %w", err)
 	}
-	rows, err := cfg.Store.Read.AllConnectors(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("read the connectors: %w", err)
-	}
-	for _, row := range rows {
-		c := Connector{ID: row.ID, Org: row.Org, Name: row.Name, Created: time.UnixMilli(row.CreatedAt).UTC(), Updated: time.UnixMilli(row.UpdatedAt).UTC()}
-		var e *entry
-		if err = json.Unmarshal([]byte(row.Settings), &c.Settings); err == nil {
-			e, err = newEntry(c, &vault{sealed: row.Sealed})
-		}
-		if err != nil {
-			return nil, fmt.Errorf("read the connector %s: %w", row.Name, err)
-		}
-		s.replace(c.Org, c.ID, e)
-	}
-	return s, s.loadSecrets(ctx)
+	s.writing, err = cfg.Store.Follow(ctx, "connectors", s.load)
+	return s, err
 }
 
 // Close waits until the tokens that are being refreshed are stored.
@@ -97,8 +82,18 @@ func (s *Service) Close() error {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
-	s.refreshes.Wait()
+	s.working.Wait()
 	return nil
+}
+
+// begin adds to working, unless the service is closed.
+func (s *Service) begin() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.working.Add(1)
+	}
+	return !s.closed
 }
 
 // Authority is the certificate that guests must trust, as PEM.
@@ -126,7 +121,7 @@ func (s *Service) replace(org, id string, e *entry) {
 	if e != nil {
 		list = append(list, e)
 	}
-	slices.SortFunc(list, func(a, b *entry) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(list, byName)
 	s.byOrg[org] = list
 }
 

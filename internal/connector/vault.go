@@ -24,7 +24,7 @@ type held struct {
 
 // vault keeps a connector's secrets, and opens them at their first use.
 type vault struct {
-	// changing is held from reading the secrets to storing their successors.
+	// changing is held from reading the secrets to storing their successors. See lockVault.
 	changing   sync.Mutex
 	refreshing singleflight.Group
 
@@ -48,10 +48,35 @@ func (s *Service) seal(id string, h held) (string, error) {
 	return s.cfg.Secrets.Seal(id, text)
 }
 
+// lockVault takes a vault's changing on all nodes, and brings its secrets up to date. So a
+// refresh token is spent once.
+func (s *Service) lockVault(ctx context.Context, e *entry) (unlock func(), _ error) {
+	e.vault.changing.Lock()
+	unlockNodes, err := s.cfg.Store.Lock(ctx, e.ID)
+	if err == nil {
+		if err = s.writing.CatchUp(ctx); err != nil {
+			unlockNodes()
+		}
+	}
+	if err != nil {
+		e.vault.changing.Unlock()
+		return nil, err
+	}
+	return func() {
+		unlockNodes()
+		e.vault.changing.Unlock()
+	}, nil
+}
+
 func (s *Service) read(e *entry) (held, error) {
+	e.vault.mu.Lock()
+	defer e.vault.mu.Unlock()
+	return s.readLocked(e)
+}
+
+// readLocked needs the vault's mu.
+func (s *Service) readLocked(e *entry) (held, error) {
 	v := e.vault
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	if v.open == nil {
 		text, err := s.cfg.Secrets.Open(e.ID, v.sealed)
 		if err != nil {
@@ -66,24 +91,37 @@ func (s *Service) read(e *entry) (held, error) {
 	return *v.open, nil
 }
 
-// take notes secrets that the database has.
-func (v *vault) take(h held) {
+// take notes secrets that this node has stored.
+func (v *vault) take(h held, sealed string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.open, v.unsaved, v.rejected, v.failure = &h, false, false, nil
+	v.sealed, v.open, v.unsaved, v.rejected, v.failure = sealed, &h, false, false, nil
+}
+
+// follow notes the secrets that the database has, which another node may have changed.
+func (v *vault) follow(sealed string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.sealed != sealed {
+		v.sealed, v.open, v.unsaved, v.rejected, v.failure = sealed, nil, false, false, nil
+	}
 }
 
 // save stores a connector's secrets durably. It needs the vault's changing.
 func (s *Service) save(ctx context.Context, e *entry, h held) error {
 	sealed, err := s.seal(e.ID, h)
 	if err == nil {
-		err = s.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		err = s.writing.Lock(ctx)
+	}
+	if err == nil {
+		defer s.writing.Unlock()
+		err = s.writing.Write(ctx, func(q *store.Queries) error {
 			return q.SealConnector(ctx, store.SealConnectorParams{ID: e.ID, Sealed: sealed})
 		})
 	}
 	if err != nil {
 		return fmt.Errorf("store the secrets of %s: %w", e.ID, err)
 	}
-	e.vault.take(h)
+	e.vault.take(h, sealed)
 	return nil
 }
