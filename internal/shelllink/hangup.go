@@ -26,6 +26,11 @@ func (k *Keeper) hangUpLocked(l *link, shells ...Shell) {
 	}
 	for _, shell := range shells {
 		k.running.Go(func() {
+			defer func() {
+				k.mu.Lock()
+				defer k.mu.Unlock()
+				delete(k.known, l.row(shell))
+			}()
 			for first := true; ; first = false {
 				err := k.hangUp(l, shell)
 				if err == nil || k.life.Err() != nil {
@@ -50,6 +55,9 @@ func (k *Keeper) hangUp(l *link, shell Shell) error {
 	err := k.kill(ctx, l.machine, shell)
 	if err != nil && !slices.Contains([]fault.Kind{fault.NotFound, fault.Gone}, fault.KindOf(err)) {
 		return err
+	}
+	if _, err := k.config.Machines.Get(ctx, l.machine); fault.KindOf(err) == fault.NotFound {
+		return nil // the record has gone with the machine, perhaps to another node
 	}
 	return k.config.Store.Write(ctx, func(q *store.Queries) error { return q.DeleteLinkShell(ctx, store.DeleteLinkShellParams(l.row(shell))) })
 }

@@ -23,6 +23,8 @@ const (
 	maxShells = 16
 	// maxVisits bounds a link's connections.
 	maxVisits = 32
+	// arrivalInterval is how often a node looks for shells that have come with their machines.
+	arrivalInterval = 2 * time.Second
 )
 
 var (
@@ -54,8 +56,10 @@ type Keeper struct {
 	life   context.Context
 	end    context.CancelFunc
 
-	mu      sync.Mutex
-	links   map[*auth.Grant]*link
+	mu    sync.Mutex
+	links map[*auth.Grant]*link
+	// known has the records of the shells that a link has, or that are being hung up.
+	known   map[store.InsertLinkShellParams]bool
 	running sync.WaitGroup
 }
 
@@ -71,26 +75,46 @@ type link struct {
 // Open takes up the links of an earlier server, and hangs up the shells of those that have
 // ended since. Call Close.
 func Open(ctx context.Context, config Config) (*Keeper, error) {
-	rows, err := config.Store.Read.ListLinkShells(ctx)
-	if err != nil {
+	config.Log = cmp.Or(config.Log, slog.Default())
+	k := &Keeper{config: config, links: map[*auth.Grant]*link{}, known: map[store.InsertLinkShellParams]bool{}}
+	k.life, k.end = context.WithCancel(context.WithoutCancel(ctx))
+	if err := k.takeUp(ctx); err != nil {
+		k.end()
 		return nil, err
 	}
-	config.Log = cmp.Or(config.Log, slog.Default())
-	k := &Keeper{config: config, links: map[*auth.Grant]*link{}}
-	k.life, k.end = context.WithCancel(context.WithoutCancel(ctx))
+	k.running.Go(func() {
+		config.Store.Poll(k.life, arrivalInterval, config.Log, "take up the shells of shell links", k.takeUp)
+	})
+	return k, nil
+}
+
+// takeUp follows the recorded shells in this node's machines that it does not know yet.
+func (k *Keeper) takeUp(ctx context.Context) error {
+	db := k.config.Store
+	rows, err := db.Read.ListLinkShells(ctx, db.Node())
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	if err := db.CatchUp(ctx); err != nil { // or a new link would pass for one that has ended
+		return err
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, row := range rows {
-		ref, shell := machine.Ref{Org: row.Org, Name: row.Name, ID: row.Machine}, Shell{row.Session, time.Unix(0, row.StartedAt)}
-		inForce := config.Grants.ShellLinks(row.Machine)
+		l, shell := &link{id: row.Link, machine: machine.Ref{Org: row.Org, Name: row.Name, ID: row.Machine}}, Shell{row.Session, time.Unix(0, row.StartedAt)}
+		if k.known[l.row(shell)] {
+			continue
+		}
+		k.known[l.row(shell)] = true
+		inForce := k.config.Grants.ShellLinks(row.Machine)
 		if i := slices.IndexFunc(inForce, func(g *auth.Grant) bool { return g.ID == row.Link }); i >= 0 {
-			l := k.followLocked(inForce[i], ref)
+			l = k.followLocked(inForce[i], l.machine)
 			l.shells = append(l.shells, shell)
 		} else {
-			k.hangUpLocked(&link{id: row.Link, machine: ref}, shell)
+			k.hangUpLocked(l, shell)
 		}
 	}
-	return k, nil
+	return nil
 }
 
 // Close leaves the shells to the next server.
@@ -155,6 +179,11 @@ type Visit struct {
 
 // Begin returns a context that ends with the link. Its cause is then a fault that says why. Call End.
 func (k *Keeper) Begin(ctx context.Context, e Entry) (context.Context, *Visit, error) {
+	if k.config.Store.Shared() { // the machine may have just arrived
+		if err := k.takeUp(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	l := k.followLocked(e.Grant, e.Machine)
@@ -203,7 +232,10 @@ func (v *Visit) Opened(shell Shell) error {
 		k.hangUpLocked(l, shell)
 		return errNoLink
 	}
-	if l.shells = append(l.shells, shell); len(l.shells) > maxShells {
+	if !k.known[l.row(shell)] { // or takeUp was quicker
+		k.known[l.row(shell)], l.shells = true, append(l.shells, shell)
+	}
+	if len(l.shells) > maxShells {
 		k.hangUpLocked(l, l.shells[0])
 		l.shells = l.shells[1:]
 	}

@@ -53,7 +53,7 @@ func (q *Queries) InsertLinkShell(ctx context.Context, arg InsertLinkShellParams
 
 const listLinkShells = `-- name: ListLinkShells :many
 SELECT s.link, s.machine, s.session, s.started_at, m.org, m.name
-FROM link_shells s JOIN machines m ON m.id = s.machine ORDER BY s.started_at
+FROM link_shells s JOIN machines m ON m.id = s.machine WHERE m.node = $1 ORDER BY s.started_at
 `
 
 type ListLinkShellsRow struct {
@@ -65,8 +65,8 @@ type ListLinkShellsRow struct {
 	Name      string
 }
 
-func (q *Queries) ListLinkShells(ctx context.Context) ([]ListLinkShellsRow, error) {
-	rows, err := q.db.QueryContext(ctx, listLinkShells)
+func (q *Queries) ListLinkShells(ctx context.Context, node string) ([]ListLinkShellsRow, error) {
+	rows, err := q.db.QueryContext(ctx, listLinkShells, node)
 	if err != nil {
 		return nil, err
 	}
