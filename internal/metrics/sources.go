@@ -48,7 +48,7 @@ func (s Sources) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (s Sources) machines(ctx context.Context, out sink) error {
-	rows, err := s.Store.Read.CountAllMachines(ctx)
+	rows, err := s.Store.Read.CountMachinesOnNode(ctx, s.Store.Node())
 	counts := map[string]map[machine.State]int64{}
 	for _, row := range rows {
 		if counts[row.Org] == nil {

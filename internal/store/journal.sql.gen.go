@@ -29,27 +29,27 @@ func (q *Queries) AdvanceJournal(ctx context.Context, arg AdvanceJournalParams) 
 	return i, err
 }
 
-const countAllMachines = `-- name: CountAllMachines :many
+const countMachinesOnNode = `-- name: CountMachinesOnNode :many
 SELECT o.name AS org, CAST(COALESCE(m.state, '') AS TEXT) AS state, COUNT(m.id) AS total
-FROM organizations o LEFT JOIN machines m ON m.org = o.name AND m.intent NOT IN ('create', 'destroy')
+FROM organizations o LEFT JOIN machines m ON m.org = o.name AND m.node = $1 AND m.intent NOT IN ('create', 'destroy')
 GROUP BY o.name, m.state
 `
 
-type CountAllMachinesRow struct {
+type CountMachinesOnNodeRow struct {
 	Org   string
 	State string
 	Total int64
 }
 
-func (q *Queries) CountAllMachines(ctx context.Context) ([]CountAllMachinesRow, error) {
-	rows, err := q.db.QueryContext(ctx, countAllMachines)
+func (q *Queries) CountMachinesOnNode(ctx context.Context, node string) ([]CountMachinesOnNodeRow, error) {
+	rows, err := q.db.QueryContext(ctx, countMachinesOnNode, node)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []CountAllMachinesRow
+	var items []CountMachinesOnNodeRow
 	for rows.Next() {
-		var i CountAllMachinesRow
+		var i CountMachinesOnNodeRow
 		if err := rows.Scan(&i.Org, &i.State, &i.Total); err != nil {
 			return nil, err
 		}
