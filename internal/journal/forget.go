@@ -25,8 +25,5 @@ func (j *Journal) Forget(org string) {
 	}
 	j.events = slices.DeleteFunc(j.events, func(e Event) bool { return e.Org == org })
 	delete(j.lost, org)
-	if changed := j.changed[org]; changed != nil { // so that its webhooks find themselves gone
-		close(changed)
-		delete(j.changed, org)
-	}
+	j.wakeLocked(org) // so that its webhooks find themselves gone
 }

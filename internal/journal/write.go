@@ -77,10 +77,14 @@ func (j *Journal) written(entries int, events []Event) {
 	defer j.mu.Unlock()
 	j.entries, j.events = j.entries[entries:], j.events[len(events):]
 	for _, e := range events {
-		if changed := j.changed[e.Org]; changed != nil {
-			close(changed)
-			delete(j.changed, e.Org)
-		}
+		j.wakeLocked(e.Org)
+	}
+}
+
+func (j *Journal) wakeLocked(org string) {
+	if changed := j.changed[org]; changed != nil {
+		close(changed)
+		delete(j.changed, org)
 	}
 }
 
