@@ -104,13 +104,13 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 		return nil, errClosing
 	}
 	if model.Family != "" { // a fork from inside
-		if err := mg.admitCopiesLocked(model, len(names)); err != nil {
+		if err := checkCopies(model, len(names), mg.rowsLocked); err != nil {
 			return nil, err
 		}
 	}
 	for _, name := range names {
 		if mg.machines[Ref{Org: model.Org, Name: name}] != nil {
-			return nil, fault.New(fault.Conflict, "machine %q already exists; choose another name, or run: roost destroy %[1]s", name)
+			return nil, errNameTaken(name)
 		}
 	}
 	if err := mg.admitMakerLocked(model, names); err != nil {
@@ -156,17 +156,7 @@ func (mg *Manager) bringUp(ctx context.Context, born []*machine, fill func(conte
 		return err
 	}
 	// If a power cut undoes this, the files are orphans all the same.
-	err := mg.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error {
-		for _, m := range born {
-			if err := q.InsertMachine(ctx, store.InsertMachineParams(m.row)); err != nil {
-				return err
-			}
-			if err := m.bearOnNetworks(ctx, q); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	err := mg.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error { return mg.recordBirths(ctx, q, born) })
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/network/egress"
+	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -42,7 +43,9 @@ type machineEgress struct {
 	guard atomic.Pointer[egress.Guard]
 	// own is nil for a machine that follows its organization. During a change it is
 	// ahead of the record.
-	own     *egress.Policy
+	own *egress.Policy
+	// missed says that own stands in for one that could not be read. It changes only with mu.
+	missed  atomic.Bool
 	source  string
 	headers atomic.Pointer[knownHeaders]
 
@@ -61,12 +64,15 @@ func (m *machine) guard() *egress.Guard {
 	e := &m.egress
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.guard.Load() == nil {
+	if e.guard.Load() == nil || e.missed.Load() {
 		m.mu.Lock()
 		row := m.row
 		m.mu.Unlock()
-		e.own = m.mg.egress.named(row.Egress)
-		e.guard.Store(m.newGuard(row))
+		own, missed := m.mg.ownPolicy(row.Egress)
+		e.own = own
+		if e.missed.Store(missed); e.guard.Load() == nil {
+			e.guard.Store(m.newGuard(row))
+		}
 		m.enforceLocked()
 	}
 	return e.guard.Load()
@@ -142,7 +148,11 @@ func (mg *Manager) changeEgress(ctx context.Context, ref Ref, change RulesChange
 	m.mu.Lock()
 	before := m.row
 	m.mu.Unlock()
-	policy, rules, err := change(m.egressPolicy(), rulesOf(before))
+	inForce := m.egressPolicy()
+	if m.egress.missed.Load() {
+		return EgressPolicy{}, store.ErrUnreachable
+	}
+	policy, rules, err := change(inForce, rulesOf(before))
 	if err != nil {
 		return EgressPolicy{}, err
 	}

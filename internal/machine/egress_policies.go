@@ -3,20 +3,26 @@ package machine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/roostvm/roost/internal/network/egress"
 	"github.com/roostvm/roost/internal/store"
 )
 
-// egressPolicies has every stored policy compiled, under the reference that
+// policyGrace is far longer than a policy takes from being stored to being in a record.
+const policyGrace = time.Hour
+
+// egressPolicies has this node's stored policies compiled, under the reference that
 // machines' records hold.
 type egressPolicies struct {
 	// editing orders the changes to defaults, and storing those to the stored
 	// policies. Both come before the manager's mu, and no start of a machine that
 	// brings no new policy waits for them.
-	editing, storing sync.Mutex
+	editing *store.Topic
+	storing sync.Mutex
 
 	mu       sync.Mutex // comes after the manager's mu, and before a machine's
 	byRef    map[string]*egress.Policy
@@ -37,15 +43,50 @@ func (mg *Manager) loadEgress(ctx context.Context) error {
 		return fmt.Errorf("read the egress policies: %w", err)
 	}
 	for _, row := range policies {
-		if p.byRef[row.Ref], err = egress.Parse([]byte(row.Document)); err != nil {
-			mg.cfg.Log.Error("cannot read an egress policy, so its machines reach nothing", "policy", row.Ref, "error", err)
-		}
+		p.byRef[row.Ref] = mg.compilePolicy(row.Ref, row.Document)
 	}
-	defaults, err := mg.cfg.Store.Read.ListEgressDefaults(ctx)
-	for _, row := range defaults {
-		p.defaults[row.Org] = row.Ref
-	}
+	p.editing, err = mg.cfg.Store.Follow(ctx, "default egress policies", mg.loadDefaults)
 	return err
+}
+
+// compilePolicy returns nil for a document that it cannot read.
+func (mg *Manager) compilePolicy(ref, document string) *egress.Policy {
+	policy, err := egress.Parse([]byte(document))
+	if err != nil {
+		mg.cfg.Log.Error("cannot read an egress policy, so its machines reach nothing", "policy", ref, "error", err)
+	}
+	return policy
+}
+
+// fetchPolicy reads a policy that memory lacks, as it does one that another node has stored.
+// It returns nil for a reference that leads nowhere.
+func (mg *Manager) fetchPolicy(ctx context.Context, q *store.Queries, ref string) (*egress.Policy, error) {
+	mg.egress.mu.Lock()
+	policy, known := mg.egress.byRef[ref]
+	mg.egress.mu.Unlock()
+	if known {
+		return policy, nil
+	}
+	document, err := q.GetEgressPolicy(ctx, ref)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return mg.compilePolicy(ref, document), nil
+}
+
+// ownPolicy returns the policy that a record names, or nil. If the database cannot give it,
+// the machine reaches nothing until its guard is asked for again.
+func (mg *Manager) ownPolicy(ref string) (_ *egress.Policy, missed bool) {
+	if ref == "" {
+		return nil, false
+	}
+	policy, err := mg.fetchPolicy(context.Background(), mg.cfg.Store.Read, ref)
+	if policy == nil {
+		return egress.Closed, err != nil
+	}
+	return mg.egress.remember(ref, policy), false
 }
 
 // named returns nil for no reference, and fails closed for one that leads nowhere.
@@ -87,36 +128,54 @@ func (mg *Manager) keepPolicy(ctx context.Context, policy *egress.Policy) (ref s
 			delete(p.held, ref)
 		}
 	}
-	if known {
+	if known && !mg.cfg.Store.Shared() { // where the write is what keeps it from DeleteAbandonedPolicies
 		return ref, release, nil
 	}
 	p.storing.Lock()
 	defer p.storing.Unlock()
 	err := mg.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error {
-		return q.InsertEgressPolicy(ctx, store.InsertEgressPolicyParams{Ref: ref, Document: string(policy.JSON())})
+		return q.InsertEgressPolicy(ctx, store.InsertEgressPolicyParams{Ref: ref, Document: string(policy.JSON()), WantedAt: time.Now().UnixMilli()})
 	})
 	if err != nil {
 		release()
 		return "", nil, fmt.Errorf("store an egress policy: %w", err)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.byRef[ref] = cmp.Or(p.byRef[ref], policy)
+	p.remember(ref, policy)
 	return ref, release, nil
 }
 
-// collectPolicies deletes those that nothing refers to.
+// remember returns the one copy of a stored policy.
+func (p *egressPolicies) remember(ref string, policy *egress.Policy) *egress.Policy {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.byRef[ref] = cmp.Or(p.byRef[ref], policy)
+	return p.byRef[ref]
+}
+
+// collectPolicies deletes those that nothing refers to. A cluster's node only forgets them.
 func (mg *Manager) collectPolicies(ctx context.Context) error {
 	p := &mg.egress
 	p.storing.Lock()
 	defer p.storing.Unlock()
-	for _, ref := range mg.dropUnusedPolicies() {
+	unused := mg.dropUnusedPolicies()
+	if mg.cfg.Store.Shared() {
+		return nil
+	}
+	for _, ref := range unused {
 		err := mg.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error { return q.DeleteUnusedEgressPolicy(ctx, ref) })
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// DeleteAbandonedPolicies deletes the policies of a cluster that no record names, and that no
+// node can still be putting into one.
+func (mg *Manager) DeleteAbandonedPolicies(ctx context.Context) error {
+	return mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		return q.DeleteAbandonedEgressPolicies(ctx, time.Now().Add(-policyGrace).UnixMilli())
+	})
 }
 
 // dropUnusedPolicies holds both locks so as to miss no reference: one comes into a
@@ -143,54 +202,4 @@ func (mg *Manager) dropUnusedPolicies() (dropped []string) {
 		}
 	}
 	return dropped
-}
-
-// DefaultEgress returns the policy of an organization's machines that have none.
-func (mg *Manager) DefaultEgress(org string) EgressPolicy {
-	if policy := mg.egress.defaultOf(org); policy != nil {
-		return EgressPolicy{policy.For(nil), EgressOfOrganization}
-	}
-	return EgressPolicy{egress.Open.For(nil), EgressOfNobody}
-}
-
-// ChangeDefaultEgress is ChangeEgress for that policy.
-func (mg *Manager) ChangeDefaultEgress(ctx context.Context, org string, change EgressChange) (EgressPolicy, error) {
-	p := &mg.egress
-	p.editing.Lock()
-	defer p.editing.Unlock()
-	policy, err := change(mg.DefaultEgress(org).Policy)
-	if err != nil {
-		return EgressPolicy{}, err
-	}
-	ref, release, err := mg.keepPolicy(ctx, policy)
-	if err != nil {
-		return EgressPolicy{}, err
-	}
-	defer release()
-	ctx = context.WithoutCancel(ctx)
-	err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
-		if ref == "" {
-			return q.DeleteEgressDefault(ctx, org)
-		}
-		return q.SetEgressDefault(ctx, store.SetEgressDefaultParams{Org: org, Ref: ref})
-	})
-	if err != nil {
-		return EgressPolicy{}, fmt.Errorf("record the default egress policy: %w", err)
-	}
-	p.mu.Lock()
-	p.defaults[org] = ref
-	p.mu.Unlock()
-	for _, m := range mg.all() {
-		if m.ref.Org == org {
-			m.followDefault()
-		}
-	}
-	return mg.DefaultEgress(org), nil
-}
-
-// ForgetEgress drops the default of an organization that has been deleted.
-func (mg *Manager) ForgetEgress(org string) {
-	mg.egress.mu.Lock()
-	defer mg.egress.mu.Unlock()
-	delete(mg.egress.defaults, org)
 }

@@ -107,6 +107,9 @@ func (mg *Manager) saveEgress(ctx context.Context, least egress.Change) error {
 		if guard == nil || hidden(m.ref.Name) {
 			continue
 		}
+		if m.egress.missed.Load() {
+			m.guard()
+		}
 		state := guard.Save(least)
 		if state == nil {
 			continue

@@ -134,7 +134,7 @@ type Page struct {
 // List returns a page of the organization's machines.
 func (mg *Manager) List(ctx context.Context, org string, opts ListOptions) (Page, error) {
 	if opts.Only != nil {
-		return mg.listOnly(org, opts), nil
+		return mg.listOnly(ctx, org, opts)
 	}
 	counts, err := mg.cfg.Store.Read.CountMachines(ctx, org)
 	if err != nil {

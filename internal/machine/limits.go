@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/roostvm/roost/internal/meter"
+	"github.com/roostvm/roost/internal/store"
 )
 
 // limiter is the manager's part in holding machines to limits.
@@ -60,7 +61,11 @@ func (mg *Manager) countLocked(org string) (running, paused int) {
 	return running, paused
 }
 
+// admitRunningLocked leaves a cluster's counting to the transaction that follows.
 func (mg *Manager) admitRunningLocked(org string, n int) error {
+	if mg.cfg.Store.Shared() {
+		return mg.cfg.Meter.CheckAllowance(org)
+	}
 	return mg.cfg.Meter.AdmitRunning(org, n, func() int {
 		running, _ := mg.countLocked(org)
 		return running
@@ -70,7 +75,7 @@ func (mg *Manager) admitRunningLocked(org string, n int) error {
 // admitBirthsLocked spends the creation rate, so it comes after every other check.
 func (mg *Manager) admitBirthsLocked(org string, n int) error {
 	err := mg.admitRunningLocked(org, n)
-	if err == nil {
+	if err == nil && !mg.cfg.Store.Shared() {
 		err = mg.cfg.Meter.AdmitCreations(org, n)
 	}
 	return mg.cfg.Meter.Refused(org, err)
@@ -89,27 +94,44 @@ func (m *machine) admitRun() (release func(), err error) {
 		m.standing.claims += n
 	}
 	mg.mu.Lock()
-	defer mg.mu.Unlock()
+	first := m.standing.claims == 0
 	switch {
-	case m.standing.claims > 0:
+	case !first:
 	case m.state() == Running:
 		err = mg.cfg.Meter.CheckAllowance(org)
 	default:
 		err = m.admitWakeLocked()
 	}
+	if err == nil {
+		claim(1)
+	}
+	mg.mu.Unlock()
+	leave := func() {}
+	if err == nil && first {
+		if leave, err = mg.cfg.Meter.ClaimPlace(context.Background(), org, m.row.ID, m.state() == Running); err != nil {
+			claim(-1)
+		}
+	}
 	if err != nil {
 		return nil, refusal{mg.cfg.Meter.Refused(org, err)}
 	}
 	m.standing.overDisk.Store(false)
-	claim(1)
-	return func() { claim(-1) }, nil
+	return func() {
+		leave()
+		claim(-1)
+	}, nil
 }
 
 // mayWake says whether a wake is worth trying. It needs no turn.
 func (m *machine) mayWake() bool {
-	m.mg.mu.Lock()
-	defer m.mg.mu.Unlock()
-	return !m.held() && m.admitWakeLocked() == nil
+	mg := m.mg
+	mg.mu.Lock()
+	may := !m.held() && m.admitWakeLocked() == nil
+	mg.mu.Unlock()
+	if may && mg.cfg.Store.Shared() {
+		return mg.cfg.Meter.CheckPlaces(mg.closing, mg.cfg.Store.Read, m.ref.Org, m.info().ID, 1) == nil
+	}
+	return may
 }
 
 // admitWakeLocked needs the manager's mu.
@@ -145,8 +167,13 @@ func (mg *Manager) Standing(ctx context.Context, org string) (Standing, error) {
 }
 
 func (mg *Manager) standingOf(ctx context.Context, org string, settle bool) (Standing, error) {
-	err := mg.measure(ctx, org, settle)
+	err := errors.Join(mg.measure(ctx, org, settle), mg.cfg.Meter.Refresh(ctx, org))
 	s := Standing{Standing: mg.cfg.Meter.Standing(org)}
+	if mg.cfg.Store.Shared() {
+		places, countErr := mg.cfg.Store.Read.CountPlaces(ctx, store.CountPlacesParams{Org: org})
+		s.Running, s.Paused = int(places.Running), int(places.Paused)
+		return s, errors.Join(err, countErr)
+	}
 	mg.mu.Lock()
 	defer mg.mu.Unlock()
 	s.Running, s.Paused = mg.countLocked(org)

@@ -47,7 +47,7 @@ func (mg *Manager) watchLimits() {
 			}
 		}
 		for org, all := range paused {
-			for _, o := range pastWarmLimit(all, int(limited[org].Limits.Warm)) {
+			for _, o := range pastWarmLimit(all, mg.warmShare(org, int(limited[org].Limits.Warm))) {
 				o.enforce("hibernate", o.hibernateForLimit)
 			}
 		}

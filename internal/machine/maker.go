@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"context"
 	"iter"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func (mg *Manager) admitMakerLocked(model store.Machine, names []string) error {
 			return err
 		}
 	}
-	if mg.cfg.CheckCount == nil {
+	if mg.cfg.CheckCount == nil || mg.cfg.Store.Shared() { // see recordBirths
 		return nil
 	}
 	return mg.cfg.CheckCount(model.CreatorToken, len(names), func(yield func(string) bool) {
@@ -71,14 +72,16 @@ func checkNameIn(org, name string) error {
 }
 
 // listOnly is List for a caller who sees some of the machines.
-func (mg *Manager) listOnly(org string, opts ListOptions) Page {
+func (mg *Manager) listOnly(ctx context.Context, org string, opts ListOptions) (_ Page, err error) {
+	var all, rows []store.Machine
+	if !mg.cfg.Store.Shared() {
+		all = mg.rowsOf(org)
+	} else if all, err = mg.cfg.Store.Read.MachinesOfOrg(ctx, org); err != nil {
+		return Page{}, err
+	}
 	page := Page{Counts: map[State]int{}}
-	var rows []store.Machine
-	for _, m := range mg.all() {
-		m.mu.Lock()
-		row := m.row
-		m.mu.Unlock()
-		if row.Org != org || row.Intent == intentCreate || row.Intent == intentDestroy || !opts.Only(row.Name, decode[[]string](row.Labels)) {
+	for _, row := range all {
+		if !isSettled(row) || !opts.Only(row.Name, decode[[]string](row.Labels)) {
 			continue
 		}
 		page.Counts[State(row.State)]++
@@ -94,5 +97,5 @@ func (mg *Manager) listOnly(org string, opts ListOptions) Page {
 	for _, row := range rows[:min(len(rows), opts.Limit)] {
 		page.Machines = append(page.Machines, infoOf(row))
 	}
-	return page
+	return page, nil
 }

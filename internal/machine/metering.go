@@ -16,7 +16,6 @@ const (
 	readInterval = 10 * time.Second
 	// finalInterval is the same for the last reading of a run.
 	finalInterval = 500 * time.Millisecond
-	tidyInterval  = time.Hour
 )
 
 // runMeter takes a run's readings, one at a time.

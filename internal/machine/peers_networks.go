@@ -9,6 +9,7 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/journal"
+	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -45,26 +46,30 @@ func setNetworks(row *store.Machine, names []string) {
 	}
 }
 
-func findNetwork(ctx context.Context, q *store.Queries, ref Ref) (store.Network, error) {
-	row, err := q.GetNetwork(ctx, store.GetNetworkParams{Org: ref.Org, Name: ref.Name})
+func errNoNetwork(name string, err error) error {
 	if errors.Is(err, store.ErrNotFound) {
-		err = fault.New(fault.NotFound, "there is no network %.80q; run: roost network list", ref.Name)
+		return fault.New(fault.NotFound, "there is no network %.80q; run: roost network list", name)
 	}
-	return row, err
+	return err
 }
 
-// membersOf returns the machines on each of an organization's networks, with those
-// that are being made or destroyed.
-func (mg *Manager) membersOf(org string) map[string][]store.Machine {
-	members := map[string][]store.Machine{}
-	for _, row := range mg.rows() {
-		if row.Org == org {
-			for _, name := range networksOf(row) {
-				members[name] = append(members[name], row)
-			}
+// holdNetwork keeps a network's deletion and a machine's joining it apart, until the commit.
+func holdNetwork(ctx context.Context, q *store.Queries, org, name string) error {
+	_, err := q.HoldNetwork(ctx, store.HoldNetworkParams{Org: org, Name: name})
+	return errNoNetwork(name, err)
+}
+
+// membersOf returns the machines on each of an organization's networks in order of name,
+// with those that are being made or destroyed.
+func membersOf(ctx context.Context, q *store.Queries, org string) (map[string][]store.MachinesOnNetworksRow, error) {
+	rows, err := q.MachinesOnNetworks(ctx, org)
+	members := map[string][]store.MachinesOnNetworksRow{}
+	for _, row := range rows {
+		for _, name := range decode[[]string](row.Networks) {
+			members[name] = append(members[name], row)
 		}
 	}
-	return members
+	return members, err
 }
 
 // CreateNetwork makes a private network with no machine on it.
@@ -73,7 +78,7 @@ func (mg *Manager) CreateNetwork(ctx context.Context, ref Ref) (Network, error) 
 		return Network{}, err
 	}
 	now := time.Now().UnixMilli()
-	err := mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+	err := mg.cfg.Store.WriteAlone(ctx, "networks/"+ref.Org, func(q *store.Queries) error {
 		rows, err := q.ListNetworks(ctx, ref.Org)
 		switch {
 		case err != nil:
@@ -94,16 +99,17 @@ func (mg *Manager) Networks(ctx context.Context, org string) ([]Network, error) 
 	if err != nil {
 		return nil, err
 	}
-	members, networks := mg.membersOf(org), make([]Network, len(rows))
+	members, err := membersOf(ctx, mg.cfg.Store.Read, org)
+	networks := make([]Network, len(rows))
 	for i, row := range rows {
 		networks[i] = Network{Name: row.Name, Created: timeOf(row.CreatedAt)}
 		for _, m := range members[row.Name] {
-			if s := mg.peering.seatOf(m.ID); s != nil && isSettled(m) {
-				networks[i].Members = append(networks[i].Members, NetworkMember{Name: m.Name, Labels: decode[[]string](m.Labels), Address: s.addr})
+			if addr, ok := network.PeerAddr(m.Number); ok && isSettled(store.Machine{Intent: m.Intent}) {
+				networks[i].Members = append(networks[i].Members, NetworkMember{Name: m.Name, Labels: decode[[]string](m.Labels), Address: addr})
 			}
 		}
 	}
-	return networks, nil
+	return networks, err
 }
 
 // DeleteNetwork deletes a private network that no machine is on.
@@ -112,10 +118,14 @@ func (mg *Manager) DeleteNetwork(ctx context.Context, ref Ref) error {
 	defer mg.peering.changing.Unlock()
 	// A new machine is counted here, or else its own transaction finds no network.
 	return mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
-		if _, err := findNetwork(ctx, q, ref); err != nil {
+		if err := holdNetwork(ctx, q, ref.Org, ref.Name); err != nil {
 			return err
 		}
-		if members := mg.membersOf(ref.Org)[ref.Name]; len(members) > 0 {
+		all, err := membersOf(ctx, q, ref.Org)
+		if err != nil {
+			return err
+		}
+		if members := all[ref.Name]; len(members) > 0 {
 			return fault.New(fault.Conflict, "network %q still has machines on it; first run, for each: roost network leave %s %[1]s", ref.Name, members[0].Name)
 		}
 		return q.DeleteNetwork(ctx, store.DeleteNetworkParams{Org: ref.Org, Name: ref.Name})
@@ -154,7 +164,7 @@ func (m *machine) bearOnNetworks(ctx context.Context, q *store.Queries) error {
 
 func checkNetworks(ctx context.Context, q *store.Queries, row store.Machine) error {
 	for _, name := range networksOf(row) {
-		if _, err := findNetwork(ctx, q, Ref{Org: row.Org, Name: name}); err != nil {
+		if err := holdNetwork(ctx, q, row.Org, name); err != nil {
 			return err
 		}
 	}
@@ -200,8 +210,8 @@ func (mg *Manager) LeaveNetwork(ctx context.Context, ref Ref, name string) (Info
 		row := m.row
 		setNetworks(&row, slices.DeleteFunc(networksOf(row), func(on string) bool { return on == name }))
 		if row == m.row { // a mistyped name must not look like a success
-			_, err := findNetwork(ctx, mg.cfg.Store.Read, Ref{Org: ref.Org, Name: name})
-			return err
+			_, err := mg.cfg.Store.Read.GetNetwork(ctx, store.GetNetworkParams{Org: ref.Org, Name: name})
+			return errNoNetwork(name, err)
 		}
 		if err := m.commit(ctx, row); err != nil {
 			return err

@@ -81,31 +81,6 @@ func (c *Caller) MadeBy(names []string) bool {
 	return c.Copied && slices.Contains(copyNames(info.Parent, names), info.Name)
 }
 
-// admitCopiesLocked refuses copies of source that would take its family past the
-// allowance. It needs the manager's mu, until their names are claimed.
-//
-// The lower of two allowances holds: the source's own, and that of the machine that
-// the family descends from, so that one change reins in all of them.
-func (mg *Manager) admitCopiesLocked(source store.Machine, n int) error {
-	bound, copies := source, 0
-	for _, m := range mg.machines {
-		m.mu.Lock()
-		if m.row.ID == source.Family && m.row.SelfForks < source.SelfForks {
-			bound = m.row
-		} else if m.row.ID != source.Family && m.row.Family == source.Family {
-			copies++
-		}
-		m.mu.Unlock()
-	}
-	limit := int(bound.SelfForks)
-	if copies+n <= limit {
-		return nil
-	}
-	return fault.Over(fault.Count{Code: "concurrent_sprite_limit_exceeded", Limit: limit, Current: copies},
-		"the limit on copies made from inside, copies of copies included, is %d; there are %d, and %d more would pass it; "+
-			"the owner can destroy some, or run: roost allow %s --self-forks %d", limit, copies, n, bound.Name, copies+n)
-}
-
 // admitCheckpoint refuses a checkpoint that would pass the machine's allowance.
 func (m *machine) admitCheckpoint(ctx context.Context) error {
 	rows, err := m.mg.cfg.Store.Read.ListCheckpoints(ctx, m.row.ID)

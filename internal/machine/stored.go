@@ -56,7 +56,6 @@ func (mg *Manager) measure(ctx context.Context, org string, settle bool) error {
 }
 
 func (mg *Manager) watchStorage() {
-	var tidiedAt time.Time
 	failedAt := map[string]time.Time{}
 	mg.every(time.Second, func() {
 		for _, org := range mg.cfg.Meter.Orgs() {
@@ -70,12 +69,6 @@ func (mg *Manager) watchStorage() {
 			if err := mg.measure(mg.closing, org, false); err != nil && mg.closing.Err() == nil {
 				mg.cfg.Log.Error("cannot measure what is stored", "org", org, "error", err)
 				failedAt[org] = time.Now()
-			}
-		}
-		if time.Since(tidiedAt) >= tidyInterval {
-			tidiedAt = time.Now()
-			if err := mg.cfg.Meter.Tidy(mg.closing); err != nil && mg.closing.Err() == nil {
-				mg.cfg.Log.Error("cannot merge old usage", "error", err)
 			}
 		}
 	})

@@ -90,12 +90,11 @@ func (mg *Manager) recordVolume(ctx context.Context, row store.Volume) error {
 	}
 	mg.volumes.mu.Lock()
 	defer mg.volumes.mu.Unlock()
-	if _, err := mg.findVolume(ctx, Ref{Org: row.Org, Name: row.Name}); err == nil {
+	err := mg.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.InsertVolume(ctx, store.InsertVolumeParams(row)) })
+	if store.IsDuplicate(err) {
 		return fault.New(fault.Conflict, "volume %q already exists; choose another name", row.Name)
-	} else if fault.KindOf(err) != fault.NotFound {
-		return err
 	}
-	return mg.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.InsertVolume(ctx, store.InsertVolumeParams(row)) })
+	return err
 }
 
 func (mg *Manager) findVolume(ctx context.Context, ref Ref) (store.Volume, error) {

@@ -129,14 +129,13 @@ func (m *machine) recordCloneLocked(ctx context.Context, source, id string) (str
 		return "", err
 	}
 	row.ID, row.ClonedFrom, row.ClonedFor, row.CreatedAt = id, source, m.row.ID, time.Now().UnixMilli()
-	for attempt := 1; err == nil; attempt++ {
+	for attempt := 1; ; attempt++ {
 		row.Name = cloneName(source, m.ref.Name, attempt)
-		_, err = m.mg.findVolume(ctx, Ref{Org: row.Org, Name: row.Name})
+		err := m.mg.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.InsertVolume(ctx, store.InsertVolumeParams(row)) })
+		if !store.IsDuplicate(err) {
+			return row.Name, err
+		}
 	}
-	if fault.KindOf(err) != fault.NotFound {
-		return "", err
-	}
-	return row.Name, m.mg.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.InsertVolume(ctx, store.InsertVolumeParams(row)) })
 }
 
 // cloneName is VOLUME-COPY, with a number from the second attempt on. It shortens

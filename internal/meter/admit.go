@@ -39,7 +39,10 @@ func (mt *Meter) AdmitRunning(org string, n int, running func() int) error {
 func (mt *Meter) AdmitCreations(org string, n int) error {
 	mt.mu.Lock()
 	defer mt.mu.Unlock()
-	o, now := mt.orgLocked(org), mt.now()
+	return mt.orgLocked(org).admitCreations(n, mt.now())
+}
+
+func (o *org) admitCreations(n int, now int64) error {
 	limit, window, recent := int(o.limits.Creations), o.limits.CreationWindow, o.creationsInWindow(now)
 	if excess := len(recent) + n - limit; limit != None && excess > 0 {
 		count := fault.Count{Code: fault.CodeCreationRate, Limit: limit, Current: len(recent), Window: window}
@@ -49,10 +52,10 @@ func (mt *Meter) AdmitCreations(org string, n int) error {
 			why = fmt.Sprintf("it has made %d; try again in %s", len(recent), showDuration(count.RetryAfter+time.Second-1))
 		}
 		if limit == 0 {
-			return fault.Over(count, "the organization may create no machines; %s --create-rate N/1m", askOperator(org))
+			return fault.Over(count, "the organization may create no machines; %s --create-rate N/1m", askOperator(o.name))
 		}
 		return fault.Over(count, "the organization's limit on new machines is %d in %s, and %s, or %s --create-rate N/%[2]s",
-			limit, showDuration(window), why, askOperator(org))
+			limit, showDuration(window), why, askOperator(o.name))
 	}
 	o.creations = o.creationsSince(now - maxWindow.Milliseconds())
 	if len(o.creations) > 0 {
@@ -139,7 +142,9 @@ func (mt *Meter) Review() map[string]Standing {
 		}
 		s := o.standing(now)
 		tell := func(kind, message string) {
-			mt.cfg.Journal.Emit(journal.Event{Org: name, Type: kind, Message: message})
+			if mt.leading || !mt.cfg.Store.Shared() {
+				mt.cfg.Journal.Emit(journal.Event{Org: name, Type: kind, Message: message})
+			}
 		}
 		switch {
 		case s.AllowanceSpent && !o.spent:

@@ -2,6 +2,7 @@ package meter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -107,7 +108,7 @@ func (mt *Meter) takeEntries(subjects []*subject) []entry {
 	defer mt.mu.Unlock()
 	entries := make([]entry, len(subjects))
 	for i, s := range subjects {
-		e := entry{subject: s, row: s.row(), usage: s.unwritten}
+		e := entry{subject: s, row: s.row(mt.cfg.Store.Node()), usage: s.unwritten}
 		for _, t := range s.tabs {
 			if t.closed {
 				e.closed = append(e.closed, t)
@@ -195,5 +196,7 @@ func (mt *Meter) Tidy(ctx context.Context) error {
 			}
 		}
 	}
-	return mt.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error { return q.DeleteUsageSubjects(ctx, oldest) })
+	return mt.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error {
+		return errors.Join(q.DeleteUsageSubjects(ctx, oldest), q.DeleteCreationsUpTo(ctx, mt.now()-maxWindow.Milliseconds()))
+	})
 }

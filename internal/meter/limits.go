@@ -67,6 +67,20 @@ func limitsOf(row store.Limit) Limits {
 	return l
 }
 
+func (mt *Meter) loadLimits(ctx context.Context, q *store.Queries) (apply func(), _ error) {
+	rows, err := q.AllLimits(ctx)
+	return func() {
+		mt.mu.Lock()
+		defer mt.mu.Unlock()
+		for _, o := range mt.orgs {
+			o.limits = NoLimits
+		}
+		for _, row := range rows {
+			mt.orgLocked(row.Org).limits = limitsOf(row)
+		}
+	}, err
+}
+
 // Limits returns an organization's.
 func (mt *Meter) Limits(org string) Limits {
 	mt.mu.Lock()
@@ -76,7 +90,9 @@ func (mt *Meter) Limits(org string) Limits {
 
 // SetLimits changes an organization's limits, all of them or none.
 func (mt *Meter) SetLimits(ctx context.Context, org string, change func(*Limits)) error {
-	mt.setting.Lock()
+	if err := mt.setting.Lock(ctx); err != nil {
+		return err
+	}
 	defer mt.setting.Unlock()
 	l := mt.Limits(org)
 	change(&l)
@@ -91,7 +107,7 @@ func (mt *Meter) SetLimits(ctx context.Context, org string, change func(*Limits)
 		row.Runtime = l.Runtime.Milliseconds()
 	}
 	ctx = context.WithoutCancel(ctx)
-	if err := mt.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.PutLimits(ctx, store.PutLimitsParams(row)) }); err != nil {
+	if err := mt.setting.Write(ctx, func(q *store.Queries) error { return q.PutLimits(ctx, store.PutLimitsParams(row)) }); err != nil {
 		return err
 	}
 	mt.mu.Lock()

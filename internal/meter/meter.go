@@ -26,7 +26,7 @@ type Config struct {
 	Now func() time.Time
 }
 
-// Meter is the usage and the limits of all organizations on one node.
+// Meter is the usage of all organizations on one node, and their limits.
 type Meter struct {
 	cfg Config
 	// opened is when this server began to measure.
@@ -34,7 +34,8 @@ type Meter struct {
 
 	// Lock order: setting, then flushing, then mu. Nothing is called with mu held
 	// but the journal, so callers may hold their own locks.
-	setting, flushing sync.Mutex
+	setting  *store.Topic
+	flushing sync.Mutex
 
 	mu   sync.Mutex
 	orgs map[string]*org
@@ -43,6 +44,10 @@ type Meter struct {
 	// ended has the runs whose stored readings are of no more use.
 	ended  []string
 	urgent bool
+	// unreleased has the claims that could not be deleted yet.
+	unreleased []string
+	// leading is set while this node speaks for a cluster.
+	leading bool
 }
 
 // org is an organization's part of a Meter. It needs the meter's mu.
@@ -58,6 +63,8 @@ type org struct {
 	// creations are the times of those in the longest window, oldest first.
 	creations []int64
 	disk      diskUse
+	// refreshedAt is when the other nodes' part was last read.
+	refreshedAt int64
 
 	// spent and full are what the journal was last told.
 	spent, full bool
@@ -78,19 +85,20 @@ func Open(ctx context.Context, cfg Config) (*Meter, error) {
 	return mt, nil
 }
 
-func (mt *Meter) load(ctx context.Context) error {
-	q, now := mt.cfg.Store.Read, mt.now()
-	names, namesErr := q.MeteredOrgs(ctx)
-	limits, limitsErr := q.AllLimits(ctx)
-	subjects, subjectsErr := q.PresentUsageSubjects(ctx, store.LocalNode)
-	readings, readingsErr := q.UsageReadingsOnNode(ctx, store.LocalNode)
-	creations, creationsErr := q.CreationsSince(ctx, now-maxWindow.Milliseconds())
-	if err := errors.Join(namesErr, limitsErr, subjectsErr, readingsErr, creationsErr); err != nil {
+func (mt *Meter) load(ctx context.Context) (err error) {
+	if mt.setting, err = mt.cfg.Store.Follow(ctx, "limits", mt.loadLimits); err != nil {
 		return err
 	}
-	for _, row := range limits {
-		mt.orgLocked(row.Org).limits = limitsOf(row)
+	q, node, now := mt.cfg.Store.Read, mt.cfg.Store.Node(), mt.now()
+	names, namesErr := q.MeteredOrgs(ctx)
+	subjects, subjectsErr := q.PresentUsageSubjects(ctx, node)
+	readings, readingsErr := q.UsageReadingsOnNode(ctx, node)
+	creations, creationsErr := q.CreationsSince(ctx, now-maxWindow.Milliseconds())
+	if err := errors.Join(namesErr, subjectsErr, readingsErr, creationsErr); err != nil {
+		return err
 	}
+	mt.mu.Lock() // the limits may be loaded again at any time
+	defer mt.mu.Unlock()
 	for _, row := range subjects {
 		o := mt.orgLocked(row.Org)
 		o.subjects[row.ID] = &subject{Subject: subjectOf(row), org: o, stored: row.StoredBytes, storedAt: row.StoredAt}
@@ -105,15 +113,15 @@ func (mt *Meter) load(ctx context.Context) error {
 	}
 	for _, name := range names {
 		o := mt.orgLocked(name)
-		runtime, err := q.RuntimeSince(ctx, store.RuntimeSinceParams{Org: name, StartAt: monthOf(now)})
+		take, err := mt.readStanding(ctx, name, o.limits.CreationWindow)
 		if err != nil {
 			return err
 		}
-		o.month, o.runtime = monthOf(now), runtime
+		take(o)
 		o.noteFullness()
 		o.spent, o.full = o.allowanceSpent(now), o.diskFull()
 	}
-	return nil
+	return mt.dropOldClaims(ctx)
 }
 
 // now is in Unix milliseconds, like every bare time in this package.
@@ -155,6 +163,7 @@ type Total struct {
 	Org string
 	// Amounts are those charged since this server started, so they only grow.
 	Amounts
+	// Standing has only this node's StoredBytes.
 	Standing
 }
 
@@ -164,7 +173,10 @@ func (mt *Meter) Totals() []Total {
 	defer mt.mu.Unlock()
 	now, totals := mt.now(), make([]Total, 0, len(mt.orgs))
 	for _, name := range slices.Sorted(maps.Keys(mt.orgs)) {
-		totals = append(totals, Total{Org: name, Amounts: mt.orgs[name].total, Standing: mt.orgs[name].standing(now)})
+		o := mt.orgs[name]
+		total := Total{Org: name, Amounts: o.total, Standing: o.standing(now)}
+		total.StoredBytes -= o.disk.elsewhere
+		totals = append(totals, total)
 	}
 	return totals
 }

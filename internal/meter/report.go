@@ -145,6 +145,23 @@ func (mt *Meter) Report(ctx context.Context, q Query) (Report, error) {
 // kinds are in the order of a report.
 var kinds = []Kind{Machine, Builds, Volume, Image}
 
+// ofAllNodes joins the rows that nodes have of one subject. It is as the node that had it last
+// describes it.
+func ofAllNodes(rows []store.UsageSubject) map[string]store.UsageSubject {
+	joined := map[string]store.UsageSubject{}
+	until := func(row store.UsageSubject) int64 { return cmp.Or(row.DeletedAt, math.MaxInt64) }
+	for _, row := range rows {
+		other, ok := joined[row.ID]
+		stored := row.StoredBytes + other.StoredBytes
+		if ok && until(other) > until(row) {
+			row = other
+		}
+		row.StoredBytes = stored
+		joined[row.ID] = row
+	}
+	return joined
+}
+
 // add takes in one organization.
 func (r *Report) add(q Query, subjects []store.UsageSubject, sums []store.SumUsageRow) {
 	type key struct {
@@ -152,7 +169,7 @@ func (r *Report) add(q Query, subjects []store.UsageSubject, sums []store.SumUsa
 		start int64
 	}
 	included, stored, lines := map[string]Subject{}, map[string]int64{}, map[key]Line{}
-	for _, row := range subjects {
+	for _, row := range ofAllNodes(subjects) {
 		s := subjectOf(row)
 		if q.Includes != nil && !q.Includes(s) {
 			continue

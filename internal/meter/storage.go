@@ -13,7 +13,8 @@ const leastOverrun = 1 << 30
 
 // diskUse is an organization's space. It needs the meter's mu.
 type diskUse struct {
-	measured int64
+	// measured includes elsewhere, which is what the other nodes have recorded.
+	measured, elsewhere int64
 	// claims are what has been admitted and may be missing from measured.
 	claims []*claim
 	// stale says that something was made or deleted since the last survey began.
@@ -58,8 +59,8 @@ func (mt *Meter) Survey(org string, measure func() ([]Holding, error)) error {
 		o.disk.stale = true
 		return err
 	}
-	now, found := mt.now(), map[string]bool{}
-	o.disk.measured = 0
+	now, found, before := mt.now(), map[string]bool{}, o.disk.measured
+	o.disk.measured = o.disk.elsewhere
 	o.disk.claims = slices.DeleteFunc(o.disk.claims, func(c *claim) bool { return slices.Contains(covered, c) })
 	for _, h := range holdings {
 		if s := o.subjects[h.ID]; s != nil && s.Deleted.UnixMilli() >= began {
@@ -68,6 +69,9 @@ func (mt *Meter) Survey(org string, measure func() ([]Holding, error)) error {
 		mt.subjectLocked(h.Subject, now).setStored(h.Bytes, now)
 		found[h.ID] = true
 		o.disk.measured += h.Bytes
+	}
+	if o.disk.measured != before && mt.cfg.Store.Shared() {
+		mt.urgent = true // the other nodes go by it
 	}
 	for id, s := range o.subjects {
 		s.recent.expire(now)

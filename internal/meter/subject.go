@@ -59,10 +59,10 @@ func subjectOf(row store.UsageSubject) Subject {
 	return s
 }
 
-func (s *subject) row() store.PutUsageSubjectParams {
+func (s *subject) row(node string) store.PutUsageSubjectParams {
 	labels, _ := json.Marshal(s.Labels) // cannot fail
 	return store.PutUsageSubjectParams{
-		Org: s.Org, ID: s.ID, Node: store.LocalNode, Kind: string(s.Kind), Name: s.Name, Labels: string(labels),
+		Org: s.Org, ID: s.ID, Node: node, Kind: string(s.Kind), Name: s.Name, Labels: string(labels),
 		CreatedAt: max(s.Created.UnixMilli(), 0), DeletedAt: max(s.Deleted.UnixMilli(), 0), StoredBytes: s.stored, StoredAt: s.storedAt,
 	}
 }
@@ -121,7 +121,14 @@ func (s *subject) retire(now int64) {
 	s.Deleted, s.dirty = timeOf(now), true
 }
 
-// Retire says that a subject has been deleted. Its usage stays.
+// Receive says that a subject has come from another node.
+func (mt *Meter) Receive(described Subject) {
+	mt.mu.Lock()
+	defer mt.mu.Unlock()
+	mt.subjectLocked(described, mt.now()).org.disk.stale, mt.urgent = true, true
+}
+
+// Retire says that a subject has been deleted, or has left for another node. Its usage stays.
 func (mt *Meter) Retire(described Subject) {
 	mt.mu.Lock()
 	defer mt.mu.Unlock()

@@ -122,7 +122,7 @@ func (t *Tab) Close() {
 
 func (t *Tab) row() store.PutUsageReadingParams {
 	return store.PutUsageReadingParams{
-		Run: t.run, Node: store.LocalNode, Running: t.running || t.owes, ReadAt: t.at,
+		Run: t.run, Node: t.mt.cfg.Store.Node(), Running: t.running || t.owes, ReadAt: t.at,
 		CpuMicros: t.last.CPU.Microseconds(), WrittenBytes: t.last.WrittenBytes, MemoryBytes: t.last.MemoryBytes,
 	}
 }

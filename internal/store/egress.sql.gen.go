@@ -9,6 +9,17 @@ import (
 	"context"
 )
 
+const deleteAbandonedEgressPolicies = `-- name: DeleteAbandonedEgressPolicies :exec
+DELETE FROM egress_policies WHERE wanted_at < $1
+AND NOT EXISTS (SELECT 1 FROM machines WHERE machines.egress = egress_policies.ref)
+AND NOT EXISTS (SELECT 1 FROM egress_defaults WHERE egress_defaults.ref = egress_policies.ref)
+`
+
+func (q *Queries) DeleteAbandonedEgressPolicies(ctx context.Context, wantedAt int64) error {
+	_, err := q.db.ExecContext(ctx, deleteAbandonedEgressPolicies, wantedAt)
+	return err
+}
+
 const deleteEgressDefault = `-- name: DeleteEgressDefault :exec
 DELETE FROM egress_defaults WHERE org = $1
 `
@@ -29,6 +40,17 @@ func (q *Queries) DeleteUnusedEgressPolicy(ctx context.Context, ref string) erro
 	return err
 }
 
+const getEgressPolicy = `-- name: GetEgressPolicy :one
+SELECT document FROM egress_policies WHERE ref = $1
+`
+
+func (q *Queries) GetEgressPolicy(ctx context.Context, ref string) (string, error) {
+	row := q.db.QueryRowContext(ctx, getEgressPolicy, ref)
+	var document string
+	err := row.Scan(&document)
+	return document, err
+}
+
 const getEgressRecords = `-- name: GetEgressRecords :one
 SELECT state FROM egress_records WHERE machine = $1
 `
@@ -41,16 +63,18 @@ func (q *Queries) GetEgressRecords(ctx context.Context, machine string) (string,
 }
 
 const insertEgressPolicy = `-- name: InsertEgressPolicy :exec
-INSERT INTO egress_policies (ref, document) VALUES ($1, $2) ON CONFLICT (ref) DO NOTHING
+INSERT INTO egress_policies (ref, document, wanted_at) VALUES ($1, $2, $3)
+ON CONFLICT (ref) DO UPDATE SET wanted_at = excluded.wanted_at
 `
 
 type InsertEgressPolicyParams struct {
 	Ref      string
 	Document string
+	WantedAt int64
 }
 
 func (q *Queries) InsertEgressPolicy(ctx context.Context, arg InsertEgressPolicyParams) error {
-	_, err := q.db.ExecContext(ctx, insertEgressPolicy, arg.Ref, arg.Document)
+	_, err := q.db.ExecContext(ctx, insertEgressPolicy, arg.Ref, arg.Document, arg.WantedAt)
 	return err
 }
 

@@ -46,3 +46,16 @@ func (q *Queries) Lock(ctx context.Context, name string) error {
 	_, err := q.db.ExecContext(ctx, "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", "roost/"+name)
 	return err
 }
+
+// WriteAlone is Write for an f that decides by what it reads. No other transaction that takes
+// the lock of that name runs meanwhile, on any node.
+func (s *Store) WriteAlone(ctx context.Context, name string, f func(*Queries) error) error {
+	return s.Write(ctx, func(q *Queries) error {
+		if s.Shared() {
+			if err := q.Lock(ctx, name); err != nil {
+				return err
+			}
+		}
+		return f(q)
+	})
+}

@@ -39,6 +39,23 @@ func (q *Queries) GetNetwork(ctx context.Context, arg GetNetworkParams) (Network
 	return i, err
 }
 
+const holdNetwork = `-- name: HoldNetwork :one
+UPDATE networks SET created_at = created_at WHERE org = $1 AND name = $2 RETURNING org, name, created_at
+`
+
+type HoldNetworkParams struct {
+	Org  string
+	Name string
+}
+
+// This changes nothing, and keeps other nodes from the row until the commit.
+func (q *Queries) HoldNetwork(ctx context.Context, arg HoldNetworkParams) (Network, error) {
+	row := q.db.QueryRowContext(ctx, holdNetwork, arg.Org, arg.Name)
+	var i Network
+	err := row.Scan(&i.Org, &i.Name, &i.CreatedAt)
+	return i, err
+}
+
 const insertNetwork = `-- name: InsertNetwork :exec
 INSERT INTO networks (org, name, created_at) VALUES ($1, $2, $3)
 `
@@ -82,6 +99,48 @@ func (q *Queries) ListNetworks(ctx context.Context, org string) ([]Network, erro
 	for rows.Next() {
 		var i Network
 		if err := rows.Scan(&i.Org, &i.Name, &i.CreatedAt); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const machinesOnNetworks = `-- name: MachinesOnNetworks :many
+SELECT m.name, m.labels, m.networks, m.intent, p.number
+FROM machines m JOIN peer_numbers p ON p.machine = m.id WHERE m.org = $1 AND m.networks <> '' ORDER BY m.name
+`
+
+type MachinesOnNetworksRow struct {
+	Name     string
+	Labels   string
+	Networks string
+	Intent   string
+	Number   int64
+}
+
+func (q *Queries) MachinesOnNetworks(ctx context.Context, org string) ([]MachinesOnNetworksRow, error) {
+	rows, err := q.db.QueryContext(ctx, machinesOnNetworks, org)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []MachinesOnNetworksRow
+	for rows.Next() {
+		var i MachinesOnNetworksRow
+		if err := rows.Scan(
+			&i.Name,
+			&i.Labels,
+			&i.Networks,
+			&i.Intent,
+			&i.Number,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

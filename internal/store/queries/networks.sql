@@ -4,6 +4,14 @@ INSERT INTO networks (org, name, created_at) VALUES ($1, $2, $3);
 -- name: GetNetwork :one
 SELECT * FROM networks WHERE org = $1 AND name = $2;
 
+-- This changes nothing, and keeps other nodes from the row until the commit.
+-- name: HoldNetwork :one
+UPDATE networks SET created_at = created_at WHERE org = $1 AND name = $2 RETURNING *;
+
+-- name: MachinesOnNetworks :many
+SELECT m.name, m.labels, m.networks, m.intent, p.number
+FROM machines m JOIN peer_numbers p ON p.machine = m.id WHERE m.org = $1 AND m.networks <> '' ORDER BY m.name;
+
 -- name: ListNetworks :many
 SELECT * FROM networks WHERE org = $1 ORDER BY name;
 
