@@ -52,38 +52,47 @@ type Service struct {
 	// backoff is the pause after so many failures in a row.
 	backoff func(failures int64) time.Duration
 
-	closing context.Context
-	close   context.CancelFunc
+	// changing is held to add or delete a webhook. It comes before mu.
+	changing *store.Topic
 
-	mu      sync.Mutex
-	workers map[string]*worker // by the webhook's id
-	running sync.WaitGroup     // grows only under mu, and not once closing
+	mu sync.Mutex
+	// orgs and workers are by the webhook's id.
+	orgs    map[string]string
+	workers map[string]*worker
+	// term is the context of the Deliver in progress, or nil.
+	term    context.Context
+	running sync.WaitGroup // grows only under mu, and only in a term
 }
 
-// Open goes on with the deliveries where the last server left them.
+// Open reads the webhooks. Nothing is sent to them before Deliver.
 func Open(ctx context.Context, cfg Config) (*Service, error) { return open(ctx, cfg, backoff) }
 
-func open(ctx context.Context, cfg Config, backoff func(int64) time.Duration) (*Service, error) {
-	rows, err := cfg.Store.Read.ListAllWebhooks(ctx)
-	if err != nil {
-		return nil, err
-	}
+func open(ctx context.Context, cfg Config, backoff func(int64) time.Duration) (_ *Service, err error) {
 	s := &Service{cfg: cfg, sender: newSender(cfg), backoff: backoff, workers: map[string]*worker{}}
-	s.closing, s.close = context.WithCancel(context.Background())
-	for _, row := range rows {
-		s.start(row)
-	}
-	return s, nil
+	s.changing, err = cfg.Store.Follow(ctx, "webhooks", s.load)
+	return s, err
 }
 
-// Close breaks off the deliveries in progress, which the next server repeats.
-func (s *Service) Close() {
-	s.mu.Lock()
-	s.close()
-	s.mu.Unlock()
-	s.running.Wait()
-	s.sender.close()
+func (s *Service) load(ctx context.Context, q *store.Queries) (apply func(), _ error) {
+	rows, err := q.ListAllWebhooks(ctx)
+	orgs := map[string]string{}
+	for _, row := range rows {
+		orgs[row.ID] = row.Org
+	}
+	return func() { s.restaff(func() { s.orgs = orgs }) }, err
 }
+
+// Deliver goes on with the deliveries where they were left, until ctx ends. It then breaks off
+// those in progress, which the next Deliver repeats. One node at a time calls it.
+func (s *Service) Deliver(ctx context.Context) {
+	s.restaff(func() { s.term = ctx })
+	<-ctx.Done()
+	s.restaff(func() { s.term = nil })
+	s.running.Wait()
+}
+
+// Close drops the idle connections.
+func (s *Service) Close() { s.sender.close() }
 
 // Options describes a new webhook.
 type Options struct {
@@ -165,18 +174,20 @@ func (s *Service) Create(ctx context.Context, org string, opts Options) (Info, e
 	if row.Position, err = s.cfg.Journal.Head(ctx, org); err != nil {
 		return Info{}, err
 	}
-	// Once it may have been written, it has to be started.
 	if err := s.insert(context.WithoutCancel(ctx), row); err != nil {
 		return Info{}, err
 	}
-	s.start(row)
 	info := infoOf(row, row.Position)
 	info.Secret = "whsec_" + base64.StdEncoding.EncodeToString(key)
 	return info, nil
 }
 
 func (s *Service) insert(ctx context.Context, row store.Webhook) error {
-	return s.cfg.Store.Write(ctx, func(q *store.Queries) error {
+	if err := s.changing.Lock(ctx); err != nil {
+		return err
+	}
+	defer s.changing.Unlock()
+	err := s.changing.Write(ctx, func(q *store.Queries) error {
 		others, err := q.ListWebhooks(ctx, row.Org)
 		switch {
 		case err != nil:
@@ -188,6 +199,10 @@ func (s *Service) insert(ctx context.Context, row store.Webhook) error {
 		}
 		return q.InsertWebhook(ctx, store.InsertWebhookParams(row))
 	})
+	if err == nil {
+		s.restaff(func() { s.orgs[row.ID] = row.Org })
+	}
+	return err
 }
 
 // List returns an organization's webhooks, in order of name.
@@ -212,24 +227,28 @@ func (s *Service) find(ctx context.Context, org, name string) (store.Webhook, er
 	return row, err
 }
 
-// Delete removes a webhook. No delivery begins after it has returned.
+// Delete removes a webhook. No delivery begins on this node after it has returned.
 func (s *Service) Delete(ctx context.Context, org, name string) error {
 	row, err := s.find(ctx, org, name)
 	if err != nil {
 		return err
 	}
-	if err := s.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.DeleteWebhook(ctx, row.ID) }); err != nil {
+	if err := s.changing.Lock(ctx); err != nil {
 		return err
 	}
+	defer s.changing.Unlock()
+	if err := s.changing.Write(ctx, func(q *store.Queries) error { return q.DeleteWebhook(ctx, row.ID) }); err != nil {
+		return err
+	}
+	s.restaff(func() { delete(s.orgs, row.ID) })
 	if w := s.worker(row.ID); w != nil {
-		w.stop()
 		<-w.stopped
 	}
 	return nil
 }
 
 // Test sends a ping, once. If it arrives, the deliveries that wait for their next
-// attempt go at once.
+// attempt on this node go at once.
 func (s *Service) Test(ctx context.Context, org, name string) (Attempt, error) {
 	row, err := s.find(ctx, org, name)
 	if err != nil {

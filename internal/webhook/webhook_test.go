@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
@@ -35,6 +36,23 @@ type fixture struct {
 	*Service
 	dir string
 	raw *sql.DB
+	// resign ends the deliveries that lead has begun.
+	resign func()
+}
+
+func (f *fixture) lead() {
+	ctx, cancel := context.WithCancel(f.Context())
+	var leading sync.WaitGroup
+	leading.Go(func() { f.Deliver(ctx) })
+	f.resign = func() {
+		cancel()
+		leading.Wait()
+	}
+}
+
+func (f *fixture) Close() {
+	f.resign()
+	f.Service.Close()
 }
 
 func must[T any](value T, err error) T {
@@ -56,6 +74,7 @@ func start(t *testing.T, pause time.Duration) *fixture {
 		Store: db, Journal: journal.Open(db, log), Secrets: secret.At(filepath.Join(dir, "key")), Log: log, Attempted: func(string, Result) {},
 		Dialer: &net.Dialer{Control: func(string, string, syscall.RawConn) error { return errors.New("refused") }},
 	}, func(int64) time.Duration { return pause }))
+	f.lead()
 	t.Cleanup(func() {
 		f.Close()
 		f.cfg.Journal.Close()
@@ -166,6 +185,7 @@ func TestRetriesInOrderUnderOneIDAcrossARestart(t *testing.T) {
 	f.Close()
 	f.emit("machine.destroyed")
 	f.Service = must(open(t.Context(), f.cfg, f.backoff))
+	f.lead()
 	e.status.Store(200)
 	if info := f.await("hook", caughtUp); info.Failures != 0 || info.Delivered != 3 {
 		t.Errorf("got %+v", info)

@@ -47,22 +47,36 @@ type worker struct {
 	stopped chan struct{}
 }
 
-func (s *Service) start(row store.Webhook) {
+// restaff makes a change under mu, and then has a worker for each webhook, if this is a term.
+func (s *Service) restaff(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closing.Err() != nil {
-		return
+	change()
+	for id, w := range s.workers {
+		if s.orgs[id] == "" {
+			w.stop()
+		}
 	}
-	ctx, stop := context.WithCancel(s.closing)
-	w := &worker{Service: s, id: row.ID, retry: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{})}
-	s.workers[row.ID] = w
+	for id, org := range s.orgs {
+		if s.term != nil && s.term.Err() == nil && s.workers[id] == nil {
+			s.startLocked(id, org)
+		}
+	}
+}
+
+func (s *Service) startLocked(id, org string) {
+	ctx, stop := context.WithCancel(s.term)
+	w := &worker{Service: s, id: id, retry: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{})}
+	s.workers[id] = w
 	s.running.Go(func() {
 		defer close(w.stopped)
 		defer stop()
-		w.run(ctx, row.Org)
+		w.run(ctx, org)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.workers, row.ID)
+		if delete(s.workers, id); ctx.Err() == nil { // it has found its row gone
+			delete(s.orgs, id)
+		}
 	})
 }
 
