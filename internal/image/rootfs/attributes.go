@@ -8,28 +8,16 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	packed "github.com/roostvm/roost/internal/tartree/layer"
 )
 
+// These bound the attributes of a file in an image: to what ext4 has room for, and
+// well below what EROFS can count.
 const (
-	paxAttribute = "SCHILY.xattr."
-	accessACL    = "system.posix_acl_access"
-	defaultACL   = "system.posix_acl_default"
-	capability   = "security.capability"
-
-	// These bound one file's attributes: to what ext4 has room for, and well below
-	// what EROFS can count.
 	maxAttributeBytes = 4096
 	maxAttributes     = 64
 )
-
-// kept reports whether an image may set an extended attribute. The others steer
-// the host's overlay or its security modules, or mean nothing to Linux.
-func kept(name string) bool {
-	if rest, ok := strings.CutPrefix(name, "user."); ok {
-		return !strings.HasPrefix(rest, "overlay.")
-	}
-	return name == capability || name == accessACL || name == defaultACL
-}
 
 func checkOwner(h *tar.Header) error {
 	// To chown, -1 means no change, which would leave a setuid file to root.
@@ -55,17 +43,17 @@ func (t *Tree) describe(fd int, h *tar.Header) error {
 	}
 	count, size := 0, 0
 	for key, value := range h.PAXRecords {
-		name, ok := strings.CutPrefix(key, paxAttribute)
-		if !ok || !kept(name) || name == defaultACL && h.Typeflag != tar.TypeDir {
+		name, ok := strings.CutPrefix(key, packed.AttributePrefix)
+		if !ok || !packed.Kept(name) || name == packed.DefaultACL && h.Typeflag != tar.TypeDir {
 			continue
 		}
-		if count, size = count+1, size+len(name)+len(value); count > maxAttributes || size > maxAttributeBytes {
+		if count, size = count+1, size+len(name)+len(value); !t.onDisk() && (count > maxAttributes || size > maxAttributeBytes) {
 			return refusal(fmt.Sprintf("has over %d extended attributes, or over %d bytes of them", maxAttributes, maxAttributeBytes))
 		}
 		if err := unix.Fsetxattr(fd, name, []byte(value), 0); err != nil {
 			return refusal(fmt.Sprintf("has the extended attribute %.100q, which the server's filesystem refuses: %v", name, err))
 		}
-		t.inheritsACLs = t.inheritsACLs || name == defaultACL
+		t.hasAttributes, t.inheritsACLs = true, t.inheritsACLs || name == packed.DefaultACL
 	}
 	return nil
 }
@@ -79,7 +67,7 @@ func (t *Tree) clearAttributes(fd int) error {
 		return err
 	}
 	for name := range strings.SplitSeq(string(t.buffer[:n]), "\x00") {
-		if kept(name) {
+		if packed.Kept(name) {
 			if err := unix.Fremovexattr(fd, name); err != nil {
 				return err
 			}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -37,7 +36,7 @@ func (t *Tree) add(e entry) error {
 
 func (t *Tree) place(d dir, name string, e entry) error {
 	whole := d.join(name)
-	if len(name) > maxName || len(whole) > maxPath || strings.Count(whole, "/") >= maxDepth {
+	if t.tooLong(name, whole) {
 		return errTooLong
 	}
 	if err := checkOwner(e.Header); err != nil {
@@ -101,7 +100,11 @@ func (t *Tree) makeFile(d dir, name string, e entry) error {
 		return err
 	}
 	file := os.NewFile(uintptr(fd), name)
-	if err = t.fill(file, e); err == nil {
+	fill := t.fill
+	if t.onDisk() {
+		fill = t.fillOnDisk
+	}
+	if err = fill(file, e); err == nil {
 		err = t.describe(fd, e.Header)
 	}
 	if err := errors.Join(err, file.Close()); err != nil {
@@ -176,6 +179,9 @@ func (t *Tree) makeHardLink(d dir, name string, e entry) error {
 	}
 	defer from.close()
 	old := path.Base(target)
+	if t.inImageAlone(from.join(old)) {
+		return refuse("is not among the machine's changes")
+	}
 	if from.join(old) != d.join(name) {
 		if err := t.remove(d, name); err != nil {
 			return err

@@ -23,6 +23,8 @@ type Limits struct {
 	Entries int
 	// Room tells how many more bytes the host can spare at this moment.
 	Room func() int64
+	// Check, if set, takes the place of Room. It is asked before each few MiB that are written.
+	Check func() error
 }
 
 // CheckSize fails if an image of size bytes is too large.
@@ -67,6 +69,9 @@ func (m *meter) addBytes(n int64) error {
 		return err
 	}
 	m.roomUntil = m.packed() + roomStep
+	if m.Check != nil {
+		return m.Check()
+	}
 	return m.CheckRoom(m.roomUntil) // the next step, and the packed copy of all so far
 }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/image"
+	packed "github.com/roostvm/roost/internal/tartree/layer"
 )
 
 // What the unpacker accepts must get through mkfs.erofs and the kernel unchanged.
@@ -31,7 +32,7 @@ func TestATreeAtTheLimitsIsPackedAsItIs(t *testing.T) {
 		file("large", strings.Repeat("5", 4000)).WithAttribute("user.a", strings.Repeat("v", 4000)),
 		folder("dir").WithAttribute("user.a", strings.Repeat("w", 4000)), file("dir/f", "6"),
 		file("named", "").WithAttribute("user."+strings.Repeat("n", 250), "v"),
-		folder("acl").WithAttribute(accessACL, acl).WithAttribute(defaultACL, acl),
+		folder("acl").WithAttribute(packed.AccessACL, acl).WithAttribute(packed.DefaultACL, acl),
 	}
 	for i := range 5 { // attributes that several files have are stored once
 		entries = append(entries, withAttributes(file(fmt.Sprint("shared", i), "7"), maxAttributes-1).WithCapability(unix.CAP_NET_RAW))

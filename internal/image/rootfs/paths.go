@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/fault"
+	packed "github.com/roostvm/roost/internal/tartree/layer"
 )
 
 // mkfs.erofs recurses, and names each file by its whole path on the host. Version
@@ -27,6 +28,14 @@ const (
 	errEscapes refusal = "goes through a symbolic link that leaves the image's root"
 	errLoops   refusal = "goes through too many symbolic links"
 )
+
+func (t *Tree) tooLong(name, whole string) bool {
+	depth := strings.Count(whole, "/")
+	if t.onDisk() {
+		return len(whole) > packed.MaxPath || depth >= packed.MaxDepth
+	}
+	return len(name) > maxName || len(whole) > maxPath || depth >= maxDepth
+}
 
 // Clean returns a tar member's name relative to the root, which is ".". It
 // refuses a name that climbs out.

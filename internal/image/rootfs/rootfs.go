@@ -1,4 +1,5 @@
-// Package rootfs unpacks untrusted tar streams into an image's directory tree.
+// Package rootfs unpacks untrusted tar streams into an image's directory tree, or
+// onto a new machine's disk.
 //
 // It runs as root on the host, and keeps to three rules. A directory is opened
 // only by Tree.open, which cannot leave the root and follows no link. Every other
@@ -31,8 +32,11 @@ type Tree struct {
 	// devices has the device nodes that were left out, for the hard links to them.
 	devices pathMap
 	// inheritsACLs is set once some directory may have a default ACL.
-	inheritsACLs bool
-	buffer       []byte
+	inheritsACLs  bool
+	hasAttributes bool
+	// upper is the upper layer, if the tree is a machine's overlay.
+	upper  *os.File
+	buffer []byte
 }
 
 // Create makes an empty tree at dir. Only root may be able to reach dir's parent,
@@ -41,15 +45,22 @@ func Create(dir string, limits Limits) (*Tree, error) {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, err
 	}
+	t, err := openTree(dir, limits)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.describe(t.root, impliedDir()); err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+func openTree(dir string, limits Limits) (*Tree, error) {
 	root, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
-	t := &Tree{root: root, meter: meter{Limits: limits}, devices: pathMap{}, buffer: make([]byte, 256<<10)}
-	if err := t.describe(root, impliedDir()); err != nil {
-		return nil, errors.Join(err, t.Close())
-	}
-	return t, nil
+	return &Tree{root: root, meter: meter{Limits: limits}, devices: pathMap{}, buffer: make([]byte, 256<<10)}, nil
 }
 
 // Close releases the tree, and leaves its files.

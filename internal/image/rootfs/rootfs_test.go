@@ -20,6 +20,7 @@ import (
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/image/imagetest"
+	packed "github.com/roostvm/roost/internal/tartree/layer"
 )
 
 func special(kind byte, name string, major, minor int64) imagetest.Entry {
@@ -112,7 +113,7 @@ var refused = []struct {
 	{"a path made deep by a link", layer{symlink("l", strings.Repeat("d/", 200)), file("l/"+strings.Repeat("d/", 100)+"f", "")}, "too long"},
 	{"no owner", layer{file("a", "").WithOwner(1<<32-1, 0).WithMode(0o4755)}, "impossible owner"},
 	{"an unknown type", layer{special('M', "a", 0, 0)}, "unknown type"},
-	{"a malformed capability", layer{file("a", "").WithAttribute(capability, "x")}, "security.capability"},
+	{"a malformed capability", layer{file("a", "").WithAttribute(packed.Capability, "x")}, "security.capability"},
 	{"large attributes", layer{file("a", "").WithAttribute("user.a", strings.Repeat("x", 5000))}, "extended attributes"},
 	{"many attributes", layer{withAttributes(file("a", ""), maxAttributes+1)}, "extended attributes"},
 }
@@ -133,7 +134,7 @@ func TestMetadata(t *testing.T) {
 	exact := file("exact", "")
 	exact.ModTime, exact.Format = imagetest.Time.Add(123*time.Nanosecond), tar.FormatPAX
 	h := unpack(t, layer{
-		folder("shared").WithOwner(1, 2).WithMode(0o3775).WithAttribute(defaultACL, acl),
+		folder("shared").WithOwner(1, 2).WithMode(0o3775).WithAttribute(packed.DefaultACL, acl),
 		file("shared/implied/plain", ""), file("shared/gone", ""),
 		file("tool", "x").WithOwner(100000, 200000).WithMode(0o6711).WithCapability(13), link("same", "tool"),
 		symlink("link", "tool").WithOwner(3, 4),
