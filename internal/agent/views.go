@@ -13,10 +13,11 @@ func (s *Server) viewsPart() part {
 	shelf := views.NewShelf(lender)
 	return part{
 		handlers: map[wire.Op]handler{
-			wire.OpLendDisks: func(c *call, _ wire.Request) error { return c.borrowDisks(lender) },
-			wire.OpDiff:      withArgs(func(c *call, diff wire.Diff) error { return c.diff(lender, diff) }),
-			wire.OpShowViews: withArgs(func(c *call, list []wire.View) error { return c.done(shelf.Show(list)) }),
-			wire.OpBusyViews: withArgs(func(c *call, ids []string) error { return c.reply(views.Busy(ids), nil) }),
+			wire.OpLendDisks:   func(c *call, _ wire.Request) error { return c.borrowDisks(lender) },
+			wire.OpDiff:        withArgs(func(c *call, diff wire.Diff) error { return c.diff(lender, diff) }),
+			wire.OpPackChanges: withArgs(func(c *call, disk wire.Disk) error { return c.packChanges(lender, disk) }),
+			wire.OpShowViews:   withArgs(func(c *call, list []wire.View) error { return c.done(shelf.Show(list)) }),
+			wire.OpBusyViews:   withArgs(func(c *call, ids []string) error { return c.reply(views.Busy(ids), nil) }),
 			wire.OpForgetViews: withArgs(func(c *call, ids []string) error {
 				views.Forget(ids)
 				return c.done(nil)

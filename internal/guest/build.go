@@ -10,11 +10,16 @@ import (
 // ReadTree packs files of the root filesystem. A cut stream is an error, and so is
 // a source that is missing. ctx covers the reading too.
 func (c *Client) ReadTree(ctx context.Context, from wire.ReadTree) (io.ReadCloser, error) {
-	call, err := c.openWith(ctx, wire.OpReadTree, from)
+	return c.downloadWith(ctx, wire.OpReadTree, from, &wire.Entry{})
+}
+
+// downloadWith makes a call whose reply is followed by data.
+func (c *Client) downloadWith(ctx context.Context, op wire.Op, args, reply any) (io.ReadCloser, error) {
+	call, err := c.openWith(ctx, op, args)
 	if err != nil {
 		return nil, err
 	}
-	if err := call.reply(ctx, &wire.Entry{}); err != nil {
+	if err := call.reply(ctx, reply); err != nil {
 		call.close()
 		return nil, err
 	}

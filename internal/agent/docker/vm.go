@@ -11,8 +11,8 @@ import (
 	"github.com/roostvm/roost/internal/overlay"
 )
 
-// diskDir holds the daemon's files on a VM's disk, beside the root's upper layer.
-const diskDir = "/docker"
+// DiskDir holds the daemon's files on a VM's disk, beside the root's upper layer.
+const DiskDir = "/docker"
 
 // VM is Linux, which Docker knows how to use.
 type VM struct{}
@@ -38,15 +38,15 @@ func (VM) showData(s setUp) error {
 		return err
 	}
 	return withDisk(func(disk string) error {
-		if _, err := os.Stat(disk + diskDir); err != nil {
+		if _, err := os.Stat(disk + DiskDir); err != nil {
 			if files, err := os.ReadDir(dataDir); err != nil || len(files) > 0 {
 				return err
 			}
-			if err := os.Mkdir(disk+diskDir, 0o710); err != nil {
+			if err := os.Mkdir(disk+DiskDir, 0o710); err != nil {
 				return err
 			}
 		}
-		return os.NewSyscallError("mount "+dataDir, unix.Mount(disk+diskDir, dataDir, "", unix.MS_BIND, ""))
+		return os.NewSyscallError("mount "+dataDir, unix.Mount(disk+DiskDir, dataDir, "", unix.MS_BIND, ""))
 	})
 }
 

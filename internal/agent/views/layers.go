@@ -46,17 +46,27 @@ func (l *Lender) mountDisk(disk wire.Disk) (string, error) {
 	return mountAside(device.Name(), "ext4", unix.MS_RDONLY, "")
 }
 
-// mountAside mounts in a new directory that only root can reach.
-func mountAside(device, fstype string, flags uintptr, options string) (string, error) {
+// dirAside makes a directory that only root can reach.
+func dirAside() (string, error) {
 	private, err := os.MkdirTemp("/dev", ".roost")
 	if err != nil {
 		return "", err
 	}
 	target := filepath.Join(private, "mount")
-	if err = os.Mkdir(target, 0o700); err == nil {
-		err = unix.Mount(device, target, fstype, flags|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, options)
+	if err := os.Mkdir(target, 0o700); err != nil {
+		removeAside(target)
+		return "", err
 	}
+	return target, nil
+}
+
+// mountAside mounts in such a directory.
+func mountAside(device, fstype string, flags uintptr, options string) (string, error) {
+	target, err := dirAside()
 	if err != nil {
+		return "", err
+	}
+	if err := unix.Mount(device, target, fstype, flags|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, options); err != nil {
 		removeAside(target)
 		return "", fmt.Errorf("mount %s: %w", device, err)
 	}
@@ -82,5 +92,20 @@ func (l *Lender) Diff(diff wire.Diff, emit func(treediff.Change) error) error {
 		}
 		options := treediff.Options{Under: string(diff.Under), Settled: diff.Settled}
 		return treediff.Compare(context.Background(), treediff.Layers{Base: roots[0], From: roots[1], To: roots[2]}, options, emit)
+	})
+}
+
+// WithRoot calls f with the paths of a lent disk over the guest's image, and of the disk alone.
+func (l *Lender) WithRoot(disk wire.Disk, f func(root, disk string) error) error {
+	return l.withLayers([]wire.Disk{disk}, func(image string, disks []string) error {
+		root, err := dirAside()
+		if err != nil {
+			return err
+		}
+		defer removeAside(root)
+		if err := overlay.MountToRead(image, disks[0], root); err != nil {
+			return err
+		}
+		return f(root, disks[0])
 	})
 }
