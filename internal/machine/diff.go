@@ -6,13 +6,11 @@ import (
 	"errors"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/fault"
-	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/treediff"
 )
 
@@ -52,14 +50,10 @@ type Diff struct {
 	Truncated bool
 }
 
-// comparison is one Diff in the making. Its run holds all that it puts on the
-// host, and no record names that, so start-up clears away what a crash leaves.
+// comparison is one Diff in the making.
 type comparison struct {
-	row     store.Machine // of the run, and like the machine's
-	run     *run
+	scratch
 	options treediff.Options
-	// releaseBase lets the image go, which is held for as long as there is a run.
-	releaseBase func()
 }
 
 // The names of the two disks in a comparison.
@@ -67,8 +61,6 @@ const (
 	fromDisk = "from"
 	toDisk   = "to"
 )
-
-func (c *comparison) file(name string) string { return filepath.Join(c.run.spec.StateDir, name) }
 
 // Diff lists the paths that differ between two states of a machine. It neither
 // wakes the machine nor holds up its other operations.
@@ -88,12 +80,7 @@ func (mg *Manager) Diff(ctx context.Context, ref Ref, opts DiffOptions) (Diff, e
 
 	diff := Diff{From: cmp.Or(opts.From, Current), To: cmp.Or(opts.To, Current)}
 	c := &comparison{options: treediff.Options{Under: path.Clean("/" + opts.Path)}}
-	defer func() {
-		if c.run != nil {
-			m.tidy(errors.Join(c.run.end(context.WithoutCancel(ctx)), mg.cfg.Pool.Remove(disk.Disks, c.row.Disk)))
-			c.releaseBase()
-		}
-	}()
+	defer c.close(ctx)
 	if err := m.inTurn(ctx, func(ctx context.Context) error { return m.gather(ctx, c, diff.From, diff.To) }); err != nil {
 		return Diff{}, err
 	}
@@ -136,23 +123,16 @@ func (mg *Manager) enterDiff(ctx context.Context) (_ context.Context, leave func
 	case <-ctx.Done():
 		return nil, nil, ctx.Err()
 	}
-	mg.mu.Lock()
-	defer mg.mu.Unlock()
-	if mg.closing.Err() != nil {
+	ctx, done, err := mg.enterBackground(ctx)
+	if err != nil {
 		<-diffSlots
-		return nil, nil, errClosing
+		return nil, nil, err
 	}
-	mg.background.Add(1)
-	ctx, cancel := context.WithCancelCause(ctx)
-	unwatch := context.AfterFunc(mg.closing, func() { cancel(errClosing) })
-	timer := time.AfterFunc(diffTimeout, func() {
-		cancel(fault.New(fault.Conflict, "the comparison took more than %v; narrow it to a path", diffTimeout))
-	})
+	ctx, cancel := context.WithTimeoutCause(ctx, diffTimeout,
+		fault.New(fault.Conflict, "the comparison took more than %v; narrow it to a path", diffTimeout))
 	return ctx, func() {
-		timer.Stop()
-		unwatch()
-		cancel(nil)
-		mg.background.Done()
+		cancel()
+		done()
 		<-diffSlots
 	}, nil
 }
@@ -176,13 +156,7 @@ func (m *machine) gather(ctx context.Context, c *comparison, from, to string) er
 	if err := m.mg.needSpace(ctx, "compare checkpoints", restoreSpace); err != nil {
 		return err
 	}
-	c.row = m.row
-	c.row.Run, c.row.Disk = newRunName("diff-"+newID()), newID()
-	m.mg.images.mu.Lock()
-	c.releaseBase = m.mg.holdImageLocked(&store.Image{Digest: c.row.ImageDigest})
-	m.mg.images.mu.Unlock()
-	c.run = m.mg.runFor(c.row)
-	if err := os.Mkdir(c.run.spec.StateDir, 0o700); err != nil {
+	if err := c.open(m.mg, m.row, "diff"); err != nil {
 		return err
 	}
 	fromTime, err := m.linkDisk(ctx, from, c.file(fromDisk))

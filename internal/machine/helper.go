@@ -2,9 +2,6 @@ package machine
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/roostvm/roost/internal/network"
@@ -19,41 +16,13 @@ const (
 	helperDisk = 1 << 30
 )
 
-// inHelper compares disks that a guest's kernel has written, which the host must
-// not mount. A VM boots for the purpose, from the machine's image and a blank
-// disk. It runs no commands, and is trusted no more than the machine.
+// inHelper compares disks that a guest's kernel has written.
 func (c *comparison) inHelper(ctx context.Context, emit func(treediff.Change) error) error {
-	l := c.run.mg.newLink()
-	defer l.close()
-	var err error
-	if c.run, err = c.run.mg.bootHelper(ctx, c.row, nil); err != nil {
-		return fmt.Errorf("boot a helper: %w", err)
-	}
-	l.plug(c.run.instance)
-	from, fromErr := c.describe(fromDisk)
-	to, toErr := c.describe(toDisk)
-	if err := errors.Join(fromErr, toErr); err != nil {
-		return err
-	}
-	c.run.mg.spawn(func() {
-		l.lendDisks(func(key string) (string, error) {
-			if key != fromDisk && key != toDisk {
-				return "", os.ErrNotExist
-			}
-			return c.file(key), nil
+	return c.withHelper(ctx, []string{fromDisk, toDisk}, func(l *link, disks []wire.Disk) error {
+		return c.run.ask(ctx, diffTimeout+time.Second, func(ctx context.Context) error {
+			return l.agent.Diff(ctx, wire.Diff{From: disks[0], To: disks[1], Under: []byte(c.options.Under), Settled: c.options.Settled}, emit)
 		})
 	})
-	return c.run.ask(ctx, diffTimeout+time.Second, func(ctx context.Context) error {
-		return l.agent.Diff(ctx, wire.Diff{From: from, To: to, Under: []byte(c.options.Under), Settled: c.options.Settled}, emit)
-	})
-}
-
-func (c *comparison) describe(name string) (wire.Disk, error) {
-	info, err := os.Stat(c.file(name))
-	if err != nil {
-		return wire.Disk{}, err
-	}
-	return wire.Disk{Key: name, Size: info.Size()}, nil
 }
 
 // bootHelper boots the run and the disk that row names, with no network and only the
