@@ -26,6 +26,7 @@ type admission struct {
 // reachesInside has the routes that lead to what is inside a machine or a template,
 // and so need Exec as well as their own action.
 var reachesInside = map[string]bool{
+	"POST " + importsPath:              true, // a file brings programs that run
 	"POST " + one + "/image":           true,
 	"POST " + one + "/ports/published": true,
 	"POST " + oneImage + "/dockerfile": true,
