@@ -13,6 +13,8 @@ import (
 type File struct {
 	*os.File
 	dest string
+	// name, if set, gives the file its temporary name, which it lacks so far.
+	name func() error
 }
 
 // Create starts a file that Commit will put at path. Defer Discard.
@@ -31,7 +33,11 @@ func Create(path string, mode fs.FileMode) (*File, error) {
 
 // Commit syncs the file, renames it and syncs the directory.
 func (f *File) Commit() error {
-	if err := errors.Join(f.Sync(), f.Close()); err != nil {
+	err := f.Sync()
+	if err == nil && f.name != nil {
+		err = f.name()
+	}
+	if err := errors.Join(err, f.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(f.Name(), f.dest); err != nil {
