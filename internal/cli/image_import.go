@@ -2,16 +2,12 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/roostvm/roost/client"
 )
-
-const uploadInterval = 2 * time.Second
 
 func imageImportCommand() *cobra.Command {
 	var options client.ImportOptions
@@ -41,7 +37,7 @@ zstd, xz or bzip2. With - as FILE, the archive is read from standard input.`,
 			}
 			defer archive.Close()
 			options.Progress = progressOf(cmd)
-			img, err := c.ImportImage(cmd.Context(), &archiveUpload{r: archive, out: options.Progress, reported: time.Now()}, options)
+			img, err := c.ImportImage(cmd.Context(), newTransfer(archive, options.Progress, "Sent", 0), options)
 			if err != nil {
 				return err
 			}
@@ -64,21 +60,4 @@ func openArchive(path string) (*os.File, error) {
 		return nil, fmt.Errorf("%s is a directory; for an OCI layout, run: tar -C %[1]s -c . | roost image import -", path)
 	}
 	return os.Open(path)
-}
-
-// archiveUpload tells now and then how much has been read.
-type archiveUpload struct {
-	r        io.Reader
-	out      io.Writer
-	sent     int64
-	reported time.Time
-}
-
-func (u *archiveUpload) Read(p []byte) (int, error) {
-	n, err := u.r.Read(p)
-	if u.sent += int64(n); time.Since(u.reported) >= uploadInterval {
-		u.reported = time.Now()
-		fmt.Fprintf(u.out, "Sent %s\n", formatSize(u.sent))
-	}
-	return n, err
 }
