@@ -1,0 +1,82 @@
+//go:build soak
+
+package e2e
+
+import (
+	"bytes"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/exportfile"
+	"github.com/roostvm/roost/internal/roosttest"
+)
+
+// filesInside describes a machine's files as its own programs see them.
+func (b box) filesInside() []string {
+	b.t.Helper()
+	const script = `find /bin /home /opt /srv /root ! -type d ! -type p -exec stat -c '%N %f %u:%g %Y %s %h' {} +
+find /bin /home /opt /srv /root -type d -exec stat -c '%N %f %u:%g %Y' {} +
+find /bin/busybox /home /opt /srv -type f -size -9000k -exec sha256sum {} +`
+	return strings.Split(b.sh(script), "\n")
+}
+
+func TestSoakExportCrossesBoundaries(t *testing.T) {
+	t.Parallel()
+	sandboxes, vms := newSite(t, roosttest.Options{}), newSite(t, roosttest.Options{Isolation: "vm"})
+	source := sandboxes.createChanged("web")
+	want := source.filesOnHost()
+	vm := vms.importAs("web", source.export(client.ExportOptions{}))
+	if isolation := vm.info().Isolation; isolation != "vm" {
+		t.Fatalf("the machine has %s isolation", isolation)
+	}
+	vm.wantChangedFiles()
+	wantSameLines(t, vm.filesInside(), source.filesInside())
+	id := vm.checkpoint(client.CheckpointOptions{})
+
+	// Now the guest's kernel writes the overlay, and the last write is not synced.
+	vm.sh(`set -e; mv /home /root/home; mkdir /home; rm /bin/vi /bin/ed; mknod /bin/ed c 1 3; ln /srv/first /home/fourth; echo last >/home/unsynced`)
+	back := sandboxes.importAs("back", vm.export(client.ExportOptions{}))
+	wantSameLines(t, back.filesInside(), slices.DeleteFunc(vm.filesInside(), func(line string) bool { return strings.Contains(line, "/bin/ed") }))
+	back.want("cat /home/unsynced; ls /root/home", "last\napp\ncapable")
+
+	wantSameLines(t, sandboxes.importAs("earlier", vm.export(client.ExportOptions{Checkpoint: id})).filesOnHost(), want)
+	vms.wantNoLeaks()
+}
+
+func TestSoakExportOfTheBaseImage(t *testing.T) {
+	on(t, "gvisor", func(t *testing.T, s *site) {
+		source := s.create("web")
+		source.sh("echo mine >notes; sudo rm -r /usr/share/doc; sudo mv /usr/share/perl5 /usr/share/moved")
+		file := source.export(client.ExportOptions{})
+		for image, file := range map[string][]byte{"base": file, "(imported)": withoutDigest(t, file)} {
+			b := s.importAs("copy", file)
+			if got := b.info().Image; got != image {
+				t.Errorf("the machine has the image %q, want %q", got, image)
+			}
+			wantSameLines(t, b.filesOnHost(), source.filesOnHost())
+			b.want("cat notes; whoami; sudo python3 -c 'print(1)'", "mine\nsprite\n1")
+			must(t, b.Destroy(b.ctx()))
+		}
+	})
+}
+
+// withoutDigest makes a server take the image from the file, though it has it.
+func withoutDigest(t *testing.T, file []byte) []byte {
+	r, err := exportfile.Open(bytes.NewReader(file))
+	must(t, err)
+	copying := func(read func(func(io.Reader) error) error) func(io.Writer) error {
+		return func(w io.Writer) error {
+			return read(func(tar io.Reader) error {
+				_, err := io.Copy(w, tar)
+				return err
+			})
+		}
+	}
+	r.Manifest.Image.Digest = ""
+	var out bytes.Buffer
+	must(t, exportfile.Write(&out, exportfile.Contents{Manifest: r.Manifest, Image: copying(r.ReadImage), Changes: copying(r.ReadChanges)}))
+	return out.Bytes()
+}
