@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/pressly/goose/v3"
 )
 
 // column returns the first column of a query's rows.
@@ -77,5 +79,21 @@ func TestSchema7OpensWhole(t *testing.T) {
 		if left := column(t, s.readers, fmt.Sprintf("SELECT machine FROM %s WHERE machine = '%s'", table, m.ID)); len(left) > 0 {
 			t.Errorf("a deleted machine has %d rows in %s", len(left), table)
 		}
+	}
+}
+
+func TestUsageSubjectsOutlastTheirNewKey(t *testing.T) {
+	ctx, path := t.Context(), filepath.Join(t.TempDir(), "roost.db")
+	old, err := connect(path, 1, "synchronous(OFF)")
+	must(t, err)
+	provider, err := newProvider(goose.DialectSQLite3, old)
+	must(t, err)
+	_, err = provider.UpTo(ctx, 22)
+	must(t, err)
+	_, err = old.ExecContext(ctx, `INSERT INTO usage_subjects VALUES ('default', 'id', 'local', 'machine', 'web', '["a"]', 1, 0, 3, 4)`)
+	must(t, err, old.Close())
+	want := UsageSubject{Org: DefaultOrg, ID: "id", Node: LocalNode, Kind: "machine", Name: "web", Labels: `["a"]`, CreatedAt: 1, StoredBytes: 3, StoredAt: 4}
+	if got, err := open(t, path).Read.PresentUsageSubjects(ctx, LocalNode); err != nil || !slices.Equal(got, []UsageSubject{want}) {
+		t.Errorf("the subjects are %+v, %v", got, err)
 	}
 }
