@@ -1,0 +1,2 @@
+-- name: LocateMachine :one
+SELECT * FROM machines WHERE org = $1 AND name = $2;
