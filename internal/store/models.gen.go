@@ -32,6 +32,15 @@ type ArchiveState struct {
 	Collection int64
 }
 
+type ArchivedFile struct {
+	Area         string
+	ID           string
+	Ref          string
+	Bytes        int64
+	CountedBytes int64
+	Damaged      bool
+}
+
 type AuditEntry struct {
 	Org          string
 	ID           int64
@@ -52,6 +61,12 @@ type AuditEntry struct {
 	Request      string
 	Repeats      int64
 	Detail       string
+}
+
+type Bucket struct {
+	One     int64
+	Archive string
+	URL     string
 }
 
 type CachedStep struct {
@@ -284,6 +299,22 @@ type Machine struct {
 	Held             bool
 }
 
+type MachineBackup struct {
+	Machine     string
+	Disk        string
+	Snapshot    string
+	Version     string
+	Offloaded   bool
+	TakenAt     int64
+	PublishedAt int64
+	DiskBytes   int64
+	Source      string
+	Head        string
+	Branch      int64
+	Position    int64
+	WakeAt      int64
+}
+
 type Member struct {
 	Org       string
 	UserID    string
@@ -498,6 +529,15 @@ type Volume struct {
 	ClonedFrom string
 	ClonedFor  string
 	CreatedAt  int64
+}
+
+type VolumeBackup struct {
+	Volume      string
+	Disk        string
+	Version     string
+	Offloaded   bool
+	TakenAt     int64
+	PublishedAt int64
 }
 
 type Webhook struct {
