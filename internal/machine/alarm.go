@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -231,17 +232,18 @@ func (m *machine) ring(wakeAt int64) {
 		m.alarm.ringing = false
 		return
 	}
-	_ = m.inTurn(m.mg.closing, func(ctx context.Context) error { // fails only if there is nothing left to do
-		if m.row.WakeAt == wakeAt { // or it was stopped or woken meanwhile
-			if err := m.wake(ctx); refused(err) {
-				m.log.Warn("a cron entry waits", "cause", err)
-			} else if err != nil {
-				m.log.Error("cannot wake for a cron entry", "error", err)
-			}
+	err := m.inTurn(m.mg.closing, func(ctx context.Context) error {
+		if m.row.WakeAt != wakeAt { // it was stopped or woken meanwhile
+			return nil
 		}
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.alarm.rang(time.Now(), timeOf(wakeAt))
-		return nil
+		return m.wake(ctx)
 	})
+	if refused(err) {
+		m.log.Warn("a cron entry waits", "cause", err)
+	} else if err != nil && m.mg.closing.Err() == nil && fault.KindOf(err) != fault.NotFound {
+		m.log.Error("cannot wake for a cron entry", "error", err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.alarm.rang(time.Now(), timeOf(wakeAt))
 }

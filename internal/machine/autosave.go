@@ -116,7 +116,7 @@ func surplus(oldestFirst []store.Checkpoint) (doomed []store.Checkpoint) {
 // shedPause lets the pool free a deleted file, which XFS does in the background.
 const shedPause = 200 * time.Millisecond
 
-// shed deletes cached steps and then checkpoints made at sleep, oldest first, for as
+// shed deletes what only saves time, and then checkpoints made at sleep, oldest first, for as
 // long as the pool is short. They hold data that guests have deleted, and must not cost
 // a machine its room. It returns at once.
 func (mg *Manager) shed() {
@@ -126,12 +126,14 @@ func (mg *Manager) shed() {
 	mg.spawn(func() {
 		defer mg.shedding.Store(false)
 		ctx := mg.closing
+		mg.shedCopies(ctx)
+		mg.shedBorrowed(ctx)
 		mg.shedSteps(ctx)
 		all, err := mg.cfg.Store.Read.CheckpointsOnNode(ctx, mg.node())
 		if err != nil {
 			return // the pool is still short at the next look
 		}
-		all = slices.DeleteFunc(all, func(c store.Checkpoint) bool { return !c.OnSleep })
+		all = slices.DeleteFunc(all, func(c store.Checkpoint) bool { return !c.OnSleep || !mg.onHost(diskFile(c.Disk)) })
 		slices.SortFunc(all, func(a, b store.Checkpoint) int { return cmp.Compare(a.CreatedAt, b.CreatedAt) })
 		for _, c := range all {
 			if free, err := mg.cfg.Pool.MakeRoom(ctx, lowSpace); err != nil || free >= lowSpace || ctx.Err() != nil {

@@ -71,6 +71,10 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		m.event(ctx, eventMemoryLeftOut, nil, "volumes attach at boot, so the machine boots from its disk, without the saved processes")
 		p.from = memory{}
 	}
+	// Memory that is only in the bucket must not pass for memory that cannot be loaded.
+	if err := m.need(ctx, needs{files: p.from.files(), volumes: attachmentsOf(p.row)}); err != nil {
+		return launched{}, err
+	}
 	release, err := m.claimMemory(ctx, p)
 	if err != nil {
 		return launched{}, err
@@ -238,6 +242,9 @@ func (m *machine) take(l launched) {
 
 // start gives a hibernated or stopped machine a runtime.
 func (m *machine) start(ctx context.Context) error {
+	if err := m.needToStart(ctx, hibernationOf(m.row)); err != nil {
+		return err
+	}
 	p := plan{row: m.row}
 	if m.state() == Hibernated {
 		p.from, p.waking = m.memory(m.row.Snapshot), true

@@ -62,6 +62,9 @@ func (m *machine) captureWith(ctx context.Context, id string, withMemory bool, c
 	diskAlone := c.memory.snapshot == "" && cloneVolumes == nil
 
 	if m.run == nil {
+		if err := m.need(ctx, m.needsOfCapture(withMemory)); err != nil {
+			return c, err
+		}
 		if c.memory.snapshot != "" {
 			if err := pool.LinkSnapshot(m.row.Snapshot, c.memory.snapshot); err != nil {
 				return c, err
@@ -115,6 +118,13 @@ func (m *machine) captureWith(ctx context.Context, id string, withMemory bool, c
 	}
 	c.stamp = m.run.stamp(ctx)
 	return c, clone()
+}
+
+func (m *machine) needsOfCapture(withMemory bool) needs {
+	if withMemory {
+		return needs{disk: true, files: hibernationOf(m.row).files()}
+	}
+	return needs{disk: true}
 }
 
 // readyForCapture gets every write to the host. Under gVisor each is there at once,

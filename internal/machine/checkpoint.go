@@ -131,6 +131,7 @@ func (m *machine) keep(ctx context.Context, withMemory bool, describe func(*stor
 		return store.Checkpoint{}, errors.Join(err, c.remove(m.mg.cfg.Pool))
 	}
 	m.announceCheckpoint(made, "created")
+	m.backup.job.nudge()
 	return made, nil
 }
 

@@ -33,6 +33,7 @@ func (mg *Manager) collectLocked(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	images = append(images, mg.followImagesLocked(ctx, images)...)
 	named, running := map[string]bool{}, map[string]bool{} // digests of bases
 	for _, name := range builtIns {
 		digest, err := mg.cfg.Blobs.Lookup(parts.Image(name))

@@ -46,6 +46,9 @@ func (mg *Manager) Create(ctx context.Context, ref Ref, opts Options) (Info, err
 		return Info{}, err
 	}
 	defer release()
+	if err := mg.awaitMounts(ctx, ref.Org, opts.Volumes); err != nil {
+		return Info{}, err
+	}
 	infos, err := mg.bear(context.WithoutCancel(ctx), row, []string{ref.Name}, func(ctx context.Context, born []*machine) error {
 		born[0].becomeSandbox(opts.Sandbox)
 		if err := born[0].takeVolumes(ctx, opts.Volumes); err != nil {
@@ -236,6 +239,7 @@ func (m *machine) erase(ctx context.Context) error {
 	m.endRun(ctx)
 	var checkpoints []store.Checkpoint
 	var clones []string
+	var backup store.MachineBackup
 	err := m.mg.cfg.Store.Write(ctx, func(q *store.Queries) (err error) {
 		if checkpoints, err = q.ListCheckpoints(ctx, m.row.ID); err != nil {
 			return err
@@ -243,14 +247,20 @@ func (m *machine) erase(ctx context.Context) error {
 		if clones, err = q.DeleteUnbornVolumes(ctx, m.row.ID); err != nil {
 			return err
 		}
+		if m.backup.job != nil {
+			if backup, err = q.GetMachineBackup(ctx, m.row.ID); unlessNotFound(err) != nil {
+				return err
+			}
+		}
 		return q.DeleteMachine(ctx, m.row.ID)
 	})
 	if err != nil {
 		return err
 	}
 	m.tidy(capture{disk: m.row.Disk, memory: m.memory(m.row.Snapshot)}.remove(m.mg.cfg.Pool))
+	m.tidy(m.mg.cfg.Pool.Remove(disk.Disks, backup.Disk))
 	for _, id := range clones {
-		m.tidy(m.mg.cfg.Pool.Remove(disk.Disks, id))
+		m.tidy(m.mg.dropVolume(id, ""))
 	}
 	for _, c := range checkpoints {
 		m.tidy(captureOf(c).remove(m.mg.cfg.Pool))
@@ -260,6 +270,9 @@ func (m *machine) erase(ctx context.Context) error {
 
 // forget frees the machine's name.
 func (m *machine) forget() {
+	if m.backup.job != nil {
+		m.backup.job.end()
+	}
 	m.mg.peering.forget(m.row.ID)
 	m.mg.mu.Lock()
 	defer m.mg.mu.Unlock()

@@ -153,6 +153,9 @@ func (d *Diff) collector(limit int) func(treediff.Change) error {
 // gather gives the comparison its own names for both disks, so that it can go on
 // whatever becomes of the machine.
 func (m *machine) gather(ctx context.Context, c *comparison, from, to string) error {
+	if err := m.needStates(ctx, from, to); err != nil {
+		return err
+	}
 	if err := m.mg.needSpace(ctx, "compare checkpoints", restoreSpace); err != nil {
 		return err
 	}

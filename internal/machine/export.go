@@ -105,6 +105,9 @@ func (m *machine) explainExport(ctx context.Context, err error) error {
 // gatherExport gives the export its own name for the disk, so that it can go on whatever
 // becomes of the machine.
 func (m *machine) gatherExport(ctx context.Context, e *export, id string) error {
+	if err := m.needStates(ctx, id); err != nil {
+		return err
+	}
 	if err := m.mg.needSpace(ctx, "export a machine", restoreSpace); err != nil {
 		return err
 	}

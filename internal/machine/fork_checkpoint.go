@@ -9,10 +9,12 @@ import (
 // forkPlan returns the record that a fork's copies are modelled on, and what gives
 // them their disks and runtimes.
 func (m *machine) forkPlan(ctx context.Context, opts ForkOptions) (store.Machine, func(context.Context, []*machine) error, error) {
-	model := m.row
+	model, volumes := m.row, parseAttachments(m.row.Volumes)
 	if opts.Checkpoint == "" {
 		model.ForkPoint, model.ForkBranch, model.ForkCheckpoint = model.Head, model.Branch, ""
-		return model, func(ctx context.Context, born []*machine) error { return m.copyInto(ctx, born, !opts.DiskOnly) }, nil
+		n := m.needsOfCapture(!opts.DiskOnly)
+		n.volumes = volumes
+		return model, func(ctx context.Context, born []*machine) error { return m.copyInto(ctx, born, !opts.DiskOnly) }, m.need(ctx, n)
 	}
 	target, err := m.findCheckpoint(ctx, opts.Checkpoint)
 	if err != nil {
@@ -24,7 +26,8 @@ func (m *machine) forkPlan(ctx context.Context, opts ForkOptions) (store.Machine
 	if opts.DiskOnly {
 		c.memory = memory{}
 	}
-	return model, func(ctx context.Context, born []*machine) error { return m.copyCheckpointInto(ctx, born, c) }, nil
+	err = m.need(ctx, needs{disk: len(volumes.writable()) > 0, files: c.files(), volumes: volumes})
+	return model, func(ctx context.Context, born []*machine) error { return m.copyCheckpointInto(ctx, born, c) }, err
 }
 
 // copyCheckpointInto leaves the machine alone, unless it has volumes to write to. No

@@ -130,13 +130,17 @@ func (mg *Manager) findImage(ctx context.Context, ref Ref) (store.Image, error) 
 func (mg *Manager) imageOf(row store.Image) Image {
 	img := Image{
 		Name: row.Name, Digest: row.Digest, Source: row.Source, Config: decode[image.Config](row.Config),
-		BuiltIn: isBuiltIn(row), Created: timeOf(row.CreatedAt), Machines: mg.madeFrom(Ref{Org: row.Org, Name: row.Name}),
+		BuiltIn: isBuiltIn(row), Created: timeOf(row.CreatedAt),
 	}
+	img.Machines, _ = mg.madeFrom(mg.closing, Ref{Org: row.Org, Name: row.Name}) // a failure leaves this node's
 	if file, err := os.Stat(mg.cfg.Blobs.Path(blob.Digest(row.Digest))); err == nil && row.Digest != "" {
 		img.Bytes = file.Size()
 		if img.BuiltIn {
 			img.Created = file.ModTime().UTC()
 		}
+	}
+	if !img.BuiltIn {
+		img.Bytes += mg.storedBytes(row)
 	}
 	if isTemplate(row) {
 		memory, _ := mg.cfg.Pool.Blocks(disk.Snapshots, row.Snapshot) // a failure leaves what was found
@@ -150,13 +154,17 @@ func (mg *Manager) imageOf(row store.Image) Image {
 }
 
 // madeFrom names the machines that were made from an image of that name, in order.
-func (mg *Manager) madeFrom(image Ref) (names []string) {
+func (mg *Manager) madeFrom(ctx context.Context, image Ref) (names []string, err error) {
+	if mg.cfg.Store.Shared() {
+		names, err = mg.cfg.Store.Read.MachinesFromImage(ctx, store.MachinesFromImageParams{Org: image.Org, Image: image.Name, Node: mg.node()})
+	}
 	for _, row := range mg.rows() {
 		if row.Org == image.Org && row.Image == image.Name {
 			names = append(names, row.Name)
 		}
 	}
-	return names
+	slices.Sort(names)
+	return names, err
 }
 
 // rows returns the records of all machines, those being born too, in order of name.

@@ -28,6 +28,10 @@ type images struct {
 	inUse map[*store.Image]bool
 	// retired has the images that were replaced or deleted, until their files are.
 	retired []store.Image
+	// In a cluster, own has this node's images as they were last seen, and borrowed those of
+	// other nodes that it keeps files of, with their latest use.
+	own      map[store.Image]bool
+	borrowed map[store.Image]time.Time
 	// deleted is the function of OnImageDeleted.
 	deleted atomic.Pointer[func(context.Context, Ref)]
 }
@@ -117,15 +121,20 @@ func (mg *Manager) changeImages(ctx context.Context, f func() error) error {
 	return err
 }
 
+// writeImages orders the changes to an organization's images with those of other nodes.
+func (mg *Manager) writeImages(ctx context.Context, org string, f func(*store.Queries) error) error {
+	return mg.cfg.Store.WriteAlone(ctx, "images/"+org, f)
+}
+
 // putImageLocked records an image, in place of any that has its name.
 func (mg *Manager) putImageLocked(ctx context.Context, row *store.Image) error {
 	ctx = context.WithoutCancel(ctx)
 	row.Node, row.CreatedAt = mg.node(), time.Now().UnixMilli()
-	old, err := mg.cfg.Store.Read.GetImage(ctx, store.GetImageParams{Org: row.Org, Name: row.Name})
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+	var old store.Image
+	err := mg.writeImages(ctx, row.Org, func(q *store.Queries) (err error) {
+		if old, err = q.GetImage(ctx, store.GetImageParams{Org: row.Org, Name: row.Name}); unlessNotFound(err) != nil {
+			return err
+		}
 		if err := q.DeleteImage(ctx, store.DeleteImageParams{Org: row.Org, Name: row.Name}); err != nil {
 			return err
 		}
@@ -133,13 +142,13 @@ func (mg *Manager) putImageLocked(ctx context.Context, row *store.Image) error {
 	})
 	if err == nil {
 		mg.images.retired = append(mg.images.retired, old)
+		mg.imageJob(*row).nudge()
 	}
 	return err
 }
 
-// useImage returns the image that a new machine asks for, and keeps its files
-// until release.
-func (mg *Manager) useImage(ctx context.Context, ref Ref) (_ store.Image, release func(), _ error) {
+// holdImage is useImage, but fetches nothing.
+func (mg *Manager) holdImage(ctx context.Context, ref Ref) (_ store.Image, release func(), _ error) {
 	mg.images.mu.Lock()
 	defer mg.images.mu.Unlock()
 	row, err := mg.findImage(ctx, ref)
@@ -152,6 +161,9 @@ func (mg *Manager) useImage(ctx context.Context, ref Ref) (_ store.Image, releas
 		return row, nil, fault.New(fault.Unavailable, "the base image has gone from the data directory; on the server's host, run: roost doctor")
 	case row.Digest == "":
 		return row, nil, fault.New(fault.NotBuilt, "the image %q has not been built; run: roost image build %[1]s", ref.Name)
+	}
+	if !isBuiltIn(row) && row.Node != mg.node() {
+		mg.images.borrowed[row] = time.Now()
 	}
 	return row, mg.holdImageLocked(&row), nil
 }

@@ -37,7 +37,7 @@ func (mg *Manager) DeleteImage(ctx context.Context, ref Ref, refusal error) (err
 		if isBuiltIn(row) {
 			return mg.cfg.Blobs.Unname(parts.Image(ref.Name))
 		}
-		err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		err = mg.writeImages(ctx, ref.Org, func(q *store.Queries) error {
 			return q.DeleteImage(ctx, store.DeleteImageParams{Org: ref.Org, Name: ref.Name})
 		})
 		if err == nil {
@@ -48,7 +48,9 @@ func (mg *Manager) DeleteImage(ctx context.Context, ref Ref, refusal error) (err
 }
 
 func (mg *Manager) checkUnusedLocked(ctx context.Context, row store.Image) error {
-	if names := mg.madeFrom(Ref{Org: row.Org, Name: row.Name}); len(names) > 0 {
+	if names, err := mg.madeFrom(ctx, Ref{Org: row.Org, Name: row.Name}); err != nil {
+		return err
+	} else if len(names) > 0 {
 		return fault.New(fault.Conflict, "the image %q is in use by %s; first run: roost destroy %s", row.Name, listed("machine", names), names[0])
 	}
 	for using := range mg.images.inUse {

@@ -45,7 +45,7 @@ func (mg *Manager) nameLocked(ctx context.Context, row store.Image, n Naming) (e
 		}
 		rows = append(rows, row)
 	}
-	err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+	err = mg.writeImages(ctx, row.Org, func(q *store.Queries) error {
 		for _, row := range rows {
 			old, err := q.GetImage(ctx, store.GetImageParams{Org: row.Org, Name: row.Name})
 			if err == nil {
@@ -68,6 +68,9 @@ func (mg *Manager) nameLocked(ctx context.Context, row store.Image, n Naming) (e
 	})
 	if err == nil {
 		mg.images.retired = append(mg.images.retired, replaced...)
+		for _, row := range rows {
+			mg.imageJob(row).nudge()
+		}
 	}
 	return err
 }
@@ -95,6 +98,11 @@ func (mg *Manager) NameTemplate(ctx context.Context, ref Ref, naming func() (Nam
 	if err := mg.needSpace(ctx, "add a tag", lowSpace); err != nil {
 		return err
 	}
+	release, err := mg.keepImage(ctx, ref)
+	if err != nil {
+		return err
+	}
+	defer release()
 	return mg.changeImages(ctx, func() error {
 		n, err := naming()
 		if err != nil || len(n.Names) == 0 {
@@ -141,7 +149,7 @@ func (mg *Manager) DropTemplates(ctx context.Context, org string, choose func() 
 			return fault.New(fault.Conflict, "the image %q is the default for new machines; first start the server with another --default-image", mg.DefaultImage())
 		}
 		var rows []store.Image
-		err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		err = mg.writeImages(ctx, org, func(q *store.Queries) error {
 			for _, name := range names {
 				row, err := q.GetImage(ctx, store.GetImageParams{Org: org, Name: name})
 				if err != nil {

@@ -75,7 +75,7 @@ func (m *machine) saveImage(ctx context.Context, opts SaveOptions, put func(*sto
 		size.CPUs, size.MemoryBytes = want.CPUs, want.MemoryBytes
 	}
 	row := store.Image{
-		Org: m.ref.Org, Name: opts.Image, Digest: m.row.ImageDigest, Config: m.row.ImageConfig, Source: "saved from " + m.ref.Name,
+		Org: m.ref.Org, Name: opts.Image, Digest: m.row.ImageDigest, Config: m.row.ImageConfig, Source: savedFrom + m.ref.Name,
 		Disk: c.disk, Snapshot: c.memory.snapshot, Agent: c.memory.agent, Runtime: c.memory.runtime,
 		Base: m.row.Image, Isolation: m.row.Isolation,
 		CPUs: int64(size.CPUs), MemoryBytes: size.MemoryBytes, DiskBytes: size.DiskBytes, Processes: m.row.Processes,

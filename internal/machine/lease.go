@@ -37,7 +37,10 @@ func (mg *Manager) Use(ctx context.Context, ref Ref) (*Lease, error) {
 		if m.wakeFailedAt.After(asked) {
 			return m.wakeErr
 		}
-		if m.wakeErr = m.wakeForUse(ctx); m.wakeErr != nil {
+		if m.wakeErr = m.wakeForUse(ctx); isAbsence(m.wakeErr) {
+			m.wakeFailedAt = time.Time{}
+			return m.wakeErr
+		} else if m.wakeErr != nil {
 			m.wakeFailedAt = time.Now()
 			return m.wakeErr
 		}

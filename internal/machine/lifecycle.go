@@ -55,6 +55,9 @@ func (m *machine) restart(ctx context.Context) error {
 		return err
 	}
 	defer release()
+	if err := m.needToStart(ctx, memory{}); err != nil {
+		return err
+	}
 	if err := m.stop(ctx); err != nil {
 		return err
 	}

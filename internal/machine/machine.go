@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -35,6 +36,7 @@ type machine struct {
 	tasks    taskList
 	egress   machineEgress
 	standing standing
+	backup   machineBackup
 
 	mu sync.Mutex
 	// These change only with both the turn and mu, so either is enough to read.
@@ -51,15 +53,31 @@ type machine struct {
 }
 
 func (mg *Manager) newMachine(row store.Machine) *machine {
-	return &machine{
+	m := &machine{
 		mg: mg, ref: Ref{Org: row.Org, Name: row.Name}, uid: row.UID, row: row, lastUsed: time.Now(),
 		log: mg.cfg.Log.With("machine", row.Name), turn: make(chan struct{}, 1),
 	}
+	m.backup.job = m.newBackupJob()
+	return m
 }
 
 // inTurn waits for the turn and runs f. Once f has begun, the end of ctx no
-// longer stops it: each step has a deadline of its own.
+// longer stops it: each step has a deadline of its own. If f fails with an absence, it
+// runs again once the files have been fetched.
 func (m *machine) inTurn(ctx context.Context, f func(context.Context) error) error {
+	for {
+		err := m.inOneTurn(ctx, f)
+		a, absent := errors.AsType[*absence](err)
+		if !absent {
+			return err
+		}
+		if err := a.wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (m *machine) inOneTurn(ctx context.Context, f func(context.Context) error) error {
 	select {
 	case m.turn <- struct{}{}:
 	case <-ctx.Done():
@@ -84,8 +102,10 @@ func (m *machine) inTurn(ctx context.Context, f func(context.Context) error) err
 // inBackground runs f in the machine's turn, without waiting for either.
 func (m *machine) inBackground(what string, f func(context.Context) error) {
 	m.mg.spawn(func() {
-		_ = m.inTurn(m.mg.closing, func(ctx context.Context) error { // fails only if there is nothing left to do
-			if err := f(ctx); err != nil {
+		_ = m.inTurn(m.mg.closing, func(ctx context.Context) error { // fails only if there is nothing left to do, or in a fetch, which logs it
+			if err := f(ctx); isAbsence(err) {
+				return err
+			} else if err != nil {
 				m.log.Error("cannot "+what, "error", err)
 			}
 			return nil

@@ -85,6 +85,8 @@ type Config struct {
 	// how long it then stays paused. Zero means for ever.
 	Idle, HibernateAfter time.Duration
 
+	Backups BackupConfig
+
 	Meter *meter.Meter
 	// MemoryReserve is how much of the host's memory to keep available, or AutoReserve.
 	// Zero leaves the host to itself.
@@ -105,6 +107,7 @@ type Manager struct {
 	peering  peering
 	egress   egressPolicies
 	limits   limiter
+	backups  *backups
 	callers  chan *Caller
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64
@@ -124,10 +127,10 @@ type Manager struct {
 // idle ones to sleep.
 func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg := &Manager{cfg: cfg, bases: disk.NewBases(filepath.Join(cfg.RunDir, "images")), machines: map[Ref]*machine{}}
-	mg.callers = make(chan *Caller)
+	mg.callers, mg.images.borrowed = make(chan *Caller), map[store.Image]time.Time{}
 	mg.closing, mg.startClose = context.WithCancel(context.Background())
 	mg.Watch(mg.announce)
-	if err := errors.Join(mg.peering.load(ctx, cfg.Store), mg.loadEgress(ctx), mg.loadSteps(ctx)); err != nil {
+	if err := errors.Join(mg.peering.load(ctx, cfg.Store), mg.loadEgress(ctx), mg.loadSteps(ctx), mg.loadBackups(ctx)); err != nil {
 		return nil, errors.Join(err, mg.Close())
 	}
 	if err := mg.recover(ctx); err != nil {
@@ -136,6 +139,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	close(mg.peering.recovered)
 	mg.clearWorkspaces()
 	mg.followConnectors()
+	mg.startBackups()
 	mg.spawn(mg.watchIdleness)
 	mg.spawn(mg.watchSpace)
 	mg.spawn(mg.watchAlarms)

@@ -176,5 +176,12 @@ func (mg *Manager) sweep(ctx context.Context) error {
 	for id := range mg.steps.byDisk {
 		keep[id] = true
 	}
-	return errors.Join(mg.cfg.Pool.Sweep(disk.Disks, keep), mg.cfg.Pool.Sweep(disk.Snapshots, keep))
+	copies, err := mg.keptCopies(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range copies {
+		keep[id] = true
+	}
+	return errors.Join(mg.finishOffloads(ctx), mg.cfg.Pool.Sweep(disk.Disks, keep), mg.cfg.Pool.Sweep(disk.Snapshots, keep))
 }

@@ -75,6 +75,11 @@ func (m *machine) resize(ctx context.Context, to Size) error {
 	row := m.row
 	to.MemoryBytes = wholeMiB(to.MemoryBytes)
 	have, want := sizeOf(row), to.or(wantedOf(row))
+	if to.DiskBytes > have.DiskBytes {
+		if err := m.needToStart(ctx, hibernationOf(row)); err != nil {
+			return err
+		}
+	}
 	if err := m.checkDiskSize(to.DiskBytes); err != nil {
 		return err
 	}

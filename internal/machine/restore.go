@@ -55,6 +55,13 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 		return store.Checkpoint{}, err
 	}
 	defer release()
+	if err := m.need(ctx, needs{files: captureOf(target).files(), volumes: attachmentsOf(m.row)}); err != nil {
+		return store.Checkpoint{}, err
+	}
+	keepOffloaded, err := m.keepOffloadedDisk(ctx)
+	if err != nil {
+		return store.Checkpoint{}, err
+	}
 	if m.row.Volumes != "" {
 		if err := m.stopUnasked(ctx); err != nil {
 			return store.Checkpoint{}, err
@@ -90,7 +97,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	if err := errors.Join(err, <-settled); err != nil {
 		return replaced, err
 	}
-	if err := m.commit(ctx, l.row, insertCheckpoint(ctx, replaced)); err != nil {
+	if err := m.commit(ctx, l.row, insertCheckpoint(ctx, replaced), keepOffloaded); err != nil {
 		return replaced, err
 	}
 
@@ -100,6 +107,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	m.take(l)
 	m.showCheckpoints(ctx)
 	m.announceRestore(target, replaced)
+	m.backup.job.nudge()
 	return replaced, nil
 }
 

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -94,7 +95,8 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 		for _, c := range captures {
 			all = append(all, s.blocks(disk.Disks, c.disk), s.blocks(disk.Snapshots, c.memory.snapshot))
 		}
-		sets[i] = disk.Union(all...)
+		absent, err := mg.absentBytes(ctx, captures...)
+		sets[i], held[i].Bytes, s.err = disk.Union(all...), held[i].Bytes+absent, cmp.Or(s.err, err)
 		return i
 	}
 	images, imagesErr := read.ListImages(ctx, org)
@@ -120,18 +122,33 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 		bases[string(digest)] = -1
 	}
 	for _, row := range images {
+		if row.Node != mg.node() { // its own node reports it
+			bases[row.Digest] = -1
+			continue
+		}
 		subject := meter.Subject{Org: org, ID: "image:" + row.Name, Kind: meter.Image, Name: row.Name, Created: timeOf(row.CreatedAt)}
 		payFor(row.Digest, row.Base, enter(subject, captureOfImage(row)))
 	}
 	for _, row := range volumes {
-		enter(meter.Subject{Org: org, ID: row.ID, Kind: meter.Volume, Name: row.Name, Created: timeOf(row.CreatedAt)}, capture{disk: row.ID})
+		if row.Node != mg.node() {
+			continue
+		}
+		last, err := mg.lastVolumeBackup(ctx, row.ID)
+		if err != nil {
+			return nil, err
+		}
+		enter(meter.Subject{Org: org, ID: row.ID, Kind: meter.Volume, Name: row.Name, Created: timeOf(row.CreatedAt)}, capture{disk: heldAs(row.ID, last.Disk, last.Offloaded)})
 	}
 	for _, row := range mg.rowsOf(org) {
 		checkpoints, err := read.ListCheckpoints(ctx, row.ID)
 		if err != nil {
 			return nil, err
 		}
-		captures := []capture{{disk: row.Disk, memory: memory{snapshot: row.Snapshot}}}
+		last, err := mg.lastBackup(ctx, row.ID)
+		if err != nil {
+			return nil, err
+		}
+		captures := []capture{{disk: heldAs(row.Disk, last.Disk, last.Offloaded), memory: memory{snapshot: row.Snapshot}}}
 		for _, c := range checkpoints {
 			captures = append(captures, captureOf(c))
 		}
@@ -142,7 +159,7 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 	}
 	sizes, err := mg.cfg.Blobs.Sizes()
 	for i, share := range disk.Shares(sets) {
-		held[i].Bytes = share
+		held[i].Bytes += share
 	}
 	for digest, i := range bases {
 		if i >= 0 {
@@ -150,6 +167,15 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 		}
 	}
 	return held, errors.Join(err, s.err)
+}
+
+// heldAs returns the disk that stands for a machine's or a volume's own. An offloaded one
+// counts, or offloading would be a way round the limit.
+func heldAs(own, copyID string, offloaded bool) string {
+	if offloaded {
+		return copyID
+	}
+	return own
 }
 
 // rowsOf leaves out the machines that are being destroyed.

@@ -25,6 +25,8 @@ type Usage struct {
 	DataBytes int64
 	// CacheBytes is the VMs that are kept booted, for creates.
 	CacheBytes int64
+	// BackupBytes is what only the copies hold that the next backups are compared with.
+	BackupBytes int64
 	// ProgramBytes is the agents, runtimes and kernels, and the bases that Images lacks.
 	ProgramBytes int64
 }
@@ -148,11 +150,17 @@ func (mg *Manager) Usage(ctx context.Context, org string) (Usage, error) {
 	}
 	s.owners.settle()
 	s.pieces.settle()
-	u.DataBytes = disk.Union(s.owners.blocks...).Bytes()
+	copies, err := mg.keptCopies(ctx)
+	all := []disk.Blocks{disk.Union(s.owners.blocks...)}
+	for _, id := range copies {
+		all = append(all, s.blocks(disk.Disks, id))
+	}
+	u.DataBytes = disk.Union(all...).Bytes()
+	u.BackupBytes = u.DataBytes - all[0].Bytes()
 	var hostErr, poolErr error
 	u.Host, hostErr = disk.CapacityOf(mg.cfg.Blobs.Path(""))
 	u.Pool, poolErr = mg.cfg.Pool.Capacity()
-	return u, errors.Join(s.err, hostErr, poolErr)
+	return u, errors.Join(err, s.err, hostErr, poolErr)
 }
 
 func (mg *Manager) writeBack(org string) {
@@ -194,22 +202,23 @@ func (mg *Manager) surveyMachines(s *survey, org string, machines []store.Machin
 }
 
 func (mg *Manager) surveyVolumes(s *survey, org string, u *Usage) error {
-	volumes, err := mg.Volumes(s.ctx, org)
-	if err != nil {
+	volumes, volumesErr := mg.Volumes(s.ctx, org)
+	all, allErr := mg.cfg.Store.Read.VolumesOnNode(s.ctx, mg.node())
+	if err := errors.Join(volumesErr, allErr); err != nil {
 		return err
 	}
+	volumes = slices.DeleteFunc(volumes, func(v Volume) bool { return !slices.Contains(all, v.ID) })
 	u.Volumes = make([]VolumeUsage, len(volumes))
 	for i, v := range volumes {
 		u.Volumes[i] = VolumeUsage{Name: v.Name, SizeBytes: v.SizeBytes}
 		s.whole(capture{disk: v.ID}, &u.Volumes[i].Share)
 	}
-	all, err := mg.cfg.Store.Read.VolumesOnNode(s.ctx, mg.node())
 	for _, id := range all {
 		if !slices.ContainsFunc(volumes, func(v Volume) bool { return v.ID == id }) {
 			s.whole(capture{disk: id}, nil)
 		}
 	}
-	return err
+	return nil
 }
 
 func (mg *Manager) surveyImages(s *survey, org string, machines []store.Machine, u *Usage) error {

@@ -47,7 +47,7 @@ func (m *machine) latestCheckpoints(ctx context.Context) ([]store.Checkpoint, er
 	}
 	rows, err := m.mg.cfg.Store.Read.ListCheckpoints(ctx, m.row.ID)
 	rows = slices.DeleteFunc(rows, func(c store.Checkpoint) bool { return c.Automatic })
-	return rows[max(0, len(rows)-maxViews):], err
+	return m.fetchViews(ctx, rows[max(0, len(rows)-maxViews):]), err
 }
 
 // askAboutViews makes a call to a running guest. For a paused one, it has the next

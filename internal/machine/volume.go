@@ -81,6 +81,7 @@ func (mg *Manager) CreateVolume(ctx context.Context, ref Ref, sizeBytes int64) (
 	if err != nil {
 		return Volume{}, errors.Join(err, mg.cfg.Pool.Remove(disk.Disks, row.ID))
 	}
+	mg.volumeJob(row.ID).nudge()
 	return mg.volumeOf(row, nil), nil
 }
 
@@ -165,28 +166,37 @@ func (mg *Manager) Volumes(ctx context.Context, org string) ([]Volume, error) {
 // DeleteVolume deletes a volume that no machine holds.
 func (mg *Manager) DeleteVolume(ctx context.Context, ref Ref) error {
 	ctx = context.WithoutCancel(ctx)
-	row, err := mg.forgetVolume(ctx, ref)
+	row, copyID, err := mg.forgetVolume(ctx, ref)
 	if err != nil {
 		return err
 	}
 	_ = mg.evictHelpers(row.ID, true) // fails only at the server's end, which ends them too
-	if err := mg.cfg.Pool.Remove(disk.Disks, row.ID); err != nil {
+	if err := mg.dropVolume(row.ID, copyID); err != nil {
 		mg.cfg.Log.Error("cannot clean up", "volume", row.Name, "error", err)
 	}
 	return nil
 }
 
-func (mg *Manager) forgetVolume(ctx context.Context, ref Ref) (store.Volume, error) {
+// forgetVolume also returns the id of the copy for the volume's last backup.
+func (mg *Manager) forgetVolume(ctx context.Context, ref Ref) (_ store.Volume, copyID string, _ error) {
 	mg.volumes.mu.Lock()
 	defer mg.volumes.mu.Unlock()
 	row, err := mg.findVolume(ctx, ref)
+	if err == nil {
+		err = mg.checkOwn(row)
+	}
 	if err != nil {
-		return row, err
+		return row, "", err
 	}
 	if users := mg.volumeUsers()[row.ID]; len(users) > 0 {
-		return row, fault.New(fault.Conflict, "volume %q is in use by %q, so it cannot be deleted; %s", row.Name, users[0].Machine, howToFree(users))
+		return row, "", fault.New(fault.Conflict, "volume %q is in use by %q, so it cannot be deleted; %s", row.Name, users[0].Machine, howToFree(users))
 	}
-	return row, mg.cfg.Store.Write(ctx, func(q *store.Queries) error { return q.DeleteVolume(ctx, row.ID) })
+	err = mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
+		last, err := q.GetVolumeBackup(ctx, row.ID)
+		copyID = last.Disk
+		return errors.Join(unlessNotFound(err), q.DeleteVolume(ctx, row.ID))
+	})
+	return row, copyID, err
 }
 
 // howToFree says how the first of a volume's users can be made to let go of it.

@@ -85,6 +85,12 @@ func (mg *Manager) useVolume(ctx context.Context, id string, write bool, f func(
 // reachVolume goes through the volume's running writer, or else through a helper.
 func (mg *Manager) reachVolume(ctx context.Context, id string, write bool) (volumeAccess, error) {
 	volume, err := mg.findVolumeByID(ctx, id)
+	if err == nil {
+		err = mg.checkOwn(volume)
+	}
+	if err == nil {
+		err = mg.awaitVolume(ctx, id)
+	}
 	if err != nil {
 		return volumeAccess{}, err
 	}
@@ -181,6 +187,9 @@ func (mg *Manager) helperFor(ctx context.Context, id string, holder *machine, wr
 	defer mg.volumes.mu.Unlock()
 	volume, err := mg.findVolumeByID(ctx, id)
 	if err != nil {
+		return nil, err
+	}
+	if err := mg.checkOwn(volume); err != nil { // it may have left with its machine meanwhile
 		return nil, err
 	}
 	users := mg.volumeUsers()[id]

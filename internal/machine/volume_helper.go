@@ -199,6 +199,8 @@ func (mg *Manager) keepHelper(h *volumeHelper) {
 	}
 	if h.hasClone() {
 		err = errors.Join(err, mg.cfg.Pool.Remove(disk.Disks, h.disk))
+	} else {
+		mg.volumeJob(h.volume.ID).nudge()
 	}
 	if err != nil {
 		mg.cfg.Log.Error("cannot clean up", "volume", h.volume.Name, "error", err)
