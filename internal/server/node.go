@@ -61,7 +61,7 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 		return nil, err
 	}
 	u.Push(n.lock.Close)
-	if n.network, err = network.New(network.Config{Allow: s.AllowPrivate, Resolvers: s.Resolvers, Log: log}); err != nil {
+	if n.network, err = network.New(network.Config{Allow: s.AllowPrivate, Refuse: storeAddresses(ctx, s, log), Resolvers: s.Resolvers, Log: log}); err != nil {
 		return nil, err
 	}
 	u.Push(n.network.Close)
