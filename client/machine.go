@@ -61,6 +61,9 @@ type MachineInfo struct {
 	Networks []string     `json:"networks,omitempty"` // the private networks that it is on
 	Sandbox  *SandboxInfo `json:"sandbox,omitempty"`  // nil for any other machine
 
+	Node   string        `json:"node,omitempty"`   // empty unless the server is a cluster
+	Backup *BackupStatus `json:"backup,omitempty"` // nil on a server without an object store
+
 	// Creator and CreatorToken are the name and the id of the token that made it.
 	Creator      string `json:"creator"`
 	CreatorToken string `json:"creator_token,omitempty"`

@@ -7,7 +7,7 @@ import (
 
 // Usage says where a server's space is. Images' bases and programs are on the
 // host's filesystem, and all else is in the pool. For all but the server's operator,
-// Host, Pool, CacheBytes and ProgramBytes are zero, and DataBytes is the sum of what
+// Host, Pool, CacheBytes, BackupBytes and ProgramBytes are zero, and DataBytes is the sum of what
 // is listed.
 type Usage struct {
 	Host Capacity `json:"host"`
@@ -18,6 +18,8 @@ type Usage struct {
 	DataBytes int64 `json:"data_bytes"`
 	// CacheBytes is the part of it that makes creating a VM quick.
 	CacheBytes int64 `json:"cache_bytes"`
+	// BackupBytes is the part that is kept only to make the next backups quick.
+	BackupBytes int64 `json:"backup_bytes,omitzero"`
 	// ProgramBytes is the agents, runtimes and kernels.
 	ProgramBytes int64          `json:"program_bytes"`
 	Images       []ImageUsage   `json:"images"`

@@ -90,5 +90,8 @@ func usageSummary(u client.Usage) [][]string {
 	if u.CacheBytes > 0 {
 		rows = append(rows, []string{"Boot cache:", formatSize(u.CacheBytes)})
 	}
+	if u.BackupBytes > 0 {
+		rows = append(rows, []string{"For backups:", formatSize(u.BackupBytes)})
+	}
 	return append(rows, []string{"Programs:", formatSize(u.ProgramBytes)})
 }

@@ -129,6 +129,8 @@ func infoRows(info client.MachineInfo) [][]string {
 	rows := [][]string{
 		{"Name:", info.Name},
 		{"State:", string(info.State)},
+		{"Node:", info.Node},
+		{"Backup:", describeBackup(info.Backup)},
 		{"Sandbox:", describeSandbox(info.Sandbox)},
 		{"URL:", info.URL},
 		{"Isolation:", fmt.Sprintf("%s (%s)", info.Isolation, info.IsolationReason)},

@@ -66,6 +66,8 @@ type sprite struct {
 	Volumes         []attachment  `json:"volumes,omitempty"`
 	Networks        []string      `json:"networks,omitempty"`
 	Sandbox         *sandboxInfo  `json:"sandbox,omitempty"`
+	Node            string        `json:"node,omitempty"`
+	Backup          *backupStatus `json:"backup,omitempty"`
 }
 
 type size struct {
@@ -95,6 +97,7 @@ func (a *api) toSprites(r request, machines []machine.Info) []sprite {
 }
 
 func (a *api) toSprite(r request, m machine.Info) sprite {
+	backup := (*backupStatus)(a.Machines.BackupStatus(r.Context(), m))
 	m = guard.Shown(r.principal, m)
 	return sprite{
 		ID:            m.ID,
@@ -130,6 +133,8 @@ func (a *api) toSprite(r request, m machine.Info) sprite {
 		Volumes:         jsonapi.Convert(m.Volumes, toAttachment),
 		Networks:        m.Networks,
 		Sandbox:         toSandboxInfo(m.Sandbox),
+		Node:            a.Machines.NodeOf(m),
+		Backup:          backup,
 	}
 }
 

@@ -13,6 +13,7 @@ type usage struct {
 	PoolGrows    bool           `json:"pool_grows"`
 	DataBytes    int64          `json:"data_bytes"`
 	CacheBytes   int64          `json:"cache_bytes"`
+	BackupBytes  int64          `json:"backup_bytes,omitzero"`
 	ProgramBytes int64          `json:"program_bytes"`
 	Images       []imageUsage   `json:"images"`
 	Machines     []machineUsage `json:"machines"`
@@ -71,7 +72,7 @@ func (a *api) getUsage(w http.ResponseWriter, r request) error {
 	u = a.Guard.Space(r.Context(), r.principal, u)
 	jsonapi.Write(w, http.StatusOK, usage{
 		Host: capacity(u.Host), Pool: capacity(u.Pool), PoolGrows: u.PoolGrows,
-		DataBytes: u.DataBytes, CacheBytes: u.CacheBytes, ProgramBytes: u.ProgramBytes,
+		DataBytes: u.DataBytes, CacheBytes: u.CacheBytes, BackupBytes: u.BackupBytes, ProgramBytes: u.ProgramBytes,
 		Images: jsonapi.Convert(u.Images, func(i machine.ImageUsage) imageUsage {
 			return imageUsage{i.Name, i.Replaced, i.BaseBytes, i.TemplateBytes, spaceShare(i.Share)}
 		}),
