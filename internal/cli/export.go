@@ -46,7 +46,7 @@ The file has the machine's image, files and settings, and so its secrets. It has
 memory, checkpoints or volumes. "roost import" takes it on any server.`,
 		Example: `  roost export web
   roost export web --checkpoint v3 -o before-the-upgrade.roost
-  roost export web -o - | roost import - --url https://other.example`,
+  roost export web -o - | ssh other-host roost import -`,
 		Args: takes("NAME"),
 		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, _ []string) error {
 			if cmd.Flags().Changed("checkpoint") && options.Checkpoint == "" || cmd.Flags().Changed("output") && output == "" {

@@ -74,6 +74,14 @@ func (b importBody) Read(p []byte) (int, error) {
 	return withinSilence(b.control.SetReadDeadline, upload{b.r}.Read, p)
 }
 
+// drain reads what is left of a small file, whose client could otherwise meet a closed
+// connection before it has read the refusal.
+func (b importBody) drain() {
+	const most, patience = 4 << 20, 2 * time.Second
+	_ = b.control.SetReadDeadline(time.Now().Add(patience))
+	_, _ = io.CopyN(io.Discard, b.r, most)
+}
+
 // withinSilence does a read or a write that waits for the client. Setting a deadline
 // fails only where there is no connection to wait for.
 func withinSilence(setDeadline func(time.Time) error, f func([]byte) (int, error), p []byte) (int, error) {
@@ -122,9 +130,11 @@ func (a *api) importMachine(w http.ResponseWriter, r request) error {
 		o, err = a.Guard.Create(r.principal, name, o)
 		return name, o, err
 	}
-	info, err := a.Machines.Import(r.Context(), r.principal.Org, importBody{r.Body, http.NewResponseController(w)},
+	body := importBody{r.Body, http.NewResponseController(w)}
+	info, err := a.Machines.Import(r.Context(), r.principal.Org, body,
 		machine.ImportOptions{Admit: admit, PackImage: a.Catalog.PackBase, MayAddImages: r.principal.Authorize(auth.Images, auth.Target{}) == nil})
 	if err != nil {
+		body.drain()
 		return err
 	}
 	withNotes(r.Context(), func(n *notes) { n.machine = info.Name })
