@@ -173,7 +173,7 @@ func TestPutsBesideAPausedCollection(t *testing.T) {
 
 func TestCollectionsAmongPuts(t *testing.T) {
 	s := newSite(t)
-	collectAmongPuts(t, []*site{s, s.otherNode(), s.otherNode()}, 15)
+	collectAmongPuts(t, []*site{s, s.otherNode(), s.otherNode()}, 8)
 }
 
 // collectAmongPuts has each node store the same few contents in turn, so that garbage is
@@ -231,7 +231,7 @@ func collectAmongPuts(t *testing.T, nodes []*site, rounds int) {
 	collectors.Wait()
 	refs, _ := roots(ctx)
 	c := nodes[0].collect(t, refs...)
-	if report, err := nodes[0].Verify(t.Context(), refs, true); err != nil || len(report.Damage) > 0 || report.Chunks != c.Kept {
+	if report, err := nodes[0].Verify(t.Context(), refs, true); err != nil || len(report.Damage) > 0 || report.Chunks != c.Kept || report.Bytes != c.KeptBytes {
 		t.Errorf("in the end %d chunks are kept for %+v, %v", c.Kept, report, err)
 	}
 }

@@ -162,7 +162,7 @@ func (h *Hold) store(ctx context.Context, plain []byte) (id chunkID, sent int64,
 			return id, sent, err // which may still be reading the buffer
 		}
 		sent += int64(len(sealed))
-		if found || target != id {
+		if target != id {
 			repaired := store.SaveArchiveDamageParams{Hash: sum.String(), Hold: target.hold, Repaired: true}
 			if err := h.a.db.WriteQuickly(ctx, func(q *store.Queries) error { return q.SaveArchiveDamage(ctx, repaired) }); err != nil {
 				return id, sent, err

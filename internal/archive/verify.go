@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/roostvm/roost/internal/objects"
 	"github.com/roostvm/roost/internal/store"
@@ -18,6 +20,8 @@ type survey struct {
 	maps, data map[chunkID]bool
 	// damage hides whatever is below a map in it.
 	damage map[chunkID]*Damage
+	// bytes is the stored size of what has been found.
+	bytes atomic.Int64
 }
 
 // links is what a map refers to.
@@ -63,10 +67,15 @@ func (a *Archive) survey(ctx context.Context, refs []Ref, visit func(chunkID, li
 		level := next
 		next = nil
 		err := s.each(ctx, level, func(ctx context.Context, id chunkID) error {
-			l, err := load(ctx, a, id, decodeLinks)
+			plain, stored, err := a.fetch(ctx, id, nil)
 			if err != nil {
 				return err
 			}
+			l, ok := decodeLinks(plain)
+			if !ok {
+				return fmt.Errorf("%s is not a map", id.object())
+			}
+			s.bytes.Add(stored)
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			for _, id := range l.maps {
@@ -141,23 +150,25 @@ func (a *Archive) Verify(ctx context.Context, refs []Ref, deep bool) (report Rep
 		return report, err
 	}
 	report.Chunks = len(s.maps) + len(s.data)
-	err = a.listChunks(ctx, func(id chunkID, size int64) {
-		if s.maps[id] || s.data[id] {
-			report.Bytes += size
+	if !deep {
+		err = a.listChunks(ctx, func(id chunkID, size int64) {
+			if s.data[id] && size > 0 {
+				s.bytes.Add(size)
+				delete(s.data, id)
+			}
+		})
+		if err != nil {
+			return report, err
 		}
-		if !deep && size > 0 {
-			delete(s.data, id)
-		}
-	})
-	if err != nil {
-		return report, err
 	}
 	err = s.each(ctx, slices.Collect(maps.Keys(s.data)), func(ctx context.Context, id chunkID) error {
 		data := newBuffer()
 		defer data.free()
-		_, _, err := a.fetch(ctx, id, data[:])
+		_, stored, err := a.fetch(ctx, id, data[:])
+		s.bytes.Add(stored)
 		return err
 	})
+	report.Bytes = s.bytes.Load()
 	if err != nil || len(s.damage) == 0 {
 		return report, err
 	}
