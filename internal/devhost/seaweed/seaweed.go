@@ -27,6 +27,8 @@ import (
 
 const (
 	patience = 2 * time.Minute
+	// quickVersion is preferred, since 4.18 stalls writes for its first 15 s.
+	quickVersion = "4.09"
 	// Tests share one bucket, since SeaweedFS gives each a set of volumes.
 	bucket, accessKey = "roost", "roost"
 )
@@ -70,9 +72,11 @@ func Start(options Options) (_ *Server, err error) {
 
 // findProgram looks in the checkout that holds the working directory, and then on the PATH.
 func findProgram() (string, error) {
-	for dir, _ := os.Getwd(); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if found, _ := filepath.Glob(filepath.Join(dir, ".tools/seaweedfs-*/bin/weed")); len(found) > 0 {
-			return found[len(found)-1], nil
+	for _, version := range []string{quickVersion, "*"} {
+		for dir, _ := os.Getwd(); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			if found, _ := filepath.Glob(filepath.Join(dir, ".tools/seaweedfs-"+version+"/bin/weed")); len(found) > 0 {
+				return found[0], nil
+			}
 		}
 	}
 	if path, err := exec.LookPath("weed"); err == nil {
@@ -111,13 +115,9 @@ func (s *Server) Resume() error {
 		return err
 	}
 	defer log.Close()
-	// A master that finds its old state waits for an election. It learns all it needs from the volumes.
-	if err := errors.Join(os.RemoveAll(s.path("master")), os.Mkdir(s.path("master"), 0o700)); err != nil {
-		return err
-	}
 	args := []string{
 		s.program, "-logtostderr", "server", "-dir=" + s.path("data"), "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
-		"-master.dir=" + s.path("master"), "-master.peers=none", "-master.telemetry=false",
+		"-master.peers=none", "-master.telemetry=false",
 		"-master.volumeSizeLimitMB=4096", "-volume.max=64", "-volume.minFreeSpace=64MiB",
 		"-filer", "-filer.localSocket=" + s.path("filer.sock"), "-s3", "-s3.ip.bind=" + s.host, "-s3.config=" + s.path("s3.json"),
 		"-s3.localSocket=" + s.path("s3.sock"), "-s3.port.iceberg=0", "-s3.iam=false",
