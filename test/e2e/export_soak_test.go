@@ -80,3 +80,17 @@ func withoutDigest(t *testing.T, file []byte) []byte {
 	must(t, exportfile.Write(&out, exportfile.Contents{Manifest: r.Manifest, Image: copying(r.ReadImage), Changes: copying(r.ReadChanges)}))
 	return out.Bytes()
 }
+
+func TestSoakExportOfAnOffloadedMachine(t *testing.T) {
+	t.Parallel()
+	v := newVault(t, "gvisor")
+	b := v.small("web")
+	b.sh("echo before >/when")
+	id := b.checkpoint(client.CheckpointOptions{})
+	b.sh("echo after >/when")
+	b.stop()
+	for when, checkpoint := range map[string]string{"before": id, "after": ""} {
+		b.offload(client.Stopped)
+		v.importAs(when, b.export(client.ExportOptions{Checkpoint: checkpoint})).want("cat /when", when)
+	}
+}
