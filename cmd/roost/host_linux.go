@@ -8,7 +8,10 @@ import (
 	"github.com/roostvm/roost/internal/hostcli"
 )
 
-func hostCommands(version string) []*cobra.Command { return hostcli.Commands(version) }
+func hostCommands(version string) []*cobra.Command {
+	cli.HostNodeCommands = hostcli.NodeCommands
+	return hostcli.Commands(version)
+}
 
 // runIfOverSSH does not return in a process that the server has started for "ssh roost@host".
 func runIfOverSSH(options cli.Options) {

@@ -60,9 +60,6 @@ func (c *Cluster) acquire(ctx context.Context) error {
 
 func (c *Cluster) takeLease(ctx context.Context, q *store.Queries) error {
 	id := c.cfg.Identity
-	if err := id.checkCluster(ctx, q); err != nil {
-		return err
-	}
 	now, err := q.Clock(ctx)
 	if err != nil {
 		return err

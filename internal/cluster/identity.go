@@ -134,16 +134,23 @@ func (id *Identity) tlsConfig() *tls.Config {
 	}
 }
 
-// checkCluster refuses any other database, by whose records every disk here would be an orphan.
-func (id *Identity) checkCluster(ctx context.Context, q *store.Queries) error {
-	const way = "give --database the address of this node's own, or for a new start use another data directory"
-	switch row, err := q.GetCluster(ctx); {
-	case errors.Is(err, store.ErrNotFound):
-		return fmt.Errorf("the node %s belongs to a cluster, and this database holds none; %s", id.Name, way)
-	case err != nil:
+// CheckDatabase refuses any but its own cluster's, by whose records every disk of the node
+// would be an orphan. It changes nothing there.
+func (id *Identity) CheckDatabase(ctx context.Context, address string) error {
+	authority, err := store.PeekAuthority(ctx, address)
+	if err != nil {
 		return err
-	case row.Authority != encodeCertificate(id.authority):
-		return fmt.Errorf("the node %s belongs to another cluster than this database holds; %s", id.Name, way)
 	}
-	return nil
+	return id.checkAuthority(authority)
+}
+
+func (id *Identity) checkAuthority(authority string) error {
+	const way = "give --database the address of this node's own, or for a new start use another data directory"
+	switch authority {
+	case encodeCertificate(id.authority):
+		return nil
+	case "":
+		return fmt.Errorf("the node %s belongs to a cluster, and this database holds none; %s", id.Name, way)
+	}
+	return fmt.Errorf("the node %s belongs to another cluster than this database holds; %s", id.Name, way)
 }

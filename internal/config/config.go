@@ -1,5 +1,5 @@
 // Package config resolves settings: from flags, then ROOST_* variables, then one
-// config file.
+// config file, then what a node of a cluster remembers.
 //
 // A setting is declared once, as a flag. Its variable and its key in the file
 // follow from the flag's name.
@@ -60,6 +60,7 @@ func resolve(given *pflag.FlagSet) (*pflag.FlagSet, error) {
 		} else if value == "" {
 			return
 		}
+		setting.Changed = true
 		if err := setting.Value.Set(value); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", source, err))
 		}

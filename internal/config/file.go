@@ -19,7 +19,7 @@ import (
 var beforeValue = regexp.MustCompile(`(?m)^[^"'\n]+`)
 
 // secretKey matches the key of a line that may hold a secret.
-var secretKey = regexp.MustCompile(`(?i)token|(oidc.client.)?secret(.file)?`)
+var secretKey = regexp.MustCompile(`(?i)token|database|object.store|(oidc.client.)?secret(.file)?`)
 
 // readFile applies a TOML file of "key = value" lines to the settings.
 func readFile(path string, all *pflag.FlagSet) error {
@@ -84,6 +84,7 @@ func apply(setting *pflag.Flag, value *unstable.Node) error {
 	if err != nil {
 		return err
 	}
+	setting.Changed = true
 	if err := setting.Value.Set(text); err != nil {
 		return err
 	}

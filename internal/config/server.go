@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -39,8 +40,9 @@ type Settings struct {
 	Backup               Backup
 	Cluster              Cluster
 
-	// Flags gives another process these settings, whatever its environment.
-	Flags []string
+	// Flags and Env give another process these settings. Env has the variables of those
+	// that may hold a password, since every user of the host can read a process's flags.
+	Flags, Env []string
 }
 
 // AddServerFlags declares the settings that only a server has.
@@ -81,8 +83,16 @@ func FromDefaultFile() (Settings, error) {
 	return settingsOf(all)
 }
 
-func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
+func settingsOf(all *pflag.FlagSet) (Settings, error) {
+	data, err := datadir.At(text(all, "data"))
+	if err == nil {
+		err = recall(data, all)
+	}
+	if err != nil {
+		return Settings{}, err
+	}
 	s := Settings{
+		Data:           data,
 		Listen:         parsed[string](all, "listen"),
 		Isolation:      parsed[string](all, "isolation"),
 		Accel:          parsed[string](all, "accel"),
@@ -108,8 +118,8 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 	if s.Cluster, err = clusterOf(all); err != nil {
 		return Settings{}, err
 	}
-	if s.Data, err = datadir.At(text(all, "data")); err != nil {
-		return Settings{}, err
+	if s.Cluster.Database != "" && s.Backup.ObjectStore == "" {
+		return Settings{}, errors.New("--database needs --object-store, through which a cluster's nodes pass disks and images")
 	}
 	s.Flags = []string{"--data=" + string(s.Data)}
 	own := pflag.NewFlagSet("server", pflag.ContinueOnError)
@@ -119,7 +129,11 @@ func settingsOf(all *pflag.FlagSet) (_ Settings, err error) {
 		if f.Value.Type() == pathKind {
 			value = parsed[string](all, f.Name) // the other process has another directory
 		}
-		s.Flags = append(s.Flags, "--"+f.Name+"="+value)
+		if !slices.Contains(secretSettings, f.Name) {
+			s.Flags = append(s.Flags, "--"+f.Name+"="+value)
+		} else if value != "" {
+			s.Env = append(s.Env, variable(f.Name)+"="+value)
+		}
 	})
 	return s, nil
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -36,11 +37,11 @@ func ensureServer(ctx context.Context, s config.Settings) error {
 	}
 	cmd := exec.Command(self, append([]string{"serve", "--config=" + os.DevNull}, s.Flags...)...)
 	startedWith := fmt.Sprintf("%s=%v", partsVariable, have)
-	cmd.Env = append(os.Environ(), startedWith)
+	cmd.Env = slices.Concat(os.Environ(), s.Env, []string{startedWith})
 	if running, err := process.Open(s.Data.PIDFile()); err == nil {
 		defer running.Close()
 		// Only a starting server replaces an admin token that was deleted.
-		if _, err := os.Stat(s.Data.AdminToken()); err == nil && runs(running.PID(), cmd, startedWith) {
+		if _, err := os.Stat(s.Data.AdminToken()); err == nil && runs(running.PID(), cmd) {
 			return nil
 		}
 	}
@@ -53,12 +54,20 @@ func ensureServer(ctx context.Context, s config.Settings) error {
 }
 
 // runs reports whether a process is what cmd would start.
-func runs(pid int, cmd *exec.Cmd, variable string) bool {
+func runs(pid int, cmd *exec.Cmd) bool {
 	dir := fmt.Sprintf("/proc/%d/", pid)
 	args, argsErr := os.ReadFile(dir + "cmdline")
 	env, envErr := os.ReadFile(dir + "environ")
 	return errors.Join(argsErr, envErr) == nil && sameFile(dir+"exe", cmd.Path) &&
-		string(args) == strings.Join(cmd.Args, "\x00")+"\x00" && strings.Contains(string(env), variable+"\x00")
+		string(args) == strings.Join(cmd.Args, "\x00")+"\x00" && slices.Equal(telling(strings.Split(string(env), "\x00")), telling(cmd.Env))
+}
+
+// telling returns the variables by which two servers with the same flags can differ.
+func telling(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return name != partsVariable && !config.IsSecretVariable(name)
+	})
 }
 
 // startServer returns once the server listens. If it ends instead, log gets what

@@ -35,6 +35,7 @@ func onHost(cmd *cobra.Command, work func(context.Context, config.Settings) erro
 		if err := errors.Join(err, setup.ExtendPath()); err != nil {
 			return err
 		}
+		config.HideSecrets()
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		return work(ctx, settings)

@@ -81,10 +81,16 @@ func uninstall(ctx context.Context, s config.Settings, force bool) (removal setu
 func whatGoes(ctx context.Context, s config.Settings, plan setup.Removal, u *unit) string {
 	var text strings.Builder
 	text.WriteString("This stops the server, and deletes for good:\n  every machine, checkpoint, volume and image")
-	if names := machineNames(ctx, s); len(names) > 0 {
+	if s.Data.IsNode() {
+		text.WriteString(" on this node")
+	} else if names := machineNames(ctx, s); len(names) > 0 {
 		text.WriteString("; the machines are " + strings.Join(names, ", "))
 	}
 	text.WriteString("\n  " + strings.Join(plan.Removed, "\n  ") + "\n")
+	if s.Data.IsNode() {
+		text.WriteString("The cluster's database and object store are not touched, so it goes on waiting for this node.\n" +
+			"To keep the machines and take the node out, first run: roost node drain NODE, and roost node remove NODE\n")
+	}
 	if u != nil {
 		text.WriteString("It also disables " + unitName + ".\n")
 	}

@@ -105,6 +105,11 @@ func (u *unit) check(s config.Settings) error {
 	differing := slices.DeleteFunc(slices.Clone(s.Flags), func(flag string) bool {
 		return slices.Contains(theirs.Flags, flag) || strings.HasPrefix(flag, "--data=")
 	})
+	for _, entry := range s.Env {
+		if name, _, _ := strings.Cut(entry, "="); !slices.Contains(theirs.Env, entry) {
+			differing = append(differing, "--"+strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(name, "ROOST_")), "_", "-")+"=…")
+		}
+	}
 	if len(differing) > 0 {
 		return fmt.Errorf("systemd runs the server on %s, with the settings in %s; put these there: %s\n%s",
 			s.Data, config.DefaultFile, strings.Join(differing, " "), otherwise)
@@ -179,7 +184,12 @@ func stopAnyServer(ctx context.Context, data datadir.Dir, u *unit) error {
 // "roost up" whether the settings or the parts have changed since.
 func unitStatus(s config.Settings) (string, error) {
 	have, err := parts.Current(blob.Open(s.Data.Blobs()))
-	sum := sha256.Sum256(fmt.Append(nil, s.Flags, have))
+	settings := fmt.Append(nil, s.Flags, have)
+	// Anyone can read the status, and could test guesses at a password against a hash of it.
+	if file, err := os.Stat(config.DefaultFile); err == nil && len(s.Env) > 0 {
+		settings = fmt.Append(settings, file.ModTime().UnixNano())
+	}
+	sum := sha256.Sum256(settings)
 	return fmt.Sprintf("Serving %s (configuration %x)", s.Data, sum[:4]), err
 }
 

@@ -31,6 +31,9 @@ type upReport struct {
 	Machines []string `json:"machines"`
 	// Unit is set if systemd runs the server.
 	Unit string `json:"unit,omitempty"`
+	// Node and Role are set in a cluster.
+	Node string `json:"node,omitempty"`
+	Role string `json:"role,omitempty"`
 }
 
 func upCommand() *cobra.Command {
@@ -50,6 +53,9 @@ func upCommand() *cobra.Command {
 		}
 		if *asJSON {
 			return printJSON(report)
+		}
+		if report.Node != "" {
+			return printNode(report)
 		}
 		web := wayToConsole(ctx, s, term.IsTerminal(int(os.Stdout.Fd())))
 		_, err = fmt.Printf("roost is up at %s\n  isolation  %s (%s)\n  data       %s\n  machines   %d\n%sOpen a shell with: %s console %s\n",
@@ -86,7 +92,7 @@ func signInLink(ctx context.Context, data datadir.Dir) (string, error) {
 }
 
 func up(ctx context.Context, s config.Settings) (upReport, error) {
-	report := upReport{Data: string(s.Data)}
+	report := upReport{Data: string(s.Data), Machines: []string{}}
 	u, err := findUnit(ctx, s.Data)
 	if err != nil {
 		return report, err
@@ -104,6 +110,11 @@ func up(ctx context.Context, s config.Settings) (upReport, error) {
 	if err := ensure(ctx, s); err != nil {
 		return report, err
 	}
+	if s.Data.IsNode() {
+		if err := awaitNode(ctx, s, &report); err != nil || s.Cluster.Role == config.RoleWorker {
+			return report, err
+		}
+	}
 	if err := shareAdminToken(s); err != nil {
 		return report, err
 	}
@@ -119,7 +130,7 @@ func up(ctx context.Context, s config.Settings) (upReport, error) {
 	for _, m := range machines {
 		report.Machines = append(report.Machines, m.Name)
 	}
-	if err != nil || len(machines) > 0 {
+	if err != nil || len(machines) > 0 || report.Node != "" {
 		return report, err
 	}
 	report.Machines = []string{firstMachine}

@@ -8,8 +8,9 @@ import (
 // listener can cut every connection that it has accepted. http.Server forgets
 // those that became WebSockets.
 type listener struct {
-	*net.TCPListener
-	open sync.Map // of *conn
+	*net.TCPListener // nil if it is unbound
+	at               *net.TCPAddr
+	open             sync.Map // of *conn
 }
 
 func listen(address string) (*listener, error) {
@@ -17,10 +18,15 @@ func listen(address string) (*listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &listener{TCPListener: l.(*net.TCPListener)}, nil
+	return &listener{TCPListener: l.(*net.TCPListener), at: l.Addr().(*net.TCPAddr)}, nil
 }
 
-func (l *listener) address() *net.TCPAddr { return l.Addr().(*net.TCPAddr) }
+// unbound accepts nothing. It only tells a worker the port that is in its machines' URLs.
+func unbound(port int) *listener { return &listener{at: &net.TCPAddr{IP: net.IPv4zero, Port: port}} }
+
+func (l *listener) bound() bool { return l.TCPListener != nil }
+
+func (l *listener) address() *net.TCPAddr { return l.at }
 
 func (l *listener) Accept() (net.Conn, error) {
 	tcp, err := l.AcceptTCP()
@@ -33,7 +39,9 @@ func (l *listener) Accept() (net.Conn, error) {
 }
 
 func (l *listener) cut() {
-	l.Close()
+	if l.bound() {
+		l.Close()
+	}
 	for c := range l.open.Range {
 		c.(*conn).Close()
 	}

@@ -7,14 +7,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
+	"maps"
+	"net/netip"
 	"os"
+	"slices"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/cgroup"
 	"github.com/roostvm/roost/internal/cluster"
+	"github.com/roostvm/roost/internal/cluster/watchdog"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/datadir"
@@ -48,9 +55,16 @@ type node struct {
 
 	connectors *connector.Service
 	backups    backups
+
+	// The rest is a cluster's.
+	watchdog   *watchdog.Watchdog
+	boundaries []string
+	// advertised is what the address that other nodes dial resolves to.
+	advertised     atomic.Pointer[[]netip.Addr]
+	stopProtecting func()
 }
 
-func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node, err error) {
+func openNode(ctx context.Context, s config.Settings, log *slog.Logger, how opening) (_ *node, err error) {
 	var u undo.Stack
 	defer u.RunIfError(&err)
 	n := &node{data: s.Data, secrets: secret.At(s.Data.SecretKey())}
@@ -72,19 +86,16 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 	if n.pool, err = disk.OpenPool(ctx, s.Data.Pool(), s.Data.PoolFile()); err != nil {
 		return nil, fmt.Errorf("open the pool: %w", err)
 	}
-	u.Push(func() error {
-		if _, err := os.Stat(s.Data.Run()); err == nil {
-			return nil // machines may be running on it
+	u.Push(func() error { return unmountUnused(ctx, s.Data, n.pool) })
+	cfg.Pool, cfg.Network, cfg.Log = n.pool, n.network, log
+	for _, name := range slices.Sorted(maps.Keys(cfg.Boundaries)) {
+		if cfg.Boundaries[name].Runtime != "" {
+			n.boundaries = append(n.boundaries, name)
 		}
-		return n.pool.Unmount(context.WithoutCancel(ctx))
-	})
-	if err := checkDatabase(s, n.pool); err != nil {
+	}
+	if err := n.openStore(ctx, s, how, &cfg, &u); err != nil {
 		return nil, err
 	}
-	if n.store, err = store.Open(ctx, s.Data.Database()); err != nil {
-		return nil, err
-	}
-	u.Push(n.store.Close)
 	if n.tokens, err = auth.OpenTokens(ctx, n.store); err != nil {
 		return nil, fmt.Errorf("read the organizations and their tokens: %w", err)
 	}
@@ -92,8 +103,7 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 	n.journal = journal.Open(n.store, log)
 	u.Push(n.journal.Close)
 	n.tokens.OnOrgDeleted(n.journal.Forget)
-	cfg.Journal = n.journal
-	cfg.Store, cfg.Pool, cfg.Network, cfg.Log = n.store, n.pool, n.network, log
+	cfg.Store, cfg.Journal = n.store, n.journal
 	if err := n.openConnectors(ctx, &cfg, log); err != nil {
 		return nil, err
 	}
@@ -113,16 +123,23 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger) (_ *node
 	return n, nil
 }
 
+func unmountUnused(ctx context.Context, data datadir.Dir, pool *disk.Pool) error {
+	if _, err := os.Stat(data.Run()); err == nil {
+		return nil // machines may be running on it
+	}
+	return pool.Unmount(context.WithoutCancel(ctx))
+}
+
 // checkDatabase refuses to start without the database that the disks belong to,
 // since start-up would take them all for orphans and delete them.
-func checkDatabase(s config.Settings, pool *disk.Pool) error {
-	if info, err := os.Stat(s.Data.Database()); err == nil && info.Size() > 0 {
+func checkDatabase(data datadir.Dir, pool *disk.Pool) error {
+	if info, err := os.Stat(data.Database()); err == nil && info.Size() > 0 {
 		return nil
 	}
 	disks, err := pool.List(disk.Disks)
 	if err == nil && len(disks) > 0 {
 		err = fmt.Errorf("%s is missing or empty, but the pool holds %d disks; put the database back, or use a new data directory",
-			s.Data.Database(), len(disks))
+			data.Database(), len(disks))
 	}
 	return err
 }
@@ -135,6 +152,9 @@ func machineConfig(ctx context.Context, s config.Settings) (machine.Config, erro
 	authorities, authoritiesErr := network.HostAuthorities()
 	if err := errors.Join(partsErr, cgroupErr, authoritiesErr); err != nil {
 		return machine.Config{}, err
+	}
+	if s.Cluster.Role == config.RoleAPI {
+		have.Runsc, have.Kernel = "", ""
 	}
 	choice := setup.Choose(ctx, s, have)
 	return machine.Config{
@@ -163,8 +183,9 @@ func raiseFileLimit() error {
 // close leaves running machines as they are. With none, it leaves nothing on the
 // host but the data directory.
 func (n *node) close(ctx context.Context) error {
-	err := errors.Join(n.machines.Close(), n.meter.Flush(ctx), n.connectors.Close(), n.network.Close(), n.journal.Close(), n.store.Close())
+	err := errors.Join(n.machines.Close(), n.meter.Flush(ctx), n.connectors.Close(), n.network.Close(), n.journal.Close())
 	released, releaseErr := n.machines.ReleaseHost()
+	err = errors.Join(err, n.closeStore(ctx, released))
 	if released {
 		err = errors.Join(err, n.pool.Unmount(ctx), disk.AwaitLoops(ctx, n.data.Blobs()))
 	}
@@ -176,8 +197,23 @@ func (n *node) close(ctx context.Context) error {
 func Down(ctx context.Context, s config.Settings, log *slog.Logger, report func(machine.Info)) error {
 	s.Idle, s.HibernateAfter = 0, 0
 	s.Accel = config.TCG // nothing boots, so there is no need to probe KVM
-	n, err := openNode(ctx, s, log)
-	if err != nil {
+	s.Backup = config.Backup{}
+	if !s.Data.IsNode() {
+		s.Cluster = config.Cluster{} // only a server founds a cluster
+	} else if _, err := os.Stat(s.Data.Run()); errors.Is(err, fs.ErrNotExist) {
+		return release(ctx, s.Data) // which needs no database
+	}
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	patience := time.Now().Add(s.Cluster.Lease + 5*time.Second)
+	n, err := openNode(ctx, s, log, opening{end: end, waiting: func(why error) {
+		if time.Now().After(patience) {
+			end(fmt.Errorf("the server has stopped, but the machines cannot hibernate, and stay frozen in memory; try again later: %w", why))
+		}
+	}})
+	if errors.Is(err, cluster.ErrRemoved) {
+		return release(ctx, s.Data)
+	} else if err != nil {
 		return err
 	}
 	return errors.Join(n.machines.SleepAll(ctx, report), n.close(context.WithoutCancel(ctx)))

@@ -1,22 +1,22 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"time"
 
-	"github.com/roostvm/roost/internal/atomicfile"
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog"
+	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/frontend/sprites"
 	"github.com/roostvm/roost/internal/machine"
-	"github.com/roostvm/roost/internal/process"
+	"github.com/roostvm/roost/internal/store"
 )
 
 const (
@@ -27,8 +27,33 @@ const (
 
 // Serve runs the server until ctx ends. Machines go on running without it. It
 // calls ready once clients can connect.
-func Serve(ctx context.Context, s config.Settings, version string, log *slog.Logger, ready func()) (err error) {
-	n, err := openNode(ctx, s, log)
+func Serve(ctx context.Context, s config.Settings, version string, log *slog.Logger, ready func()) error {
+	d := &door{settings: s, log: log, ready: ready}
+	defer d.waited()
+	for {
+		serving, end := context.WithCancelCause(ctx)
+		err := serve(serving, d, opening{version: cmp.Or(version, "unknown"), waiting: d.wait, end: end})
+		end(nil)
+		fenced := errors.Is(context.Cause(serving), errFenceMoved) || errors.Is(err, store.ErrFenced)
+		switch {
+		case errors.Is(err, cluster.ErrRemoved):
+			return errors.Join(err, release(ctx, s.Data))
+		case !s.Data.IsNode():
+			return err
+		case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
+			return nil // it was told to stop while it waited
+		case ctx.Err() != nil || !fenced && !errors.Is(err, store.ErrUnreachable):
+			return err
+		}
+		log.Warn("starting again, from the records", "error", cmp.Or(err, errFenceMoved))
+	}
+}
+
+// serve is one server's life. A node's ends if its fence moves, since all that it has in
+// memory may then be wrong.
+func serve(ctx context.Context, d *door, how opening) (err error) {
+	s, log, version := d.settings, d.log, how.version
+	n, err := openNode(ctx, s, log, how)
 	if err != nil {
 		return err
 	}
@@ -38,7 +63,10 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 		return fmt.Errorf("write the admin token: %w", err)
 	}
 
-	listener, err := listen(s.Listen)
+	if s.Cluster.Role == config.RoleWorker {
+		s = asWorker(s)
+	}
+	listener, err := d.listen()
 	if err != nil {
 		return fmt.Errorf("%w; stop what uses that address, or choose another with --listen", err)
 	}
@@ -49,7 +77,7 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	images := &catalog.Catalog{Machines: n.machines, Network: n.network, Log: log, MaxBytes: s.MaxImageBytes}
 	defer images.StopBuilds()
 	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Version: version, Log: log}
-	apiConfig.Guard.Machines = n.machines
+	apiConfig.Guard.Machines, apiConfig.Nodes.Cluster = n.machines, n.cluster
 	apiConfig.Meter = sprites.MeterConfig{Meter: n.meter, Prices: s.Meter.Prices}
 	stopJournal, err := n.serveJournal(ctx, s, &apiConfig)
 	if err != nil {
@@ -84,28 +112,31 @@ func Serve(ctx context.Context, s config.Settings, version string, log *slog.Log
 	}
 	defer stopWays()
 
-	// Whoever started the server waits for these files, so nothing may fail after them.
-	url := localURL(listener.address())
-	if err := atomicfile.Write(s.Data.URLFile(), []byte(url+"\n"), 0o644); err != nil {
-		return err
-	}
-	if err := process.Record(s.Data.PIDFile(), os.Getpid()); err != nil {
+	defer n.serveCluster(ctx)()
+
+	// Whoever started the server waits for this, so nothing may fail after it.
+	d.waited()
+	if err := d.announce(listener); err != nil {
 		return err
 	}
 
 	api := &http.Server{
-		Handler:           urls.Before(web),
+		Handler:           n.cluster.Guard(urls.Before(web)),
 		TLSConfig:         urls.tls,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
-	host := n.machines.Host()
-	log.Info("listening on "+url, "isolation", host.Isolation, "reason", host.IsolationReason, "data", s.Data,
-		"urls", urls.Site.URL(machine.Ref{Org: auth.DefaultOrg, Name: "NAME"}, 0), "version", version)
-	ready()
 	failed := make(chan error, 2)
-	go func() { failed <- api.Serve(listener) }()
+	if self := n.cluster.Self(); n.cluster != nil {
+		log.Info("listening for other nodes on "+self.Address, "node", self.Name, "role", self.Role, "region", self.Region)
+	}
+	if host := n.machines.Host(); listener.bound() {
+		log.Info("listening on "+localURL(listener.address()), "isolation", host.Isolation, "reason", host.IsolationReason, "data", s.Data,
+			"urls", urls.Site.URL(machine.Ref{Org: auth.DefaultOrg, Name: "NAME"}, 0), "version", version)
+		go func() { failed <- api.Serve(listener) }()
+	}
+	d.ready()
 	if urls.https != nil {
 		go func() { failed <- api.ServeTLS(urls.https, "", "") }()
 	}

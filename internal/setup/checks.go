@@ -117,7 +117,7 @@ func checkCgroups() (string, error) {
 // CheckData refuses a data directory that this build must not touch. Call it
 // before the first change to the directory, or to the server that runs from it.
 func CheckData(ctx context.Context, data datadir.Dir) error {
-	if err := data.Check(); err != nil {
+	if err := data.Check(); err != nil || data.IsNode() {
 		return err
 	}
 	return store.Check(ctx, data.Database())

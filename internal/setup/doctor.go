@@ -26,7 +26,7 @@ func Diagnose(ctx context.Context, s config.Settings) Report {
 	const fix = "run: roost setup"
 	r := Report{Checks: hostChecks(ctx, s.Data)}
 	r.Checks = append(r.Checks, check("packages", fix, func() (string, error) {
-		if missing := missingPackages(s.Isolation == config.VM); len(missing) > 0 {
+		if missing := missingPackages(s, s.Isolation == config.VM); len(missing) > 0 {
 			return "", errors.New("missing: " + strings.Join(missing, ", "))
 		}
 		return "installed", nil
@@ -36,12 +36,16 @@ func Diagnose(ctx context.Context, s config.Settings) Report {
 		r.Choice = Choose(ctx, s, have)
 		r.Checks = append(r.Checks,
 			check("parts", fix, func() (string, error) {
-				if err != nil {
-					return "", err
+				if err != nil || !runsMachines(s) {
+					return "an api node needs none", err
 				}
 				return checkParts(have, r.Isolation)
 			}),
-			checkPool(s), checkIsolation(s, r.Choice))
+			checkPool(s))
+		if runsMachines(s) {
+			r.Checks = append(r.Checks, checkIsolation(s, r.Choice))
+		}
+		r.Checks = append(r.Checks, nodeChecks(ctx, s)...)
 	}
 	r.OK = !slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Status == Failed })
 	return r

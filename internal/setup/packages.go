@@ -26,12 +26,13 @@ type hostPackage struct{ name, provides string }
 var (
 	commonPackages = []hostPackage{
 		{"e2fsprogs", "mkfs.ext4"},
-		{"xfsprogs", "mkfs.xfs"},
+		poolPackage,
 		{"erofs-utils", "mkfs.erofs"},
 		{"mmdebstrap", "mmdebstrap"},
 		{"debian-archive-keyring", "/usr/share/keyrings/debian-archive-keyring.gpg"},
 	}
-	vmPackage = hostPackage{"qemu-system-x86", qemuProgram}
+	poolPackage = hostPackage{"xfsprogs", "mkfs.xfs"}
+	vmPackage   = hostPackage{"qemu-system-x86", qemuProgram}
 )
 
 // ExtendPath adds the administrator's directories to PATH, where the filesystem
@@ -55,9 +56,14 @@ func installed(provides string) bool {
 	return err == nil
 }
 
-func missingPackages(withVM bool) (names []string) {
+// runsMachines is false for an api node, which needs no more than a pool.
+func runsMachines(s config.Settings) bool { return s.Cluster.Role != config.RoleAPI }
+
+func missingPackages(s config.Settings, withVM bool) (names []string) {
 	wanted := slices.Clone(commonPackages)
-	if withVM {
+	if !runsMachines(s) {
+		wanted = []hostPackage{poolPackage}
+	} else if withVM {
 		wanted = append(wanted, vmPackage)
 	}
 	for _, p := range wanted {
@@ -70,7 +76,7 @@ func missingPackages(withVM bool) (names []string) {
 
 func installPackages(ctx context.Context, s config.Settings) error {
 	_, vm := needs(s)
-	missing := missingPackages(vm)
+	missing := missingPackages(s, vm)
 	if len(missing) == 0 {
 		return nil
 	}

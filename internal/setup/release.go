@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/cgroup"
+	"github.com/roostvm/roost/internal/cluster/watchdog"
 	"github.com/roostvm/roost/internal/datadir"
 )
 
@@ -22,10 +23,10 @@ const (
 	ioctlThaw      = 0xc0045878 // from linux/fs.h
 )
 
-// release kills the machines of a data directory that has no server, and takes
+// Release kills the machines of a data directory that has no server, and takes
 // away what they hold of the host. It goes by what the host shows and not by the
 // database, so that it works on a directory that no server could open.
-func release(ctx context.Context, data datadir.Dir) error {
+func Release(ctx context.Context, data datadir.Dir) error {
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
 	mounts, err := mountsIn(data.Run())
@@ -44,7 +45,7 @@ func release(ctx context.Context, data datadir.Dir) error {
 	if err := errors.Join(removeGroup(ctx, group), unmountAll(data.Run())); err != nil {
 		return err
 	}
-	if err := os.RemoveAll(data.Run()); err != nil {
+	if err := errors.Join(watchdog.Stop(data), os.RemoveAll(data.Run())); err != nil {
 		return err
 	}
 	if installed(data.PoolFile()) { // without it, a mount there is the operator's

@@ -46,7 +46,7 @@ func ForServer(ctx context.Context, s config.Settings) error {
 	if _, err := checkRoot(); err != nil {
 		return fmt.Errorf("%w; run it with sudo", err)
 	}
-	if missing := missingPackages(s.Isolation == config.VM); len(missing) > 0 {
+	if missing := missingPackages(s, s.Isolation == config.VM); len(missing) > 0 {
 		return fmt.Errorf("this host lacks %s; run: roost setup", strings.Join(missing, ", "))
 	}
 	if err := CheckData(ctx, s.Data); err != nil {
@@ -84,7 +84,7 @@ type installer struct {
 }
 
 func installParts(ctx context.Context, s config.Settings, refresh bool) error {
-	if err := s.Data.Init(); err != nil {
+	if err := s.Data.Init(); err != nil || !runsMachines(s) {
 		return err
 	}
 	lock, err := s.Data.LockSetup()

@@ -120,7 +120,7 @@ func Uninstall(ctx context.Context, data datadir.Dir) (Removal, error) {
 		return Removal{}, err
 	}
 	defer lock.Close()
-	if err := release(ctx, data); err != nil {
+	if err := Release(ctx, data); err != nil {
 		return Removal{}, err
 	}
 	r, err := PlanRemoval(data)

@@ -34,6 +34,26 @@ func (q *Queries) RenameLocalNode(ctx context.Context, node string) error {
 	return nil
 }
 
+// PeekAuthority returns the authority of the cluster in a PostgreSQL database, or "" if it has
+// none. Unlike OpenPostgres it migrates nothing, so it may look into a stranger's.
+func PeekAuthority(ctx context.Context, address string) (authority string, _ error) {
+	const undefinedTable = "42P01"
+	ctx, cancel := context.WithTimeout(ctx, silence)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, address)
+	if _, invalid := errors.AsType[*pgconn.ParseConfigError](err); invalid { // whose text may hold the password
+		return "", errors.New("the database's address is not valid, or names a file that cannot be read; write it like postgres://USER:PASSWORD@HOST/DATABASE")
+	} else if err != nil {
+		return "", err
+	}
+	defer conn.Close(ctx)
+	err = conn.QueryRow(ctx, "SELECT authority FROM clusters").Scan(&authority)
+	if said, ok := errors.AsType[*pgconn.PgError](err); ok && said.Code == undefinedTable || errors.Is(err, pgx.ErrNoRows) {
+		return "", nil
+	}
+	return authority, err
+}
+
 // IsDown reports whether err says that PostgreSQL is away, which waiting may mend. A wrong
 // password or a newer schema does not.
 func IsDown(err error) bool {

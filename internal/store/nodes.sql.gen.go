@@ -314,7 +314,7 @@ func (q *Queries) RemoveNode(ctx context.Context, name string) error {
 
 const renewLease = `-- name: RenewLease :execrows
 UPDATE nodes SET lease_until = CASE WHEN lease_until > $1 THEN lease_until ELSE $1 END,
-    seen_at = $2, serving = $3, report = $4
+    seen_at = $2, serving = $3, report = COALESCE(NULLIF(CAST($4 AS TEXT), ''), report)
 WHERE name = $5 AND fence = $6
 `
 

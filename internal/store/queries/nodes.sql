@@ -58,7 +58,7 @@ RETURNING *;
 -- A lease never gets shorter, since a watchdog may have been told of the longer one.
 -- name: RenewLease :execrows
 UPDATE nodes SET lease_until = CASE WHEN lease_until > sqlc.arg(until) THEN lease_until ELSE sqlc.arg(until) END,
-    seen_at = sqlc.arg(now), serving = sqlc.arg(serving), report = sqlc.arg(report)
+    seen_at = sqlc.arg(now), serving = sqlc.arg(serving), report = COALESCE(NULLIF(CAST(sqlc.arg(report) AS TEXT), ''), report)
 WHERE name = sqlc.arg(name) AND fence = sqlc.arg(fence);
 
 -- name: EndLease :exec
