@@ -14,7 +14,7 @@ NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs package clients test test-slow soak lint lint-console lint-kernels generate pages protocols demo bench parts servers clean
+.PHONY: up down build programs package clients test test-slow soak lint lint-console lint-kernels generate pages protocols demo cluster bench parts servers clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -120,6 +120,9 @@ protocols: $(call tool,$(PROTOC_GO)) $(call tool,$(PROTOC_CONNECT))
 
 demo: parts
 	@$(SUDO) go run ./tools/demo
+
+cluster: parts servers
+	@$(SUDO) go run ./tools/cluster
 
 bench: parts servers
 	@scripts/need-packages.sh podman runc nginx=nginx-light wrk ssh=openssh-client

@@ -118,8 +118,10 @@ func CheckReleased(data datadir.Dir) error {
 	if group.Exists() {
 		left = append(left, "cgroup "+group.Path())
 	}
-	if _, err := os.Stat(data.Run()); err == nil {
-		left = append(left, data.Run())
+	for _, dir := range []string{data.Run(), data.Watchdog()} {
+		if _, err := os.Stat(dir); err == nil {
+			left = append(left, dir)
+		}
 	}
 	tables, _ := filepath.Glob("/sys/block/loop*/loop/backing_file") // the pattern is well formed
 	for _, table := range append(tables, "/proc/self/mountinfo") {

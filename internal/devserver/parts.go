@@ -4,6 +4,7 @@ package devserver
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,6 +20,7 @@ import (
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/datadir"
 	"github.com/roostvm/roost/internal/parts"
+	"github.com/roostvm/roost/internal/setup"
 )
 
 // Parts are the paths of what servers are made of.
@@ -93,7 +95,11 @@ func (p Parts) removeAbandoned() error {
 
 // Remove takes down whatever runs from a data directory, and deletes it.
 func (p Parts) Remove(data datadir.Dir) error {
-	if _, err := os.Stat(data.Run()); err == nil {
+	if data.IsNode() { // whose database may be gone
+		if err := setup.Release(context.Background(), data); err != nil {
+			return err
+		}
+	} else if _, err := os.Stat(data.Run()); err == nil {
 		down := exec.Command(p.Roost, "down", "--config", os.DevNull, "--data", string(data))
 		if out, err := down.CombinedOutput(); err != nil {
 			return fmt.Errorf("roost down: %w: %s", err, out)

@@ -1,6 +1,7 @@
 package devserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,10 +54,28 @@ type Server struct {
 	parts   Parts
 	options Options
 	process *child.Process
+	// listen replaces the address in URL, for a restart.
+	listen string
 }
 
 // Start runs a server on a new data directory. Call Close.
 func Start(options Options) (*Server, error) {
+	s, err := prepare(options)
+	if err != nil {
+		return nil, err
+	}
+	if err = s.start("127.0.0.1:0"); err == nil {
+		err = s.connect()
+	}
+	if err != nil {
+		s.Kill()
+		return nil, errors.Join(err, s.parts.Remove(s.Data))
+	}
+	return s, nil
+}
+
+// prepare makes the data directory of a server that has yet to start.
+func prepare(options Options) (*Server, error) {
 	p, err := Prepare()
 	if err != nil {
 		return nil, err
@@ -73,14 +92,7 @@ func Start(options Options) (*Server, error) {
 	if err = p.Seed(s.Data); err == nil {
 		err = p.seedImages(s.Data, options)
 	}
-	if err == nil {
-		err = s.start("127.0.0.1:0")
-	}
-	if err == nil {
-		err = s.connect()
-	}
 	if err != nil {
-		s.Kill()
 		return nil, errors.Join(err, p.Remove(s.Data))
 	}
 	return s, nil
@@ -94,9 +106,7 @@ func (s *Server) start(listen string) error {
 	if s.options.Isolation != "" {
 		args = append(args, "--isolation", s.options.Isolation)
 	}
-	if s.options.Namespace != "" {
-		args = append([]string{"nsenter", "--net=" + s.options.Namespace}, args...)
-	}
+	args = inNamespace(s.options.Namespace, args)
 	log, err := os.OpenFile(s.Data.Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
@@ -119,6 +129,13 @@ func (s *Server) start(listen string) error {
 		case <-time.After(5 * time.Millisecond):
 		}
 	}
+}
+
+func inNamespace(namespace string, args []string) []string {
+	if namespace == "" {
+		return args
+	}
+	return append([]string{"nsenter", "--net=" + namespace}, args...)
 }
 
 func (s *Server) connect() error {
@@ -154,6 +171,19 @@ func (s *Server) SetArgs(args ...string) { s.options.Args = args }
 // PID is the server's process.
 func (s *Server) PID() int { return s.process.PID() }
 
+// Running reports whether the server has started and not ended.
+func (s *Server) Running() bool {
+	if s.process == nil {
+		return false
+	}
+	select {
+	case <-s.process.Exited():
+		return false
+	default:
+		return true
+	}
+}
+
 // Log returns all that the server has said.
 func (s *Server) Log() string {
 	text, _ := os.ReadFile(s.Data.Log()) // then it has said nothing
@@ -176,7 +206,7 @@ func (s *Server) Stop() error {
 func (s *Server) Restart() error {
 	s.Kill()
 	s.Client.CloseIdleConnections()
-	return s.start(strings.TrimPrefix(s.URL, "http://"))
+	return s.start(cmp.Or(s.listen, strings.TrimPrefix(s.URL, "http://")))
 }
 
 // Close destroys the machines, stops the server and deletes its data. Anything
@@ -198,12 +228,10 @@ func (s *Server) Close() error {
 }
 
 func (s *Server) empty() error {
-	select {
-	case <-s.process.Exited():
+	if !s.Running() {
 		if err := s.Restart(); err != nil {
 			return err
 		}
-	default:
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()

@@ -1,0 +1,39 @@
+package roosttest
+
+import (
+	"testing"
+
+	"github.com/roostvm/roost/internal/devserver"
+)
+
+// The parts of a cluster.
+type (
+	Cluster        = devserver.Cluster
+	ClusterOptions = devserver.ClusterOptions
+	Node           = devserver.Node
+	NodeOptions    = devserver.NodeOptions
+)
+
+// ShortLease is for tests that wait for a lease to end.
+const ShortLease = devserver.ShortLease
+
+// StartCluster runs a cluster. When the test ends, its faults are undone and its machines
+// destroyed, and anything left on the host fails the test.
+func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
+	t.Helper()
+	c, err := devserver.StartCluster(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		end := c.Close
+		if t.Failed() {
+			t.Log(c.Logs())
+			end = c.Discard
+		}
+		if err := end(); err != nil {
+			t.Error(err)
+		}
+	})
+	return c
+}
