@@ -205,6 +205,9 @@ func (mg *Manager) watchAlarms() {
 				mg.spawn(func() { m.ring(wakeAt) })
 			} else if ring {
 				mg.spawn(func() {
+					if !m.fetchForAlarm(wakeAt) {
+						return
+					}
 					starts <- struct{}{}
 					defer func() { <-starts }()
 					m.ring(wakeAt)
@@ -220,6 +223,21 @@ func leadFor(state State, crowd, cpus int) time.Duration {
 		return resumeLead
 	}
 	return min(startLead+time.Duration(crowd/cpus)*crowdLead, maxLead)
+}
+
+// fetchForAlarm comes before a place among the starts, which a slow object store would keep
+// from other machines. A failure, which the fetch logs, counts as a wake.
+func (m *machine) fetchForAlarm(wakeAt int64) bool {
+	if m.backup.job == nil || !m.mayWake() {
+		return true
+	}
+	err := m.inTurn(m.mg.closing, func(ctx context.Context) error { return m.needToStart(ctx, hibernationOf(m.row)) })
+	if err != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.alarm.rang(time.Now(), timeOf(wakeAt))
+	}
+	return err == nil
 }
 
 func (m *machine) ring(wakeAt int64) {
