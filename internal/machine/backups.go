@@ -188,7 +188,7 @@ func (mg *Manager) reportBackup(kind string, ref Ref, cause error, failure strin
 
 // keptCopies returns the ids of the copies that the next backups are compared with.
 func (mg *Manager) keptCopies(ctx context.Context) (ids []string, _ error) {
-	if !mg.backsUp() {
+	if mg.backups == nil {
 		return nil, nil
 	}
 	machines, machinesErr := mg.cfg.Store.Read.MachineBackupsOnNode(ctx, mg.node())
@@ -215,7 +215,7 @@ func (mg *Manager) poolShort(ctx context.Context) bool {
 // costs the next backups a read of the whole disk. Where space is critical, the backups in
 // progress of disks in use go too.
 func (mg *Manager) shedCopies(ctx context.Context) {
-	if !mg.backsUp() || !mg.poolShort(ctx) {
+	if mg.backups == nil || !mg.poolShort(ctx) {
 		return
 	}
 	ids, err := mg.keptCopies(ctx)
