@@ -44,6 +44,12 @@ func (mg *Manager) BackupStatus(ctx context.Context, of Info) *BackupStatus {
 
 func (mg *Manager) backupStatus(ctx context.Context, of Info) (s BackupStatus, published time.Time, _ error) {
 	read := mg.cfg.Store.Read
+	// This comes first, or a backup that ends meanwhile would vouch for the one before it.
+	m, elsewhere := mg.find(of.Ref())
+	var changedSince func(store.MachineBackup) bool
+	if elsewhere == nil {
+		changedSince = m.judgeChanges()
+	}
 	last, lastErr := mg.lastBackup(ctx, of.ID)
 	unstored, countErr := read.CountUnarchivedCheckpoints(ctx, of.ID)
 	stored, storedErr := archived(ctx, read, diskFile(last.Disk))
@@ -58,14 +64,13 @@ func (mg *Manager) backupStatus(ctx context.Context, of Info) (s BackupStatus, p
 	if stored.Damaged {
 		s.Failure = "the backup of its disk is damaged; run: roost backup verify"
 	}
-	m, err := mg.find(of.Ref())
-	if err != nil { // it is another node's
+	if elsewhere != nil {
 		row, err := read.GetMachine(ctx, of.ID)
 		s.Changed = s.Changed || !last.Offloaded && (of.State.live() || last.Version != restingVersion(row))
 		return s, published, unlessNotFound(err)
 	}
 	hear(m.backup.job)
-	s.Changed = s.Changed || m.changedSince(last)
+	s.Changed = s.Changed || changedSince(last)
 	for _, a := range of.Volumes {
 		volume, err := mg.lastVolumeBackup(ctx, a.ID)
 		if err != nil {
@@ -77,18 +82,21 @@ func (mg *Manager) backupStatus(ctx context.Context, of Info) (s BackupStatus, p
 	return s, published, nil
 }
 
-// changedSince needs no turn.
-func (m *machine) changedSince(last store.MachineBackup) bool {
+// judgeChanges returns what tells whether the disk, as it is now, has changed since a backup.
+// It needs no turn.
+func (m *machine) judgeChanges() func(store.MachineBackup) bool {
 	m.mu.Lock()
 	row, r, seen := m.row, m.run, m.backup.seen
 	m.mu.Unlock()
-	switch {
-	case r == nil:
-		return !last.Offloaded && last.Version != restingVersion(row)
-	case State(row.State) == Paused && seen.at >= row.LastPausedAt:
-		return false
-	default:
-		return seen.activity != r.activity()
+	return func(last store.MachineBackup) bool {
+		switch {
+		case r == nil:
+			return !last.Offloaded && last.Version != restingVersion(row)
+		case State(row.State) == Paused && seen.at > row.LastPausedAt:
+			return false
+		default:
+			return seen.activity != r.activity()
+		}
 	}
 }
 
