@@ -45,9 +45,13 @@ func RewindMachine(ctx context.Context, q *store.Queries, id, node string) (Rewo
 	if err != nil {
 		return r, err
 	}
+	saved, err := allArchived(ctx, q, hibernationOf(row).files())
+	if err != nil {
+		return r, err
+	}
 
 	// A record that still names the snapshot has not run since, and nor have its volumes' writers.
-	if state != Hibernated || last.Snapshot != row.Snapshot || row.Intent == intentStop {
+	if state != Hibernated || !saved || last.Snapshot != row.Snapshot || row.Intent == intentStop {
 		r.MemoryLost = state != Stopped && row.Intent != intentStop
 		row = moved(row, Stopped)
 		row.LastRunningAt = r.Before.LastRunningAt
