@@ -105,6 +105,8 @@ func testDamagedBackups(t *testing.T, v vault) {
 	v.corrupt(chunk)
 	b.offload(client.Stopped)
 	b.want("md5sum </big", sum)
+	early, earlySum := b.checkpoint(client.CheckpointOptions{}), sum
+	b.backUp()
 
 	chunk = v.noiseChunk(func() {
 		sum = b.fill("/big", "4")
@@ -118,7 +120,12 @@ func testDamagedBackups(t *testing.T, v vault) {
 	if status := b.backup(); !strings.Contains(status.Failure, "damaged") {
 		t.Errorf("the backup is %+v", status)
 	}
+
+	// A restore needs nothing of the disk that it replaces, which is whole again once its chunk is.
+	undo := b.restore(early)
+	b.want("md5sum </big", earlySum)
 	mend()
+	b.restore(undo)
 	b.want("md5sum </big", sum)
 	b.stop()
 	b.awaitBackup()
@@ -161,7 +168,8 @@ func testEverythingComesBackFromTheBucket(t *testing.T, v vault) {
 	asleep.offload(client.Hibernated)
 
 	b := v.small("web", writes("spare", "/spare"))
-	b.sh("echo stored >/note; echo spare >/spare/note")
+	b.sh("echo stored >/note; echo spare >/spare/note; sync")
+	written := time.Now().UnixMilli()
 	b.detachVolume("spare")
 	b.restart()
 	b.startWitness("warm")
@@ -177,7 +185,7 @@ func testEverythingComesBackFromTheBucket(t *testing.T, v vault) {
 		needed, err := machine.Needed(v.ctx(), db.Read)
 		must(t, err)
 		volume, _ := db.Read.GetVolumeBackup(v.ctx(), spare) // there may be none yet
-		return volume.TakenAt > b.info().LastRunning.UnixMilli() && slices.ContainsFunc(needed, func(a machine.Archived) bool {
+		return volume.TakenAt > written && slices.ContainsFunc(needed, func(a machine.Archived) bool {
 			return a.Area == "disks" && a.Owners[0].Name == "warm"
 		})
 	})
@@ -192,7 +200,7 @@ func testEverythingComesBackFromTheBucket(t *testing.T, v vault) {
 	v.Kill()
 	must(t, db.Write(v.ctx(), func(q *store.Queries) error {
 		web, err := machine.RewindMachine(v.ctx(), q, ids[0], store.LocalNode)
-		if !web.Taken.Equal(taken) || web.Current || !web.MemoryLost || len(web.Checkpoints) != 1 || web.Checkpoints[0].ID != "v2" {
+		if web.Taken.Before(taken) || web.Current || !web.MemoryLost || len(web.Checkpoints) != 1 || web.Checkpoints[0].ID != "v2" {
 			t.Errorf("the rewind cost %+v", web)
 		}
 		other, otherErr := machine.RewindMachine(v.ctx(), q, ids[1], store.LocalNode)

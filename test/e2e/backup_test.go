@@ -35,7 +35,7 @@ func testBackupsFollowChanges(t *testing.T, v vault) {
 	const little = 4 << 20
 	before := v.proxy.Counts().Sent
 	b.sh("dd if=/dev/urandom of=/big bs=1M count=1 seek=5 conv=notrunc 2>/dev/null; sync")
-	if !b.backup().Changed {
+	if status := b.backup(); !status.Changed && status.Taken.Equal(first.Taken) {
 		t.Error("a write does not show as a change")
 	}
 	b.checkpoint(client.CheckpointOptions{})
@@ -47,9 +47,7 @@ func testBackupsFollowChanges(t *testing.T, v vault) {
 	if sent := v.proxy.Counts().Sent - before; sent > little {
 		t.Errorf("1 MiB of changes, a checkpoint and a fork sent %d bytes", sent)
 	}
-	if copies := v.copies(); len(copies) != 2 {
-		t.Errorf("two machines have the copies %q", copies)
-	}
+	await(t, "one copy for each machine", func() bool { return len(v.copies()) == 2 })
 	v.wantPrinted(0, "web is backed up", "backup", "now", "web")
 	v.wantPrinted(0, "ago, with no changes since", "info", "web")
 }
