@@ -81,6 +81,12 @@ type CachedStep struct {
 	UsedAt int64
 }
 
+type CertificateFile struct {
+	Name       string
+	Content    string
+	ModifiedAt int64
+}
+
 type Checkpoint struct {
 	Machine     string
 	ID          string

@@ -264,6 +264,20 @@ func (s *Service) job(org, template, id string) *job {
 	return nil
 }
 
+// Locate returns the id of a template, which need not exist yet, and the node that has one of
+// its builds under way: the given one, or with "" the latest. That is empty if there is none.
+func (s *Service) Locate(ctx context.Context, org, template, build string) (id, node string, _ error) {
+	name := parseReference(org, template).name
+	builds, err := s.cfg.Store.Read.LocateTemplateBuilds(ctx, store.LocateTemplateBuildsParams{Org: org, NameOrID: name})
+	id = idOf(org, name)
+	for _, b := range builds {
+		if id = b.Template; b.FinishedAt == 0 && cmp.Or(build, b.ID) == b.ID {
+			return id, b.Node, nil
+		}
+	}
+	return id, "", err
+}
+
 // cancelBuilds ends a template's builds, and waits for them.
 func (s *Service) cancelBuilds(org, template string) {
 	jobs := s.jobsOf(org, template)
