@@ -56,6 +56,11 @@ func CallerOf(ctx context.Context) (Caller, bool) {
 	return c, ok
 }
 
+// WithCaller is for a request that came through another node's Relay.
+func WithCaller(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, c)
+}
+
 // Relay serves the API on connections that have no address.
 type Relay struct {
 	server   *http.Server
@@ -69,7 +74,7 @@ func New(log *slog.Logger) *Relay {
 		ReadHeaderTimeout: headerTimeout,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, callerKey{}, c.(*conn).caller)
+			return WithCaller(ctx, c.(*conn).caller)
 		},
 	}}
 }
