@@ -35,6 +35,8 @@ type ImportMachineOptions struct {
 	MemoryBytes, DiskBytes int64
 	// NoLabels leaves out the file's labels, which may lead to connectors.
 	NoLabels bool
+	// Region and Node are as in [MachineOptions].
+	Region, Node string
 }
 
 // ImportedMachine is a machine that was made of a file.
@@ -48,7 +50,7 @@ type ImportedMachine struct {
 // that is cut or altered is refused, and leaves nothing behind.
 func (c *Client) ImportMachine(ctx context.Context, file io.Reader, options ImportMachineOptions) (ImportedMachine, error) {
 	query := url.Values{}
-	for key, text := range map[string]string{"name": options.Name, "isolation": string(options.Isolation)} {
+	for key, text := range map[string]string{"name": options.Name, "isolation": string(options.Isolation), "region": options.Region, "node": options.Node} {
 		if text != "" {
 			query.Set(key, text)
 		}

@@ -19,6 +19,9 @@ const (
 	Paused     State = "paused"     // frozen in the host's memory
 	Hibernated State = "hibernated" // its memory is in a snapshot on disk
 	Stopped    State = "stopped"    // only its disk is left
+
+	// Unreachable stands for any of those while the machine's node, in a cluster, does not answer.
+	Unreachable State = "unreachable"
 )
 
 // Isolation is the boundary between a machine and its host.
@@ -63,6 +66,9 @@ type MachineInfo struct {
 
 	Node   string        `json:"node,omitempty"`   // empty unless the server is a cluster
 	Backup *BackupStatus `json:"backup,omitempty"` // nil on a server without an object store
+	Region string        `json:"region,omitempty"`
+	// UnreachableSince is when the node of an [Unreachable] machine was last heard of.
+	UnreachableSince time.Time `json:"unreachable_since,omitzero"`
 
 	// Creator and CreatorToken are the name and the id of the token that made it.
 	Creator      string `json:"creator"`
@@ -110,6 +116,9 @@ type MachineOptions struct {
 	URLSettings URLSettings       `json:"url_settings,omitzero"`
 	Volumes     []Mount           `json:"volumes,omitempty"`
 	Networks    []string          `json:"networks,omitempty"` // private networks to join
+	// Region and Node say where it goes. Only the operator may name a node.
+	Region string `json:"region,omitempty"`
+	Node   string `json:"node,omitempty"`
 	// NetworkPolicy is in force from its first instant. Without one, it follows its organization's.
 	NetworkPolicy *NetworkPolicy `json:"network_policy,omitempty"`
 	Allowance

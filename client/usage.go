@@ -25,6 +25,8 @@ type Usage struct {
 	Images       []ImageUsage   `json:"images"`
 	Machines     []MachineUsage `json:"machines"`
 	Volumes      []VolumeUsage  `json:"volumes"`
+	// UnreachableNodes are those of a cluster whose space is left out. The rest is added up.
+	UnreachableNodes []string `json:"unreachable_nodes,omitempty"`
 }
 
 // Capacity is the size of a filesystem, and what can yet be written to it.

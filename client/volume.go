@@ -22,6 +22,9 @@ type Volume struct {
 	ClonedFrom string       `json:"cloned_from,omitempty"`
 	Created    time.Time    `json:"created_at"`
 	Users      []VolumeUser `json:"users"`
+	// Node is empty unless the server is a cluster. Only machines there can use the volume.
+	Node   string `json:"node,omitempty"`
+	Region string `json:"region,omitempty"`
 }
 
 // VolumeUser is a machine's hold on a volume.
@@ -57,6 +60,11 @@ const (
 type VolumeOptions struct {
 	// SizeBytes defaults to 100 GiB. Only what is written takes space.
 	SizeBytes int64 `json:"size_bytes,omitempty"`
+	// Region and Node say where it goes. Only the operator may name a node.
+	Region string `json:"region,omitempty"`
+	Node   string `json:"node,omitempty"`
+	// Near puts it on the node of this machine.
+	Near string `json:"near,omitempty"`
 }
 
 func volumePath(name string) string { return volumesPath + "/" + url.PathEscape(name) }

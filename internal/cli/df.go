@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +31,9 @@ refers to, and OWN what deleting it would free.`,
 			u, err := working("Measuring", func() (client.Usage, error) { return c.Usage(cmd.Context()) })
 			if err != nil {
 				return err
+			}
+			if len(u.UnreachableNodes) > 0 {
+				fmt.Fprintf(cmd.ErrOrStderr(), "This leaves out what is on unreachable nodes: %s\n", strings.Join(u.UnreachableNodes, ", "))
 			}
 			return show(cmd, u, func(w io.Writer) error { return writeUsage(w, u, checkpoints) })
 		},

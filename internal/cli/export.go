@@ -191,6 +191,7 @@ The machine's services and cron entries start to run. Its URL is private.`,
 	flags.Var((*countFlag)(&options.CPUs), "cpus", "how many CPUs it may use (default the file's)")
 	flags.Var((*sizeFlag)(&options.MemoryBytes), "memory", "its memory, such as 2G (default the file's)")
 	flags.Var((*sizeFlag)(&options.DiskBytes), "disk", "its disk, such as 100G (default the file's)")
+	addPlacementFlags(cmd, &options.Region, &options.Node)
 	flags.BoolVar(&options.NoLabels, "no-labels", false, "leave out the file's labels, which may lead to connectors")
 	return cmd
 }

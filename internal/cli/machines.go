@@ -28,7 +28,8 @@ func createCommand() *cobra.Command {
 A name has lowercase letters, digits and single hyphens, and starts with a letter.`,
 		Example: `  roost create web
   roost create build --cpus 4 --memory 8G --disk 200G
-  roost create api --isolation vm --env NODE_ENV=production`,
+  roost create api --isolation vm --env NODE_ENV=production
+  roost create shop --region eu`,
 		Args: takes("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := connect(cmd)
@@ -59,6 +60,7 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 	flags.VarP(&env, "env", "e", "a variable for every command; may be repeated")
 	addEnvFileFlag(cmd, &env)
 	flags.StringArrayVar(&options.Labels, "label", nil, "a `label`; may be repeated")
+	addPlacementFlags(cmd, &options.Region, &options.Node)
 	addVolumeFlag(cmd, &options.Volumes)
 	addNetworkFlag(cmd, &options.Networks)
 	addPolicyFlags(cmd, &options.NetworkPolicy)
@@ -90,13 +92,18 @@ func listCommand() *cobra.Command {
 				return err
 			}
 			header := []string{"NAME", "STATE", "ISOLATION", "CPUS", "MEMORY", "CREATED"}
+			if slices.ContainsFunc(machines, func(m client.MachineInfo) bool { return m.Node != "" }) {
+				header = append(header, "NODE")
+			}
 			if slices.ContainsFunc(machines, func(m client.MachineInfo) bool { return m.Sandbox != nil }) {
 				header = append(header, "SANDBOX")
 			}
 			return showList(cmd, machines, "No machines. To make one: roost create NAME", header, func(m client.MachineInfo) []string {
-				return []string{
-					m.Name, string(m.State), string(m.Isolation), strconv.Itoa(m.CPUs), formatSize(m.MemoryBytes), formatAge(m.Created), sandboxFate(m.Sandbox),
-				}[:len(header)]
+				row := []string{m.Name, string(m.State), string(m.Isolation), strconv.Itoa(m.CPUs), formatSize(m.MemoryBytes), formatAge(m.Created)}
+				if m.Node != "" {
+					row = append(row, m.Node)
+				}
+				return append(row, sandboxFate(m.Sandbox))[:len(header)]
 			})
 		},
 	}
@@ -129,7 +136,8 @@ func infoRows(info client.MachineInfo) [][]string {
 	rows := [][]string{
 		{"Name:", info.Name},
 		{"State:", string(info.State)},
-		{"Node:", info.Node},
+		{"Node:", describeNode(info)},
+		{"Region:", info.Region},
 		{"Backup:", describeBackup(info.Backup)},
 		{"Sandbox:", describeSandbox(info.Sandbox)},
 		{"URL:", info.URL},

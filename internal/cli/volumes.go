@@ -62,6 +62,8 @@ A name has letters, digits, hyphens and underscores.`,
 		}),
 	}
 	cmd.Flags().Var((*sizeFlag)(&options.SizeBytes), "size", "how much it can hold (default 100G); only what is written takes space")
+	cmd.Flags().StringVar(&options.Near, "near", "", "in a cluster, put it on the node of this `machine`")
+	addPlacementFlags(cmd, &options.Region, &options.Node)
 	return withJSON(cmd)
 }
 
@@ -82,8 +84,11 @@ func volumeListCommand() *cobra.Command {
 				return err
 			}
 			header := []string{"NAME", "SIZE", "USED", "ISOLATION", "MACHINES", "CREATED"}
+			if len(volumes) > 0 && volumes[0].Node != "" {
+				header = append(header, "NODE")
+			}
 			return showList(cmd, volumes, "No volumes. To make one: roost volume create VOLUME", header, func(v client.Volume) []string {
-				return []string{v.Name, formatSize(v.SizeBytes), formatSize(v.UsedBytes), volumeIsolation(v), volumeMachines(v), formatAge(v.Created)}
+				return []string{v.Name, formatSize(v.SizeBytes), formatSize(v.UsedBytes), volumeIsolation(v), volumeMachines(v), formatAge(v.Created), v.Node}[:len(header)]
 			})
 		},
 	})

@@ -111,14 +111,6 @@ func (mg *Manager) Get(_ context.Context, ref Ref) (Info, error) {
 	return m.info(), nil
 }
 
-// NodeOf names a machine's node in a cluster, and is empty on a single host.
-func (mg *Manager) NodeOf(info Info) string {
-	if mg.cfg.Store.Shared() {
-		return info.Node
-	}
-	return ""
-}
-
 // ListOptions selects a page of machines.
 type ListOptions struct {
 	// Prefix is how their names start, and After the last name of the page before.

@@ -39,14 +39,17 @@ var reachesInside = map[string]bool{
 // admitted lets through the requests that may take a private route, and ends each
 // as soon as it no longer may.
 func (a *api) admitted(rt route) handler {
-	return a.authenticated(func(w http.ResponseWriter, r request) error {
-		if err := a.authorize(rt, r); err != nil {
-			return err
-		}
+	serve := a.placed(rt, func(w http.ResponseWriter, r request) error {
 		return a.Guard.While(w, r.Request, r.principal, r.admit.machine, func(w http.ResponseWriter, req *http.Request) error {
 			r.Request = req
 			return rt.handle(w, r)
 		})
+	})
+	return a.authenticated(func(w http.ResponseWriter, r request) error {
+		if err := a.authorize(rt, r); err != nil {
+			return err
+		}
+		return serve(w, r)
 	})
 }
 

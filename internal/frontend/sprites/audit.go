@@ -11,6 +11,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/relay"
@@ -40,7 +41,9 @@ func (a *api) counted(rt route, h http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		began := time.Now()
 		observed := &observedWriter{ResponseWriter: w, streaming: func() {}, answered: func(status int) {
-			a.Journal.Metrics.Request(rt.method, rt.path, status, time.Since(began))
+			if !forward.Answered(r.Context()) {
+				a.Journal.Metrics.Request(rt.method, rt.path, status, time.Since(began))
+			}
 		}}
 		h.ServeHTTP(observed, r)
 		observed.begin(http.StatusOK)
@@ -102,6 +105,11 @@ func (a *api) conclude(t *trail, rt route, via string, all bool, r request, inte
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ended = true
+	if forward.Answered(r.Context()) {
+		if t.outcome, t.code = journal.Failed, forward.Moved; !t.started {
+			return
+		}
+	}
 	if t.code == string(fault.NotFound) && t.entry.Operation == "" && a.disguised(rt, r) {
 		t.outcome = journal.Refused
 	}
@@ -138,7 +146,7 @@ func (a *api) disguised(rt route, r request) bool {
 	if !strings.HasPrefix(rt.path, one) {
 		return false
 	}
-	info, err := a.Machines.Get(r.Context(), machine.Ref{Org: r.principal.Org, Name: r.PathValue("name")})
+	info, err := a.Guard.Machines.Get(r.Context(), machine.Ref{Org: r.principal.Org, Name: r.PathValue("name")})
 	return err == nil && !r.principal.Sees(info.Name, info.Labels)
 }
 

@@ -105,8 +105,8 @@ func (a *api) importMachine(w http.ResponseWriter, r request) error {
 		CPUs: int(p.Count("cpus", math.MaxInt32)), MemoryBytes: p.Count("memory_bytes", math.MaxInt64), DiskBytes: p.Count("disk_bytes", math.MaxInt64),
 	}}
 	keepLabels := p.Flag("labels", true)
-	if p.Err != nil {
-		return p.Err
+	if _, err := a.need(r, whereaboutsIn(p)); cmp.Or(p.Err, err) != nil {
+		return cmp.Or(p.Err, err)
 	}
 	var told []string
 	admit := func(m exportfile.Manifest, o machine.Options) (name string, _ machine.Options, err error) {

@@ -81,9 +81,15 @@ func (a *api) getImage(w http.ResponseWriter, r request) error {
 }
 
 func (a *api) deleteImage(w http.ResponseWriter, r request) error {
+	img, _ := a.Machines.Image(r.Context(), r.ref()) // the deletion meets the same error
 	// Every organization has the built-in ones, so deleting those is the operator's alone.
 	if err := a.Machines.DeleteImage(r.Context(), r.ref(), r.principal.Authorize(auth.Operate, auth.Target{})); err != nil {
 		return err
+	}
+	if img.BuiltIn {
+		if err := a.deleteElsewhere(r.Context(), img.Name); err != nil {
+			return err
+		}
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil

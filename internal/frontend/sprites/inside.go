@@ -89,6 +89,7 @@ func NewInside(config Config) *http.Server {
 			}
 			ctx, cancel := context.WithTimeout(r.Context(), insideTime)
 			defer cancel()
+			_ = a.Router.CatchUp(ctx) // without the database, a machine can still keep itself awake
 			a.mux.ServeHTTP(w, r.WithContext(ctx))
 		}),
 		ConnContext: func(_ context.Context, conn net.Conn) context.Context {

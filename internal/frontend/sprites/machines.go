@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
@@ -30,6 +31,8 @@ var statusByState = map[machine.State]string{
 	machine.Paused:     "warm",
 	machine.Hibernated: "cold",
 	machine.Stopped:    "cold",
+
+	forward.Unreachable: "cold",
 }
 
 type sprite struct {
@@ -66,8 +69,10 @@ type sprite struct {
 	Volumes         []attachment  `json:"volumes,omitempty"`
 	Networks        []string      `json:"networks,omitempty"`
 	Sandbox         *sandboxInfo  `json:"sandbox,omitempty"`
-	Node            string        `json:"node,omitempty"`
 	Backup          *backupStatus `json:"backup,omitempty"`
+
+	whereabouts
+	UnreachableSince time.Time `json:"unreachable_since,omitzero"`
 }
 
 type size struct {
@@ -97,13 +102,14 @@ func (a *api) toSprites(r request, machines []machine.Info) []sprite {
 }
 
 func (a *api) toSprite(r request, m machine.Info) sprite {
+	state, since := a.Router.StateOf(m)
 	backup := (*backupStatus)(a.Machines.BackupStatus(r.Context(), m))
 	m = guard.Shown(r.principal, m)
 	return sprite{
 		ID:            m.ID,
 		Name:          m.Name,
 		Organization:  m.Org,
-		Status:        statusByState[m.State],
+		Status:        statusByState[state],
 		URL:           a.urlOf(m),
 		URLSettings:   urlSettings(m.URL),
 		Config:        spriteConfig{CPUs: m.CPUs, RAMMB: m.MemoryBytes / mebibyte, StorageGB: m.DiskBytes / gibibyte},
@@ -114,7 +120,7 @@ func (a *api) toSprite(r request, m machine.Info) sprite {
 		LastRunningAt: m.LastRunning.UTC(),
 		LastWarmingAt: m.LastPaused.UTC(),
 
-		State:           m.State,
+		State:           state,
 		Isolation:       m.Isolation,
 		IsolationReason: m.IsolationReason,
 		Image:           m.Image,
@@ -133,17 +139,20 @@ func (a *api) toSprite(r request, m machine.Info) sprite {
 		Volumes:         jsonapi.Convert(m.Volumes, toAttachment),
 		Networks:        m.Networks,
 		Sandbox:         toSandboxInfo(m.Sandbox),
-		Node:            a.Machines.NodeOf(m),
 		Backup:          backup,
+
+		whereabouts:      a.whereabouts(m.Node),
+		UnreachableSince: since,
 	}
 }
 
 type createRequest struct {
 	Name   string `json:"name"`
 	Config struct {
-		CPUs      int   `json:"cpus"`
-		RAMMB     int64 `json:"ram_mb"`
-		StorageGB int64 `json:"storage_gb"`
+		CPUs      int    `json:"cpus"`
+		RAMMB     int64  `json:"ram_mb"`
+		StorageGB int64  `json:"storage_gb"`
+		Region    string `json:"region"`
 		// Early versions of the JavaScript SDK use these spellings.
 		OldRAMMB     int64 `json:"ramMB"`
 		OldStorageGB int64 `json:"storageGB"`
@@ -164,6 +173,15 @@ type createRequest struct {
 
 	NetworkPolicy json.RawMessage `json:"network_policy"`
 	allowance
+	whereabouts
+}
+
+// asked heeds the Sprites SDKs' region only if there is one of that name, since their code names Fly.io's.
+func (c createRequest) asked(rt *forward.Router) whereabouts {
+	if c.Region == "" && rt.HasRegion(c.Config.Region) {
+		c.Region = c.Config.Region
+	}
+	return c.whereabouts
 }
 
 // options merges the two ways to give a size. The manager judges the result.
@@ -213,6 +231,9 @@ func (a *api) createMachine(w http.ResponseWriter, r request) error {
 	}
 	options, err := body.options()
 	if err != nil {
+		return err
+	}
+	if _, err := a.need(r, body.asked(a.Router)); err != nil {
 		return err
 	}
 	if err := r.mayJoin(options.Networks); err != nil {

@@ -121,7 +121,9 @@ func (a *api) serveSocket(w http.ResponseWriter, r request, cmd *attached, q exe
 	case err == nil:
 		r.noteExit(exit)
 		s.finish(connected, following, exit)
-	case !errors.Is(err, errClientGone) && !errors.Is(err, errClientLeft) && connected.Err() == nil:
+	case errors.Is(err, errClientGone), errors.Is(err, errClientLeft), connected.Err() != nil:
+	case a.Router.Left(connected, r.ref().ID) != "": // a plain break has the client attach again, on the machine's new node
+	default:
 		s.lose(connected, a.explain(r.Request, err))
 	}
 }

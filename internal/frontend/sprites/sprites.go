@@ -8,6 +8,7 @@ package sprites
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"net/http"
 	"path"
@@ -17,6 +18,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
@@ -30,6 +32,7 @@ const protocolVersion = "v1.0.0"
 type Config struct {
 	Machines   *machine.Manager
 	Guard      guard.Guard
+	Router     *forward.Router
 	Catalog    *catalog.Catalog
 	Tokens     *auth.Tokens
 	URLs       URLConfig
@@ -100,7 +103,7 @@ func (a *api) coreRoutes() []route {
 
 		{http.MethodPost, "/v1/sprites", auth.Create, a.createMachine},
 		{http.MethodGet, "/v1/sprites", auth.Read, a.listMachines},
-		{http.MethodGet, one, auth.Read, a.answerMachine(a.Machines.Get)},
+		{http.MethodGet, one, auth.Read, a.answerMachine(a.Machines.Locate)},
 		{http.MethodPut, one, auth.Configure, a.updateMachine},
 		{http.MethodDelete, one, auth.Destroy, a.destroyMachine},
 		{http.MethodPost, one + "/pause", auth.Lifecycle, a.answerMachine(a.Machines.Pause)},
@@ -137,9 +140,10 @@ func (a *api) coreRoutes() []route {
 func New(config Config) http.Handler {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	a := &api{Config: config, mux: http.NewServeMux()}
+	a.answerNodes()
 	allowed := map[string][]string{}
 	for _, r := range a.publicRoutes() {
-		a.mux.Handle(r.method+" "+r.path, a.counted(r, a.serve(r.handle)))
+		a.mux.Handle(r.method+" "+r.path, a.counted(r, a.serve(a.placed(r, r.handle))))
 		allowed[r.path] = append(allowed[r.path], r.method)
 	}
 	for _, r := range a.privateRoutes() {
@@ -171,7 +175,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (a *api) serve(h handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := h(w, request{Request: r}); err != nil {
+		if err := h(w, request{Request: r}); err != nil && !errors.Is(err, forward.ErrAnswered) {
 			a.explain(r, err).write(w)
 		}
 	})

@@ -18,6 +18,8 @@ type usage struct {
 	Images       []imageUsage   `json:"images"`
 	Machines     []machineUsage `json:"machines"`
 	Volumes      []volumeUsage  `json:"volumes"`
+
+	UnreachableNodes []string `json:"unreachable_nodes,omitempty"`
 }
 
 type capacity struct {
@@ -69,9 +71,13 @@ func (a *api) getUsage(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
+	unreachable, err := a.Router.AddUsage(r.Context(), r.principal.Org, &u)
+	if err != nil {
+		return err
+	}
 	u = a.Guard.Space(r.Context(), r.principal, u)
 	jsonapi.Write(w, http.StatusOK, usage{
-		Host: capacity(u.Host), Pool: capacity(u.Pool), PoolGrows: u.PoolGrows,
+		Host: capacity(u.Host), Pool: capacity(u.Pool), PoolGrows: u.PoolGrows, UnreachableNodes: unreachable,
 		DataBytes: u.DataBytes, CacheBytes: u.CacheBytes, BackupBytes: u.BackupBytes, ProgramBytes: u.ProgramBytes,
 		Images: jsonapi.Convert(u.Images, func(i machine.ImageUsage) imageUsage {
 			return imageUsage{i.Name, i.Replaced, i.BaseBytes, i.TemplateBytes, spaceShare(i.Share)}

@@ -45,6 +45,7 @@ type volume struct {
 	ClonedFrom string       `json:"cloned_from,omitempty"`
 	Created    time.Time    `json:"created_at"`
 	Users      []volumeUser `json:"users"`
+	whereabouts
 }
 
 type volumeUser struct {
@@ -67,19 +68,29 @@ func fromMount(m mount) machine.Mount { return machine.Mount(m) }
 
 func toAttachment(a machine.Attachment) attachment { return attachment{mount(a.Mount), a.Pending} }
 
-func toVolume(v machine.Volume) volume {
+func (a *api) describeVolume(v machine.Volume, node string) volume {
 	return volume{
 		ID: v.ID, Name: v.Name, SizeBytes: v.SizeBytes, UsedBytes: v.UsedBytes, VMOnly: v.VMOnly, ClonedFrom: v.ClonedFrom, Created: v.Created,
 		Users: jsonapi.Convert(v.Users, func(u machine.VolumeUser) volumeUser { return volumeUser{u.Machine, toAttachment(u.Attachment)} }),
+
+		whereabouts: a.whereabouts(node),
 	}
 }
 
+type newVolume struct {
+	Name      string `json:"name"`
+	SizeBytes int64  `json:"size_bytes"`
+	// Near is a machine that is to be able to use it.
+	Near string `json:"near"`
+	whereabouts
+}
+
 func (a *api) createVolume(w http.ResponseWriter, r request) error {
-	var body struct {
-		Name      string `json:"name"`
-		SizeBytes int64  `json:"size_bytes"`
-	}
+	var body newVolume
 	if err := readJSON(r, &body); err != nil {
+		return err
+	}
+	if _, err := a.needOfVolume(r, body); err != nil {
 		return err
 	}
 	if err := r.principal.Authorize(auth.Volumes, auth.Target{Kind: auth.OnNewVolume, Name: body.Name}); err != nil {
@@ -89,18 +100,19 @@ func (a *api) createVolume(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	jsonapi.Write(w, http.StatusCreated, toVolume(v))
+	jsonapi.Write(w, http.StatusCreated, a.describeVolume(v, a.Router.Name()))
 	return nil
 }
 
 func (a *api) listVolumes(w http.ResponseWriter, r request) error {
-	volumes, err := a.Machines.Volumes(r.Context(), r.principal.Org)
+	volumes, nodes, err := a.Machines.VolumesAnywhere(r.Context(), r.principal.Org)
 	if err != nil {
 		return err
 	}
+	a.Router.MeasureVolumes(r.Context(), r.principal.Org, volumes, nodes)
 	jsonapi.Write(w, http.StatusOK, struct {
 		Volumes []volume `json:"volumes"`
-	}{jsonapi.Convert(a.Guard.Volumes(r.Context(), r.principal, volumes), toVolume)})
+	}{jsonapi.Convert(a.Guard.Volumes(r.Context(), r.principal, volumes), func(v machine.Volume) volume { return a.describeVolume(v, nodes[v.ID]) })})
 	return nil
 }
 
@@ -109,7 +121,7 @@ func (a *api) getVolume(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	jsonapi.Write(w, http.StatusOK, toVolume(a.Guard.Volume(r.Context(), r.principal, v)))
+	jsonapi.Write(w, http.StatusOK, a.describeVolume(a.Guard.Volume(r.Context(), r.principal, v), a.Router.Name()))
 	return nil
 }
 
@@ -130,6 +142,9 @@ func (a *api) attachVolume(w http.ResponseWriter, r request) error {
 		return err
 	}
 	return a.answerMachine(func(ctx context.Context, ref machine.Ref) (machine.Info, error) {
+		if err := a.checkBeside(r, r.PathValue("volume")); err != nil {
+			return machine.Info{}, err
+		}
 		return a.Machines.AttachVolume(ctx, ref, machine.Mount{Volume: r.PathValue("volume"), Path: body.Path, ReadOnly: body.ReadOnly})
 	})(w, r)
 }

@@ -38,7 +38,8 @@ type stateLine struct {
 	State         machine.State `json:"state,omitempty"`
 }
 
-func toStateLine(m machine.Info) stateLine {
+func (a *api) toStateLine(m machine.Info) stateLine {
+	m.State, _ = a.Router.StateOf(m)
 	return stateLine{
 		Name: m.Name, Status: statusByState[m.State], LastRunningAt: m.LastRunning.UTC(), LastWarmingAt: m.LastPaused.UTC(),
 		Timestamp: time.Now().UTC(), ID: m.ID, State: m.State,
@@ -61,9 +62,8 @@ func (a *api) watchMachines(w http.ResponseWriter, r request) error {
 	shown := func(m machine.Info) bool {
 		return m.Org == who.Org && strings.HasPrefix(m.Name, prefix) && who.Sees(m.Name, m.Labels)
 	}
-	// The watch comes before the list, so a change in between is told twice and not never.
-	defer a.Machines.Watch(func(c machine.Change) {
-		line := toStateLine(c.After)
+	tell := func(c machine.Change) {
+		line := a.toStateLine(c.After)
 		switch was, is := shown(c.Before), shown(c.After); {
 		case was && !is: // or it has lost a label that the token needs, which looks the same
 			line = stateLine{Name: c.Before.Name, ID: c.Before.ID, Status: "destroyed", Timestamp: line.Timestamp}
@@ -75,7 +75,10 @@ func (a *api) watchMachines(w http.ResponseWriter, r request) error {
 		default:
 			fellBehind()
 		}
-	})()
+	}
+	// The watch comes before the list, so a change in between is told twice and not never.
+	defer a.Machines.Watch(tell)()
+	defer a.Router.WatchOthers(ctx, who.Org, tell, fellBehind)()
 	lines, err := a.presentStates(ctx, who, prefix, limit)
 	if err != nil {
 		return err
@@ -109,7 +112,7 @@ func (a *api) presentStates(ctx context.Context, who auth.Principal, prefix stri
 		if err != nil {
 			return nil, err
 		}
-		lines = append(lines, jsonapi.Convert(page.Machines, toStateLine)...)
+		lines = append(lines, jsonapi.Convert(page.Machines, a.toStateLine)...)
 		if limit > 0 && len(lines) >= limit {
 			return lines[:limit], nil
 		}
