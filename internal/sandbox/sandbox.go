@@ -37,6 +37,7 @@ func (s Sandbox) dead(now time.Time) bool { return s.overdue(now) && !s.Sandbox.
 // Config is what a Service is made of.
 type Config struct {
 	Machines *machine.Manager
+	Node     string // this one
 	Guard    guard.Guard
 	Tokens   *auth.Tokens
 	Secrets  *secret.Box
@@ -100,14 +101,20 @@ func (sv *Service) changed(c machine.Change) {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
 	e := sv.byID[s.ID]
+	var gone error
+	if c.Destroyed {
+		gone = errNotFound(s.ID)
+	} else if c.After.Node != sv.cfg.Node {
+		gone = errMoved
+	}
 	switch {
-	case e == nil && !c.Destroyed:
+	case e == nil && gone == nil:
 		sv.byID[s.ID] = &entry{Sandbox: Sandbox{c.After}}
 	case e == nil:
-	case c.Destroyed:
+	case gone != nil:
 		delete(sv.byID, s.ID)
 		for end := range e.followers {
-			(*end)(errNotFound(s.ID))
+			(*end)(gone)
 		}
 	default:
 		e.become(Sandbox{c.After})
@@ -130,6 +137,8 @@ func (e *entry) become(s Sandbox) {
 // ErrPaused is why Follow ends a call into a sandbox that has been paused.
 var ErrPaused = fault.New(fault.Gone, "the sandbox was paused; resume it with Sandbox.connect")
 
+var errMoved = fault.New(fault.Unavailable, "the sandbox has moved to another node, and goes on there; connect again")
+
 func errNotFound(id string) error {
 	if !IsID(id) { // it may be a secret that was given by mistake
 		return fault.New(fault.NotFound, "the sandbox was not found: that is no id that this server gives out")
@@ -137,8 +146,8 @@ func errNotFound(id string) error {
 	return fault.New(fault.NotFound, "sandbox %s was not found: it has been killed, or its timeout has passed", id)
 }
 
-// Find returns the sandbox with an id, of whichever organization, or a fault of the kind
-// NotFound. It reads no database, and decides nothing about who may see it.
+// Find returns this node's sandbox with an id, of whichever organization, or a fault of the
+// kind NotFound. It reads no database, and decides nothing about who may see it.
 func (sv *Service) Find(id string) (Sandbox, error) {
 	sv.mu.RLock()
 	defer sv.mu.RUnlock()
@@ -148,12 +157,25 @@ func (sv *Service) Find(id string) (Sandbox, error) {
 	return Sandbox{}, errNotFound(id)
 }
 
+// Locate is Find for a sandbox of any node. It asks the database only for another node's.
+func (sv *Service) Locate(ctx context.Context, id string) (Sandbox, error) {
+	s, missing := sv.Find(id)
+	if missing == nil || !IsID(id) {
+		return s, missing
+	}
+	m, found, err := sv.cfg.Machines.LocateSandbox(ctx, id)
+	if s = (Sandbox{m}); !found || s.dead(time.Now()) {
+		return Sandbox{}, cmp.Or(err, missing)
+	}
+	return s, nil
+}
+
 // Authorize finds a sandbox and authorizes an action on it. One that is out of p's sight
 // is not found, and one that is in sight is returned with a refusal too.
-func (sv *Service) Authorize(p auth.Principal, action auth.Action, id string) (Sandbox, error) {
-	s, err := sv.Find(id)
+func (sv *Service) Authorize(ctx context.Context, p auth.Principal, action auth.Action, id string) (Sandbox, error) {
+	s, err := sv.Locate(ctx, id)
 	if err != nil || !sees(p, s) {
-		return Sandbox{}, errNotFound(id)
+		return Sandbox{}, cmp.Or(err, errNotFound(id))
 	}
 	return s, p.Authorize(action, guard.Target(s.Info))
 }
@@ -162,12 +184,26 @@ func (sv *Service) Authorize(p auth.Principal, action auth.Action, id string) (S
 func sees(p auth.Principal, s Sandbox) bool { return s.Org == p.Org && p.Sees(s.Name, s.Labels) }
 
 // List returns the sandboxes that p sees, oldest first.
-func (sv *Service) List(p auth.Principal) []Sandbox {
-	all := slices.DeleteFunc(sv.all(), func(s Sandbox) bool { return !sees(p, s) })
+func (sv *Service) List(ctx context.Context, p auth.Principal) ([]Sandbox, error) {
+	all, err := sv.anywhere(ctx, p.Org)
+	all = slices.DeleteFunc(all, func(s Sandbox) bool { return !sees(p, s) })
 	slices.SortFunc(all, func(a, b Sandbox) int {
 		return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.SandboxID(), b.SandboxID()))
 	})
-	return all
+	return all, err
+}
+
+// anywhere returns this node's sandboxes, and the others' of an organization or with "" of all.
+func (sv *Service) anywhere(ctx context.Context, org string) ([]Sandbox, error) {
+	all, now := sv.all(), time.Now()
+	others, err := sv.cfg.Machines.SandboxesElsewhere(ctx, org)
+	for _, m := range others {
+		// One that is on its way from here is among both.
+		if _, notHere := sv.Find(m.Sandbox.ID); notHere != nil && !(Sandbox{m}).dead(now) {
+			all = append(all, Sandbox{m})
+		}
+	}
+	return all, err
 }
 
 func (sv *Service) all() []Sandbox {

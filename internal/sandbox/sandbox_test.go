@@ -95,7 +95,7 @@ func TestOnlyARunningSandboxHasADeadline(t *testing.T) {
 	} {
 		s := sandboxWith(c.state, c.record)
 		sv := &Service{byID: map[string]*entry{"": {Sandbox: s}}}
-		if _, err := sv.Find(""); (err == nil) != c.found || s.needsExpiry(time.Now()) != c.needs || (len(sv.List(keyWith("any"))) == 1) != c.found {
+		if _, err := sv.Find(""); (err == nil) != c.found || s.needsExpiry(time.Now()) != c.needs || (len(sv.all()) == 1) != c.found {
 			t.Errorf("%+v: Find gave %v, and needsExpiry %t", c, err, s.needsExpiry(time.Now()))
 		}
 	}

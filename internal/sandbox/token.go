@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -93,13 +94,13 @@ type Candidate struct {
 }
 
 // Candidates yields those of the sandbox with this id, or with "" those of all. Pass the
-// one that matches to Admit.
-func (sv *Service) Candidates(id string) iter.Seq[Candidate] {
+// one that matches to Admit. Without the database, it has only this node's.
+func (sv *Service) Candidates(ctx context.Context, id string) iter.Seq[Candidate] {
 	return func(yield func(Candidate) bool) {
 		var among []Sandbox
 		if id == "" {
-			among = sv.all()
-		} else if s, err := sv.Find(id); err == nil {
+			among, _ = sv.anywhere(ctx, "")
+		} else if s, err := sv.Locate(ctx, id); err == nil {
 			among = []Sandbox{s}
 		}
 		for _, s := range among {

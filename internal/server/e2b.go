@@ -18,12 +18,13 @@ func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before
 		return nil, nil, err
 	}
 	api.Tokens.OnOrgDeleted(templates.ForgetOrg)
-	sandboxes := sandbox.Open(sandbox.Config{Machines: api.Machines, Guard: api.Guard, Tokens: api.Tokens, Secrets: n.secrets, Log: api.Log})
+	sandboxes := sandbox.Open(sandbox.Config{Machines: api.Machines, Node: n.store.Node(), Guard: api.Guard, Tokens: api.Tokens, Secrets: n.secrets, Log: api.Log})
 	u.ServeSandboxes(sandboxes)
 	control := e2b.New(e2b.Config{
 		Sandboxes: sandboxes,
 		Machines:  api.Machines,
 		Guard:     api.Guard,
+		Router:    api.Router,
 		Templates: templates,
 		Tokens:    api.Tokens,
 		Journal:   n.journal,
@@ -36,6 +37,7 @@ func serveE2B(ctx context.Context, n *node, u *urls, api sprites.Config) (before
 	router := traffic.New(traffic.Config{
 		Sandboxes: sandboxes,
 		Journal:   n.journal,
+		Nodes:     api.Router,
 		Arguments: api.Journal.Arguments,
 		Metrics:   api.Journal.Metrics,
 		Stopping:  ctx,

@@ -2,12 +2,14 @@ package e2b
 
 import (
 	"encoding/hex"
+	"errors"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 )
 
 // keyPrefix goes before the hex of a token, for the SDKs that check a key's form.
@@ -19,21 +21,27 @@ func (a *api) serve(rt route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r := request{Request: req, trail: a.newTrail(rt)}
 		answer := &timedWriter{ResponseWriter: w, began: time.Now(), answered: func(status int, took time.Duration) {
-			if a.Metrics != nil {
+			if a.Metrics != nil && !forward.Answered(req.Context()) {
 				a.Metrics.Request(method, path, status, took)
 			}
 		}}
 		defer a.Journal.Hold()()
 		defer r.trail.End()
-		err := a.admit(rt, &r)
+		defer forward.Disown(req.Context(), r.trail.Trail)
+		err := a.toIssuer(rt, answer, r)
 		if err == nil {
-			defer r.trail.StartIfLong()()
-			err = a.Guard.While(answer, req, r.principal, r.sandbox.Info, func(w http.ResponseWriter, req *http.Request) error {
-				r.Request = req
-				return rt.handle(w, r)
-			})
+			err = a.admit(rt, &r)
 		}
 		if err == nil {
+			err = a.placed(rt, answer, r, func(w http.ResponseWriter, r request) error {
+				defer r.trail.StartIfLong()()
+				return a.Guard.While(w, r.Request, r.principal, r.sandbox.Info, func(w http.ResponseWriter, req *http.Request) error {
+					r.Request = req
+					return rt.handle(w, r)
+				})
+			})
+		}
+		if err == nil || errors.Is(err, forward.ErrAnswered) {
 			r.trail.succeed()
 			return
 		}
@@ -57,10 +65,10 @@ func (a *api) admit(rt route, r *request) (err error) {
 		return r.principal.Authorize(rt.action, auth.Target{})
 	}
 	id := r.PathValue("sandbox")
-	r.sandbox, err = a.Sandboxes.Authorize(r.principal, rt.action, id)
+	r.sandbox, err = a.Sandboxes.Authorize(r.Context(), r.principal, rt.action, id)
 	if r.sandbox.Name != "" {
 		r.aboutMachine(r.sandbox.Name)
-	} else if _, missing := a.Sandboxes.Find(id); missing == nil {
+	} else if _, missing := a.Sandboxes.Locate(r.Context(), id); missing == nil {
 		r.about(id)
 		r.trail.refuse() // it is there, and hidden
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/roostvm/roost/internal/catalog/template"
 	"github.com/roostvm/roost/internal/connector"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
@@ -29,6 +30,7 @@ type Config struct {
 	Sandboxes *sandbox.Service
 	Machines  *machine.Manager
 	Guard     guard.Guard
+	Router    *forward.Router
 	Templates *template.Service
 	Tokens    *auth.Tokens
 	Journal   *journal.Journal
@@ -62,6 +64,9 @@ type route struct {
 	// operation names it in the audit log.
 	operation string
 	handle    handler
+	// place, if set, has another node of a cluster answer, as forward.Router.To does. A route with
+	// {sandbox} or {volume} goes to that one's node, and any other needs only the database.
+	place handler
 	// admit, if set, finds the caller by another credential than the API key.
 	admit func(*http.Request) (auth.Principal, error)
 	// namedCodes gives errors a word as their code, in place of the status.

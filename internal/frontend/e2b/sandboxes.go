@@ -29,8 +29,8 @@ const oneSandbox = "/sandboxes/{sandbox}"
 
 func (a *api) sandboxRoutes() []route {
 	return []route{
-		{pattern: "POST /sandboxes", action: auth.Create, operation: "sandbox.create", handle: a.createSandbox(olderDefaultTimeout)},
-		{pattern: "POST /v2/sandboxes", action: auth.Create, operation: "sandbox.create", handle: a.createSandbox(defaultTimeout)},
+		{pattern: "POST /sandboxes", action: auth.Create, operation: "sandbox.create", handle: a.createSandbox(olderDefaultTimeout), place: a.toNewSandbox},
+		{pattern: "POST /v2/sandboxes", action: auth.Create, operation: "sandbox.create", handle: a.createSandbox(defaultTimeout), place: a.toNewSandbox},
 		{pattern: "DELETE " + oneSandbox, action: auth.Destroy, operation: "sandbox.kill", handle: a.killSandbox},
 		{pattern: "POST " + oneSandbox + "/connect", action: auth.Exec, operation: "sandbox.connect", handle: a.connectSandbox},
 		{pattern: "POST /v2" + oneSandbox + "/connect", action: auth.Exec, operation: "sandbox.connect", handle: a.connectSandbox},

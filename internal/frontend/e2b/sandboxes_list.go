@@ -158,12 +158,13 @@ func (a *api) namesOfTemplate(r request, name string) ([]string, error) {
 	return []string{name}, nil
 }
 
-func (a *api) matching(r request, f filter, newestFirst bool) []sandbox.Sandbox {
-	list := slices.DeleteFunc(a.Sandboxes.List(r.principal), func(s sandbox.Sandbox) bool { return !f.matches(s) })
+func (a *api) matching(r request, f filter, newestFirst bool) ([]sandbox.Sandbox, error) {
+	list, err := a.Sandboxes.List(r.Context(), r.principal)
+	list = slices.DeleteFunc(list, func(s sandbox.Sandbox) bool { return !f.matches(s) })
 	if newestFirst {
 		slices.Reverse(list)
 	}
-	return list
+	return list, err
 }
 
 func (a *api) listSandboxes(w http.ResponseWriter, r request) (err error) {
@@ -173,7 +174,11 @@ func (a *api) listSandboxes(w http.ResponseWriter, r request) (err error) {
 	if f.templates, err = a.namesOfTemplate(r, p.Get("template")); err != nil {
 		return err
 	}
-	list := page(w, p, a.matching(r, f, newestFirst), newestFirst, func(s sandbox.Sandbox) string {
+	list, err := a.matching(r, f, newestFirst)
+	if err != nil {
+		return err
+	}
+	list = page(w, p, list, newestFirst, func(s sandbox.Sandbox) string {
 		return fmt.Sprintf("%015d%s", s.Created.UnixMilli(), s.SandboxID())
 	})
 	if p.Err == nil {
@@ -186,8 +191,12 @@ func (a *api) listSandboxes(w http.ResponseWriter, r request) (err error) {
 func (a *api) listRunning(w http.ResponseWriter, r request) error {
 	p := jsonapi.ParseParams(r.URL.RawQuery)
 	f := filter{metadata: parseMetadata(p), states: []string{stateRunning}}
-	if p.Err == nil {
-		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(a.matching(r, f, true), a.toListed))
+	if p.Err != nil {
+		return p.Err
 	}
-	return p.Err
+	list, err := a.matching(r, f, true)
+	if err == nil {
+		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(list, a.toListed))
+	}
+	return err
 }

@@ -99,7 +99,7 @@ func (a *api) getMetrics(w http.ResponseWriter, r request) error {
 	return err
 }
 
-// getLatestMetrics leaves out the sandboxes that are paused, gone or hidden.
+// getLatestMetrics leaves out the sandboxes that are paused, gone, hidden or unreachable.
 func (a *api) getLatestMetrics(w http.ResponseWriter, r request) error {
 	p := jsonapi.ParseParams(r.URL.RawQuery)
 	ids := p.List("sandbox_ids")
@@ -111,14 +111,19 @@ func (a *api) getLatestMetrics(w http.ResponseWriter, r request) error {
 	}
 	latest := map[string]metric{}
 	for _, id := range ids {
-		s, err := a.Sandboxes.Authorize(r.principal, auth.Read, id)
+		s, err := a.Sandboxes.Authorize(r.Context(), r.principal, auth.Read, id)
 		if err != nil || s.Paused() {
 			continue
 		}
-		stats, err := a.Machines.Stats(r.Context(), s.Ref(), spans[0])
+		var stats machine.Stats
+		if a.Router.IsHere(s.Node) {
+			stats, err = a.Machines.Stats(r.Context(), s.Ref(), spans[0])
+		} else {
+			stats, err = a.Router.Stats(r.Context(), s.Info, spans[0])
+		}
 		if err == nil {
 			latest[id] = toMetric(time.Now(), stats.Now, stats)
-		} else if fault.KindOf(err) != fault.NotFound {
+		} else if kind := fault.KindOf(err); kind != fault.NotFound && kind != fault.Unavailable {
 			return err
 		}
 	}

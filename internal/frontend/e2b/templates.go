@@ -19,16 +19,16 @@ const (
 
 func (a *api) templateRoutes() []route {
 	return []route{
-		{pattern: "POST /v3/templates", action: auth.Images, operation: "template.request", handle: withExec(a.requestBuild)},
-		{pattern: "GET " + oneTemplate + "/files/{hash}", action: auth.Images, operation: "template.upload", handle: withExec(a.askUpload)},
+		{pattern: "POST /v3/templates", action: auth.Images, operation: "template.request", handle: withExec(a.requestBuild), place: a.toBuilder},
+		{pattern: "GET " + oneTemplate + "/files/{hash}", action: auth.Images, operation: "template.upload", handle: withExec(a.askUpload), place: a.toBuild},
 		{pattern: auth.OpenTemplateUpload, action: auth.Images, operation: "template.upload", handle: a.takeUpload, admit: a.byTicket},
-		{pattern: "POST /v2" + oneBuild, action: auth.Images, operation: "template.build", handle: withExec(a.startBuild)},
-		{pattern: "GET " + oneBuild + "/status", action: auth.Images, operation: "template.logs", handle: withExec(a.buildStatus)},
-		{pattern: "GET " + oneBuild + "/logs", action: auth.Images, operation: "template.logs", handle: withExec(a.buildLogs)},
+		{pattern: "POST /v2" + oneBuild, action: auth.Images, operation: "template.build", handle: withExec(a.startBuild), place: a.toBuild},
+		{pattern: "GET " + oneBuild + "/status", action: auth.Images, operation: "template.logs", handle: withExec(a.buildStatus), place: a.toBuild},
+		{pattern: "GET " + oneBuild + "/logs", action: auth.Images, operation: "template.logs", handle: withExec(a.buildLogs), place: a.toBuild},
 
-		{pattern: "POST /templates/tags", action: auth.Images, operation: "template.tag", handle: a.assignTags},
-		{pattern: "DELETE /templates/tags", action: auth.Images, operation: "template.untag", handle: a.removeTags},
-		{pattern: "DELETE " + oneTemplate, action: auth.Images, operation: "template.delete", handle: a.deleteTemplate},
+		{pattern: "POST /templates/tags", action: auth.Images, operation: "template.tag", handle: a.assignTags, place: a.toWorker},
+		{pattern: "DELETE /templates/tags", action: auth.Images, operation: "template.untag", handle: a.removeTags, place: a.toWorker},
+		{pattern: "DELETE " + oneTemplate, action: auth.Images, operation: "template.delete", handle: a.deleteTemplate, place: a.toBuilder},
 		{pattern: "PATCH " + oneTemplate, action: auth.Images, operation: "template.update", handle: a.updateTemplate},
 		{pattern: "PATCH /v2" + oneTemplate, action: auth.Images, operation: "template.update", handle: a.updateTemplate},
 

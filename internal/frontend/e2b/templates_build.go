@@ -67,7 +67,11 @@ func (a *api) askUpload(w http.ResponseWriter, r request) error {
 	}
 	// Only this caller gets the URL, so its own word on how it came is good enough.
 	_, path, _ := strings.Cut(auth.OpenTemplateUpload, " ")
-	to := url.URL{Scheme: "http", Host: r.Host, Path: path, RawQuery: url.Values{ticketParam: {secret}}.Encode()}
+	query := url.Values{ticketParam: {secret}}
+	if !a.Router.Alone() {
+		query.Set(issuerParam, a.Router.Name())
+	}
+	to := url.URL{Scheme: "http", Host: r.Host, Path: path, RawQuery: query.Encode()}
 	if r.TLS != nil || strings.HasPrefix(r.Header.Get("X-Forwarded-Proto"), "https") {
 		to.Scheme = "https"
 	}

@@ -15,7 +15,7 @@ const volumeToken sandbox.Kind = "volume"
 
 func (a *api) volumeRoutes() []route {
 	return append(a.contentRoutes(),
-		route{pattern: "POST /volumes", action: auth.Volumes, operation: "volume.create", handle: a.createVolume},
+		route{pattern: "POST /volumes", action: auth.Volumes, operation: "volume.create", handle: a.createVolume, place: a.toNewVolume},
 		route{pattern: "GET /volumes", action: auth.Read, operation: "volume.list", handle: a.listVolumes},
 		route{pattern: "GET /volumes/{volume}", action: auth.Read, operation: "volume.get", handle: a.getVolume},
 		route{pattern: "DELETE /volumes/{volume}", action: auth.Volumes, operation: "volume.delete", handle: a.deleteVolume},

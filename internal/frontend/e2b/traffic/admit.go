@@ -1,7 +1,9 @@
 package traffic
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"time"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/relay"
@@ -29,7 +32,7 @@ func (rt *Router) admitted(port string, route route) http.Handler {
 	return http.HandlerFunc(func(raw http.ResponseWriter, r *http.Request) {
 		began := time.Now()
 		w := &answer{ResponseWriter: raw, begins: func(status int) {
-			if rt.Metrics != nil {
+			if rt.Metrics != nil && !forward.Answered(r.Context()) {
 				rt.Metrics.Request(method, path, status, time.Since(began))
 			}
 		}}
@@ -48,10 +51,14 @@ func (rt *Router) admitted(port string, route route) http.Handler {
 		}
 		defer rt.Journal.Hold()()
 		defer v.End()
+		defer forward.Disown(r.Context(), v.Trail)
 		v.ctx, v.cancel = context.WithCancelCause(context.WithValue(r.Context(), visitKey{}, v))
 		defer v.cancel(nil)
 		if err == nil {
-			err = v.serve(w, r.WithContext(v.ctx), route)
+			err = v.serveAnywhere(w, r, route)
+		}
+		if errors.Is(err, forward.ErrAnswered) {
+			return
 		}
 		if err == nil {
 			if w.status >= http.StatusBadRequest { // as from Connect, which could not read the request
@@ -79,7 +86,7 @@ func (rt *Router) identify(r *http.Request, port string, route route) (s sandbox
 	case isSigned(r, route):
 		s, p, err = rt.bySignature(r, id)
 	default:
-		if s, err = rt.Sandboxes.Find(id); err != nil {
+		if s, err = rt.Sandboxes.Locate(r.Context(), id); err != nil {
 			break
 		}
 		if port == interpreterPort {
@@ -90,8 +97,11 @@ func (rt *Router) identify(r *http.Request, port string, route route) (s sandbox
 			p, err = rt.Sandboxes.Admit(s, sandbox.EnvdToken, token)
 		}
 	}
-	if fault.KindOf(err) == fault.NotFound || p.Org == "" && id != "" && !rt.isRunning(id) {
+	if fault.KindOf(err) == fault.NotFound {
 		err = errNotRunning
+	} else if p.Org == "" && id != "" {
+		_, absent := rt.running(r.Context(), id)
+		err = cmp.Or(absent, err)
 	}
 	return s, p, err
 }
@@ -101,9 +111,13 @@ func isSigned(r *http.Request, route route) bool {
 	return route.signed && (r.Header.Get(envdTokenHeader) == "" || r.Header.Get(idHeader) == "")
 }
 
-func (rt *Router) isRunning(id string) bool {
-	s, err := rt.Sandboxes.Find(id)
-	return err == nil && !s.Paused()
+// running finds a sandbox that is not paused, on any node.
+func (rt *Router) running(ctx context.Context, id string) (sandbox.Sandbox, error) {
+	s, err := rt.Sandboxes.Locate(ctx, id)
+	if fault.KindOf(err) == fault.NotFound || err == nil && s.Paused() {
+		return sandbox.Sandbox{}, errNotRunning
+	}
+	return s, err
 }
 
 // userOf takes no header on a route that may be signed, since a signature covers none.
@@ -115,6 +129,27 @@ func userOf(r *http.Request, route route) string {
 		return r.URL.Query().Get("username")
 	}
 	return ""
+}
+
+// serveAnywhere is serve on the sandbox's node, which may change while the request waits for it.
+func (v *visit) serveAnywhere(w *answer, r *http.Request, route route) error {
+	nodes := v.rt.Nodes
+	if !nodes.IsHere(v.sandbox.Node) {
+		return unsure(nodes.To(w, r, v.sandbox.Node))
+	}
+	err := v.serve(w, r.WithContext(v.ctx), route)
+	if v.lease == nil && errors.Is(err, errNotRunning) {
+		return cmp.Or(unsure(nodes.Follow(w, r, v.sandbox.ID)), err)
+	}
+	return err
+}
+
+// unsure keeps the loss of a node from passing for the end of the sandbox.
+func unsure(err error) error {
+	if fault.KindOf(err) == fault.Gone {
+		return fault.New(interrupted, "%v", err)
+	}
+	return err
 }
 
 // serve wakes the sandbox if that is allowed, and runs the route until it no longer is.

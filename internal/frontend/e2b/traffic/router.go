@@ -14,6 +14,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/metrics"
 	"github.com/roostvm/roost/internal/sandbox"
@@ -34,6 +35,7 @@ const filesPath = "/files"
 // Config is what a Router serves.
 type Config struct {
 	Sandboxes *sandbox.Service
+	Nodes     *forward.Router
 	Journal   *journal.Journal
 	// Arguments says that the audit log keeps the arguments of commands.
 	Arguments bool
@@ -72,7 +74,7 @@ type route struct {
 func New(config Config) *Router {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	rt := &Router{Config: config, ports: map[string]*http.ServeMux{}}
-	rt.signers = newSignerIndex(func() []signer { return signersOf(config.Sandboxes.Candidates("")) })
+	rt.signers = newSignerIndex(func() []signer { return signersOf(config.Sandboxes.Candidates(config.Stopping, "")) })
 	envs := route{pattern: "GET /envs", serve: rt.serveEnvs}
 	for port, routes := range map[string][]route{
 		envdPort:        slices.Concat(rt.processRoutes(), rt.fileRoutes(), []route{envs}),
@@ -136,8 +138,13 @@ func portOf(r *http.Request) (string, error) {
 
 // serveHealth is the SDKs' isRunning. It takes no credential, and never wakes a sandbox.
 func (rt *Router) serveHealth(w http.ResponseWriter, r *http.Request) {
-	if id := r.Header.Get(idHeader); !rt.isRunning(id) {
-		rt.explain(r.Context(), errNotRunning).write(w, id)
+	id := r.Header.Get(idHeader)
+	s, err := rt.running(r.Context(), id)
+	if state, _ := rt.Nodes.StateOf(s.Info); state == forward.Unreachable {
+		err = fault.New(fault.Unavailable, "the sandbox's node is unreachable; try again later")
+	}
+	if err != nil {
+		rt.explain(r.Context(), err).write(w, id)
 		return
 	}
 	w.WriteHeader(http.StatusNoContent)
@@ -145,8 +152,9 @@ func (rt *Router) serveHealth(w http.ResponseWriter, r *http.Request) {
 
 // serveUnknown keeps 404 for a sandbox that runs: the Python SDK takes it for a missing file.
 func (rt *Router) serveUnknown(w http.ResponseWriter, r *http.Request) {
-	id, err := r.Header.Get(idHeader), errNotRunning
-	if id == "" || rt.isRunning(id) {
+	id := r.Header.Get(idHeader)
+	_, err := rt.running(r.Context(), id)
+	if id == "" || err == nil {
 		err = fault.New(fault.NotFound, "a sandbox has no route %.20s %.80q; see docs/e2b.md for what it serves", r.Method, r.URL.Path)
 	}
 	rt.explain(r.Context(), err).write(w, id)

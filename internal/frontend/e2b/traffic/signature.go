@@ -32,14 +32,14 @@ func (rt *Router) bySignature(r *http.Request, id string) (sandbox.Sandbox, auth
 	}
 	var by signer
 	if id != "" {
-		by, err = sig.among(signersOf(rt.Sandboxes.Candidates(id)))
+		by, err = sig.among(signersOf(rt.Sandboxes.Candidates(r.Context(), id)))
 	} else {
 		by, err = rt.signers.find(r.Context(), sig)
 	}
 	if err != nil {
 		return sandbox.Sandbox{}, auth.Principal{}, err
 	}
-	s, err := rt.Sandboxes.Find(by.sandboxID)
+	s, err := rt.Sandboxes.Locate(r.Context(), by.sandboxID)
 	if err != nil {
 		return sandbox.Sandbox{}, auth.Principal{}, errBadSignature
 	}
