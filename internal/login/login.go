@@ -71,7 +71,7 @@ func (s *Service) ProviderName() string {
 
 // Source returns the address that a request came from.
 func (s *Service) Source(r *http.Request) netip.Addr {
-	if lines := r.Header["X-Forwarded-For"]; s.config.BehindProxy && len(lines) > 0 {
+	if lines := r.Header["X-Forwarded-For"]; s.config.BehindProxy && r.TLS == nil && len(lines) > 0 {
 		line := lines[len(lines)-1]
 		if addr, err := netip.ParseAddr(strings.TrimSpace(line[strings.LastIndexByte(line, ',')+1:])); err == nil {
 			return addr.Unmap().WithZone("")

@@ -11,6 +11,7 @@ package console
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/oauth"
 	"github.com/roostvm/roost/internal/relay"
@@ -31,7 +33,8 @@ const (
 
 // Config is what the console serves.
 type Config struct {
-	Relay *relay.Relay
+	Relay  *relay.Relay
+	Router *forward.Router
 	// Machines only tells when a page should be drawn again.
 	Machines interface {
 		Watch(func(machine.Change)) (stop func())
@@ -76,7 +79,7 @@ func (c *console) openRoutes() []route { return c.signInRoutes() }
 
 // plainRoutes have whole paths, and answer a browser itself, without a sign-in.
 func (c *console) plainRoutes() []route {
-	return []route{{auth.OpenConsoleAssets, serveAsset}, {auth.OpenConsoleDownload, c.serveDownload}}
+	return []route{{auth.OpenConsoleAssets, serveAsset}, {auth.OpenConsoleDownload, onLeader(c.serveDownload)}}
 }
 
 // Before returns a handler that serves the console, and gives next every other request.
@@ -120,6 +123,23 @@ func (c *console) serve(h handler) http.Handler {
 			r.fail(w, err)
 		}
 	})
+}
+
+// onLeader is for the halves of a flow that lives in one server's memory.
+func onLeader(h handler) handler {
+	return func(w http.ResponseWriter, r request) error {
+		if err := r.console.Router.ToLeader(w, r.Request); err != nil {
+			return unlessAnswered(err)
+		}
+		return h(w, r)
+	}
+}
+
+func unlessAnswered(err error) error {
+	if errors.Is(err, forward.ErrAnswered) {
+		return nil
+	}
+	return err
 }
 
 func goHome(w http.ResponseWriter, r request) error { return goTo(w, r.path(r.home().segment), "") }

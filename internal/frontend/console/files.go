@@ -28,7 +28,7 @@ func (c *console) fileRoutes() []route {
 		{"POST " + one + "/files/rename", renameFile},
 		{"POST " + one + "/files/delete", deleteFile},
 		{"POST " + one + "/files/upload", uploadFile},
-		{"POST " + one + "/files/ticket", c.issueTicket},
+		{"POST " + one + "/files/ticket", onLeader(c.issueTicket)},
 	}
 }
 

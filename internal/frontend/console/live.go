@@ -63,13 +63,16 @@ func (c *console) sendChanges(w http.ResponseWriter, r request) error {
 		return err
 	}
 	cs := &changes{principal: r.principal, ready: make(chan struct{}, 1), names: map[string]bool{}}
+	watching, lost := context.WithCancel(r.Context()) // the page then connects again, and draws itself anew
+	defer lost()
 	defer c.Machines.Watch(cs.note)()
+	defer c.Router.WatchOthers(watching, r.principal.Org, cs.note, lost)()
 	conn := accept(w, r)
 	if conn == nil {
 		return nil
 	}
 	defer func() { _ = conn.CloseNow() }()
-	ctx, cancel := context.WithCancel(conn.CloseRead(r.Context()))
+	ctx, cancel := context.WithCancel(conn.CloseRead(watching))
 	defer cancel()
 	defer context.AfterFunc(r.principal.Valid(), cancel)()
 	for err := error(nil); err == nil; {

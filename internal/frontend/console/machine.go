@@ -145,4 +145,4 @@ func destroyMachine(w http.ResponseWriter, r request) error {
 	return goTo(w, r.path("machines"), "Destroyed "+m.Name()+".")
 }
 
-var toneByState = map[client.State]string{client.Running: "good", client.Paused: "warn", client.Hibernated: "info"}
+var toneByState = map[client.State]string{client.Running: "good", client.Paused: "warn", client.Hibernated: "info", client.Unreachable: "bad"}

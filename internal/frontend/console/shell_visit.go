@@ -22,9 +22,22 @@ func (c *console) shellVisitRoutes() []route {
 // secretItem names where a browser's tab keeps a link's secret.
 func secretItem(r request) string { return "roost.shell-link." + r.PathValue("name") }
 
+// toSharedMachine sends a link's holder to the machine's node, which keeps the link's shells.
+func (c *console) toSharedMachine(w http.ResponseWriter, r request, secret string) error {
+	if g := c.Grants.Find(secret, auth.Shell); g != nil {
+		return c.Router.Follow(w, r.Request, g.MachineID)
+	}
+	return nil
+}
+
 func (c *console) showSharedShell(w http.ResponseWriter, r request) error {
 	r.Body = http.MaxBytesReader(w, r.Body, maxEntryBytes)
-	entry, err := c.Entry.Shells.Check(r.Context(), r.form().text("secret"), r.PathValue("name"))
+	c.Router.Keep(r.Request)
+	secret := r.form().text("secret")
+	if err := c.toSharedMachine(w, r, secret); err != nil {
+		return unlessAnswered(err)
+	}
+	entry, err := c.Entry.Shells.Check(r.Context(), secret, r.PathValue("name"))
 	if err != nil {
 		return showAs(w, r, http.StatusGone, endedLinkPage())
 	}
@@ -32,6 +45,9 @@ func (c *console) showSharedShell(w http.ResponseWriter, r request) error {
 }
 
 func (c *console) serveSharedShell(w http.ResponseWriter, r request) error {
+	if err := c.toSharedMachine(w, r, r.key()); err != nil {
+		return unlessAnswered(err)
+	}
 	entry, err := c.Entry.Shells.Check(r.Context(), r.key(), r.PathValue("name"))
 	if err != nil {
 		return refuseSocket(w, r, err)

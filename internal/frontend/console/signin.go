@@ -39,10 +39,10 @@ func (c *console) signInRoutes() []route {
 		{auth.OpenSignInLink, c.useLink},
 	}
 	for i, rt := range routes {
-		routes[i].handle = func(w http.ResponseWriter, r request) error {
+		routes[i].handle = onLeader(func(w http.ResponseWriter, r request) error {
 			r.Body = http.MaxBytesReader(w, r.Body, maxEntryBytes)
 			return rt.handle(w, r)
-		}
+		})
 	}
 	return append(routes, c.shellVisitRoutes()...)
 }

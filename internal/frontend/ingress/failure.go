@@ -62,12 +62,17 @@ func (in *Ingress) noAnswer(r *http.Request, v *visit, err error) page {
 		p.Message = fmt.Sprintf("What listens on port %d closed the connection without an answer, or does not speak HTTP.", v.guestPort)
 	}
 	if !v.owner {
-		p = page{status: p.status, Title: "This site does not answer", Message: "Try again later, or tell its owner."}
+		p = siteDown(p.status)
 	}
 	if isClosedPort(err) {
 		p.closedPort = v.guestPort
 	}
 	return p
+}
+
+// siteDown is all that a visitor learns who is no owner.
+func siteDown(status int) page {
+	return page{status: status, Title: "This site does not answer", Message: "Try again later, or tell its owner."}
 }
 
 // showLimit answers for a machine that a limit of its organization keeps from waking.

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/sandbox"
@@ -21,6 +22,7 @@ import (
 type Config struct {
 	Site     Site
 	Machines *machine.Manager
+	Router   *forward.Router
 	Tokens   *auth.Tokens
 	Grants   *auth.Grants
 	Journal  *journal.Journal
@@ -80,14 +82,24 @@ func (in *Ingress) Before(api http.Handler) http.Handler {
 			redirect(w, in.Site.origin(name)+localPath(r.URL.RequestURI()), http.StatusTemporaryRedirect)
 		case page != nil:
 			page.ServeHTTP(w, r)
-		case t.sandboxID != "" && sandbox.HostServes(t.port):
-			in.handToHost(w, r, t)
-		case r.URL.Path == auth.EnterPath && r.Method+" "+r.URL.Path == auth.OpenEnter:
-			in.enter(w, r, t)
 		default:
-			in.serveMachine(w, r, t)
+			in.serveHost(w, r, t)
 		}
 	})
+}
+
+// serveHost answers a request for a machine's host.
+func (in *Ingress) serveHost(w http.ResponseWriter, r *http.Request, t target) {
+	switch at, err := in.find(r.Context(), t); {
+	case err != nil:
+		in.showError(w, r, err)
+	case at.sandboxID != "" && sandbox.HostServes(at.port):
+		in.handToHost(w, r, at.target)
+	case r.URL.Path == auth.EnterPath && r.Method+" "+r.URL.Path == auth.OpenEnter:
+		in.onLeader(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { in.enter(w, r, at) })).ServeHTTP(w, r)
+	default:
+		in.serveMachine(w, r, at)
+	}
 }
 
 // visit is one request that was let in, until its answer or its WebSocket ends.
@@ -98,8 +110,10 @@ type visit struct {
 	// sandbox is zero for any other machine.
 	sandbox sandbox.Sandbox
 
-	ctx context.Context
-	end context.CancelCauseFunc
+	// whole is the request with its credentials.
+	whole *http.Request
+	ctx   context.Context
+	end   context.CancelCauseFunc
 
 	// These are set once the machine is awake.
 	lease     *machine.Lease
@@ -110,11 +124,14 @@ type visit struct {
 	failure   error // why the proxy gave up
 }
 
-func (in *Ingress) serveMachine(w http.ResponseWriter, r *http.Request, t target) {
+func (in *Ingress) serveMachine(w http.ResponseWriter, r *http.Request, at whereabouts) {
+	t, door, s, whole := at.target, at.door, at.sandbox, r
+	if !in.Router.Alone() { // another node may need the credentials
+		r = r.Clone(r.Context())
+		r.Trailer = whole.Trailer
+	}
 	shown := in.takeCredentials(r, t)
-	door := in.Machines.Door(t.Ref)
-	s, err := in.sandboxOf(t)
-	if err != nil {
+	if t.sandboxID != "" && s.Sandbox == nil {
 		noSandbox.showFor(w, r, t)
 		return
 	}
@@ -124,15 +141,19 @@ func (in *Ingress) serveMachine(w http.ResponseWriter, r *http.Request, t target
 		in.refuse(w, r, t, shown, err)
 		return
 	}
+	if in.passedOn(w, r, t, admitted, in.Router.To(w, whole, at.away.Node)) {
+		return
+	}
 	if shown.link != "" && in.keepLink(w, r, shown.link, admitted) {
 		return
 	}
 
-	v := &visit{target: t, admission: admitted, machineID: door.ID, sandbox: s}
+	v := &visit{target: t, admission: admitted, machineID: door.ID, sandbox: s, whole: whole}
 	v.ctx, v.end = context.WithCancelCause(context.WithValue(r.Context(), visitKey{}, v))
 	defer in.follow(v)()
-	if in.Machines.Door(t.Ref) != door { // it changed before follow could notice
-		in.machineIs(door.ID, in.Machines.Door(t.Ref))
+	// It may have changed before follow could notice. If it has gone, the wake finds out where to.
+	if now := in.Machines.Door(t.Ref); now != door && (now.ID != "" || in.Router.Left(r.Context(), door.ID) == "") {
+		in.machineIs(door.ID, now)
 	}
 	in.pass(w, r, v, shown.fromSibling)
 }

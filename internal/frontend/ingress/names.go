@@ -54,10 +54,13 @@ func (r *rations) take(t target, now time.Time) bool {
 // not. held says that it has had one. It wakes no machine.
 func (in *Ingress) AllowCertificate(ctx context.Context, name string, held bool) error {
 	t, forMachine := in.target(name)
-	door := in.Machines.Door(t.Ref)
+	at, err := in.find(ctx, t)
+	t, door := at.target, at.door
 	switch {
 	case name == in.Site.Domain:
 		return nil
+	case err != nil:
+		return err
 	case !forMachine || door.ID == "" || name != in.Site.hostOf(t) || len(t.label()) > maxLabel:
 		return fmt.Errorf("%.300q is no machine's host", name)
 	case t.port == 0 || held || t.byID && sandbox.HostServes(t.port):
@@ -67,7 +70,12 @@ func (in *Ingress) AllowCertificate(ctx context.Context, name string, held bool)
 	}
 	ctx, cancel := context.WithTimeout(ctx, peekTimeout)
 	defer cancel()
-	ports, err := in.Machines.PeekPorts(ctx, t.Ref)
+	var ports []wire.Port
+	if at.away.ID == "" {
+		ports, err = in.Machines.PeekPorts(ctx, t.Ref)
+	} else {
+		ports, err = in.Router.PeekPorts(ctx, at.away)
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("a port gets its first certificate while it is open: %w", err)

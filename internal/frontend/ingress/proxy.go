@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -46,6 +47,9 @@ func (in *Ingress) pass(w http.ResponseWriter, r *http.Request, v *visit, fromSi
 	if err == nil {
 		defer lease.Release()
 		err = v.ctx.Err() // a wake outlasts a revocation
+	}
+	if fault.KindOf(err) == fault.NotFound && in.passedOn(w, r, v.target, v.admission, in.Router.Follow(w, v.whole, v.machineID)) {
+		return
 	}
 	if err != nil {
 		in.showFailure(w, r, v, err)
@@ -111,7 +115,7 @@ func (in *Ingress) rewrite(r *httputil.ProxyRequest) {
 		out.Host = network.HostFor(v.guestPort)
 	}
 	out.URL.RawQuery = r.In.URL.RawQuery
-	if in.BehindProxy {
+	if in.BehindProxy && r.In.TLS == nil { // a worker also gets what came to another node directly
 		out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
 	}
 	r.SetXForwarded()

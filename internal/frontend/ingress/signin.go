@@ -37,7 +37,7 @@ func (in *Ingress) signInPages() map[string]http.Handler {
 	form := func(h http.HandlerFunc) http.Handler {
 		return sameOrigin.Handler(http.MaxBytesHandler(h, maxFormBytes))
 	}
-	return map[string]http.Handler{
+	pages := map[string]http.Handler{
 		auth.OpenSignInForm:   http.HandlerFunc(in.showSignIn),
 		auth.OpenSignIn:       form(in.signIn),
 		auth.OpenSignOut:      form(in.signOut),
@@ -46,6 +46,10 @@ func (in *Ingress) signInPages() map[string]http.Handler {
 		auth.OpenLoginForm:    http.HandlerFunc(in.showLogin),
 		auth.OpenLoginAnswer:  form(in.answerLogin),
 	}
+	for pattern, page := range pages {
+		pages[pattern] = in.onLeader(page)
+	}
+	return pages
 }
 
 // handover is what a code stands for.
@@ -163,6 +167,12 @@ func signedIn(holder auth.Principal, sessions []*auth.Grant) page {
 
 func (in *Ingress) handOver(w http.ResponseWriter, r *http.Request, sessions []*auth.Grant) {
 	t, ok := in.destination(r)
+	at, err := in.find(r.Context(), t)
+	if err != nil {
+		in.showError(w, r, err)
+		return
+	}
+	t, door := at.target, at.door
 	session := sessions[max(0, slices.IndexFunc(sessions, func(g *auth.Grant) bool { return g.Org == t.Org }))]
 	holder, err := in.Grants.Holder(session)
 	// The user may have joined the organization since, or had the sign-in revoked there.
@@ -176,7 +186,6 @@ func (in *Ingress) handOver(w http.ResponseWriter, r *http.Request, sessions []*
 		signedIn(holder, sessions).showHTML(w)
 		return
 	}
-	door := in.Machines.Door(t.Ref)
 	if err := in.mayVisit(holder, t, door); err != nil {
 		p := in.explain(r, err)
 		p.SignOut = auth.SignOutPath
@@ -188,9 +197,10 @@ func (in *Ingress) handOver(w http.ResponseWriter, r *http.Request, sessions []*
 	redirect(w, enter, http.StatusSeeOther)
 }
 
-func (in *Ingress) enter(w http.ResponseWriter, r *http.Request, t target) {
+func (in *Ingress) enter(w http.ResponseWriter, r *http.Request, at whereabouts) {
+	t := at.target
 	h, ok := in.codes.redeem(r.URL.Query().Get("code"))
-	if !ok || h.target != t || h.machineID != in.Machines.Door(t.Ref).ID {
+	if !ok || h.target != t || h.machineID != at.door.ID {
 		p := in.explain(r, fault.New(fault.Unauthorized, "This step of the sign-in was already used, or took too long."))
 		p.Links = []link{{Text: "Try again", URL: in.Site.originBeside(r.Host, in.Site.hostOf(t))}}
 		p.show(w, r)
