@@ -66,7 +66,7 @@ func (f *certificateFiles) refreshLocked() error {
 
 // automaticCertificates obtains each name's certificate at its first handshake, and
 // answers the authority's challenges on the same listener.
-func automaticCertificates(s config.Settings, addr *net.TCPAddr, in *ingress.Ingress, log *slog.Logger) (_ *tls.Config, stop func()) {
+func automaticCertificates(s config.Settings, storage certmagic.Storage, addr *net.TCPAddr, in *ingress.Ingress, log *slog.Logger) (_ *tls.Config, stop func()) {
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "msg", EncodeDuration: zapcore.StringDurationEncoder})
 	sink := zapcore.AddSync(slog.NewLogLogger(log.Handler(), slog.LevelWarn).Writer())
 	logger := zap.New(zapcore.NewCore(encoder, sink, zap.WarnLevel))
@@ -78,7 +78,7 @@ func automaticCertificates(s config.Settings, addr *net.TCPAddr, in *ingress.Ing
 		<-ready
 		return magic, nil
 	}})
-	magic = certmagic.New(cache, certmagic.Config{Storage: &certmagic.FileStorage{Path: s.Data.Certificates()}, Logger: logger})
+	magic = certmagic.New(cache, certmagic.Config{Storage: storage, Logger: logger})
 	issuer := certmagic.NewACMEIssuer(magic, certmagic.ACMEIssuer{
 		CA: s.Domain.ACMECA, Email: s.Domain.ACMEEmail, Agreed: true, Logger: logger,
 		DisableHTTPChallenge: true, ListenHost: addr.IP.String(), AltTLSALPNPort: addr.Port,

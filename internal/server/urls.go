@@ -5,11 +5,14 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net/http"
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/config"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/frontend/ingress"
 	"github.com/roostvm/roost/internal/frontend/sprites"
+	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/undo"
 )
 
@@ -21,6 +24,7 @@ type urls struct {
 	tls   *tls.Config
 
 	stopCertificates func()
+	router           *forward.Router
 }
 
 // openURLs tells api where the URLs are. plain is the API's own listener.
@@ -50,17 +54,24 @@ func openURLs(ctx context.Context, s config.Settings, n *node, plain *listener, 
 			}
 		}
 	}
+	u.router = forward.New(forward.Config{
+		Cluster: n.cluster, Store: n.store, Machines: n.machines, Tokens: n.tokens, Region: s.Cluster.Region, Domain: cfg.Site.Domain, Log: api.Log,
+	})
+	cfg.Router, api.Router, api.Guard.Machines = u.router, u.router, machine.Anywhere{Manager: n.machines}
 	if cfg.SignIn.Service, err = openLogin(s.SignIn, n, cfg); err != nil {
 		return nil, err
 	}
 	api.Login = sprites.LoginConfig{Service: cfg.SignIn.Service, URL: cfg.Site.OwnURL() + auth.LoginPath}
 	u.Ingress = ingress.New(cfg)
 	if u.https != nil && u.tls == nil {
-		u.tls, u.stopCertificates = automaticCertificates(s, u.https.address(), u.Ingress, api.Log)
+		u.tls, u.stopCertificates = automaticCertificates(s, n.certificateStorage(), u.https.address(), u.Ingress, api.Log)
 	}
 	api.URLs = sprites.URLConfig{Site: cfg.Site, Grants: grants}
 	return u, nil
 }
+
+// Before returns the handler of the listeners.
+func (u *urls) Before(web http.Handler) http.Handler { return u.router.Before(u.Ingress.Before(web)) }
 
 func (u *urls) close() {
 	if u.https != nil {

@@ -26,7 +26,7 @@ func serveWays(ctx context.Context, s config.Settings, n *node, plain *listener,
 	}
 	atStop(door.close)
 	rest, relayed := sprites.New(api), relay.New(api.Log)
-	relayed.Start(rest)
+	relayed.Start(api.Router.Before(rest))
 	atStop(relayed.Close)
 	atStop(keepKeyUses(ctx, api))
 	atStop(door.serve(api, (&commands.Runner{Tokens: api.Tokens, Relay: relayed, Log: api.Log}).Run))
@@ -49,12 +49,14 @@ func serveWays(ctx context.Context, s config.Settings, n *node, plain *listener,
 	atStop(stopSandboxes)
 
 	pages := console.Before(rest, console.Config{
-		Relay: relayed, Machines: api.Machines, Tokens: api.Tokens, Grants: api.URLs.Grants,
+		Relay: relayed, Router: api.Router, Machines: api.Machines, Tokens: api.Tokens, Grants: api.URLs.Grants,
 		OAuth: consents.Service, Entry: entry, Version: api.Version, Log: api.Log,
 	})
 	tools := mcp.New(mcp.Config{
 		Tokens: consents, Challenge: consents.endpoints.Challenge, API: relayed.Client,
 		Stopping: ctx.Done(), Version: api.Version, Log: api.Log,
 	})
-	return sandboxes(tools.Before(consents.endpoints.Before(pages))), func() { _ = started.Run() }, nil // no step fails
+	web = sandboxes(tools.Before(consents.endpoints.Before(pages)))
+	api.Router.Receive(u.Ingress.Before(web), rest)
+	return web, func() { _ = started.Run() }, nil // no step fails
 }
