@@ -8,25 +8,32 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
 )
 
 // peering holds what private networks need on a connection's path, so that none
-// asks the database.
+// within a node asks the database.
 type peering struct {
 	// recovered is closed once the manager may wake machines.
 	recovered chan struct{}
 	// changing is held through a join, a leave and a network's deletion. It comes
 	// after a machine's turn.
 	changing sync.Mutex
+	// cluster is set when joined is closed. Neither happens on a single host.
+	cluster *cluster.Cluster
+	joined  chan struct{}
 
 	mu sync.Mutex // no other lock is taken under it
 	// seats has the machines that have ever been on a network, by id.
 	seats  map[string]*seat
 	byAddr map[orgAddr]*seat
 	calls  map[*peerCall]struct{}
+	far    map[*farCall]struct{}
+	// rosters has one for each organization that has looked beyond this node.
+	rosters map[string]*rosterReader
 }
 
 // orgAddr is an address, which means something only in its organization.
@@ -45,7 +52,8 @@ type seat struct {
 }
 
 func (p *peering) load(ctx context.Context, db *store.Store) error {
-	p.recovered = make(chan struct{})
+	p.recovered, p.joined = make(chan struct{}), make(chan struct{})
+	p.far, p.rosters = map[*farCall]struct{}{}, map[string]*rosterReader{}
 	p.seats, p.byAddr, p.calls = map[string]*seat{}, map[orgAddr]*seat{}, map[*peerCall]struct{}{}
 	rows, err := db.Read.PeerNumbersOnNode(ctx, db.Node())
 	if err != nil {
@@ -113,21 +121,30 @@ type member struct {
 func (m *machine) member() member {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.gone || m.row.Intent == intentDestroy {
+	if m.gone {
 		return member{id: m.row.ID}
 	}
-	return member{id: m.row.ID, networks: networksOf(m.row), settled: isSettled(m.row)}
+	return memberOf(m.row)
+}
+
+func memberOf(row store.Machine) member {
+	if row.Intent == intentDestroy {
+		return member{id: row.ID}
+	}
+	return member{id: row.ID, networks: networksOf(row), settled: isSettled(row)}
 }
 
 func isSettled(row store.Machine) bool {
 	return row.Intent != intentCreate && row.Intent != intentDestroy
 }
 
-// reaches is the one judge of who may see and connect to whom.
+// reaches is the one judge of who may see and connect to whom, within an organization.
+func (m member) reaches(to member) bool {
+	return (to.settled || m.id == to.id) && slices.ContainsFunc(m.networks, func(name string) bool { return slices.Contains(to.networks, name) })
+}
+
 func (m *machine) reaches(other *machine) bool {
-	from, to := m.member(), other.member()
-	return m.ref.Org == other.ref.Org && (to.settled || m == other) &&
-		slices.ContainsFunc(from.networks, func(name string) bool { return slices.Contains(to.networks, name) })
+	return m.ref.Org == other.ref.Org && m.member().reaches(other.member())
 }
 
 // peersOf is the private networks as one machine sees them.
@@ -139,34 +156,37 @@ var errNoPeer = errors.New("no peer has that address")
 
 func (p peersOf) Joined() bool { return p.m.mg.peering.seatOf(p.m.member().id) != nil }
 
-func (p peersOf) Address(name string) (netip.Addr, bool) {
+func (p peersOf) Address(ctx context.Context, name string) (netip.Addr, error) {
 	mg := p.m.mg
-	if peer, err := mg.find(Ref{Org: p.m.ref.Org, Name: name}); err == nil && p.m.reaches(peer) {
-		if s := mg.peering.seatOf(peer.member().id); s != nil {
-			return s.addr, true
+	peer, err := mg.find(Ref{Org: p.m.ref.Org, Name: name})
+	if err != nil {
+		far, err := p.elsewhere(ctx, func(other rosterEntry) bool { return other.Name == name })
+		return far.addr(), err
+	}
+	if s := mg.peering.seatOf(peer.member().id); s != nil && p.m.reaches(peer) {
+		return s.addr, nil
+	}
+	return netip.Addr{}, nil
+}
+
+func (p peersOf) Name(ctx context.Context, addr netip.Addr) (string, error) {
+	peer, _ := p.m.mg.seated(p.m.ref.Org, addr)
+	if peer == nil {
+		far, err := p.elsewhere(ctx, entryAt(addr))
+		return far.Name, err
+	}
+	if !p.m.reaches(peer) {
+		return "", nil
+	}
+	return peer.ref.Name, nil
+}
+
+// seated returns nil unless this node has the machine with that address.
+func (mg *Manager) seated(org string, addr netip.Addr) (*machine, *seat) {
+	if s := mg.peering.seatAt(org, addr); s != nil {
+		if m, err := mg.find(s.ref); err == nil {
+			return m, s
 		}
 	}
-	return netip.Addr{}, false
-}
-
-func (p peersOf) Name(addr netip.Addr) (string, bool) {
-	peer, _ := p.at(addr)
-	if peer == nil {
-		return "", false
-	}
-	return peer.ref.Name, true
-}
-
-// at returns nil unless the address is a peer's.
-func (p peersOf) at(addr netip.Addr) (*machine, *seat) {
-	mg := p.m.mg
-	s := mg.peering.seatAt(p.m.ref.Org, addr)
-	if s == nil {
-		return nil, nil
-	}
-	peer, err := mg.find(s.ref)
-	if err != nil || !p.m.reaches(peer) {
-		return nil, nil
-	}
-	return peer, s
+	return nil, nil
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/wire"
@@ -30,6 +31,7 @@ const (
 
 // peerCall is a connection from one machine to another, from its first SYN on.
 type peerCall struct {
+	// from is nil if another node has it. A farCall then judges the connection.
 	from, to *machine
 	seat     *seat // of to
 	allowed  context.Context
@@ -43,21 +45,35 @@ type peerCall struct {
 	ended      bool
 }
 
-func (p peersOf) Connect(ctx context.Context, to netip.AddrPort) (_ *network.PeerConn, err error) {
-	peering := &p.m.mg.peering
+func (p peersOf) Connect(ctx context.Context, to netip.AddrPort) (*network.PeerConn, error) {
 	select {
-	case <-peering.recovered:
+	case <-p.m.mg.peering.recovered:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	peer, seat := p.at(to.Addr())
-	own := peering.seatOf(p.m.member().id)
-	if peer == nil || own == nil {
+	conn, err := p.connect(ctx, to)
+	if fault.KindOf(err) == fault.NotFound { // the peer may have just gone to another node
+		return p.connect(ctx, to)
+	}
+	return conn, err
+}
+
+func (p peersOf) connect(ctx context.Context, to netip.AddrPort) (*network.PeerConn, error) {
+	peer, seat := p.m.mg.seated(p.m.ref.Org, to.Addr())
+	if peer == nil {
+		return p.connectFar(ctx, to)
+	}
+	own := p.m.mg.peering.seatOf(p.m.member().id)
+	if own == nil || !p.m.reaches(peer) {
 		return nil, errNoPeer
 	}
-	c := &peerCall{from: p.m, to: peer, seat: seat}
+	return (&peerCall{from: p.m, to: peer, seat: seat}).open(ctx, own.addr, to.Port())
+}
+
+// open wakes the machine and connects to its port. The connection is cut when ctx ends.
+func (c *peerCall) open(ctx context.Context, from netip.Addr, port uint16) (_ *network.PeerConn, err error) {
 	c.allowed, c.cut = context.WithCancel(ctx)
-	if !peering.begin(c) {
+	if !c.to.mg.peering.begin(c) {
 		c.cut()
 		return nil, network.ErrTooManyConnections
 	}
@@ -66,13 +82,13 @@ func (p peersOf) Connect(ctx context.Context, to netip.AddrPort) (_ *network.Pee
 			c.end()
 		}
 	}()
-	if !c.from.reaches(c.to) { // a leave may have looked just before the call was on record
+	if c.forbidden() { // a leave may have looked just before the call was on record
 		return nil, errNoPeer
 	}
 	if c.lease, err = c.wake(); err != nil {
 		return nil, err
 	}
-	link, err := c.dial(own.addr, to.Port())
+	link, err := c.dial(from, port)
 	if err != nil {
 		return nil, err
 	}
@@ -91,13 +107,21 @@ func (p *peering) begin(c *peerCall) bool {
 	return true
 }
 
+func (c *peerCall) forbidden() bool { return c.from != nil && !c.from.reaches(c.to) }
+
 // cutForbidden ends the machine's connections that no network allows any more.
 func (p *peering) cutForbidden(m *machine) {
 	p.mu.Lock()
 	calls := slices.Collect(maps.Keys(p.calls))
 	p.mu.Unlock()
 	for _, c := range calls {
-		if (c.from == m || c.to == m) && !c.from.reaches(c.to) {
+		if (c.from == m || c.to == m) && c.forbidden() {
+			c.cut()
+		}
+	}
+	calling := p.farCalls(func(c *farCall) bool { return c.near == m })
+	if len(m.member().networks) == 0 || m.mg.judgeFarCalls(m.mg.closing, m.ref.Org, calling) != nil {
+		for _, c := range calling {
 			c.cut()
 		}
 	}
@@ -194,7 +218,9 @@ func (c *peerCall) checkSilence() {
 
 // active keeps both machines awake. The gateways resume one that is paused.
 func (c *peerCall) active() {
-	c.from.touch()
+	if c.from != nil {
+		c.from.touch()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastActive = time.Now()

@@ -283,9 +283,10 @@ func TestAChangeCutsWhatItForbidsAndNoMore(t *testing.T) {
 // noPeers is the view of a guest that has left its private networks, or never joined one.
 type noPeers struct{ joined bool }
 
-func (p noPeers) Joined() bool                    { return p.joined }
-func (noPeers) Address(string) (netip.Addr, bool) { return netip.Addr{}, false }
-func (noPeers) Name(netip.Addr) (string, bool)    { return "", false }
+func (p noPeers) Joined() bool { return p.joined }
+
+func (noPeers) Address(context.Context, string) (netip.Addr, error) { return netip.Addr{}, nil }
+func (noPeers) Name(context.Context, netip.Addr) (string, error)    { return "", nil }
 
 func (noPeers) Connect(context.Context, netip.AddrPort) (*network.PeerConn, error) {
 	return nil, errors.ErrUnsupported

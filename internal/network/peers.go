@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/network/namespace"
+	"github.com/roostvm/roost/internal/wire"
 )
 
 // PeerPrefix holds the addresses of machines on private networks. It is from the
@@ -23,17 +24,19 @@ var PeerPrefix = netip.MustParsePrefix("250.0.0.0/8")
 type Peers interface {
 	// Joined reports whether the guest has ever been on a private network.
 	Joined() bool
-	// Address returns the address of the peer with this name.
-	Address(name string) (netip.Addr, bool)
-	// Name returns the name of the peer at this address.
-	Name(addr netip.Addr) (string, bool)
+	// Address returns the address of the peer with this name, or the zero one.
+	Address(ctx context.Context, name string) (netip.Addr, error)
+	// Name returns the name of the peer at this address, or "".
+	Name(ctx context.Context, addr netip.Addr) (string, error)
 	// Connect wakes the peer and connects to its port.
 	Connect(ctx context.Context, to netip.AddrPort) (*PeerConn, error)
 }
 
 // PeerConn is a connection to a peer.
 type PeerConn struct {
+	// Link leads to a peer on this host, and Far in its place to the node that has one.
 	Link *PeerLink
+	Far  *wire.Pipe
 	// Allowed ends when the connection must be cut.
 	Allowed context.Context
 	// Active is called for each read in either direction, and at the end of each.
@@ -71,6 +74,10 @@ func (g *Gateway) forwardToPeer(a *attempt) {
 		return
 	}
 	defer peer.Release()
+	if peer.Far != nil {
+		g.forwardFar(a, peer)
+		return
+	}
 	defer peer.Link.Close()
 
 	// The handshake may wait for a guest that has given up.

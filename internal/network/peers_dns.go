@@ -1,6 +1,7 @@
 package network
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 	"strings"
@@ -20,13 +21,15 @@ func (g *Gateway) answerPeerQuery(query []byte) []byte {
 		return nil
 	}
 	question := request.Question[0]
-	record, ours := peerRecord(g.spec.Peers, question.Name)
+	record, ours, err := peerRecord(g.ctx, g.spec.Peers, question.Name)
 	if !ours {
 		return nil
 	}
 	reply := new(dns.Msg).SetReply(&request)
 	reply.Authoritative, reply.RecursionAvailable, reply.Compress = true, true, true
 	switch {
+	case err != nil:
+		reply.Rcode = dns.RcodeServerFailure
 	case record == nil:
 		reply.Rcode = dns.RcodeNameError
 	case question.Qtype == record.Header().Rrtype || question.Qtype == dns.TypeANY:
@@ -38,26 +41,31 @@ func (g *Gateway) answerPeerQuery(query []byte) []byte {
 
 // peerRecord reports whether private networks own a name, and returns the one
 // record that it has, or nil if it does not exist for this guest.
-func peerRecord(peers Peers, asked string) (_ dns.RR, ours bool) {
+// A name that cannot be looked up may be a peer's, so no resolver gets it.
+func peerRecord(ctx context.Context, peers Peers, asked string) (_ dns.RR, ours bool, _ error) {
 	name := strings.ToLower(strings.TrimSuffix(asked, "."))
 	header := dns.RR_Header{Name: asked, Class: dns.ClassINET, Ttl: peerTTL}
 	if addr, ok := reversed(name); ok && PeerPrefix.Contains(addr) {
 		if peers != nil {
-			if peer, ok := peers.Name(addr); ok {
+			if peer, err := peers.Name(ctx, addr); err != nil {
+				return nil, true, err
+			} else if peer != "" {
 				header.Rrtype = dns.TypePTR
-				return &dns.PTR{Hdr: header, Ptr: peer + "." + LocalName + "."}, true
+				return &dns.PTR{Hdr: header, Ptr: peer + "." + LocalName + "."}, true, nil
 			}
 		}
-		return nil, true
+		return nil, true, nil
 	}
 	name, qualified := strings.CutSuffix(name, "."+LocalName)
 	if peers != nil && !strings.Contains(name, ".") {
-		if addr, ok := peers.Address(name); ok {
+		if addr, err := peers.Address(ctx, name); err != nil {
+			return nil, true, err
+		} else if addr.IsValid() {
 			header.Rrtype = dns.TypeA
-			return &dns.A{Hdr: header, A: addr.AsSlice()}, true
+			return &dns.A{Hdr: header, A: addr.AsSlice()}, true, nil
 		}
 	}
-	return nil, qualified
+	return nil, qualified, nil
 }
 
 // reversed returns the address that a name under in-addr.arpa stands for.

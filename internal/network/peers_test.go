@@ -16,16 +16,25 @@ type onePeer struct{}
 
 var dbAddr = netip.MustParseAddr("250.0.0.7")
 
-func (onePeer) Joined() bool                           { return true }
-func (onePeer) Address(name string) (netip.Addr, bool) { return dbAddr, name == "db" }
-func (onePeer) Name(addr netip.Addr) (string, bool)    { return "db", addr == dbAddr }
+func (onePeer) Joined() bool { return true }
+
+func (onePeer) Address(_ context.Context, name string) (netip.Addr, error) {
+	if name == "unsure" {
+		return netip.Addr{}, errors.New("the database is away")
+	}
+	return map[string]netip.Addr{"db": dbAddr}[name], nil
+}
+
+func (onePeer) Name(_ context.Context, addr netip.Addr) (string, error) {
+	return map[netip.Addr]string{dbAddr: "db"}[addr], nil
+}
 
 func (onePeer) Connect(context.Context, netip.AddrPort) (*PeerConn, error) {
 	return nil, errors.ErrUnsupported
 }
 
 func TestPeerQueries(t *testing.T) {
-	const passedOn, missing, empty = "not answered", "NXDOMAIN", "no record"
+	const passedOn, missing, empty, failed = "not answered", "NXDOMAIN", "no record", "SERVFAIL"
 	for _, c := range []struct {
 		name          string
 		kind          uint16
@@ -38,6 +47,8 @@ func TestPeerQueries(t *testing.T) {
 		{"db.", dns.TypeAAAA, empty, passedOn},
 		{"web.roost.internal.", dns.TypeA, missing, missing},
 		{"secret.db.roost.internal.", dns.TypeTXT, missing, missing},
+		{"unsure.", dns.TypeA, failed, passedOn},
+		{"unsure.roost.internal.", dns.TypeA, failed, missing},
 		{"web.", dns.TypeA, passedOn, passedOn},
 		{"db.example.com.", dns.TypeA, passedOn, passedOn},
 		{"db.roost.internal.example.com.", dns.TypeA, passedOn, passedOn},
@@ -59,6 +70,8 @@ func TestPeerQueries(t *testing.T) {
 				got = "malformed"
 			case reply.Rcode == dns.RcodeNameError:
 				got = missing
+			case reply.Rcode == dns.RcodeServerFailure:
+				got = failed
 			case len(reply.Answer) > 0:
 				got = dns.Field(reply.Answer[0], 1)
 			}
