@@ -29,9 +29,18 @@ type PortStatus struct {
 	Problem string
 }
 
-// PublishedPorts returns the records of all the machines, oldest first.
-func (mg *Manager) PublishedPorts(ctx context.Context) ([]PublishedPort, error) {
-	rows, err := mg.cfg.Store.Read.PublishedPortsOnNode(ctx, mg.node())
+// Ref names the port's own machine, and no later one of its name.
+func (p PublishedPort) Ref() Ref {
+	return Ref{Org: p.Machine.Org, Name: p.Machine.Name, ID: p.MachineID}
+}
+
+// PublishedPorts returns the records of this node's machines, or of every node's, oldest first.
+func (mg *Manager) PublishedPorts(ctx context.Context, everywhere bool) ([]PublishedPort, error) {
+	return mg.publishedPorts(ctx, mg.cfg.Store.Read, everywhere)
+}
+
+func (mg *Manager) publishedPorts(ctx context.Context, q *store.Queries, everywhere bool) ([]PublishedPort, error) {
+	rows, err := q.PublishedPorts(ctx, store.PublishedPortsParams{Node: mg.node(), Everywhere: everywhere})
 	if err != nil {
 		return nil, err
 	}
@@ -51,12 +60,33 @@ func (mg *Manager) PublishedPorts(ctx context.Context) ([]PublishedPort, error) 
 
 // RecordPort keeps a record. Like ForgetPort, it does not wait for the machine's turn.
 func (mg *Manager) RecordPort(ctx context.Context, p PublishedPort) error {
-	err := mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
-		return q.InsertPublishedPort(ctx, store.InsertPublishedPortParams{
-			Machine: p.MachineID, HostAddress: p.Host.Addr().String(), HostPort: int64(p.Host.Port()),
-			Port: int64(p.Port), CreatedAt: p.Created.UnixMilli(),
-		})
+	return mg.unlessGone(p, mg.cfg.Store.Write(ctx, func(q *store.Queries) error { return p.insert(ctx, q) }))
+}
+
+// ClaimPort is RecordPort for a cluster. choose gets the records of every node, which gain
+// none meanwhile, and returns the host's address and port or refuses.
+func (mg *Manager) ClaimPort(ctx context.Context, p PublishedPort, choose func(taken []PublishedPort) (netip.AddrPort, error)) (PublishedPort, error) {
+	err := mg.cfg.Store.WriteAlone(ctx, "ports", func(q *store.Queries) error {
+		taken, err := mg.publishedPorts(ctx, q, true)
+		if err != nil {
+			return err
+		}
+		if p.Host, err = choose(taken); err != nil {
+			return err
+		}
+		return p.insert(ctx, q)
 	})
+	return p, mg.unlessGone(p, err)
+}
+
+func (p PublishedPort) insert(ctx context.Context, q *store.Queries) error {
+	return q.InsertPublishedPort(ctx, store.InsertPublishedPortParams{
+		Machine: p.MachineID, HostAddress: p.Host.Addr().String(), HostPort: int64(p.Host.Port()),
+		Port: int64(p.Port), CreatedAt: p.Created.UnixMilli(),
+	})
+}
+
+func (mg *Manager) unlessGone(p PublishedPort, err error) error {
 	if err != nil && mg.ownerOf(p) == nil {
 		return notFound(p.Machine)
 	}

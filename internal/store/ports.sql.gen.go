@@ -46,13 +46,18 @@ func (q *Queries) InsertPublishedPort(ctx context.Context, arg InsertPublishedPo
 	return err
 }
 
-const publishedPortsOnNode = `-- name: PublishedPortsOnNode :many
+const publishedPorts = `-- name: PublishedPorts :many
 SELECT machines.org, machines.name, published_ports.machine, published_ports.host_address, published_ports.host_port, published_ports.port, published_ports.created_at FROM published_ports
 JOIN machines ON machines.id = published_ports.machine
-WHERE machines.node = $1 ORDER BY published_ports.created_at
+WHERE machines.node = $1 OR CAST($2 AS BOOLEAN) ORDER BY published_ports.created_at
 `
 
-type PublishedPortsOnNodeRow struct {
+type PublishedPortsParams struct {
+	Node       string
+	Everywhere bool
+}
+
+type PublishedPortsRow struct {
 	Org         string
 	Name        string
 	Machine     string
@@ -62,15 +67,15 @@ type PublishedPortsOnNodeRow struct {
 	CreatedAt   int64
 }
 
-func (q *Queries) PublishedPortsOnNode(ctx context.Context, node string) ([]PublishedPortsOnNodeRow, error) {
-	rows, err := q.db.QueryContext(ctx, publishedPortsOnNode, node)
+func (q *Queries) PublishedPorts(ctx context.Context, arg PublishedPortsParams) ([]PublishedPortsRow, error) {
+	rows, err := q.db.QueryContext(ctx, publishedPorts, arg.Node, arg.Everywhere)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []PublishedPortsOnNodeRow
+	var items []PublishedPortsRow
 	for rows.Next() {
-		var i PublishedPortsOnNodeRow
+		var i PublishedPortsRow
 		if err := rows.Scan(
 			&i.Org,
 			&i.Name,

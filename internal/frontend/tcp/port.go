@@ -37,6 +37,7 @@ type port struct {
 	listener *net.TCPListener // nil while the host's port cannot be had
 	conns    map[*net.TCPConn]struct{}
 	problem  string
+	unheard  error // why there is no listener
 }
 
 func (s *Server) newPort(record machine.PublishedPort) *port {
@@ -55,7 +56,11 @@ func (p *port) is(other *port) bool { return p == other }
 func (p *port) status() machine.PortStatus {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return machine.PortStatus{PublishedPort: p.PublishedPort, Listening: p.listener != nil, Problem: p.problem}
+	status := machine.PortStatus{PublishedPort: p.PublishedPort, Listening: p.listener != nil, Problem: p.problem}
+	if p.unheard != nil && p.server.cluster == nil { // or else a survey tells, with the node's name
+		status.Problem = p.unheard.Error()
+	}
+	return status
 }
 
 func (p *port) setProblem(problem string) {
@@ -79,11 +84,10 @@ func (p *port) listen() error {
 	}
 	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(p.Host))
 	if err != nil {
-		err = p.explainListen(err)
-		p.problem = err.Error()
-		return err
+		p.unheard = p.explainListen(err)
+		return p.unheard
 	}
-	p.listener, p.problem = listener, ""
+	p.listener, p.unheard = listener, nil
 	return nil
 }
 
@@ -147,12 +151,19 @@ func (p *port) run() {
 func (p *port) admit(conn *net.TCPConn) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if !p.takeSlotLocked() {
+		return false
+	}
+	p.conns[conn] = struct{}{}
+	return true
+}
+
+func (p *port) takeSlotLocked() bool {
 	if p.open.Err() != nil {
 		return false
 	}
 	select {
 	case p.slots <- struct{}{}:
-		p.conns[conn] = struct{}{}
 		return true
 	default:
 		p.problem = fmt.Sprintf("the machine's published ports had %d connections, which is the limit", maxConnections)
@@ -170,18 +181,31 @@ func (p *port) dismiss(conn *net.TCPConn) {
 func (p *port) relay(conn *net.TCPConn) {
 	defer p.dismiss(conn)
 	wire.ResetOnExit(conn)
-	inner, err := p.connect()
+	connect := p.connect
+	if p.server.cluster != nil {
+		connect = p.reach
+	}
+	inner, err := connect()
 	if err != nil {
-		p.setProblem(p.explainConnect(err))
 		_ = wire.Abort(conn) // a reset is all that TCP can say
 		return
 	}
-	p.setProblem("")
-	defer context.AfterFunc(p.open, func() { _ = inner.Abort() })()
-	wire.Splice(client{conn}, inner)
+	p.splice(client{conn}, inner)
 }
 
-func (p *port) connect() (*machine.Conn, error) {
+func (p *port) splice(outer, inner wire.Duplex) {
+	p.setProblem("")
+	defer context.AfterFunc(p.open, func() { _ = wire.Abort(inner) })()
+	wire.Splice(outer, inner)
+}
+
+// connect leads into a machine of this node, and keeps the reason if it cannot.
+func (p *port) connect() (_ wire.Duplex, err error) {
+	defer func() {
+		if err != nil {
+			p.setProblem(p.explainConnect(err))
+		}
+	}()
 	lease, err := p.server.machines.UsePort(p.open, p.PublishedPort)
 	if err != nil {
 		return nil, err
@@ -191,8 +215,9 @@ func (p *port) connect() (*machine.Conn, error) {
 	inner, err := lease.Connect(ctx, machine.Target{Port: p.Port, Patience: portPatience})
 	if err != nil {
 		lease.Release()
+		return nil, err
 	}
-	return inner, err
+	return inner, nil
 }
 
 // explainConnect keeps details of the host out of what a user sees.
