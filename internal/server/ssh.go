@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"time"
 
@@ -17,43 +18,58 @@ import (
 // sshDoor is where SSH clients come in. It is open before they are served, so that the
 // API can tell where it is.
 type sshDoor struct {
+	node     *node
 	listener net.Listener // nil while SSH is off
-	hostKey  gossh.Signer
+	hostKey  gossh.Signer // nil if no other node can send clients either
 	timeout  time.Duration
 }
 
-// openSSH listens for SSH, and tells api where. plain is the API's own listener. Only an
-// address that was asked for must be free.
-func openSSH(s config.Settings, plain *listener, api *sprites.Config) (*sshDoor, error) {
-	address, log := s.SSH.Listen, api.Log
-	switch address {
-	case config.Off:
-		return &sshDoor{}, nil
-	case config.Auto:
+// openSSH listens for SSH, and tells api where. plain is the API's own listener.
+func openSSH(s config.Settings, n *node, plain *listener, api *sprites.Config) (*sshDoor, error) {
+	l, err := listenForSSH(s.SSH.Listen, plain, api.Log)
+	if err != nil {
+		return nil, err
+	}
+	d := &sshDoor{node: n, listener: l, timeout: s.SSH.Timeout}
+	if l == nil && n.cluster == nil {
+		return d, nil
+	}
+	key, made, err := ssh.LoadHostKey(s.Data.SSHHostKey())
+	if err != nil {
+		d.close()
+		return nil, err
+	}
+	if d.hostKey = key; made {
+		api.Log.Info("made a new SSH host key", "file", s.Data.SSHHostKey())
+	}
+	if l != nil {
+		api.Log.Info("listening for SSH on "+l.Addr().String(), "host_key", gossh.FingerprintSHA256(key.PublicKey()))
+		api.SSH = sshEndpoint(s, l.Addr().(*net.TCPAddr))
+		api.SSH.HostKey = key.PublicKey()
+	}
+	api.SSH.Share(n.cluster)
+	return d, nil
+}
+
+// listenForSSH returns nil if SSH is off. Only an address that was asked for must be free.
+func listenForSSH(address string, plain *listener, log *slog.Logger) (net.Listener, error) {
+	auto := address == config.Auto
+	if address == config.Off {
+		return nil, nil
+	} else if auto {
 		beside := *plain.address()
 		beside.Port = config.DefaultSSHPort
 		address = beside.String()
 	}
 	l, err := net.Listen("tcp", address)
-	if err != nil && s.SSH.Listen == config.Auto {
+	if err != nil && auto {
 		// A port of chance would differ at each start, and break clients' config and known hosts.
 		log.Warn("SSH is off; choose a free address for it with --ssh-listen", "error", err)
-		return &sshDoor{}, nil
+		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; stop what uses that address, or choose another with --ssh-listen", err)
 	}
-	key, made, err := ssh.LoadHostKey(s.Data.SSHHostKey())
-	if err != nil {
-		l.Close()
-		return nil, err
-	}
-	if made {
-		log.Info("made a new SSH host key", "file", s.Data.SSHHostKey())
-	}
-	log.Info("listening for SSH on "+l.Addr().String(), "host_key", gossh.FingerprintSHA256(key.PublicKey()))
-	api.SSH = sshEndpoint(s, l.Addr().(*net.TCPAddr))
-	api.SSH.HostKey = key.PublicKey()
-	return &sshDoor{listener: l, hostKey: key, timeout: s.SSH.Timeout}, nil
+	return l, nil
 }
 
 // sshEndpoint is what clients are told of a listener. The domain need not lead to one
@@ -68,11 +84,12 @@ func sshEndpoint(s config.Settings, at *net.TCPAddr) sprites.SSHConfig {
 
 // serve lets clients in until stop. commands answers the user name roost.
 func (d *sshDoor) serve(api sprites.Config, commands func(context.Context, ssh.Command) int) (stop func()) {
-	if d.listener == nil {
+	if d.hostKey == nil {
 		return func() {}
 	}
 	return ssh.Start(d.listener, ssh.Config{
 		HostKey: d.hostKey, Keys: api.Tokens, Guard: api.Guard, Machines: api.Machines, Commands: commands,
+		Cluster: d.node.cluster, CatchUp: d.node.store.CatchUp,
 		Journal: api.Journal.Records, Arguments: api.Journal.Arguments, Timeout: d.timeout, Log: api.Log,
 	}).Close
 }

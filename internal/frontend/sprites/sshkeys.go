@@ -1,6 +1,7 @@
 package sprites
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/sshkey"
@@ -30,20 +32,53 @@ func (a *api) sshRoutes() []route {
 	}
 }
 
-func (a *api) sshServer(w http.ResponseWriter, _ request) error {
-	answer := struct {
-		Enabled     bool   `json:"enabled"`
-		Host        string `json:"host,omitempty"`
-		Port        int    `json:"port,omitempty"`
-		HostKey     string `json:"host_key,omitempty"`
-		Fingerprint string `json:"fingerprint,omitempty"`
-	}{Enabled: a.SSH.Port != 0}
-	if answer.Enabled {
-		key := sshkey.Key{PublicKey: a.SSH.HostKey}
-		answer.Host, answer.Port, answer.HostKey, answer.Fingerprint = a.SSH.Host, a.SSH.Port, key.Text(), key.Fingerprint()
+type sshServerInfo struct {
+	Enabled     bool   `json:"enabled"`
+	Host        string `json:"host,omitempty"`
+	Port        int    `json:"port,omitempty"`
+	HostKey     string `json:"host_key,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+}
+
+func (c SSHConfig) info() sshServerInfo {
+	if c.Port == 0 {
+		return sshServerInfo{}
+	}
+	key := sshkey.Key{PublicKey: c.HostKey}
+	return sshServerInfo{Enabled: true, Host: c.Host, Port: c.Port, HostKey: key.Text(), Fingerprint: key.Fingerprint()}
+}
+
+const sshEndpointService = "ssh.endpoint"
+
+// Share lets the cluster's workers ask for the endpoint.
+func (c SSHConfig) Share(with *cluster.Cluster) {
+	with.Handle(sshEndpointService, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { jsonapi.Write(w, http.StatusOK, c.info()) }))
+}
+
+func (a *api) sshServer(w http.ResponseWriter, r request) (err error) {
+	answer := a.SSH.info()
+	if c := a.Nodes.Cluster; !c.Self().Role.ServesAPI() {
+		if answer, err = askForSSH(r.Context(), c); err != nil {
+			return err
+		}
 	}
 	jsonapi.Write(w, http.StatusOK, answer)
 	return nil
+}
+
+// askForSSH is for a worker, which has no endpoint. Any other node's leads to every machine.
+func askForSSH(ctx context.Context, c *cluster.Cluster) (answer sshServerInfo, err error) {
+	for _, n := range c.Nodes() {
+		if !n.Serving || !n.Role.ServesAPI() {
+			continue
+		}
+		if failed := c.Call(ctx, n.Name, sshEndpointService, nil, &answer); failed != nil {
+			err = failed
+		} else if answer.Enabled {
+			return answer, nil
+		}
+	}
+	return answer, err
 }
 
 type sshKeyInfo struct {

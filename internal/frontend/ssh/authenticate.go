@@ -1,13 +1,17 @@
 package ssh
 
 import (
+	"context"
 	"errors"
+	"net/netip"
 	"strings"
+	"sync"
 
 	gossh "golang.org/x/crypto/ssh"
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/relay"
@@ -16,7 +20,10 @@ import (
 // commandUser is the user name that leads to the command line, and to no machine.
 const commandUser = "roost"
 
-var errUnknownKey = errors.New("unknown key")
+var (
+	errUnknownKey = errors.New("unknown key")
+	errKeyDeleted = fault.New(fault.Unauthorized, "the SSH key has been deleted")
+)
 
 // grant is what a connection may do.
 type grant struct {
@@ -26,13 +33,23 @@ type grant struct {
 	// machine is zero for the command line, whose commands choose among the key's places.
 	machine machine.Info
 	places  []auth.SSHKey
+	// home is nil unless another node has the machine.
+	home *home
 }
 
 type grantKey struct{}
 
-// protocol returns the settings of one handshake.
-func (s *Server) protocol() *gossh.ServerConfig {
+func (g grant) permissions() *gossh.Permissions {
+	return &gossh.Permissions{ExtraData: map[any]any{grantKey{}: g}}
+}
+
+// protocol returns the settings of one handshake. open ends with the connection.
+func (s *Server) protocol(open context.Context) *gossh.ServerConfig {
 	var client gossh.ServerPreAuthConn
+	catchUp := sync.OnceValue(func() error { return s.catchUp(open) })
+	refuse := func(err error) error {
+		return &gossh.BannerError{Err: err, Message: ownLine(s.cfg.explain(s.running, err).message) + "\r\n"}
+	}
 	sound := gossh.SupportedAlgorithms() // the defaults still have SHA-1
 	config := &gossh.ServerConfig{
 		Config:                  gossh.Config{KeyExchanges: sound.KeyExchanges, Ciphers: sound.Ciphers, MACs: sound.MACs},
@@ -42,6 +59,9 @@ func (s *Server) protocol() *gossh.ServerConfig {
 		PreAuthConnCallback:     func(c gossh.ServerPreAuthConn) { client = c },
 		// Anyone can offer anyone's key, so nothing is decided, told or recorded here.
 		PublicKeyCallback: func(_ gossh.ConnMetadata, key gossh.PublicKey) (*gossh.Permissions, error) {
+			if err := catchUp(); err != nil {
+				return nil, refuse(err)
+			}
 			if len(s.cfg.Keys.SSHKeysOf(gossh.FingerprintSHA256(key))) == 0 {
 				return nil, errUnknownKey
 			}
@@ -49,25 +69,32 @@ func (s *Server) protocol() *gossh.ServerConfig {
 		},
 		// After a refusal the client shows the reason, and tries its next key.
 		VerifiedPublicKeyCallback: func(c gossh.ConnMetadata, key gossh.PublicKey, _ *gossh.Permissions, _ string) (*gossh.Permissions, error) {
-			g, notice, err := s.admit(c, gossh.FingerprintSHA256(key))
+			g, notice, err := s.admit(open, c, gossh.FingerprintSHA256(key))
 			if notice != "" {
 				_ = client.SendAuthBanner(ownLine(notice) + "\r\n") // the handshake fails with it
 			}
 			if err != nil {
-				return nil, &gossh.BannerError{Err: err, Message: ownLine(s.cfg.explain(s.running, err).message) + "\r\n"}
+				return nil, refuse(err)
 			}
-			return &gossh.Permissions{ExtraData: map[any]any{grantKey{}: g}}, nil
+			return g.permissions(), nil
 		},
 	}
 	config.AddHostKey(s.cfg.HostKey)
 	return config
 }
 
+func (s *Server) catchUp(ctx context.Context) error {
+	if s.cfg.Cluster == nil {
+		return nil
+	}
+	return s.cfg.CatchUp(ctx)
+}
+
 // admit decides on a client that has signed with a key.
-func (s *Server) admit(c gossh.ConnMetadata, fingerprint string) (g grant, notice string, err error) {
+func (s *Server) admit(open context.Context, c gossh.ConnMetadata, fingerprint string) (g grant, notice string, err error) {
 	g = grant{fingerprint: fingerprint, places: s.cfg.Keys.SSHKeysOf(fingerprint)}
 	if len(g.places) == 0 {
-		return g, "", fault.New(fault.Unauthorized, "the SSH key has been deleted")
+		return g, "", errKeyDeleted
 	}
 	key := g.places[0]
 	g.holder = holderOf(g.places...)
@@ -79,14 +106,16 @@ func (s *Server) admit(c gossh.ConnMetadata, fingerprint string) (g grant, notic
 		}
 		g.holder = holderOf(key)
 	}
-	g.caller = relay.Caller{
-		Principal: key.Principal, Via: journal.ViaSSH, Source: addressOf(c.RemoteAddr()).Addr().String(),
-		Detail: journal.Detail{"fingerprint": fingerprint},
-	}
-	if s.census.add(fingerprint, 0) >= maxPerKey {
-		err = fault.Over(fault.Count{Limit: maxPerKey, Current: maxPerKey}, "this SSH key has %d connections, which is the limit; close some", maxPerKey)
-	} else if c.User() != commandUser {
-		g.machine, err = s.cfg.Guard.Machine(s.running, key.Principal, auth.Exec, name)
+	g.caller = callerOf(key, addressOf(c.RemoteAddr()))
+	if err = s.checkRoom(fingerprint); err == nil && c.User() != commandUser {
+		err = s.cfg.Machines.Reach(open, machine.Ref{Org: key.Org, Name: name}, func(m machine.Info) (err error) {
+			if m.Node == s.cfg.Cluster.Name() {
+				g.machine, err = s.authorize(open, key, name)
+			} else {
+				g.home, err = s.handOver(open, c, key, m)
+			}
+			return err
+		})
 	}
 	if err != nil {
 		s.auditRefusal(g.caller, name, err)
@@ -97,11 +126,27 @@ func (s *Server) admit(c gossh.ConnMetadata, fingerprint string) (g grant, notic
 	return g, notice, err
 }
 
+// authorize decides on a machine of this node.
+func (s *Server) authorize(ctx context.Context, key auth.SSHKey, name string) (machine.Info, error) {
+	return guard.Guard{Machines: s.cfg.Machines}.Machine(ctx, key.Principal, auth.Exec, name)
+}
+
+func callerOf(key auth.SSHKey, from netip.AddrPort) relay.Caller {
+	return relay.Caller{Principal: key.Principal, Via: journal.ViaSSH, Source: from.Addr().String(), Detail: journal.Detail{"fingerprint": key.Fingerprint}}
+}
+
+func (s *Server) checkRoom(fingerprint string) error {
+	if s.census.add(fingerprint, 0) >= maxPerKey {
+		return fault.Over(fault.Count{Limit: maxPerKey, Current: maxPerKey}, "this SSH key has %d connections, which is the limit; close some", maxPerKey)
+	}
+	return nil
+}
+
 // auditRefusal records as refused what the client was told is missing and is only hidden.
 func (s *Server) auditRefusal(caller relay.Caller, name string, err error) {
 	f := s.cfg.explain(s.running, err)
 	if fault.KindOf(err) == fault.NotFound {
-		if _, missing := s.cfg.Guard.Machines.Get(s.running, machine.Ref{Org: caller.Principal.Org, Name: name}); missing == nil {
+		if _, missing := s.cfg.Machines.Locate(s.running, machine.Ref{Org: caller.Principal.Org, Name: name}); missing == nil {
 			f.outcome = journal.Refused
 		}
 	}

@@ -47,8 +47,14 @@ func (c *connection) serve() {
 	c.server.census.add(c.fingerprint, 1)
 	defer c.server.census.add(c.fingerprint, -1)
 	c.ctx, c.cut = context.WithCancelCause(c.server.running)
-	defer c.follow()()
 	c.forwards = newForwards()
+	answer, serveChannel := c.answer, c.serveChannel
+	if c.home == nil {
+		defer c.follow()()
+	} else {
+		answer, serveChannel = c.passRequests, c.passChannel
+		c.work.Go(c.passBack)
+	}
 
 	closed := make(chan struct{})
 	c.work.Go(func() {
@@ -59,11 +65,11 @@ func (c *connection) serve() {
 		}
 		c.line.Close()
 	})
-	c.work.Go(c.answer)
-	if c.Timeout > 0 {
+	c.work.Go(answer)
+	if _, probed := c.line.Conn.(handedOver); !probed && c.Timeout > 0 { // by the node that it came to
 		c.work.Go(c.probe)
 	}
-	c.acceptChannels()
+	c.acceptChannels(serveChannel)
 	c.work.Go(func() {
 		for late := range c.channels {
 			_ = late.Reject(gossh.Prohibited, "roost: the connection is ending") // the client may be gone
@@ -79,12 +85,16 @@ func (c *connection) follow() (stop func()) {
 	var stops []func()
 	if c.machine.ID != "" {
 		destroyed := fault.New(fault.Gone, "the machine %q has been destroyed", c.machine.Name)
-		stops = append(stops, c.Guard.Follow(c.caller.Principal, c.machine, c.cut), c.Guard.Machines.Watch(func(change machine.Change) {
-			if change.Destroyed && change.Before.ID == c.machine.ID {
+		stops = append(stops, c.Guard.Follow(c.caller.Principal, c.machine, c.cut), c.Machines.Watch(func(change machine.Change) {
+			switch {
+			case change.Before.ID != c.machine.ID:
+			case change.Destroyed:
 				c.cut(destroyed)
+			case change.After.Node != c.machine.Node:
+				c.cut(errMoved)
 			}
 		}))
-		if _, err := c.Guard.Machines.Get(c.ctx, c.machine.Ref()); err != nil {
+		if _, err := c.Machines.Get(c.ctx, c.machine.Ref()); err != nil {
 			c.cut(destroyed)
 		}
 	} else {
@@ -107,7 +117,7 @@ func (c *connection) follow() (stop func()) {
 }
 
 // acceptChannels returns once c.ctx has ended.
-func (c *connection) acceptChannels() {
+func (c *connection) acceptChannels(serve func(gossh.NewChannel)) {
 	room := make(slots, maxChannels)
 	for {
 		select {
@@ -125,7 +135,7 @@ func (c *connection) acceptChannels() {
 			}
 			c.open.Go(func() {
 				defer release()
-				c.serveChannel(request)
+				serve(request)
 			})
 		}
 	}

@@ -19,6 +19,8 @@ const interrupted fault.Kind = "interrupted"
 var (
 	errClientGone = fault.New(interrupted, "the client has gone")
 	errLost       = fault.New(fault.Gone, "the machine was stopped, restored or destroyed, or it crashed")
+	errMoved      = fault.New(fault.Gone, "the machine has moved to another node; connect again")
+	errHomeLost   = fault.New(fault.Unavailable, "the connection to the machine's node was lost; connect again, and see: roost node list")
 )
 
 // failure is an error as a client and the audit log get it.

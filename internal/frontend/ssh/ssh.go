@@ -1,6 +1,7 @@
 // Package ssh is the SSH server. The protocol ends on the host, so no sshd runs in a
 // guest: a connection's user name says which machine it is for, and each of its channels
-// becomes a call to that machine's agent.
+// becomes a call to that machine's agent. If another node has the machine, the channels
+// are passed on to that node's server.
 package ssh
 
 import (
@@ -8,12 +9,14 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"sync"
 	"time"
 
 	gossh "golang.org/x/crypto/ssh"
 
 	"github.com/roostvm/roost/internal/auth"
+	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/journal"
@@ -46,6 +49,9 @@ type Config struct {
 	Keys     Keys
 	Guard    guard.Guard
 	Machines *machine.Manager
+	// Cluster is nil on a single host. CatchUp brings other nodes' changes to Keys.
+	Cluster *cluster.Cluster
+	CatchUp func(context.Context) error
 	// Commands serves a session of the user name roost, and returns its exit status. It
 	// must return once its context has ended. It may be nil.
 	Commands func(context.Context, Command) int
@@ -57,7 +63,7 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// Server serves SSH on one listener.
+// Server serves SSH on one listener, and to the other nodes.
 type Server struct {
 	cfg      Config
 	listener net.Listener
@@ -66,21 +72,30 @@ type Server struct {
 	census, shares census
 	running        context.Context
 	stop           context.CancelCauseFunc
-	serving        sync.WaitGroup
+	// stopping keeps serving from growing once Close waits for it.
+	stopping sync.Mutex
+	serving  sync.WaitGroup
 }
 
-// Start serves on a listener, which it takes over. Call Close.
+// Start serves on a listener, which it takes over and which may be nil. Call Close.
 func Start(listener net.Listener, cfg Config) *Server {
 	s := &Server{cfg: cfg, listener: listener}
 	s.running, s.stop = context.WithCancelCause(context.Background())
-	s.serving.Go(s.accept)
+	cfg.Cluster.Handle(service, http.HandlerFunc(s.takeOver))
+	if listener != nil {
+		s.serving.Go(s.accept)
+	}
 	return s
 }
 
 // Close tells the clients, ends their connections, and waits for that.
 func (s *Server) Close() {
+	s.stopping.Lock()
 	s.stop(errStopping)
-	s.listener.Close()
+	s.stopping.Unlock()
+	if s.listener != nil {
+		s.listener.Close()
+	}
 	s.serving.Wait()
 }
 
@@ -101,7 +116,9 @@ func (s *Server) accept() {
 		leave := s.lobby.enter(conn)
 		s.serving.Go(func() {
 			defer conn.Close()
-			c, err := s.handshake(conn)
+			open, cancel := context.WithCancel(s.running)
+			defer cancel()
+			c, err := s.handshake(conn, s.protocol(open))
 			// A failure is a stranger's, who could fill any log.
 			if leave(); err == nil {
 				c.serve()
@@ -110,13 +127,13 @@ func (s *Server) accept() {
 	}
 }
 
-func (s *Server) handshake(conn net.Conn) (*connection, error) {
+func (s *Server) handshake(conn net.Conn, protocol *gossh.ServerConfig) (*connection, error) {
 	defer context.AfterFunc(s.running, func() { conn.Close() })()
 	if err := conn.SetDeadline(time.Now().Add(handshakeLimit)); err != nil {
 		return nil, err
 	}
 	line := &line{Conn: conn}
-	secure, channels, requests, err := gossh.NewServerConn(line, s.protocol())
+	secure, channels, requests, err := gossh.NewServerConn(line, protocol)
 	if err != nil {
 		return nil, err
 	}

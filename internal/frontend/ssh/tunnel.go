@@ -138,12 +138,17 @@ func (c *connection) dial(to wire.Socket) (*machine.Conn, error) {
 }
 
 // splice joins a channel to a connection in the machine, until the client has closed the channel.
-func (c *connection) splice(channel gossh.Channel, requests <-chan *gossh.Request, inner *machine.Conn) {
+func (c *connection) splice(channel gossh.Channel, requests <-chan *gossh.Request, inner wire.Duplex) {
 	outer := &tunnel{Channel: channel, line: c.line, closed: make(chan struct{})}
 	spliced := make(chan struct{})
-	abort := func() { _ = inner.Abort() } // cannot fail
+	abort := func() { _ = wire.Abort(inner) } // it may have been closed
 	c.work.Go(func() {
-		gossh.DiscardRequests(requests)
+		for r := range requests {
+			if r.Type == abortRequest {
+				abort()
+			}
+			_ = r.Reply(r.Type == abortRequest, nil) // the client may be gone
+		}
 		close(outer.closed)
 		select {
 		case <-spliced:
