@@ -87,6 +87,10 @@ func (m *machine) storeChecked(ctx context.Context, d depth) (instant, error) {
 				files = append(files, diskFile(last.Disk))
 			}
 		}
+		// Once the machine has left the node, only an image keeps a copy of its base.
+		if from, _ := m.mg.findImage(ctx, Ref{Org: at.row.Org, Name: at.row.Image}); d == andVolumes && from.Digest != at.row.ImageDigest {
+			files = append(files, blobFile(at.row.ImageDigest))
+		}
 		err = m.mg.check(ctx, files)
 		if _, damaged := errors.AsType[*archive.Damage](err); !damaged || repaired {
 			return at, err
