@@ -11,7 +11,7 @@ import (
 // also carries private networks between the nodes.
 func servePorts(ctx context.Context, api *sprites.Config) (stop func(), err error) {
 	api.Machines.ServePeers(api.Nodes.Cluster)
-	ports, err := tcp.Start(ctx, api.Machines, api.Nodes.Cluster, api.Log)
+	ports, err := tcp.Start(ctx, api.Machines, api.Nodes.Cluster, api.Router, api.Log)
 	if err != nil {
 		return nil, err
 	}

@@ -18,20 +18,19 @@ import (
 // sshDoor is where SSH clients come in. It is open before they are served, so that the
 // API can tell where it is.
 type sshDoor struct {
-	node     *node
 	listener net.Listener // nil while SSH is off
 	hostKey  gossh.Signer // nil if no other node can send clients either
 	timeout  time.Duration
 }
 
 // openSSH listens for SSH, and tells api where. plain is the API's own listener.
-func openSSH(s config.Settings, n *node, plain *listener, api *sprites.Config) (*sshDoor, error) {
+func openSSH(s config.Settings, plain *listener, api *sprites.Config) (*sshDoor, error) {
 	l, err := listenForSSH(s.SSH.Listen, plain, api.Log)
 	if err != nil {
 		return nil, err
 	}
-	d := &sshDoor{node: n, listener: l, timeout: s.SSH.Timeout}
-	if l == nil && n.cluster == nil {
+	d := &sshDoor{listener: l, timeout: s.SSH.Timeout}
+	if l == nil && api.Nodes.Cluster == nil {
 		return d, nil
 	}
 	key, made, err := ssh.LoadHostKey(s.Data.SSHHostKey())
@@ -47,7 +46,7 @@ func openSSH(s config.Settings, n *node, plain *listener, api *sprites.Config) (
 		api.SSH = sshEndpoint(s, l.Addr().(*net.TCPAddr))
 		api.SSH.HostKey = key.PublicKey()
 	}
-	api.SSH.Share(n.cluster)
+	api.SSH.Share(api.Router)
 	return d, nil
 }
 
@@ -89,7 +88,7 @@ func (d *sshDoor) serve(api sprites.Config, commands func(context.Context, ssh.C
 	}
 	return ssh.Start(d.listener, ssh.Config{
 		HostKey: d.hostKey, Keys: api.Tokens, Guard: api.Guard, Machines: api.Machines, Commands: commands,
-		Cluster: d.node.cluster, CatchUp: d.node.store.CatchUp,
+		Cluster: api.Nodes.Cluster, Router: api.Router,
 		Journal: api.Journal.Records, Arguments: api.Journal.Arguments, Timeout: d.timeout, Log: api.Log,
 	}).Close
 }

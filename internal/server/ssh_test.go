@@ -20,7 +20,7 @@ func TestOnlyAnSSHAddressThatWasAskedForMustBeFree(t *testing.T) {
 		api.Log = slog.New(slog.NewTextHandler(&log, nil))
 		s := config.Settings{Data: datadir.Dir(t.TempDir()), SSH: config.SSH{Listen: address}}
 		err = network.Do(func() error {
-			door, err := openSSH(s, &node{}, plain, &api)
+			door, err := openSSH(s, plain, &api)
 			if err == nil {
 				t.Cleanup(door.close)
 			}

@@ -20,7 +20,7 @@ func serveWays(ctx context.Context, s config.Settings, n *node, plain *listener,
 	defer started.RunIfError(&err)
 	atStop := func(f func()) { started.Push(func() error { f(); return nil }) }
 
-	door, err := openSSH(s, n, plain, &api)
+	door, err := openSSH(s, plain, &api)
 	if err != nil {
 		return nil, nil, err
 	}

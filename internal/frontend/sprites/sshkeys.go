@@ -9,8 +9,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/roostvm/roost/internal/auth"
-	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/sshkey"
 )
@@ -48,17 +48,17 @@ func (c SSHConfig) info() sshServerInfo {
 	return sshServerInfo{Enabled: true, Host: c.Host, Port: c.Port, HostKey: key.Text(), Fingerprint: key.Fingerprint()}
 }
 
-const sshEndpointService = "ssh.endpoint"
+const sshEndpoint forward.Question[struct{}, sshServerInfo] = "ssh.endpoint"
 
 // Share lets the cluster's workers ask for the endpoint.
-func (c SSHConfig) Share(with *cluster.Cluster) {
-	with.Handle(sshEndpointService, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { jsonapi.Write(w, http.StatusOK, c.info()) }))
+func (c SSHConfig) Share(rt *forward.Router) {
+	sshEndpoint.Answer(rt, func(context.Context, struct{}) (sshServerInfo, error) { return c.info(), nil })
 }
 
 func (a *api) sshServer(w http.ResponseWriter, r request) (err error) {
 	answer := a.SSH.info()
-	if c := a.Nodes.Cluster; !c.Self().Role.ServesAPI() {
-		if answer, err = askForSSH(r.Context(), c); err != nil {
+	if !a.Nodes.Cluster.Self().Role.ServesAPI() {
+		if answer, err = a.askForSSH(r.Context()); err != nil {
 			return err
 		}
 	}
@@ -67,18 +67,18 @@ func (a *api) sshServer(w http.ResponseWriter, r request) (err error) {
 }
 
 // askForSSH is for a worker, which has no endpoint. Any other node's leads to every machine.
-func askForSSH(ctx context.Context, c *cluster.Cluster) (answer sshServerInfo, err error) {
-	for _, n := range c.Nodes() {
+func (a *api) askForSSH(ctx context.Context) (_ sshServerInfo, err error) {
+	for _, n := range a.Nodes.Cluster.Nodes() {
 		if !n.Serving || !n.Role.ServesAPI() {
 			continue
 		}
-		if failed := c.Call(ctx, n.Name, sshEndpointService, nil, &answer); failed != nil {
+		if answer, failed := sshEndpoint.Ask(ctx, a.Router, n.Name, struct{}{}); failed != nil {
 			err = failed
 		} else if answer.Enabled {
 			return answer, nil
 		}
 	}
-	return answer, err
+	return sshServerInfo{}, err
 }
 
 type sshKeyInfo struct {

@@ -46,7 +46,7 @@ func (g grant) permissions() *gossh.Permissions {
 // protocol returns the settings of one handshake. open ends with the connection.
 func (s *Server) protocol(open context.Context) *gossh.ServerConfig {
 	var client gossh.ServerPreAuthConn
-	catchUp := sync.OnceValue(func() error { return s.catchUp(open) })
+	catchUp := sync.OnceValue(func() error { return s.cfg.Router.CatchUp(open) })
 	refuse := func(err error) error {
 		return &gossh.BannerError{Err: err, Message: ownLine(s.cfg.explain(s.running, err).message) + "\r\n"}
 	}
@@ -81,13 +81,6 @@ func (s *Server) protocol(open context.Context) *gossh.ServerConfig {
 	}
 	config.AddHostKey(s.cfg.HostKey)
 	return config
-}
-
-func (s *Server) catchUp(ctx context.Context) error {
-	if s.cfg.Cluster == nil {
-		return nil
-	}
-	return s.cfg.CatchUp(ctx)
 }
 
 // admit decides on a client that has signed with a key.

@@ -1,7 +1,9 @@
 package ssh
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
@@ -32,33 +34,38 @@ type home struct {
 
 // handOver has the machine's node decide on a client. The result is closed when open ends.
 func (s *Server) handOver(open context.Context, c gossh.ConnMetadata, key auth.SSHKey, m machine.Info) (*home, error) {
-	stream, err := s.cfg.Cluster.Dial(open, m.Node, service, url.Values{
+	h, err := s.dialHome(open, m.Node, url.Values{
 		"fingerprint": {key.Fingerprint}, "token": {key.TokenID}, "machine": {m.Name},
 		"client": {c.RemoteAddr().String()}, "server": {c.LocalAddr().String()},
 	})
-	if err == nil {
-		h := &home{line: &line{Conn: stream}, turn: make(slots, 1)}
-		context.AfterFunc(open, func() { stream.Close() })
-		var requests <-chan *gossh.Request
-		h.Conn, h.channels, requests, err = gossh.NewClientConn(h.line, m.Node, &gossh.ClientConfig{
-			HostKeyCallback: gossh.InsecureIgnoreHostKey(), // TLS has shown which node it is
-		})
-		if err == nil {
-			go gossh.DiscardRequests(requests)
-			return h, nil
-		}
+	if _, said := errors.AsType[*fault.Error](err); err != nil && (!said || errors.Is(err, cluster.ErrNodeDown)) {
+		err = s.cfg.Router.Unanswered(m.Node, err)
 	}
-	if kind := fault.KindOf(err); kind != fault.Unavailable && kind != fault.Internal {
+	if fault.KindOf(err) == fault.Unavailable {
+		// That its node is down would give away a hidden machine.
+		err = cmp.Or(key.Authorize(auth.Exec, guard.Target(m)), err)
+	}
+	return h, err
+}
+
+func (s *Server) dialHome(open context.Context, node string, params url.Values) (*home, error) {
+	if err := s.cfg.Router.Reach(open, node); err != nil {
 		return nil, err
 	}
-	// That its node is down would give away a hidden machine.
-	if refused := key.Authorize(auth.Exec, guard.Target(m)); refused != nil {
-		return nil, refused
+	stream, err := s.cfg.Cluster.Dial(open, node, service, params)
+	if err != nil {
+		return nil, err
 	}
-	if fault.KindOf(err) == fault.Internal {
-		err = errHomeLost
+	context.AfterFunc(open, func() { stream.Close() })
+	line := &line{Conn: stream}
+	conn, channels, requests, err := gossh.NewClientConn(line, node, &gossh.ClientConfig{
+		HostKeyCallback: gossh.InsecureIgnoreHostKey(), // TLS has shown which node it is
+	})
+	if err != nil {
+		return nil, err
 	}
-	return nil, fault.New(fault.Unavailable, "%q cannot be reached: %s", m.Name, s.cfg.explain(open, err).message)
+	go gossh.DiscardRequests(requests)
+	return &home{Conn: conn, line: line, channels: channels, turn: make(slots, 1)}, nil
 }
 
 // takeOver serves a client of another node, which records a refusal.
@@ -103,7 +110,7 @@ func (s *Server) enter() bool {
 }
 
 func (s *Server) admitFromNode(ctx context.Context, params url.Values, client netip.AddrPort) (grant, error) {
-	if err := s.catchUp(ctx); err != nil {
+	if err := s.cfg.Router.CatchUp(ctx); err != nil {
 		return grant{}, err
 	}
 	places := s.cfg.Keys.SSHKeysOf(params.Get("fingerprint"))

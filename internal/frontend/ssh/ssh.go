@@ -18,6 +18,7 @@ import (
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/guard"
 	"github.com/roostvm/roost/internal/journal"
 	"github.com/roostvm/roost/internal/machine"
@@ -49,9 +50,9 @@ type Config struct {
 	Keys     Keys
 	Guard    guard.Guard
 	Machines *machine.Manager
-	// Cluster is nil on a single host. CatchUp brings other nodes' changes to Keys.
+	// Cluster is nil on a single host.
 	Cluster *cluster.Cluster
-	CatchUp func(context.Context) error
+	Router  *forward.Router
 	// Commands serves a session of the user name roost, and returns its exit status. It
 	// must return once its context has ended. It may be nil.
 	Commands func(context.Context, Command) int

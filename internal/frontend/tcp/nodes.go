@@ -13,17 +13,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/fault"
-	"github.com/roostvm/roost/internal/jsonapi"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/machine"
 )
 
 // What a node does for the others.
 const (
-	surveyService  = "ports.survey"
-	reportService  = "ports.report"
-	connectService = "ports.connect"
+	askHearing     forward.Question[string, map[uint16]heard] = "ports.survey"
+	tellProblem    forward.Question[report, struct{}]         = "ports.report"
+	connectService                                            = "ports.connect"
 )
 
 const (
@@ -38,11 +37,11 @@ const (
 )
 
 func (s *Server) serveNodes() {
-	s.cluster.Handle(surveyService, answer(s.hearing))
-	s.cluster.Handle(reportService, answer(func(_ context.Context, r report) (struct{}, error) {
+	askHearing.Answer(s.router, s.hearing)
+	tellProblem.Answer(s.router, func(_ context.Context, r report) (struct{}, error) {
 		s.machines.ReportPort(r.Port, r.Problem)
 		return struct{}{}, nil
-	}))
+	})
 	s.cluster.Handle(connectService, http.HandlerFunc(s.serveForwarded))
 	s.spawn(func() {
 		for ticks := time.Tick(reloadInterval); ; {
@@ -54,22 +53,6 @@ func (s *Server) serveNodes() {
 			}
 		}
 	})
-}
-
-func answer[In, Out any](f func(context.Context, In) (Out, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		var in In
-		var out Out
-		err := jsonapi.Read(r, &in)
-		if err == nil {
-			out, err = f(r.Context(), in)
-		}
-		if err != nil {
-			cluster.Refuse(w, err)
-			return
-		}
-		jsonapi.Write(w, http.StatusOK, out)
-	}
 }
 
 // catchUp takes in what other nodes have recorded.
@@ -129,7 +112,7 @@ func (s *Server) survey(ctx context.Context, machineID string) (nodes []nodePort
 			if n := &nodes[i]; n.node == s.cluster.Name() {
 				n.ports, _ = s.hearing(ctx, machineID)
 			} else {
-				_ = s.cluster.Call(ctx, n.node, surveyService, machineID, &n.ports)
+				n.ports, _ = askHearing.Ask(ctx, s.router, n.node, machineID)
 			}
 		})
 	}
@@ -229,6 +212,7 @@ func (p *port) report(problem string) {
 			s.machines.ReportPort(r.Port, r.Problem)
 			return nil
 		}
-		return s.cluster.Call(ctx, m.Node, reportService, r, nil)
+		_, err := tellProblem.Ask(ctx, s.router, m.Node, r)
+		return err
 	})
 }

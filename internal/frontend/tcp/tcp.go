@@ -16,6 +16,7 @@ import (
 
 	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -26,6 +27,7 @@ const maxPorts = 64
 type Server struct {
 	machines     *machine.Manager
 	cluster      *cluster.Cluster // nil on a single host
+	router       *forward.Router
 	log          *slog.Logger
 	stopWatching func()
 	workers      sync.WaitGroup
@@ -40,8 +42,8 @@ type Server struct {
 
 // Start listens on the ports that are on record. One that is busy is reported, and
 // tried again until it is free.
-func Start(ctx context.Context, machines *machine.Manager, c *cluster.Cluster, log *slog.Logger) (*Server, error) {
-	s := &Server{machines: machines, cluster: c, log: log}
+func Start(ctx context.Context, machines *machine.Manager, c *cluster.Cluster, rt *forward.Router, log *slog.Logger) (*Server, error) {
+	s := &Server{machines: machines, cluster: c, router: rt, log: log}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.stopWatching = machines.Watch(func(change machine.Change) {
 		if !change.Destroyed {
