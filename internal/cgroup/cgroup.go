@@ -204,7 +204,20 @@ func (g *Group) MemoryUsed() (int64, error) {
 
 // PIDs lists the group's processes. A group that does not exist has none.
 func (g *Group) PIDs() ([]int, error) {
-	text, err := g.read("pids", "cgroup.procs")
+	pids, err := g.list("pids")
+	if !g.v2 || err != nil {
+		return pids, err
+	}
+	frozen, err := g.icebox().list("pids")
+	if err != nil || len(frozen) == 0 && len(pids) > 0 {
+		return pids, err
+	}
+	thawed, err := g.list("pids") // a thaw may have moved them between the two looks
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(pids, frozen, thawed)))), err
+}
+
+func (g *Group) list(controller string) ([]int, error) {
+	text, err := g.read(controller, "cgroup.procs")
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -272,7 +285,7 @@ func (g *Group) Kill(ctx context.Context) error {
 func (g *Group) Remove() error {
 	var errs []error
 	deadline := time.Now().Add(removeTimeout)
-	for _, dir := range g.existingDirs() {
+	for _, dir := range append([]string{g.icebox().dir(freezer)}, g.existingDirs()...) {
 		err := unix.Rmdir(dir)
 		// A dying process leaves the list a little before it leaves the group.
 		for errors.Is(err, unix.EBUSY) && time.Now().Before(deadline) {

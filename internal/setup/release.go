@@ -64,11 +64,12 @@ func thaw(dir string) {
 }
 
 func removeGroup(ctx context.Context, group *cgroup.Group) error {
+	killed := group.Kill(ctx) // first, since its frozen processes are in a group inside it
 	names, err := group.Children()
 	for _, name := range names {
 		err = errors.Join(err, removeGroup(ctx, group.Child(name)))
 	}
-	return errors.Join(err, group.Kill(ctx), group.Remove())
+	return errors.Join(killed, err, group.Remove())
 }
 
 // mountsIn lists the mounts at dir and below it.
