@@ -60,7 +60,7 @@ $(SDK): test/sdk/package-lock.json
 	@touch $@
 
 # The database and the object store that tests start.
-SEAWEEDFS := .tools/seaweedfs-4.18
+SEAWEEDFS := .tools/seaweedfs-4.09
 servers: $(SEAWEEDFS)/bin/weed
 	@scripts/need-packages.sh $(if $(wildcard /usr/lib/postgresql/*/bin/initdb),,initdb=postgresql)
 
