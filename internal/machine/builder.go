@@ -121,7 +121,7 @@ func (mg *Manager) startBuilder(ctx context.Context, model store.Machine, boot f
 	defer m.endTurn()
 	err = mg.needSpace(steady, "build an image", lowSpace)
 	if err == nil {
-		err = mg.cfg.Store.WriteQuickly(steady, func(q *store.Queries) error { return q.InsertMachine(steady, store.InsertMachineParams(m.row)) })
+		err = mg.cfg.Store.WriteQuickly(steady, func(q *store.Queries) error { return mg.recordBirths(steady, q, born) })
 	}
 	if err == nil {
 		err = boot(m, steady)

@@ -36,6 +36,7 @@ func TestSlowAnOrganizationIsOneOnAllNodes(t *testing.T) {
 	a, b := one.Machine("a"), two.Machine("b")
 	must(t, errorOf(one.CreateMachine(ctx, "a", client.MachineOptions{})))
 	wantLimitMet(t, "concurrent_sprite_limit_exceeded", "create", errorOf(two.CreateMachine(ctx, "b", client.MachineOptions{})))
+	wantLimitMet(t, "concurrent_sprite_limit_exceeded", "build", errorOf(two.BuildImage(ctx, "built", []byte("FROM base\nRUN true\n"), client.BuildOptions{})))
 	must(t, errorOf(a.Pause(ctx)))
 	if _, err := two.CreateMachine(ctx, "a", client.MachineOptions{}); !errors.Is(err, client.ErrConflict) {
 		t.Errorf("a name that is taken gave %v", err)
