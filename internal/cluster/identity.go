@@ -91,11 +91,15 @@ func ensureKey(data datadir.Dir) (ed25519.PrivateKey, error) {
 		return key, err
 	}
 	_, key, _ := ed25519.GenerateKey(rand.Reader) // which does not fail
+	return key, writeKey(data, key)
+}
+
+func writeKey(data datadir.Dir, key ed25519.PrivateKey) error {
 	der, err := x509.MarshalPKCS8PrivateKey(key)
 	if err := errors.Join(err, os.MkdirAll(data.Cluster(), 0o700), atomicfile.Sync(string(data))); err != nil {
-		return nil, err
+		return err
 	}
-	return key, atomicfile.Write(data.NodeKey(), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600)
+	return atomicfile.Write(data.NodeKey(), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600)
 }
 
 func readKey(data datadir.Dir) (ed25519.PrivateKey, error) {
