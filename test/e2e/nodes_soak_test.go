@@ -1,0 +1,7 @@
+//go:build soak
+
+package e2e
+
+import "testing"
+
+func TestSoakLeaseUnderVM(t *testing.T) { testLease(t, "vm") }
