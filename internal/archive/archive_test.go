@@ -60,10 +60,31 @@ func TestAnotherKeyOrFormatIsRefusedUntouched(t *testing.T) {
 	must(t, s.bucket.Put(s.ctx, "roost.json", []byte(`{"format": 2, "key_check": []}`)))
 	refused(s.key, "newer roost")
 	must(t, s.bucket.Delete(s.ctx, "roost.json"))
+	refused(archive.NewKey(), "another key")
+	must(t, s.bucket.Delete(s.ctx, "spare.json"))
 	refused(archive.NewKey(), "missing or corrupt")
 
 	_, header, _ := strings.Cut(s.Check(s.ctx).Error(), "store this in it: ")
 	must(t, s.bucket.Put(s.ctx, "roost.json", []byte(header)), s.Check(s.ctx))
+}
+
+func TestALostHeaderComesBackWithItsID(t *testing.T) {
+	s := newSite(t)
+	s.put(t, fileOf(t, noise(1, block)), archive.Base{})
+	want, err := s.ID(s.ctx)
+	header, getErr := s.bucket.Get(s.ctx, "roost.json", nil, block)
+	must(t, err, getErr)
+	for _, harm := range []string{"missing", "empty"} {
+		s.harm(t, harm, "roost.json", "")
+		for _, a := range []*archive.Archive{archive.Open(s.bucket, s.key, nil), s.Archive} {
+			if id, err := a.ID(s.ctx); err != nil || id != want {
+				t.Errorf("with the header %s, the id is %q, %v, want %q", harm, id, err, want)
+			}
+		}
+		if got, err := s.bucket.Get(s.ctx, "roost.json", nil, block); err != nil || !bytes.Equal(got, header) {
+			t.Errorf("the header came back as %s, %v", got, err)
+		}
+	}
 }
 
 func TestNamedObjects(t *testing.T) {
