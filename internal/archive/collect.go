@@ -1,9 +1,11 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -46,12 +48,11 @@ func (a *Archive) Collect(ctx context.Context, roots func(context.Context) ([]Re
 		}
 		return err
 	}
-	needed, err := a.mark(ctx, number, roots)
+	garbage, collected, err := a.findGarbage(ctx, number, roots)
 	if err != nil { // nothing is deleted, so puts may reuse what they could before
 		return Collected{}, errors.Join(err, end(state.Collection))
 	}
-	collected, err := a.sweep(ctx, number, needed)
-	if err != nil { // a delete may yet arrive, so the collection stays unfinished
+	if err := a.sweep(ctx, garbage, &collected); err != nil { // a delete may yet arrive, so the collection stays unfinished
 		return collected, err
 	}
 	return collected, end(0)
@@ -63,6 +64,34 @@ func swapCollection(ctx context.Context, q *store.Queries, present, next int64) 
 		return errOvertaken
 	}
 	return err
+}
+
+// checkLatest fails once a later collection has begun. When that has finished, puts reuse
+// old chunks again, unseen by this one.
+func (a *Archive) checkLatest(ctx context.Context, number int64) error {
+	return a.db.Write(ctx, func(q *store.Queries) error { return swapCollection(ctx, q, number, number) })
+}
+
+// findGarbage returns the chunks to delete with their sizes, and counts the others.
+func (a *Archive) findGarbage(ctx context.Context, number int64, roots func(context.Context) ([]Ref, error)) (garbage map[chunkID]int64, c Collected, _ error) {
+	needed, err := a.mark(ctx, number, roots)
+	if err != nil {
+		return nil, c, err
+	}
+	// The deletes wait for the end of the list, which some stores would lose their place in.
+	garbage = map[chunkID]int64{}
+	err = a.listChunks(ctx, func(id chunkID, size int64) {
+		if id.hold > number || needed.maps[id] || needed.data[id] {
+			c.Kept, c.KeptBytes = c.Kept+1, c.KeptBytes+size
+		} else {
+			garbage[id] = size
+		}
+	})
+	if err != nil {
+		return nil, c, err
+	}
+	// A later collection now finds all of these too, so it cannot finish and leave one to be reused.
+	return garbage, c, a.checkLatest(ctx, number)
 }
 
 // mark returns all the chunks from before a collection that anything can still come to rely on.
@@ -78,16 +107,12 @@ func (a *Archive) mark(ctx context.Context, number int64, roots func(context.Con
 	if err != nil {
 		return nil, err
 	}
-	// Once a later collection has finished, puts reuse old chunks again, unseen by this one.
-	if err := a.db.Write(ctx, func(q *store.Queries) error { return swapCollection(ctx, q, number, number) }); err != nil {
-		return nil, err
-	}
 	needed, err := a.survey(ctx, slices.Concat(refs, held), nil)
 	if err != nil {
 		return nil, err
 	}
-	for _, damage := range needed.damage {
-		return nil, fmt.Errorf("no chunks were collected: %w", damage)
+	for _, damage := range needed.damage { // unless a later collection has rightly deleted it
+		return nil, cmp.Or(a.checkLatest(ctx, number), fmt.Errorf("no chunks were collected: %w", damage))
 	}
 	return needed, nil
 }
@@ -139,29 +164,15 @@ func (a *Archive) giveUp(ctx context.Context, number int64, roots map[Ref]bool) 
 	return held, nil
 }
 
-func (a *Archive) sweep(ctx context.Context, number int64, needed *survey) (c Collected, _ error) {
-	// The deletes wait for the end of the list, which some stores would lose their place in.
-	var garbage []chunkID
-	sizes := map[chunkID]int64{}
-	err := a.listChunks(ctx, func(id chunkID, size int64) {
-		if id.hold > number || needed.maps[id] || needed.data[id] {
-			c.Kept, c.KeptBytes = c.Kept+1, c.KeptBytes+size
-		} else {
-			garbage, sizes[id] = append(garbage, id), size
-		}
-	})
-	if err != nil {
-		return c, err
-	}
+func (a *Archive) sweep(ctx context.Context, garbage map[chunkID]int64, c *Collected) error {
 	var mu sync.Mutex
-	err = eachChunk(ctx, garbage, func(ctx context.Context, id chunkID) error {
+	return eachChunk(ctx, maps.Keys(garbage), func(ctx context.Context, id chunkID) error {
 		if err := a.bucket.Delete(ctx, id.object()); err != nil {
 			return err
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		c.Deleted, c.DeletedBytes = c.Deleted+1, c.DeletedBytes+sizes[id]
+		c.Deleted, c.DeletedBytes = c.Deleted+1, c.DeletedBytes+garbage[id]
 		return nil
 	})
-	return c, err
 }

@@ -57,15 +57,21 @@ func (s *site) pauseAtRoots(t *testing.T) (finish func() error) {
 	return s.collectUntil(t, g, func(context.Context) ([]archive.Ref, error) { g.pass(); return nil, nil })
 }
 
-func (s *site) pauseAtDeletes(t *testing.T) (finish func() error) {
+func (s *site) pauseAtRequest(t *testing.T, at func(*http.Request) bool) (finish func() error) {
 	g := newGate(t)
 	s.proxy.SetHook(func(r *http.Request) {
-		if r.Method == http.MethodDelete {
+		if at(r) {
 			g.pass()
 		}
 	})
 	return s.collectUntil(t, g, rootsOf())
 }
+
+func (s *site) pauseAtDeletes(t *testing.T) (finish func() error) {
+	return s.pauseAtRequest(t, func(r *http.Request) bool { return r.Method == http.MethodDelete })
+}
+
+func isList(r *http.Request) bool { return r.URL.Query().Has("list-type") }
 
 // otherNode has the same archive, and does not go through the proxy.
 func (s *site) otherNode() *site {
@@ -168,6 +174,35 @@ func TestPutsBesideAPausedCollection(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestAnOvertakenCollectionSparesAChunkThatCameLate(t *testing.T) {
+	s := newSite(t)
+	old, _ := s.put(t, fileOf(t, noise(1, block)), archive.Base{})
+	_, data, err := s.Objects(s.ctx, old.Ref)
+	must(t, err)
+	late, err := s.bucket.Get(s.ctx, data[0], nil, mib)
+	must(t, err)
+	finish, other := s.pauseAtRequest(t, isList), s.otherNode()
+	other.collect(t)
+	must(t, s.bucket.Put(s.ctx, data[0], late)) // as a request would that its sender has long given up
+	again, _ := other.put(t, old.Path, archive.Base{})
+	if finish() == nil {
+		t.Error("the paused collection went on")
+	}
+	s.wantWhole(t, again, archive.Base{})
+}
+
+func TestACollectionThatCannotListLeavesChunksReusable(t *testing.T) {
+	s := newSite(t)
+	garbage, _ := s.put(t, fileOf(t, noise(1, block)), archive.Base{})
+	finish := s.pauseAtRequest(t, isList)
+	if s.proxy.SetDown(true); finish() == nil {
+		t.Error("the collection did without the store")
+	}
+	if _, stats := s.otherNode().put(t, garbage.Path, archive.Base{}); stats.Sent != 0 {
+		t.Errorf("afterwards a put of what is there took %+v", stats)
 	}
 }
 
