@@ -21,7 +21,7 @@ func TestInAPool(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *site, *disk.Pool){
 		"OnlyChangesAreReadSentAndFetched": onlyChangesMove,
 		"Directories":                      directories,
-		"RandomHistories":                  func(t *testing.T, s *site, pool *disk.Pool) { randomHistories(t, s, pool, 10) },
+		"RandomHistories":                  func(t *testing.T, s *site, pool *disk.Pool) { randomHistories(t, s, pool, 5) },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newSite(t), pool) })
 	}

@@ -66,9 +66,28 @@ type site struct {
 	proxy  *seaweed.Proxy
 }
 
+// emptyDatabase is made once, since the migrations take longer than most tests.
+var emptyDatabase = sync.OnceValues(func() ([]byte, error) {
+	dir, err := os.MkdirTemp("", "roost-archive-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	path := filepath.Join(dir, "roost.db")
+	db, err := store.Open(context.Background(), path)
+	if err != nil {
+		return nil, err
+	} else if err := db.Close(); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+})
+
 func newSite(t *testing.T) *site {
 	t.Helper()
-	db, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "roost.db"))
+	empty, err := emptyDatabase()
+	must(t, err)
+	db, err := store.Open(t.Context(), fileOf(t, empty))
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
 	return siteWith(t, db)

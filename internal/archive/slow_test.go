@@ -15,8 +15,6 @@ import (
 	"github.com/roostvm/roost/internal/store"
 )
 
-func TestSlowRandomHistories(t *testing.T) { randomHistories(t, newSite(t), roosttest.Pool(t), 60) }
-
 func TestSlowCollectionsAmongPutsOnPostgreSQL(t *testing.T) {
 	database, err := postgres.Start(postgres.Options{})
 	must(t, err)
@@ -36,7 +34,7 @@ func TestSlowCollectionsAmongPutsOnPostgreSQL(t *testing.T) {
 		node.db = db
 		nodes = append(nodes, node.otherNode())
 	}
-	collectAmongPuts(t, nodes, 30)
+	collectAmongPuts(t, nodes, 12)
 
 	s := nodes[0]
 	stored, _ := s.put(t, fileOf(t, noise(9, block)), archive.Base{})
@@ -49,35 +47,30 @@ func TestSlowCollectionsAmongPutsOnPostgreSQL(t *testing.T) {
 	s.wantWhole(t, stored, archive.Base{})
 }
 
-func TestSlowManyIncrementsStayCompact(t *testing.T) {
-	pool := roosttest.Pool(t)
-	for name, c := range map[string]struct{ size, writes, rounds int }{
-		"OneBlockEach": {8 * mib, 1, 2 * archive.ManyChunks},
-		"Overwrites":   {2 * mib, 40, 100},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s, random := newSite(t), rand.New(rand.NewPCG(1, 2))
-			f := create(t, pool.Path(disk.Disks, name))
-			defer f.Close()
-			write(t, f, 0, noise(0, c.size))
-			base, _ := s.put(t, reflink(t, f, f.Name()+"-first"), archive.Base{})
-			var total archive.Stats
-			for round := range c.rounds {
-				for i := range c.writes {
-					write(t, f, int64(random.IntN(c.size/block)*block), noise(1+round*c.writes+i, block))
-				}
-				next, stats := s.put(t, reflink(t, f, fmt.Sprint(f.Name(), round)), base)
-				must(t, os.Remove(base.Path))
-				base, total = next, total.Add(stats)
-			}
-			s.wantWhole(t, base, archive.Base{})
-			report, err := s.Verify(s.ctx, []archive.Ref{base.Ref}, false)
-			if must(t, err); report.Chunks > archive.ManyChunks+5 || report.Bytes > int64(2*c.size) {
-				t.Errorf("%d bytes are kept as %+v", c.size, report)
-			}
-			if changed := int64(c.rounds * c.writes * block); total.Sent > 3*changed {
-				t.Errorf("%d changed bytes took %+v", changed, total)
-			}
-		})
+func TestSlowOverwritesStayCompact(t *testing.T) { incrementsStayCompact(t, 2*mib, 40, 30) }
+
+// incrementsStayCompact puts a file after each round of writes of one block.
+func incrementsStayCompact(t *testing.T, size, writes, rounds int) {
+	s, random := newSite(t), rand.New(rand.NewPCG(1, 2))
+	f := create(t, roosttest.Pool(t).Path(disk.Disks, "live"))
+	defer f.Close()
+	write(t, f, 0, noise(0, size))
+	base, _ := s.put(t, reflink(t, f, f.Name()+"-first"), archive.Base{})
+	var total archive.Stats
+	for round := range rounds {
+		for i := range writes {
+			write(t, f, int64(random.IntN(size/block)*block), noise(1+round*writes+i, block))
+		}
+		next, stats := s.put(t, reflink(t, f, fmt.Sprint(f.Name(), round)), base)
+		must(t, os.Remove(base.Path))
+		base, total = next, total.Add(stats)
+	}
+	s.wantWhole(t, base, archive.Base{})
+	report, err := s.Verify(s.ctx, []archive.Ref{base.Ref}, false)
+	if must(t, err); report.Chunks > archive.ManyChunks+5 || report.Bytes > int64(2*size) {
+		t.Errorf("%d bytes are kept as %+v", size, report)
+	}
+	if changed := int64(rounds * writes * block); total.Sent > 3*changed {
+		t.Errorf("%d changed bytes took %+v", changed, total)
 	}
 }

@@ -1,4 +1,4 @@
-//go:build soak
+//go:build slow && soak
 
 package archive_test
 
@@ -12,6 +12,13 @@ import (
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/roosttest"
 )
+
+func TestSoakRandomHistories(t *testing.T) { randomHistories(t, newSite(t), roosttest.Pool(t), 200) }
+
+func TestSoakManyIncrementsStayCompact(t *testing.T) {
+	incrementsStayCompact(t, 8*mib, 1, 2*archive.ManyChunks)
+	incrementsStayCompact(t, 2*mib, 40, 100)
+}
 
 // TestSoakTenMiBOfTwoGB logs the figures of docs/backup-format.md.
 func TestSoakTenMiBOfTwoGB(t *testing.T) {
