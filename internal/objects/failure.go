@@ -2,6 +2,7 @@ package objects
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -103,20 +104,25 @@ func (b *Bucket) explain(err error) error {
 		return fault.New(fault.Unavailable, "the object store %s %s", b, fmt.Sprintf(format, args...))
 	}
 	answer, answered := errors.AsType[minio.ErrorResponse](err)
+	untrusted, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
+	case isUntrusted:
+		return failed("has a certificate that this host refuses (%v); correct the URL's host, or add the authority to the host's own or to SSL_CERT_FILE", untrusted.Err)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return failed("does not speak TLS; turn that on, or begin the URL with http://")
 	case timedOut(err):
 		return failed("does not answer; check that it runs, and the network on the way to it")
 	case !answered:
 		if request, ok := errors.AsType[*url.Error](err); ok {
 			err = request.Err
 		}
-		return failed("cannot be reached: %v", err)
+		return failed("cannot be reached: %v; check the URL, and that the store runs", err)
 	case answer.Code == "NoSuchKey":
 		return ErrNotFound
 	case answer.StatusCode == http.StatusPreconditionFailed:
 		return ErrExists
 	case answer.StatusCode == http.StatusNotImplemented:
-		return fmt.Errorf("%w: %w", failed("lacks a part of S3"), errors.ErrUnsupported)
+		return fmt.Errorf("%w: %w", failed("lacks a part of S3; upgrade it, or use another"), errors.ErrUnsupported)
 	case answer.Code == "NoSuchBucket":
 		return failed("has no bucket %q; create it, or correct the URL", b.where.Bucket)
 	case answer.Code == "RequestTimeTooSkewed":
@@ -127,5 +133,5 @@ func (b *Bucket) explain(err error) error {
 		// Its message may quote the request, with a session's token.
 		return failed("refuses the credentials (%s); check the key and the secret, and that they may get, put, list and delete in the bucket", answer.Code)
 	}
-	return failed("failed with status %d: %.100q", answer.StatusCode, answer.Code)
+	return failed("failed with status %d: %.100q; check the URL, and the store's own log", answer.StatusCode, answer.Code)
 }

@@ -122,22 +122,9 @@ func (b *Bucket) put(ctx context.Context, name string, data []byte, options mini
 
 // Get returns an object of at most limit bytes. It uses buffer if that is large enough.
 func (b *Bucket) Get(ctx context.Context, name string, buffer []byte, limit int64) ([]byte, error) {
-	return b.get(ctx, name, buffer, limit, minio.GetObjectOptions{})
-}
-
-// GetRange returns length bytes of an object from offset, or fewer at its end.
-func (b *Bucket) GetRange(ctx context.Context, name string, offset, length int64) ([]byte, error) {
-	var options minio.GetObjectOptions
-	if offset < 0 || length <= 0 || options.SetRange(offset, offset+length-1) != nil {
-		return nil, fmt.Errorf("%d bytes at %d are no range of %s", length, offset, name)
-	}
-	return b.get(ctx, name, nil, length, options)
-}
-
-func (b *Bucket) get(ctx context.Context, name string, buffer []byte, limit int64, options minio.GetObjectOptions) ([]byte, error) {
 	data := bytes.NewBuffer(buffer)
 	err := b.try(ctx, func() error {
-		body, _, _, err := b.client.GetObject(ctx, b.where.Bucket, b.where.Prefix+name, options)
+		body, _, _, err := b.client.GetObject(ctx, b.where.Bucket, b.where.Prefix+name, minio.GetObjectOptions{})
 		if err != nil {
 			return err
 		}
@@ -152,16 +139,6 @@ func (b *Bucket) get(ctx context.Context, name string, buffer []byte, limit int6
 		return nil, ErrTooLarge
 	}
 	return data.Bytes(), nil
-}
-
-// Stat describes an object.
-func (b *Bucket) Stat(ctx context.Context, name string) (info Info, err error) {
-	err = b.try(ctx, func() error {
-		found, err := b.client.StatObject(ctx, b.where.Bucket, b.where.Prefix+name, minio.StatObjectOptions{})
-		info = Info{Name: name, Size: found.Size}
-		return err
-	})
-	return info, err
 }
 
 // List calls each for the objects whose names start with prefix, until it returns false.

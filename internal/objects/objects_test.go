@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -68,21 +71,14 @@ func TestOnSeaweedFS(t *testing.T) {
 		if _, err := b.Get(ctx, "b", nil, 4); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("over the limit: %v", err)
 		}
-		if got, err := b.GetRange(ctx, "a/one", 3, 4); err != nil || string(got) != "3456" {
-			t.Errorf("the range is %q, %v", got, err)
-		}
-		if got, err := b.Stat(ctx, "a/one"); err != nil || got != (Info{"a/one", 10}) {
-			t.Errorf("Stat gives %v, %v", got, err)
-		}
 		var listed []Info
 		must(t, b.List(ctx, "a/", func(i Info) bool { listed = append(listed, i); return true }))
 		if !slices.Equal(listed, []Info{{"a/one", 10}, {"a/two", 0}}) {
 			t.Errorf("listed %v", listed)
 		}
 		must(t, b.Delete(ctx, "b"), b.Delete(ctx, "b"))
-		_, getErr := b.Get(ctx, "b", nil, 5)
-		if _, err := b.Stat(ctx, "b"); !errors.Is(err, ErrNotFound) || !errors.Is(getErr, ErrNotFound) {
-			t.Errorf("after a delete: %v, %v", err, getErr)
+		if _, err := b.Get(ctx, "b", nil, 5); !errors.Is(err, ErrNotFound) {
+			t.Errorf("after a delete: %v", err)
 		}
 		if got, err := b.Addresses(ctx); err != nil || !slices.Equal(got, []netip.Addr{netip.MustParseAddr("127.0.0.1")}) {
 			t.Errorf("the addresses are %v, %v", got, err)
@@ -105,8 +101,27 @@ func TestOnSeaweedFS(t *testing.T) {
 			t.Errorf("without a secret: %v", err)
 		}
 		t.Setenv("AWS_SECRET_ACCESS_KEY", secret)
-		_, err := bucketAt(t, bare, time.Minute).Stat(ctx, "a/one")
+		_, err := bucketAt(t, bare, time.Minute).Get(ctx, "a/one", nil, 10)
 		must(t, err)
+	})
+	t.Run("HTTPS", func(t *testing.T) {
+		front := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: parsed.Host}))
+		front.Config.ErrorLog = log.New(io.Discard, "", 0)
+		front.StartTLS()
+		defer front.Close()
+		plain := strings.Replace(address, parsed.Host, front.Listener.Addr().String(), 1)
+		secure := bucketAt(t, strings.Replace(plain, "http:", "https:", 1), time.Minute)
+		wantFault(t, secure.Put(ctx, "x", nil), "SSL_CERT_FILE")
+		wantFault(t, bucketAt(t, plain, time.Minute).Put(ctx, "x", nil), "check the URL")
+		wantFault(t, bucketAt(t, strings.Replace(address, "http:", "https:", 1), time.Minute).Put(ctx, "x", nil), "with http://")
+
+		secure = bucketAt(t, strings.Replace(plain, "http:", "https:", 1), time.Minute)
+		secure.transport.TLSClientConfig = front.Client().Transport.(*http.Transport).TLSClientConfig
+		data := bytes.Repeat([]byte("data"), 1<<18)
+		must(t, secure.Create(ctx, "secure", data))
+		if got, err := secure.Get(ctx, "secure", nil, 1<<20); err != nil || !bytes.Equal(got, data) {
+			t.Errorf("got %d bytes, %v", len(got), err)
+		}
 	})
 	t.Run("NoBucket", func(t *testing.T) {
 		_, err := bucketAt(t, strings.Replace(address, parsed.Path, "/absent", 1), time.Minute).Get(ctx, "x", nil, 1)
