@@ -19,6 +19,7 @@ import (
 )
 
 func TestKeyFile(t *testing.T) {
+	t.Parallel()
 	key, path := archive.NewKey(), filepath.Join(t.TempDir(), "backup.key")
 	must(t, key.Write(path), key.Write(path))
 	if err := archive.NewKey().Write(path); !errors.Is(err, fs.ErrExist) {
@@ -35,6 +36,7 @@ func TestKeyFile(t *testing.T) {
 }
 
 func TestAnotherKeyOrFormatIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	if err := s.Check(s.ctx); !errors.Is(err, archive.ErrEmpty) || len(s.list(t, "")) > 0 {
 		t.Fatalf("an empty bucket gives %v", err)
@@ -69,6 +71,7 @@ func TestAnotherKeyOrFormatIsRefusedUntouched(t *testing.T) {
 }
 
 func TestALostHeaderComesBackWithItsID(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	s.put(t, fileOf(t, noise(1, block)), archive.Base{})
 	want, err := s.ID(s.ctx)
@@ -88,6 +91,7 @@ func TestALostHeaderComesBackWithItsID(t *testing.T) {
 }
 
 func TestNamedObjects(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	must(t, s.PutNamed(s.ctx, "db/2", []byte("plain text")), s.PutNamed(s.ctx, "db/1", nil), s.PutNamed(s.ctx, "other", nil))
 	if names, err := s.ListNamed(s.ctx, "db/"); err != nil || !slices.Equal(names, []string{"db/1", "db/2"}) {
@@ -109,6 +113,7 @@ func TestNamedObjects(t *testing.T) {
 }
 
 func TestStreams(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	h := s.begin(t)
 	defer h.Release()
@@ -130,6 +135,7 @@ func TestStreams(t *testing.T) {
 }
 
 func TestEqualDataIsSentOnce(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	same := noise(1, mib)
 	first, stats := s.put(t, fileOf(t, same, same, same, noise(2, mib)), archive.Base{})
@@ -148,6 +154,7 @@ func TestEqualDataIsSentOnce(t *testing.T) {
 }
 
 func TestAnOutageFailsAPutAndLosesNothing(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	path, h := fileOf(t, noise(1, 3*mib)), s.begin(t)
 	defer h.Release()
@@ -168,6 +175,7 @@ func wantDamage(t *testing.T, err error, object string) {
 }
 
 func TestDamageIsNamedAndRepaired(t *testing.T) {
+	t.Parallel()
 	for _, harm := range []string{"missing", "flipped", "swapped", "empty"} {
 		for _, isMap := range []bool{false, true} {
 			t.Run(fmt.Sprint(harm, "/map=", isMap), func(t *testing.T) {
@@ -228,6 +236,7 @@ func (s *site) harm(t *testing.T, how, victim, neighbour string) {
 }
 
 func TestABaseWithADamagedMapIsPassedOver(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	first, _ := s.put(t, fileOf(t, noise(1, mib)), archive.Base{})
 	maps, _, err := s.Objects(s.ctx, first.Ref)

@@ -81,6 +81,7 @@ func (s *site) otherNode() *site {
 }
 
 func TestCollectionDeletesOnlyGarbage(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	old, _ := s.put(t, fileOf(t, noise(1, mib), noise(2, mib)), archive.Base{})
 	kept, _ := s.put(t, fileOf(t, noise(1, mib), noise(3, mib)), old)
@@ -94,6 +95,7 @@ func TestCollectionDeletesOnlyGarbage(t *testing.T) {
 }
 
 func TestAnUnreadableMapStopsTheCollection(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	garbage, _ := s.put(t, fileOf(t, noise(1, block)), archive.Base{})
 	root, _ := s.put(t, fileOf(t, noise(2, block)), archive.Base{})
@@ -112,6 +114,7 @@ func TestAnUnreadableMapStopsTheCollection(t *testing.T) {
 }
 
 func TestCollectionWaitsForOlderHolds(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	h := s.begin(t)
 	ctx, cancel := context.WithTimeout(s.ctx, 300*time.Millisecond)
@@ -129,6 +132,7 @@ func TestCollectionWaitsForOlderHolds(t *testing.T) {
 }
 
 func TestAStalledHoldCannotPublish(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	path, h := fileOf(t, noise(1, block)), s.begin(t)
 	defer h.Release()
@@ -150,6 +154,7 @@ func TestAStalledHoldCannotPublish(t *testing.T) {
 }
 
 func TestPutsBesideAPausedCollection(t *testing.T) {
+	t.Parallel()
 	for where, pause := range map[string]func(*site, *testing.T) func() error{"roots": (*site).pauseAtRoots, "deletes": (*site).pauseAtDeletes} {
 		for _, based := range []bool{false, true} {
 			for _, overtaken := range []bool{false, true} {
@@ -178,6 +183,7 @@ func TestPutsBesideAPausedCollection(t *testing.T) {
 }
 
 func TestAnOvertakenCollectionSparesAChunkThatCameLate(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	old, _ := s.put(t, fileOf(t, noise(1, block)), archive.Base{})
 	_, data, err := s.Objects(s.ctx, old.Ref)
@@ -195,6 +201,7 @@ func TestAnOvertakenCollectionSparesAChunkThatCameLate(t *testing.T) {
 }
 
 func TestACollectionThatCannotListLeavesChunksReusable(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	garbage, _ := s.put(t, fileOf(t, noise(1, block)), archive.Base{})
 	finish := s.pauseAtRequest(t, isList)
@@ -207,6 +214,7 @@ func TestACollectionThatCannotListLeavesChunksReusable(t *testing.T) {
 }
 
 func TestCollectionsAmongPuts(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	collectAmongPuts(t, []*site{s, s.otherNode(), s.otherNode()}, 8)
 }

@@ -22,6 +22,7 @@ func format1Disk(t *testing.T, path string) {
 }
 
 func TestFormat1Opens(t *testing.T) {
+	t.Parallel()
 	s, stored := newSite(t), os.DirFS("testdata/format1/bucket")
 	must(t, fs.WalkDir(stored, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
