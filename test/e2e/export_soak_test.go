@@ -1,16 +1,24 @@
-//go:build soak
+//go:build slow && soak
 
 package e2e
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"io"
+	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/exportfile"
+	"github.com/roostvm/roost/internal/image/imagetest"
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
@@ -93,4 +101,85 @@ func TestSoakExportOfAnOffloadedMachine(t *testing.T) {
 		b.offload(client.Stopped)
 		v.importAs(when, b.export(client.ExportOptions{Checkpoint: checkpoint})).want("cat /when", when)
 	}
+}
+
+func (b box) manifest() exportfile.Manifest {
+	b.t.Helper()
+	r, err := exportfile.Open(bytes.NewReader(b.export(client.ExportOptions{})))
+	must(b.t, err)
+	return r.Manifest
+}
+
+func TestSoakAnImportedBaseComesBackFromTheBucket(t *testing.T) {
+	t.Parallel()
+	v := newVault(t, "gvisor")
+	source := v.small("web")
+	source.sh("echo mine >/note")
+	b := v.importAs("copy", withoutDigest(t, source.export(client.ExportOptions{})))
+	source.destroy()
+	b.stop()
+	b.offload(client.Stopped)
+	v.Restart()
+	b.want("cat /note", "mine")
+	b.stop()
+
+	manifest := b.manifest()
+	b.offload(client.Stopped)
+	v.Kill()
+	base := slices.DeleteFunc(v.stored(), func(file string) bool { return !strings.HasSuffix(manifest.Image.Digest, filepath.Base(file)) })
+	if len(base) != 1 || manifest.Image.Name != "(imported)" {
+		t.Fatalf("the base of %+v is %q", manifest.Image, base)
+	}
+	must(t, os.Remove(base[0]))
+	v.restartWith("--object-store", v.url)
+	v.importAs("again", b.export(client.ExportOptions{})).want("cat /note", "mine")
+	b.want("cat /note", "mine")
+}
+
+func TestSoakAnImportStopsAtThePoolsReserve(t *testing.T) {
+	dir, ballast := smallHost(t)
+	s := newSite(t, roosttest.Options{Isolation: "gvisor", Data: dir})
+	b := s.createFrom("first", imagetest.Busybox(t), client.MachineOptions{DiskBytes: 1 << 30})
+	// The server has the file's image, since the host will have no room for another.
+	like, clean := b.manifest(), s.leavesNothing()
+	var host, pool unix.Statfs_t
+	must(t, unix.Statfs(ballast, &host))
+	runOnHost(t, "fallocate", "--length", fmt.Sprint(int64(host.Bavail)*host.Bsize-256<<20), ballast+"2")
+	must(t, unix.Statfs(s.Data.Pool(), &pool))
+	filler := filepath.Join(s.Data.Pool(), "filler")
+	runOnHost(t, "fallocate", "--length", fmt.Sprint(int64(pool.Bavail)*pool.Bsize-2<<30-400<<20), filler)
+
+	file := forge(t, func(m *exportfile.Manifest) { *m = like; m.Name = "second" }, imagetest.File("zeros", strings.Repeat("\x00", 450<<20)))
+	if _, err := s.tryImport(file); !errors.Is(err, client.ErrNoSpace) || !strings.Contains(err.Error(), "to import a machine") {
+		t.Errorf("got %v", err)
+	}
+	must(t, os.Remove(filler))
+	clean()
+	b.want("echo fine >/note; sync; cat /note", "fine")
+	s.importAs("second", file)
+}
+
+func TestSoakAFifthImportAtOnceIsRefused(t *testing.T) {
+	t.Parallel()
+	s, ended := newSite(t, roosttest.Options{}), make(chan error, 5)
+	stalled, end := io.Pipe()
+	for range cap(ended) {
+		go func() {
+			_, err := s.Client.ImportMachine(s.ctx(), io.MultiReader(strings.NewReader("ROOST"), stalled), client.ImportMachineOptions{})
+			ended <- err
+		}()
+	}
+	s.refusal(http.StatusTooManyRequests, "4 imports under way")(nil, <-ended)
+	end.Close()
+	for range cap(ended) - 1 {
+		s.refusal(http.StatusBadRequest, "cut short")(nil, <-ended)
+	}
+	s.importAs("next", forge(t, nil))
+}
+
+func TestSoakExportTellsOfDockersDataInAVM(t *testing.T) {
+	t.Parallel()
+	b := newSite(t, roosttest.Options{Isolation: "vm"}).createFrom("web", imagetest.Busybox(t), client.MachineOptions{DiskBytes: 1 << 30})
+	b.sh("mkdir /disk; for d in /dev/vd?; do mount -t ext4 $d /disk 2>/dev/null && break; done; test -d /disk/upper && mkdir /disk/docker && umount /disk")
+	b.wantPrinted(0, "Docker's images", "export", "web", "-o", filepath.Join(t.TempDir(), "web.roost"))
 }

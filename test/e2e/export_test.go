@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -178,6 +179,7 @@ func TestExport(t *testing.T) {
 	}{
 		{"round trip", testExportRoundTrip},
 		{"command line", testExportCommandLine},
+		{"omissions", testExportTellsOfOmissions},
 		{"format 1", testImportOfFormat1},
 		{"bad files", testImportOfBadFiles},
 		{"hostile entries", testImportOfHostileEntries},
@@ -275,6 +277,28 @@ func testExportCommandLine(t *testing.T, source box, _ *site) {
 	for _, name := range []string{"old", "new"} {
 		must(t, s.box(name).Destroy(s.ctx()))
 	}
+}
+
+func testExportTellsOfOmissions(t *testing.T, source box, to *site) {
+	s, file := source.site, filepath.Join(t.TempDir(), "db.roost")
+	s.createNetwork("back")
+	_, err := s.Client.CreateVolume(s.ctx(), "data", client.VolumeOptions{SizeBytes: 1 << 30})
+	must(t, err)
+	db := s.createWith("db", client.MachineOptions{
+		Image: "web", DiskBytes: 1 << 30, Networks: []string{"back"}, Volumes: []client.Mount{{Volume: "data", Path: "/data"}},
+	})
+	db.sh("echo volume >/data/note")
+	for _, command := range []*exec.Cmd{s.cli("export", "db", "-o", file), to.cli("import", file)} {
+		out, err := command.CombinedOutput()
+		if err != nil || !bytes.Contains(out, []byte("volumes are not")) || !bytes.Contains(out, []byte("networks are not")) || bytes.Contains(out, []byte("Docker")) {
+			t.Fatalf("%s: %v: %s", command, err, out)
+		}
+	}
+	if b := to.box("db"); len(b.info().Volumes) > 0 || len(b.info().Networks) > 0 || b.sh("cat /data/note 2>/dev/null || :") != "" {
+		t.Errorf("something of the volume or the network came along: %+v", b.info())
+	}
+	db.want("cat /data/note", "volume")
+	must(t, db.Destroy(db.ctx()))
 }
 
 func testImportOfFormat1(t *testing.T, _ box, to *site) {
