@@ -32,6 +32,8 @@ tags:
   - name: limits
   - name: teams
   - name: journal
+  - name: backups
+  - name: nodes
 
 paths:
   /healthz:
@@ -2655,6 +2657,144 @@ paths:
               schema: {$ref: "#/components/schemas/Stats"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/sprites/{name}/export:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    get:
+      operationId: exportMachine
+      x-roost: true
+      tags: [machines]
+      summary: Get a machine as one file, without waking it
+      parameters:
+        - {name: checkpoint, in: query, description: The id of a checkpoint whose files to take., schema: {type: string}}
+      responses:
+        "200":
+          description: The file, whose format is in export.md. A failure midway breaks the connection.
+          content:
+            application/octet-stream:
+              schema: {type: string, format: binary}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/imports:
+    post:
+      operationId: importMachine
+      x-roost: true
+      tags: [machines]
+      summary: Make a machine of an exported file
+      parameters:
+        - {name: name, in: query, description: The default is the name in the file., schema: {type: string}}
+        - {name: isolation, in: query, description: The default is the server's., schema: {type: string}}
+        - {name: cpus, in: query, description: This and the next two replace the file's., schema: {type: integer}}
+        - {name: memory_bytes, in: query, schema: {type: integer, format: int64}}
+        - {name: disk_bytes, in: query, schema: {type: integer, format: int64}}
+        - {name: labels, in: query, description: Whether to keep the file's labels., schema: {type: boolean, default: true}}
+      requestBody:
+        required: true
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "201": {$ref: "#/components/responses/Machine"}
+        "409": {$ref: "#/components/responses/NameTaken"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/backup:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: backUpMachine
+      tags: [machines]
+      x-roost: true
+      summary: Back up a machine with its checkpoints and volumes, and wait for it
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/offload:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: offloadMachine
+      tags: [machines]
+      x-roost: true
+      summary: Hibernate a machine, and move it to the object store until its next use
+      responses:
+        "200": {$ref: "#/components/responses/Machine"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      x-roost: true
+      tags: [nodes]
+      summary: List a cluster's nodes
+      responses:
+        "200":
+          description: The nodes, in order of name. A single host has none.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  nodes:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name: {type: string}
+                        role: {type: string, enum: [all, api, worker]}
+                        region: {type: string}
+                        state: {type: string, enum: [joined, up, restarting, down]}
+                        draining: {type: boolean}
+                        leader: {type: boolean}
+                        address: {type: string}
+                        free_memory_bytes: {type: integer}
+                        free_disk_bytes: {type: integer}
+                        boundaries: {type: array, items: {type: string}}
+                        isolation: {type: string}
+                        machines: {type: integer}
+                        failover_after_seconds: {type: number}
+                        version: {type: string}
+                        last_seen_at: {type: string, format: date-time}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/nodes/tokens:
+    post:
+      operationId: createJoinToken
+      x-roost: true
+      tags: [nodes]
+      summary: Make a token with which one host joins the cluster
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                expires_in_seconds: {type: integer, minimum: 1, maximum: 604800, default: 3600}
+      responses:
+        "201":
+          description: The token. A single host answers 409.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  token: {type: string}
+                  expires_at: {type: string, format: date-time}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/nodes/{node}:
+    delete:
+      operationId: removeNode
+      x-roost: true
+      tags: [nodes]
+      summary: Remove a node
+      parameters:
+        - {name: node, in: path, required: true, schema: {type: string}}
+      responses:
+        "204": {description: "Removed. A node with machines or volumes, or the only one, gets 409."}
+        default: {$ref: "#/components/responses/Error"}
+
   /metrics:
     get:
       operationId: getMetrics
@@ -2966,6 +3106,7 @@ components:
         pool_grows: {type: boolean}
         data_bytes: {type: integer, format: int64}
         cache_bytes: {type: integer, format: int64}
+        backup_bytes: {type: integer, format: int64}
         program_bytes: {type: integer, format: int64}
         images:
           type: array
@@ -3174,6 +3315,19 @@ components:
         next_wake_at: {type: string, format: date-time, x-roost: true, description: When a cron entry is next due.}
         volumes: {type: array, x-roost: true, items: {$ref: "#/components/schemas/Attachment"}}
         networks: {type: array, x-roost: true, items: {type: string}, description: The private networks that it is on.}
+        node: {type: string, x-roost: true, description: Only in a cluster.}
+        backup:
+          type: object
+          x-roost: true
+          description: Only on a server with an object store.
+          required: [changed, recoverable, offloaded]
+          properties:
+            taken_at: {type: string, format: date-time}
+            changed: {type: boolean, description: It may hold what the backup lacks}
+            recoverable: {type: boolean, description: A backup of the database names this one}
+            offloaded: {type: boolean}
+            failure: {type: string}
+        notes: {type: array, x-roost: true, items: {type: string}, description: "Only in the answer to an import: what did not come along, and what the file has set."}
         sandbox:
           type: object
           x-roost: true

@@ -81,6 +81,12 @@ var sshAllowed = map[string]string{
 	"volume delete": "force json",
 	"df":            "checkpoints json",
 
+	"backup":         "",
+	"backup now":     "json",
+	"backup offload": "json",
+	"export":         "checkpoint force json output=-",
+	"import":         "cpus disk isolation json memory no-labels",
+
 	"policy":         "",
 	"policy get":     "default expand json",
 	"policy set":     "default deny-all json open",
@@ -136,6 +142,7 @@ var sshRefused = map[string]string{
 	"token":       useTheProgram,
 	"member":      useTheProgram,
 	"org":         useTheProgram,
+	"node":        useTheProgram,
 	"limits set":  useTheProgram,
 	"audit":       useTheProgram,
 	"webhook":     useTheProgram,

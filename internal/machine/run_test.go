@@ -23,7 +23,7 @@ func TestAServerThatAdoptsARunMidStartKnowsOfItsLoad(t *testing.T) {
 	for snapshot, want := range map[string]bool{"": false, "snapshot": true} {
 		dir, got := disk.Overlay(t.TempDir()), !want
 		adopt := func() { got = (&run{overlay: dir}).loaded() }
-		r := &run{overlay: dir, boundary: Boundary{Driver: startHook{during: adopt}}}
+		r := &run{mg: &Manager{}, overlay: dir, boundary: Boundary{Driver: startHook{during: adopt}}}
 		if err := r.start(t.Context(), snapshot); err != nil || got != want {
 			t.Errorf("from %q, the run counts as loaded: %v (%v)", snapshot, got, err)
 		}

@@ -29,6 +29,15 @@ var operations = map[string]operation{
 	"GET ~/stats":      {name: "machine.stats"},
 	"GET ~/events":     {name: "event.list"},
 
+	"POST ~/backup":    {name: "machine.backup"},
+	"POST ~/offload":   {name: "machine.offload"},
+	"GET ~/export":     {name: "machine.export", query: "checkpoint"},
+	"POST /v1/imports": {name: "machine.import", query: "name:machine isolation labels " + sizeFields},
+
+	"GET /v1/nodes":           {name: "node.list"},
+	"POST /v1/nodes/tokens":   {name: "node.token", body: "expires_in_seconds"},
+	"DELETE /v1/nodes/{node}": {name: "node.remove"},
+
 	"GET ~/exec":            {name: runCommand, query: "dir user tty"},
 	"POST ~/exec":           {name: runCommand, query: "dir user tty detach"},
 	"GET ~/exec/{id}":       {name: "session.attach"},

@@ -1,0 +1,12 @@
+package sprites
+
+var _ = addAccessRows([]accessRow{
+	{"POST /v1/sprites/{name}/backup", forMembers, "checkpoint"},
+	{"POST /v1/sprites/{name}/offload", forMembers, "lifecycle"},
+	{"GET /v1/sprites/{name}/export", forMembers, "exec"},
+	{"POST /v1/imports", forMembers, "create exec"},
+
+	{"GET /v1/nodes", forOperator, "operate"},
+	{"POST /v1/nodes/tokens", forOperator, "operate"},
+	{"DELETE /v1/nodes/{node}", forOperator, "operate"},
+})
