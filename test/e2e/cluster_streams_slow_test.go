@@ -16,8 +16,14 @@ func TestSlowClusterStreams(t *testing.T) {
 	runOnSpread(t, c, "SSH", func(t *testing.T, c spread) {
 		runSSHCases(t, c.front, []sshCase{
 			{"Access", sshAccess}, {"Terminal", sshTerminal}, {"ClientLeaves", sshClientLeaves}, {"AgentAndCopies", sshAgentAndCopies},
-			{"Files", sshFiles}, {"LocalForwards", sshLocalForwards}, {"RemoteForwards", sshRemoteForwards},
+			{"Files", sshFiles}, {"RemoteForwards", sshRemoteForwards},
 		})
+		must(t, c.front.box("web").Destroy(c.front.ctx()))
+	})
+	// The test hosts must be beside the machine, so this client is too, and goes by way of n1.
+	runOnSpread(t, c, "LocalForwards", func(_ *testing.T, c spread) {
+		c.east.SSH = c.Nodes[0].SSH
+		sshLocalForwards(c.east.sshUser(c.east.Client, client.SSHKeyOptions{}), c.east.createIn("east", "web"))
 	})
 	runOnSpread(t, c, "NodesComeAndGo", spreadNodesComeAndGo)
 }
