@@ -18,9 +18,11 @@ type (
 const ShortLease = devserver.ShortLease
 
 // StartCluster runs a cluster. When the test ends, its faults are undone and its machines
-// destroyed, and anything left on the host fails the test.
+// destroyed, and anything left on the host fails the test. Tests with clusters take turns, so
+// call t.Parallel first or not at all.
 func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 	t.Helper()
+	takeClusterTurn(t)
 	c, err := devserver.StartCluster(options)
 	if err != nil {
 		t.Fatal(err)
