@@ -59,12 +59,15 @@ func (rt *Router) Reach(ctx context.Context, node string) error {
 
 // Unanswered returns the same fault for a node that could not be dialled, although its lease runs.
 func (rt *Router) Unanswered(node string, cause error) error {
+	if rt.answers(rt.node(node)) {
+		rt.cfg.Log.Warn("cannot reach a node", "node", node, "error", cause)
+		ctx, cancel := context.WithTimeout(context.Background(), databasePatience)
+		defer cancel()
+		_ = rt.cfg.Cluster.Refresh(ctx) // or its last renewal would soon pass for a new one
+	}
 	n := rt.node(node)
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	if !rt.silent[node].Equal(n.LastSeen) {
-		rt.cfg.Log.Warn("cannot reach a node", "node", node, "error", cause)
-	}
 	rt.silent[node] = n.LastSeen
 	return errDown(n)
 }
