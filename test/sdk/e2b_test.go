@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -26,7 +25,7 @@ func TestE2B(t *testing.T) {
 
 // e2bSuite is a server, and what E2B's SDKs need to find it.
 type e2bSuite struct {
-	server *roosttest.Server
+	server target
 	built  string
 	env    []string
 }
@@ -35,11 +34,16 @@ type e2bSuite struct {
 // none was left out, it then checks that they called their share of the SDKs.
 func runE2B(t *testing.T, list string, options roosttest.Options) {
 	t.Helper()
+	startE2B(t, options).runList(t, list)
+}
+
+func (s *e2bSuite) runList(t *testing.T, list string) {
+	t.Helper()
 	areas, err := filepath.Glob(filepath.Join("src", "e2b", list, "*.ts"))
 	if err != nil || len(areas) == 0 {
 		t.Fatalf("the list %s has no areas: %v", list, err)
 	}
-	s, coverage := startE2B(t, options), t.TempDir()
+	coverage := t.TempDir()
 	ran := 0
 	for _, area := range areas {
 		name := strings.TrimSuffix(filepath.Base(area), ".ts")
@@ -59,15 +63,21 @@ func runE2B(t *testing.T, list string, options roosttest.Options) {
 
 func startE2B(t *testing.T, options roosttest.Options) *e2bSuite {
 	t.Helper()
-	s := &e2bSuite{built: compile(t), server: roosttest.Start(t, options)}
+	return newE2BSuite(t, startTarget(t, options), cmp.Or(options.Isolation, "gvisor"))
+}
+
+func newE2BSuite(t *testing.T, server target, isolation string) *e2bSuite {
+	t.Helper()
+	s := &e2bSuite{built: compile(t), server: server}
 	if _, err := s.server.Client.CreateOrganization(t.Context(), "other"); err != nil {
 		t.Fatal(err)
 	}
-	control := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if err := s.server.Server.Restart(); err != nil {
+	control := &httptest.Server{Listener: server.listen(t), Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if err := server.restart(); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
-	}))
+	})}}
+	control.Start()
 	t.Cleanup(control.Close)
 
 	// Nothing else is inherited: no key, proxy or address of the person who runs this.
@@ -81,7 +91,7 @@ func startE2B(t *testing.T, options roosttest.Options) *e2bSuite {
 		"ROOST_CONFIG=" + os.DevNull, "ROOST_CREDENTIALS=" + os.DevNull,
 		"ROOST_TEST_OTHER_KEY=" + s.adminKey(t, "other"),
 		"ROOST_TEST_CONTROL=" + control.URL,
-		"ROOST_TEST_ISOLATION=" + cmp.Or(options.Isolation, "gvisor"),
+		"ROOST_TEST_ISOLATION=" + isolation,
 	}
 	return s
 }
@@ -89,7 +99,7 @@ func startE2B(t *testing.T, options roosttest.Options) *e2bSuite {
 // in returns the operator's client for an organization.
 func (s *e2bSuite) in(t *testing.T, org string) *client.Client {
 	t.Helper()
-	c, err := client.New(s.server.URL, s.server.Token, client.WithOrg(org))
+	c, err := client.New(s.server.URL, s.server.Token, client.WithOrg(org), client.WithHTTPClient(s.server.httpClient()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -141,7 +151,7 @@ var passedCases = regexp.MustCompile(`(?m) pass (\d+)\n.* fail 0\n.* cancelled 0
 // ran in the directory coverage, if there is one.
 func (s *e2bSuite) node(t *testing.T, coverage, program string, args ...string) int {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "node", append([]string{"--test-reporter=spec", filepath.Join(s.built, "e2b", program)}, args...)...)
+	cmd := s.server.node(t, append([]string{"--test-reporter=spec", filepath.Join(s.built, "e2b", program)}, args...)...)
 	cmd.Env = append([]string{"NODE_V8_COVERAGE=" + coverage}, s.env...)
 	summary := passedCases.FindStringSubmatch(output(t, cmd))
 	if summary == nil {

@@ -21,9 +21,14 @@ func TestJavaScriptSDK(t *testing.T) {
 // runSuite compiles src and runs one of its programs against a new server.
 func runSuite(t *testing.T, program string, options roosttest.Options) {
 	t.Helper()
-	built, server := compile(t), roosttest.Start(t, options)
-	report := node(t, []string{"ROOST_URL=" + server.URL, "ROOST_TOKEN=" + server.Token, "ROOST_PROGRAM=" + server.Program}, "--test-reporter=spec", filepath.Join(built, program))
-	if !strings.Contains(report, " fail 0\n") || strings.Contains(report, " pass 0\n") {
+	startTarget(t, options).run(t, program)
+}
+
+func (s target) run(t *testing.T, program string) {
+	t.Helper()
+	cmd := s.node(t, "--test-reporter=spec", filepath.Join(compile(t), program))
+	cmd.Env = append(os.Environ(), "NO_COLOR=1", "ROOST_URL="+s.URL, "ROOST_TOKEN="+s.Token, "ROOST_PROGRAM="+s.Program)
+	if report := output(t, cmd); !strings.Contains(report, " fail 0\n") || strings.Contains(report, " pass 0\n") {
 		t.Fatal("the suite did not run to its end")
 	}
 }
@@ -45,15 +50,8 @@ func compile(t *testing.T) string {
 		t.Fatal(err)
 	}
 	// Without types to check, the packages' declarations need not be read.
-	node(t, nil, "node_modules/typescript/bin/tsc", "--noCheck", "--noResolve", "--noEmit", "false", "--outDir", built)
+	output(t, exec.CommandContext(t.Context(), "node", "node_modules/typescript/bin/tsc", "--noCheck", "--noResolve", "--noEmit", "false", "--outDir", built))
 	return built
-}
-
-func node(t *testing.T, env []string, args ...string) string {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "node", args...)
-	cmd.Env = append(os.Environ(), append(env, "NO_COLOR=1")...)
-	return output(t, cmd)
 }
 
 // output runs a command that must succeed, logs what it prints, and returns that.
