@@ -134,6 +134,9 @@ func testImportOfHostileEntries(t *testing.T, _ box, to *site) {
 func testExportRights(t *testing.T, source box, to *site) {
 	reader := source.limited(client.TokenLimits{Actions: []string{"read", "create", "checkpoint"}})
 	reader.refusal(http.StatusForbidden, "exec")(reader.box("web").Export(reader.ctx(), client.ExportOptions{}))
+	user := source.limited(client.TokenLimits{Actions: []string{"exec"}})
+	user.box("web").export(client.ExportOptions{})
+	user.refusal(http.StatusForbidden, "checkpoint")(user.box("web").Export(user.ctx(), client.ExportOptions{Checkpoint: "v1"}))
 
 	file := forge(t, func(m *exportfile.Manifest) {
 		m.Labels, m.SelfForks, m.Image.Name = []string{"production"}, 9999, "base"

@@ -34,6 +34,11 @@ func (a *api) exportMachine(w http.ResponseWriter, r request) error {
 	if p.Err != nil {
 		return p.Err
 	}
+	if p.Get("checkpoint") != "" { // which holds what the machine may since have deleted
+		if _, err := a.Guard.Machine(r.Context(), r.principal, auth.Checkpoint, r.ref().Name); err != nil {
+			return err
+		}
+	}
 	body := &exportBody{w: w, name: r.ref().Name}
 	err := a.Machines.Export(r.Context(), r.ref(), p.Get("checkpoint"), body)
 	if err != nil && body.begun {
