@@ -1129,6 +1129,9 @@ paths:
               properties:
                 name: {type: string, pattern: "^[a-zA-Z0-9_-]{1,128}$"}
                 size_bytes: {type: integer, format: int64, minimum: 0, description: 0 or none means 100 GiB.}
+                region: {type: string, description: This and the next are as for a new machine.}
+                node: {type: string}
+                near: {type: string, description: A machine on whose node to make it.}
       responses:
         "201": {$ref: "#/components/responses/Volume"}
         default: {$ref: "#/components/responses/Error"}
@@ -2688,6 +2691,8 @@ paths:
         - {name: memory_bytes, in: query, schema: {type: integer, format: int64}}
         - {name: disk_bytes, in: query, schema: {type: integer, format: int64}}
         - {name: labels, in: query, description: Whether to keep the file's labels., schema: {type: boolean, default: true}}
+        - {name: region, in: query, description: This and the next are as for a new machine., schema: {type: string}}
+        - {name: node, in: query, schema: {type: string}}
       requestBody:
         required: true
         content:
@@ -2793,6 +2798,74 @@ paths:
         - {name: node, in: path, required: true, schema: {type: string}}
       responses:
         "204": {description: "Removed. A node with machines or volumes, or the only one, gets 409."}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sprites/{name}/move:
+    parameters:
+      - $ref: "#/components/parameters/name"
+    post:
+      operationId: moveMachine
+      tags: [machines]
+      x-roost: true
+      summary: Move a machine to another node of its region, with its memory
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                to: {type: string, description: By default the node that fits best}
+                together: {type: boolean, description: Also move the machines that read the same volumes}
+                stop: {type: boolean, description: Shut it down and boot it there if its memory cannot be saved}
+      responses:
+        "200":
+          description: The machines and volumes that went
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Relocation"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/nodes/{node}/drain:
+    parameters:
+      - {name: node, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: drainNode
+      tags: [nodes]
+      x-roost: true
+      summary: Close a node to new machines, and move all that it has
+      responses:
+        "200": {$ref: "#/components/responses/Relocations"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: undrainNode
+      tags: [nodes]
+      x-roost: true
+      summary: Open a node to new machines again
+      responses:
+        "204": {description: Opened}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/nodes/{node}/failover:
+    parameters:
+      - {name: node, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: failNodeOver
+      tags: [nodes]
+      x-roost: true
+      summary: Give what a node without a lease has to others, as of the last backups
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                discard: {type: boolean, description: Delete what has no backup}
+      responses:
+        "200": {$ref: "#/components/responses/Relocations"}
         default: {$ref: "#/components/responses/Error"}
 
   /metrics:
@@ -2958,6 +3031,20 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Volume"}
+    Relocations:
+      description: A line for each item, and then one of the type complete or error
+      content:
+        application/x-ndjson:
+          schema:
+            type: object
+            required: [type]
+            properties:
+              type: {type: string, enum: [item, complete, error]}
+              item: {$ref: "#/components/schemas/Relocation"}
+              total: {type: integer, description: How many items are known so far}
+              error: {type: string}
+              code: {type: string}
+              status: {type: integer}
     NameTaken:
       description: A machine of that name exists.
       content:
@@ -3107,6 +3194,7 @@ components:
         data_bytes: {type: integer, format: int64}
         cache_bytes: {type: integer, format: int64}
         backup_bytes: {type: integer, format: int64}
+        unreachable_nodes: {type: array, items: {type: string}, description: The nodes that are left out.}
         program_bytes: {type: integer, format: int64}
         images:
           type: array
@@ -3272,6 +3360,8 @@ components:
         volumes: {type: array, x-roost: true, maxItems: 16, items: {$ref: "#/components/schemas/Mount"}}
         networks: {type: array, x-roost: true, maxItems: 16, items: {type: string}, description: Private networks to join.}
         network_policy: {allOf: [{$ref: "#/components/schemas/NetworkPolicy"}], x-roost: true, description: "Its own egress policy, from its first instant. Needs the action `policy`."}
+        region: {type: string, x-roost: true, description: The region to make it in. The default is any.}
+        node: {type: string, x-roost: true, description: "The node to make it on, for the operator."}
         url_settings: {$ref: "#/components/schemas/URLSettings"}
         self_forks: {$ref: "#/components/schemas/SelfForks"}
         self_checkpoints: {$ref: "#/components/schemas/SelfCheckpoints"}
@@ -3295,7 +3385,7 @@ components:
         updated_at: {$ref: "#/components/schemas/Time"}
         last_running_at: {$ref: "#/components/schemas/Time"}
         last_warming_at: {$ref: "#/components/schemas/Time"}
-        state: {type: string, x-roost: true, enum: [running, paused, hibernated, stopped]}
+        state: {type: string, x-roost: true, enum: [running, paused, hibernated, stopped, unreachable]}
         isolation: {type: string, x-roost: true, enum: [vm, gvisor]}
         isolation_reason: {type: string, x-roost: true}
         image: {type: string, x-roost: true}
@@ -3316,6 +3406,20 @@ components:
         volumes: {type: array, x-roost: true, items: {$ref: "#/components/schemas/Attachment"}}
         networks: {type: array, x-roost: true, items: {type: string}, description: The private networks that it is on.}
         node: {type: string, x-roost: true, description: Only in a cluster.}
+        region: {type: string, x-roost: true, description: Its node's.}
+        unreachable_since: {type: string, format: date-time, x-roost: true, description: Set while its node does not answer.}
+        failover:
+          type: object
+          x-roost: true
+          description: Its latest, if it has had one
+          required: [from_node, at, backup_taken_at]
+          properties:
+            from_node: {type: string}
+            at: {type: string, format: date-time}
+            backup_taken_at: {type: string, format: date-time}
+            missing: {type: string, description: What may be, in words}
+            lost_checkpoints: {type: array, items: {type: string}}
+            salvaged_checkpoints: {type: array, items: {type: string}}
         backup:
           type: object
           x-roost: true
@@ -3516,7 +3620,7 @@ components:
         timestamp: {$ref: "#/components/schemas/Time"}
         org: {$ref: "#/components/schemas/Counts"}
         id: {type: string, x-roost: true}
-        state: {type: string, x-roost: true, enum: [running, paused, hibernated, stopped]}
+        state: {type: string, x-roost: true, enum: [running, paused, hibernated, stopped, unreachable]}
     Task:
       type: object
       required: [name, started_at, expires_at]
@@ -3555,6 +3659,8 @@ components:
         used_bytes: {type: integer, format: int64, description: "Its space in the pool, with what it shares with clones."}
         vm_only: {type: boolean, description: "A VM has had it writable, so only VMs can use it."}
         cloned_from: {type: string, description: The volume of which a fork made this one.}
+        node: {type: string, description: Only in a cluster.}
+        region: {type: string}
         created_at: {$ref: "#/components/schemas/Time"}
         users:
           type: array
@@ -3562,6 +3668,17 @@ components:
             allOf:
               - $ref: "#/components/schemas/Attachment"
               - {type: object, required: [machine], properties: {machine: {type: string}}}
+    Relocation:
+      type: object
+      required: [kind, organization, name]
+      properties:
+        kind: {type: string, enum: [machine, volume, image]}
+        organization: {type: string}
+        name: {type: string}
+        node: {type: string, description: Where it is now; absent if it was deleted}
+        state: {type: string}
+        note: {type: string, description: What was lost on the way}
+        problem: {type: string, description: Why it has stayed}
     PublishedPort:
       type: object
       required: [port, host_address, host_port, created_at, listening]

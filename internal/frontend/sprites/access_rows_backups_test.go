@@ -6,7 +6,11 @@ var _ = addAccessRows([]accessRow{
 	{"GET /v1/sprites/{name}/export", forMembers, "exec"},
 	{"POST /v1/imports", forMembers, "create exec"},
 
-	{"GET /v1/nodes", forOperator, "operate"},
-	{"POST /v1/nodes/tokens", forOperator, "operate"},
-	{"DELETE /v1/nodes/{node}", forOperator, "operate"},
+	{"GET /v1/nodes", forOperator, ""},
+	{"POST /v1/nodes/tokens", forOperator, ""},
+	{"DELETE /v1/nodes/{node}", forOperator, ""},
+	{"POST /v1/nodes/{node}/drain", forOperator, ""},
+	{"DELETE /v1/nodes/{node}/drain", forOperator, ""},
+	{"POST /v1/nodes/{node}/failover", forOperator, ""},
+	{"POST /v1/sprites/{name}/move", forOperator, ""},
 })

@@ -12,7 +12,7 @@ const (
 // docs/audit.md lists them.
 var operations = map[string]operation{
 	"GET /v1/sprites":  {name: "machine.list"},
-	"POST /v1/sprites": {name: "machine.create", body: "name:machine image runtime:image isolation labels volumes networks url_settings " + sizeFields},
+	"POST /v1/sprites": {name: "machine.create", body: "name:machine image runtime:image isolation labels volumes networks url_settings region node " + sizeFields},
 	"GET ~":            {name: "machine.get"},
 	"PUT ~":            {name: "machine.update", body: "labels clear_labels url_settings self_forks self_checkpoints"},
 	"DELETE ~":         {name: "machine.destroy"},
@@ -32,11 +32,16 @@ var operations = map[string]operation{
 	"POST ~/backup":    {name: "machine.backup"},
 	"POST ~/offload":   {name: "machine.offload"},
 	"GET ~/export":     {name: "machine.export", query: "checkpoint"},
-	"POST /v1/imports": {name: "machine.import", query: "name:machine isolation labels " + sizeFields},
+	"POST /v1/imports": {name: "machine.import", query: "name:machine isolation labels region node " + sizeFields},
 
 	"GET /v1/nodes":           {name: "node.list"},
 	"POST /v1/nodes/tokens":   {name: "node.token", body: "expires_in_seconds"},
 	"DELETE /v1/nodes/{node}": {name: "node.remove"},
+
+	"POST ~/move":                    {name: "machine.move", body: "to together stop"},
+	"POST /v1/nodes/{node}/drain":    {name: "node.drain"},
+	"DELETE /v1/nodes/{node}/drain":  {name: "node.undrain"},
+	"POST /v1/nodes/{node}/failover": {name: "node.failover", body: "discard"},
 
 	"GET ~/exec":            {name: runCommand, query: "dir user tty"},
 	"POST ~/exec":           {name: runCommand, query: "dir user tty detach"},
@@ -108,7 +113,7 @@ var operations = map[string]operation{
 	"POST ~/policy/resources":    {name: "resources.set"},
 	"DELETE ~/policy/resources":  {name: "resources.clear"},
 
-	"POST /v1/volumes":            {name: "volume.create", body: "name:target size_bytes"},
+	"POST /v1/volumes":            {name: "volume.create", body: "name:target size_bytes region node near"},
 	"GET /v1/volumes":             {name: "volume.list"},
 	"GET /v1/volumes/{volume}":    {name: "volume.get"},
 	"DELETE /v1/volumes/{volume}": {name: "volume.delete"},
