@@ -386,6 +386,18 @@ type PublishedPort struct {
 	CreatedAt   int64
 }
 
+type RecoveryState struct {
+	One         int64
+	Archive     string
+	Latest      string
+	Pending     string
+	CoversAt    int64
+	WantedAt    int64
+	Failure     string
+	FailedAt    int64
+	CollectedAt int64
+}
+
 type RunningClaim struct {
 	ID      string
 	Machine string

@@ -26,6 +26,8 @@ func (q *Queries) BecomeSingleHost(ctx context.Context) error {
 	for _, name := range []string{"clusters", "join_tokens", "last_writes", "first_admin", "running_claims", "usage_readings", "cached_steps"} {
 		statements = append(statements, "DELETE FROM "+name)
 	}
+	// A single host can neither rotate nor revoke another node's admin token.
+	statements = append(statements, "UPDATE tokens SET revoked_at = UNIXEPOCH() * 1000 WHERE id GLOB 'admin-*' AND revoked_at = 0")
 	// Of a subject that has been on several nodes, the row of the last one stays.
 	statements = append(statements, `DELETE FROM usage_subjects AS s WHERE deleted_at > 0 AND EXISTS (
 		SELECT 1 FROM usage_subjects o WHERE o.org = s.org AND o.id = s.id AND (o.deleted_at = 0 OR o.deleted_at > s.deleted_at))`)
