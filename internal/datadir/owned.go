@@ -20,12 +20,11 @@ func (d Dir) Contents() (owned, others []string, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	db := d.Database()
-	known := []string{
-		db + "-wal", db + "-shm", db + "-journal", db, d.Pool(), d.PoolFile(), d.PoolFile() + ".new", d.Blobs(), d.Scratch(),
+	known := slices.Concat(journals(d.Database()), journals(d.Recovering()), []string{
+		d.Database(), d.MovedDatabase(), d.Pool(), d.PoolFile(), d.PoolFile() + ".new", d.Recovering(), d.Blobs(), d.Scratch(),
 		d.Certificates(), d.Cluster(), d.BackupKey(), d.SecretKey(), d.SSHHostKey(), d.AdminToken(), d.KVMProbe(), d.Log(), d.PIDFile(), d.PIDFile() + ".new", d.URLFile(), d.Packages(),
 		d.join("setup.lock"), d.join("lock"), d.formatFile(),
-	}
+	})
 	for _, e := range entries {
 		if path := filepath.Join(string(d), e.Name()); slices.Contains(known, path) || unfinished.MatchString(e.Name()) {
 			owned = append(owned, path)
