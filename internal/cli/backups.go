@@ -18,10 +18,12 @@ func backupCommands() []*cobra.Command {
 A server with --object-store backs up machines, checkpoints, volumes and images by
 itself. "roost info NAME" shows how old a machine's last backup is.`,
 		Example: `  roost backup now web
-  roost backup offload web`,
+  roost backup status
+  roost backup verify --deep`,
 	}
 	asGroup(cmd)
 	cmd.AddCommand(backupNowCommand(), backupOffloadCommand())
+	cmd.AddCommand(bucketCommands()...)
 	return []*cobra.Command{cmd}
 }
 
