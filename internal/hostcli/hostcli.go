@@ -21,9 +21,9 @@ import (
 	"github.com/roostvm/roost/internal/setup"
 )
 
-// Commands returns setup, up, down, doctor, serve and uninstall.
+// Commands returns setup, up, down, doctor, serve, recover, database and uninstall.
 func Commands(version string) []*cobra.Command {
-	return []*cobra.Command{upCommand(), downCommand(), setupCommand(), doctorCommand(), serveCommand(version), uninstallCommand()}
+	return []*cobra.Command{upCommand(), downCommand(), setupCommand(), doctorCommand(), serveCommand(version), recoverCommand(), databaseCommand(), uninstallCommand()}
 }
 
 // onHost completes a command whose work needs the server's settings.

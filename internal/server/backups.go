@@ -12,7 +12,6 @@ import (
 	"github.com/roostvm/roost/internal/archive"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/fault"
-	"github.com/roostvm/roost/internal/frontend/sprites"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/objects"
 	"github.com/roostvm/roost/internal/store"
@@ -103,12 +102,4 @@ func (c *claim) key(ctx context.Context, path string) (archive.Key, error) {
 	}
 	c.log.Warn("made the key of the backups: copy this file to a safe place off this host now, since no backup can be read without it", "file", path)
 	return key, nil
-}
-
-// serveBucket starts the upkeep of the object store.
-func (n *node) serveBucket(ctx context.Context, s config.Settings, _ *sprites.Config) (stop func(), err error) {
-	if n.backups.claim == nil {
-		err = n.warnOfNoStore(ctx, s)
-	}
-	return func() {}, err
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/roostvm/roost/internal/archive"
+	"github.com/roostvm/roost/internal/backup"
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/disk"
@@ -42,8 +43,10 @@ func (c *claim) atStart(ctx context.Context) error {
 // open returns the archive, if the bucket answers and is still the database's.
 func (c *claim) open(ctx context.Context) (*archive.Archive, error) {
 	if known := c.id.Load(); known != nil {
-		if id, err := c.archive.ID(ctx); err != nil || id == *known {
+		if id, err := c.archive.ID(ctx); err != nil {
 			return c.archive, err
+		} else if id == *known {
+			return c.archive, backup.CheckOwner(ctx, c.archive, c.db)
 		}
 	}
 	return c.archive, c.settle(ctx, false)
@@ -68,6 +71,9 @@ func (c *claim) settle(ctx context.Context, mayChange bool) error {
 	}
 	var id string
 	if checked == nil {
+		if err := backup.CheckOwner(ctx, c.archive, c.db); err != nil {
+			return err
+		}
 		if id, err = c.archive.ID(ctx); err != nil {
 			return err
 		}

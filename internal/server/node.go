@@ -75,6 +75,9 @@ func openNode(ctx context.Context, s config.Settings, log *slog.Logger, how open
 		return nil, err
 	}
 	u.Push(n.lock.Close)
+	if err := s.Data.CheckWhole(); err != nil {
+		return nil, err
+	}
 	if n.network, err = network.New(network.Config{Allow: s.AllowPrivate, Refuse: storeAddresses(ctx, s, log), Resolvers: s.Resolvers, Log: log}); err != nil {
 		return nil, err
 	}
