@@ -31,19 +31,23 @@ type vault struct {
 
 func newVault(t *testing.T, isolation string, args ...string) vault {
 	t.Helper()
+	return newVaultWith(t, roosttest.Options{Isolation: isolation, Args: args})
+}
+
+func newVaultWith(t *testing.T, options roosttest.Options) vault {
+	t.Helper()
 	weed, err := seaweed.Start(seaweed.Options{})
 	must(t, err)
 	t.Cleanup(func() { must(t, weed.Close()) })
-	s := &site{t: t, net: testnet.New(t), vm: isolation == "vm"}
+	s := &site{t: t, net: testnet.New(t), vm: options.Isolation == "vm"}
 	proxy, err := weed.NewProxy(s.net.Listen(storeHost + ":9000"))
 	must(t, err)
 	t.Cleanup(func() { _ = proxy.Close() }) // the network may have closed its listener
 	v := vault{site: s, weed: weed, proxy: proxy, direct: weed.NewURL()}
 	v.url = proxy.URL(v.direct)
-	s.Server = roosttest.Start(t, roosttest.Options{
-		Isolation: isolation, Args: append([]string{"--object-store", v.url}, args...),
-		Namespace: s.net.Namespace(), HTTP: s.net.HTTPClient(),
-	})
+	options.Args = append([]string{"--object-store", v.url}, options.Args...)
+	options.Namespace, options.HTTP = s.net.Namespace(), s.net.HTTPClient()
+	s.Server = roosttest.Start(t, options)
 	_, err = s.Client.ImportImage(s.ctx(), bytes.NewReader(imagetest.Busybox(t).Archive(t)), client.ImportOptions{Name: "small"})
 	must(t, err)
 	return v
