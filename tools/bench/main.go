@@ -47,13 +47,14 @@ var measures = []struct {
 	{"interpreter", (*bench).interpreter, false},
 	{"urls", (*bench).urls, false},
 	{"egress", (*bench).egress, false},
+	{"backup", (*bench).backup, false},
 	{"vm", (*bench).vmFork, false},
 	{"astro", (*bench).astro, true},
 }
 
 func main() {
 	runs := flag.Int("runs", 20, "runs of each quick measure; the long ones get a third as many")
-	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, ssh, fork, mcp, interpreter, urls, egress, vm, astro")
+	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, ssh, fork, mcp, interpreter, urls, egress, backup, vm, astro")
 	flag.Parse()
 	log.SetFlags(0)
 	pattern, err := regexp.Compile(*only)
