@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
 	"github.com/roostvm/roost/client"
 )
 
@@ -132,23 +130,10 @@ func routeConsole(t *testing.T, c spread) {
 	must(t, c.east.box("m").RevokeShellLink(m.ctx(), link.ID))
 	m.awaitSleepers(4242, 0)
 
-	operator := &http.Client{Transport: bearer{m.Token, m.net.HTTPClient().Transport}}
-	tools := useTools(t, &mcp.StreamableClientTransport{Endpoint: m.URL + "/mcp", HTTPClient: operator})
-	if got := tools.call("exec", `"sprite": "m", "argv": ["hostname"]`).Stdout; got != "m\n" {
-		t.Errorf("through MCP, the host's name is %q", got)
-	}
+	agent := stranger.withToken(m.Token).with("Content-Type", "application/json", "Accept", "application/json, text/event-stream")
+	call := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exec","arguments":{"sprite":"m","argv":["hostname"]}}}`
+	agent.send(agent.request(http.MethodPost, m.URL+"/mcp", strings.NewReader(call)), http.StatusOK).has(`"stdout":"m\n"`)
 	c.front.wantAudited("command.run", func(e client.AuditEntry) bool { return e.Via == "mcp" && e.Source == "127.0.0.1" })
-}
-
-type bearer struct {
-	token string
-	next  http.RoundTripper
-}
-
-func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+b.token)
-	return b.next.RoundTrip(r)
 }
 
 func routeSandboxes(t *testing.T, c spread) {
