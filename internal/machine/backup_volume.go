@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -126,6 +127,10 @@ func (mg *Manager) fetchVolume(id string) error {
 			last, err := mg.lastVolumeBackup(ctx, id)
 			if err != nil || !last.Offloaded {
 				return err
+			}
+			// A move and a failover say offloaded too, and only the new node may act on that.
+			if volume, err := mg.findVolumeByID(ctx, id); err != nil || volume.Node != mg.node() {
+				return cmp.Or(err, mg.checkOwn(volume))
 			}
 			if err := mg.fetch(ctx, diskFile(last.Disk), nil); err != nil {
 				return err

@@ -30,8 +30,11 @@ func (mg *Manager) LocateSandbox(ctx context.Context, id string) (_ Info, found 
 	row, err := mg.cfg.Store.Read.LocateSandbox(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return Info{}, false, nil
+	} else if err != nil {
+		return Info{}, false, err
 	}
-	return infoOf(row), err == nil, err
+	info, err := mg.found(ctx, row)
+	return info, err == nil, err
 }
 
 // SandboxesElsewhere describes the other nodes' sandboxes of an organization, or with "" of all.

@@ -29,9 +29,9 @@ type Event struct {
 	Type, Message string
 }
 
-// Events returns a machine's latest events, oldest first.
+// Events returns the latest events of any node's machine, oldest first.
 func (mg *Manager) Events(ctx context.Context, ref Ref) ([]Event, error) {
-	info, err := mg.Get(ctx, ref)
+	info, err := mg.Locate(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -51,18 +51,17 @@ func (m *machine) event(ctx context.Context, kind string, cause error, message s
 	}
 	log.Warn(message, "event", kind)
 	m.emit("machine."+kind, message, nil)
-	err := m.mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
-		position, err := q.InsertEvent(ctx, store.InsertEventParams{
-			Machine: m.row.ID, Type: kind, Message: message, CreatedAt: time.Now().UnixMilli(),
-		})
-		if err != nil {
-			return err
-		}
-		return q.DeleteEventsUpTo(ctx, store.DeleteEventsUpToParams{Machine: m.row.ID, Position: position - keptEvents})
-	})
-	if err != nil {
+	if err := m.mg.cfg.Store.Write(ctx, func(q *store.Queries) error { return recordEvent(ctx, q, m.row.ID, kind, message) }); err != nil {
 		m.log.Error("cannot record an event", "error", err)
 	}
+}
+
+func recordEvent(ctx context.Context, q *store.Queries, machineID, kind, message string) error {
+	position, err := q.InsertEvent(ctx, store.InsertEventParams{Machine: machineID, Type: kind, Message: message, CreatedAt: time.Now().UnixMilli()})
+	if err != nil {
+		return err
+	}
+	return q.DeleteEventsUpTo(ctx, store.DeleteEventsUpToParams{Machine: machineID, Position: position - keptEvents})
 }
 
 // emit adds to the organization's events. It needs no turn and does not wait, but

@@ -180,6 +180,9 @@ func (m *machine) fetchViews(ctx context.Context, latest []store.Checkpoint) []s
 
 // takeBack makes the fetched copy of an offloaded machine its disk.
 func (m *machine) takeBack(ctx context.Context, last store.MachineBackup) error {
+	if err := m.checkStillOwn(ctx); err != nil {
+		return err
+	}
 	if err := m.mg.putBack(last.Disk, m.row.Disk); err != nil {
 		return err
 	}

@@ -123,8 +123,10 @@ func (mg *Manager) changeImages(ctx context.Context, f func() error) error {
 
 // writeImages orders the changes to an organization's images with those of other nodes.
 func (mg *Manager) writeImages(ctx context.Context, org string, f func(*store.Queries) error) error {
-	return mg.cfg.Store.WriteAlone(ctx, "images/"+org, f)
+	return mg.cfg.Store.WriteAlone(ctx, imagesLock(org), f)
 }
+
+func imagesLock(org string) string { return "images/" + org }
 
 // putImageLocked records an image, in place of any that has its name.
 func (mg *Manager) putImageLocked(ctx context.Context, row *store.Image) error {

@@ -20,7 +20,7 @@ func (mg *Manager) Locate(ctx context.Context, ref Ref) (Info, error) {
 	} else if err != nil {
 		return Info{}, err
 	}
-	return infoOf(row), nil
+	return mg.found(ctx, row)
 }
 
 // Reach calls f with what Locate finds. If f does not find the machine, because that has

@@ -108,6 +108,7 @@ type Manager struct {
 	egress   egressPolicies
 	limits   limiter
 	backups  *backups
+	moves    moves
 	callers  chan *Caller
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64

@@ -195,6 +195,9 @@ func (m *machine) keepOffloadedDisk(ctx context.Context) (func(*store.Queries) e
 	if err != nil || !last.Offloaded {
 		return func(*store.Queries) error { return nil }, err
 	}
+	if err := m.checkStillOwn(ctx); err != nil {
+		return nil, err
+	}
 	return func(q *store.Queries) error {
 		row, err := archived(ctx, q, diskFile(last.Disk))
 		if err != nil {

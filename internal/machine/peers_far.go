@@ -132,6 +132,10 @@ func (mg *Manager) answerFar(w http.ResponseWriter, r *http.Request) {
 	to, _ := netip.ParseAddrPort(params.Get("to")) // no machine has the zero address
 	m, seat := mg.seated(params.Get("org"), to.Addr())
 	if m == nil {
+		_, _ = mg.takeInAll(r.Context()) // it may have just come, and is otherwise refused
+		m, seat = mg.seated(params.Get("org"), to.Addr())
+	}
+	if m == nil {
 		cluster.Refuse(w, fault.New(fault.NotFound, "the node %s has no machine at %s", mg.node(), to.Addr()))
 		return
 	}

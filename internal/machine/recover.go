@@ -180,7 +180,11 @@ func (mg *Manager) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, id := range copies {
+	stranded, err := mg.keepStranded(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range append(copies, stranded...) {
 		keep[id] = true
 	}
 	return errors.Join(mg.finishOffloads(ctx), mg.cfg.Pool.Sweep(disk.Disks, keep), mg.cfg.Pool.Sweep(disk.Snapshots, keep))

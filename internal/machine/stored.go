@@ -137,7 +137,7 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 		if err != nil {
 			return nil, err
 		}
-		enter(meter.Subject{Org: org, ID: row.ID, Kind: meter.Volume, Name: row.Name, Created: timeOf(row.CreatedAt)}, capture{disk: heldAs(row.ID, last.Disk, last.Offloaded)})
+		enter(chargedToVolume(row), capture{disk: heldAs(row.ID, last.Disk, last.Offloaded)})
 	}
 	for _, row := range mg.rowsOf(org) {
 		checkpoints, err := read.ListCheckpoints(ctx, row.ID)

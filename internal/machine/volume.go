@@ -183,7 +183,7 @@ func (mg *Manager) forgetVolume(ctx context.Context, ref Ref) (_ store.Volume, c
 	defer mg.volumes.mu.Unlock()
 	row, err := mg.findVolume(ctx, ref)
 	if err == nil {
-		err = mg.checkOwn(row)
+		err = mg.checkHere(ctx, row)
 	}
 	if err != nil {
 		return row, "", err

@@ -129,7 +129,7 @@ func (m *machine) addMountLocked(ctx context.Context, list attachments, mount Mo
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(m.mg.checkOwn(volume), m.checkBoundary(volume), m.checkLock(volume, mount.ReadOnly)); err != nil {
+	if err := cmp.Or(m.mg.checkHere(ctx, volume), m.checkBoundary(volume), m.checkLock(volume, mount.ReadOnly)); err != nil {
 		return nil, err
 	}
 	list = append(slices.Clone(list), Attachment{Mount: mount, ID: volume.ID})

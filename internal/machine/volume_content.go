@@ -189,7 +189,7 @@ func (mg *Manager) helperFor(ctx context.Context, id string, holder *machine, wr
 	if err != nil {
 		return nil, err
 	}
-	if err := mg.checkOwn(volume); err != nil { // it may have left with its machine meanwhile
+	if err := mg.checkHere(ctx, volume); err != nil { // it may have left with its machine meanwhile
 		return nil, err
 	}
 	users := mg.volumeUsers()[id]
