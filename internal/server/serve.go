@@ -106,6 +106,7 @@ func serve(ctx context.Context, d *door, how opening) (err error) {
 		return err
 	}
 	defer stopInside()
+	defer n.serveMoves(ctx, &apiConfig)()
 	web, stopWays, err := serveWays(ctx, s, n, listener, urls, apiConfig)
 	if err != nil {
 		return err

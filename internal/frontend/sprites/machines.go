@@ -73,6 +73,7 @@ type sprite struct {
 
 	whereabouts
 	UnreachableSince time.Time `json:"unreachable_since,omitzero"`
+	Failover         *failover `json:"failover,omitempty"`
 }
 
 type size struct {
@@ -143,6 +144,7 @@ func (a *api) toSprite(r request, m machine.Info) sprite {
 
 		whereabouts:      a.whereabouts(m.Node),
 		UnreachableSince: since,
+		Failover:         (*failover)(a.Machines.LastFailover(r.Context(), m)),
 	}
 }
 

@@ -20,6 +20,8 @@ var places = map[string]place{
 	one:          (*api).toMachine,
 	"GET " + one: (*api).toMachineOrRecord,
 
+	"GET " + one + "/events": here, // they tell of a node that is down
+
 	"POST /v1/sprites":    (*api).toNewMachine,
 	"POST " + importsPath: (*api).toImport,
 	"POST /v1/volumes":    (*api).toNewVolume,
@@ -114,7 +116,14 @@ func (a *api) toWorker(w http.ResponseWriter, r request) error {
 }
 
 func (a *api) toMachine(w http.ResponseWriter, r request) error {
-	return a.Router.To(w, r.Request, r.admit.machine.Node)
+	m := r.admit.machine
+	err := a.Router.To(w, r.Request, m.Node)
+	if state, _ := a.Router.StateOf(m); fault.KindOf(err) == fault.Unavailable && state == forward.Unreachable {
+		if backup := a.Machines.BackupInWords(r.Context(), m); backup != "" {
+			return fault.New(fault.Unavailable, "%v; %s", err, backup)
+		}
+	}
+	return err
 }
 
 // describePatience is how long a machine's node gets to describe it.
