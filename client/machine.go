@@ -69,6 +69,8 @@ type MachineInfo struct {
 	Region string        `json:"region,omitempty"`
 	// UnreachableSince is when the node of an [Unreachable] machine was last heard of.
 	UnreachableSince time.Time `json:"unreachable_since,omitzero"`
+	// Failover is nil unless it has had one.
+	Failover *Failover `json:"failover,omitempty"`
 
 	// Creator and CreatorToken are the name and the id of the token that made it.
 	Creator      string `json:"creator"`

@@ -139,6 +139,7 @@ func infoRows(info client.MachineInfo) [][]string {
 		{"Node:", describeNode(info)},
 		{"Region:", info.Region},
 		{"Backup:", describeBackup(info.Backup)},
+		{"Failover:", describeFailover(info.Failover)},
 		{"Sandbox:", describeSandbox(info.Sandbox)},
 		{"URL:", info.URL},
 		{"Isolation:", fmt.Sprintf("%s (%s)", info.Isolation, info.IsolationReason)},

@@ -20,14 +20,14 @@ func nodeCommands() []*cobra.Command {
 		Use:        "node",
 		Aliases:    []string{"nodes"},
 		SuggestFor: []string{"cluster", "join"},
-		Short:      "List, add and remove the hosts of a cluster",
+		Short:      "List, add, drain and remove the hosts of a cluster",
 		Example: `  roost node token
   roost node list`,
 	}
 	asGroup(cmd)
 	cmd.AddCommand(nodeListCommand(), nodeTokenCommand())
 	cmd.AddCommand(HostNodeCommands()...)
-	cmd.AddCommand(nodeRemoveCommand())
+	cmd.AddCommand(nodeDrainCommand(), nodeUndrainCommand(), nodeFailoverCommand(), nodeRemoveCommand())
 	return []*cobra.Command{cmd}
 }
 
