@@ -41,6 +41,12 @@ type ArchivedFile struct {
 	Damaged      bool
 }
 
+type Arrival struct {
+	Machine string
+	State   string
+	Resting string
+}
+
 type AuditEntry struct {
 	Org          string
 	ID           int64
@@ -167,6 +173,16 @@ type Event struct {
 	Type      string
 	Message   string
 	CreatedAt int64
+}
+
+type Failover struct {
+	Machine   string
+	FromNode  string
+	CreatedAt int64
+	BackupAt  int64
+	Missing   string
+	Lost      string
+	Salvaged  string
 }
 
 type FirstAdmin struct {
@@ -368,6 +384,11 @@ type Organization struct {
 	CreatedAt int64
 }
 
+type Outage struct {
+	Name       string
+	LeaseUntil int64
+}
+
 type PeerCounter struct {
 	Org    string
 	Issued int64
@@ -421,6 +442,20 @@ type SshKey struct {
 	Fingerprint string
 	FirstUsedAt int64
 	LastUsedAt  int64
+}
+
+type StrandedCheckpoint struct {
+	Machine  string
+	Position int64
+	Node     string
+	Record   string
+}
+
+type StrandedVolume struct {
+	Volume  string
+	Node    string
+	Version string
+	Writer  string
 }
 
 type Task struct {
