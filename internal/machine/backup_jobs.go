@@ -65,18 +65,7 @@ func (j *backupJob) nudge() {
 
 func (j *backupJob) loop() {
 	for delay := backupDelay; waitUntil(j.life, time.Now().Add(delay+rand.N(delay/4))); {
-		err := j.exclusively(j.life, func(ctx context.Context) error {
-			leave, err := j.mg.backups.enter(ctx)
-			if err != nil {
-				return err
-			}
-			defer leave()
-			j.mu.Lock()
-			j.wanted = false
-			j.mu.Unlock()
-			return j.note(j.work(ctx))
-		})
-		if err != nil {
+		if j.attempt() != nil {
 			delay = min(max(2*delay, firstBackupRetry), longestBackupRetry)
 			continue
 		}
@@ -88,6 +77,21 @@ func (j *backupJob) loop() {
 			return
 		}
 	}
+}
+
+// attempt waits for its place without the job, which a request may need meanwhile.
+func (j *backupJob) attempt() error {
+	leave, err := j.mg.backups.enter(j.life)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return j.exclusively(j.life, func(ctx context.Context) error {
+		j.mu.Lock()
+		j.wanted = false
+		j.mu.Unlock()
+		return j.note(j.work(ctx))
+	})
 }
 
 // exclusively runs f between the job's other attempts, for no longer than the job lives.
