@@ -151,6 +151,9 @@ func (m *machine) wakeWhenAllowed(ctx context.Context) error {
 		m.standing.owed.Store(true)
 		return nil
 	}
+	if isAbsence(err) { // the caller begins again, and must find the wake still owed
+		m.standing.owed.Store(true)
+	}
 	return err
 }
 
