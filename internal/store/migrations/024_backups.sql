@@ -18,6 +18,7 @@ CREATE TABLE archived_files (
     PRIMARY KEY (area, id)
 );
 CREATE INDEX archived_files_by_ref ON archived_files (ref);
+CREATE INDEX damaged_files ON archived_files (id) WHERE damaged; -- each node asks all the time
 
 -- A machine's last backup.
 CREATE TABLE machine_backups (
