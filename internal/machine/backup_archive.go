@@ -24,7 +24,8 @@ var (
 
 // storeError keeps the store's address, which the archive's faults name, from users.
 func storeError(err error) error {
-	if _, damage := errors.AsType[*archive.Damage](err); damage || fault.KindOf(err) == fault.Internal || fault.KindOf(err) == fault.NoSpace {
+	_, damage := errors.AsType[*archive.Damage](err)
+	if kind := fault.KindOf(err); damage || kind == fault.Internal || kind == fault.NoSpace || errors.Is(err, store.ErrUnreachable) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", errStoreFailed, err)
@@ -49,6 +50,10 @@ func (mg *Manager) put(ctx context.Context, row, base store.ArchivedFile, publis
 	}
 	if f.area == disk.Disks {
 		if err := awaitUnmount(ctx, mg.pathOf(f)); err != nil {
+			return err
+		}
+		// Once it is published, later backups trust it to hold what the bucket does.
+		if err := mg.cfg.Pool.Sync(f.area, f.id); err != nil {
 			return err
 		}
 	}

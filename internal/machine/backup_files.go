@@ -176,19 +176,17 @@ func (mg *Manager) send(ctx context.Context, f file, relatives []string, repair 
 	return mg.put(ctx, row, base, publish)
 }
 
-// sendCopy is send for the copy of a disk that changes. If the disk is in use, a pool that
-// fills up cuts it short.
-func (mg *Manager) sendCopy(ctx context.Context, id string, relatives []string, inUse, repair bool, publish publisher) error {
+// sendCopy is send for the copy of a disk that changes. A pool that fills up cuts it short
+// if the disk is in use then.
+func (mg *Manager) sendCopy(ctx context.Context, id string, relatives []string, inUse func() bool, repair bool, publish publisher) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	if inUse {
-		mg.backups.pins.Store(id, cancel)
-		defer mg.backups.pins.Delete(id)
-	}
-	// Once it is published, later backups trust it to hold what the bucket does.
-	if err := mg.cfg.Pool.Sync(disk.Disks, id); err != nil {
-		return err
-	}
+	mg.backups.pins.Store(id, func(short error) {
+		if inUse() {
+			cancel(short)
+		}
+	})
+	defer mg.backups.pins.Delete(id)
 	err := mg.send(ctx, diskFile(id), relatives, repair, publish)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)

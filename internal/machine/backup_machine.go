@@ -226,6 +226,9 @@ func (m *machine) storeDisk(ctx context.Context, at instant, d depth, inTurn tur
 	if d == whole || at.last.Snapshot == at.row.Snapshot {
 		files = append(files, hibernationOf(at.row).files()...)
 	}
+	if at.last.Offloaded { // the host may have kept a sound copy of a damaged backup
+		files = append(files, diskFile(at.last.Disk))
+	}
 	if err := job.store(ctx, files, nil); err != nil || at.next.Disk == "" {
 		return err
 	}
@@ -237,7 +240,8 @@ func (m *machine) storeDisk(ctx context.Context, at instant, d depth, inTurn tur
 			})
 		})
 	}
-	return mg.sendCopy(ctx, at.next.Disk, m.relatives(ctx, at), State(at.row.State).live(), at.repair, publish)
+	running := func() bool { return m.info().State == Running }
+	return mg.sendCopy(ctx, at.next.Disk, m.relatives(ctx, at), running, at.repair, publish)
 }
 
 // relatives lists the disks that a machine's own may share blocks with. One that cannot be

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/roostvm/roost/internal/disk"
@@ -58,6 +59,14 @@ func (mg *Manager) volumeChanged(last store.VolumeBackup) bool {
 	return !last.Offloaded && (last.Version == "" || last.Version != fileVersion(mg.cfg.Pool.Path(disk.Disks, last.Volume)))
 }
 
+func (mg *Manager) hasRunningWriter(id string) bool {
+	return slices.ContainsFunc(mg.all(), func(m *machine) bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return m.state() == Running && m.placeOf(id) >= 0
+	})
+}
+
 // storeVolumes waits for backups of all that a machine holds.
 func (mg *Manager) storeVolumes(ctx context.Context, row store.Machine, always bool) error {
 	for _, a := range attachmentsOf(row) {
@@ -95,7 +104,8 @@ func (mg *Manager) backUpVolume(ctx context.Context, j *backupJob, id string, al
 		return err
 	}
 	next := store.VolumeBackup{Volume: id, Disk: copyPrefix + newID(), Version: steadyVersion(pool.Path(disk.Disks, id)), TakenAt: time.Now().UnixMilli()}
-	if err := mg.roomForCopy(ctx, !always); err != nil {
+	inUse := func() bool { return !always && mg.hasRunningWriter(id) }
+	if err := mg.roomForCopy(ctx, inUse()); err != nil {
 		return err
 	}
 	if err := pool.CloneDisk(id, next.Disk); err != nil {
@@ -110,7 +120,7 @@ func (mg *Manager) backUpVolume(ctx context.Context, j *backupJob, id string, al
 	// Without its source, a clone's first backup only reads more.
 	source, _ := mg.findVolume(ctx, Ref{Org: volume.Org, Name: volume.ClonedFrom})
 	ofSource, _ := mg.lastVolumeBackup(ctx, source.ID)
-	return mg.sendCopy(ctx, next.Disk, []string{last.Disk, ofSource.Disk}, !always, stored.Damaged, func(record func(context.Context, *store.Queries) error) error {
+	return mg.sendCopy(ctx, next.Disk, []string{last.Disk, ofSource.Disk}, inUse, stored.Damaged, func(record func(context.Context, *store.Queries) error) error {
 		return j.replaceCopy(ctx, last.Disk, record, func(ctx context.Context, q *store.Queries) error {
 			next.PublishedAt = time.Now().UnixMilli()
 			return q.PutVolumeBackup(ctx, store.PutVolumeBackupParams(next))

@@ -54,7 +54,7 @@ type backups struct {
 	keeper      atomic.Pointer[Keeper]
 	quick, long chan struct{}
 	fetches     singleflight.Group
-	// pins has the function that gives up each copy, on its way out, of a disk in use.
+	// pins has a func(error) for each copy on its way out, which gives it up if its disk is in use.
 	pins sync.Map
 
 	mu sync.Mutex // no other lock is taken under it
@@ -145,9 +145,13 @@ func (mg *Manager) watchDamage() {
 		if err != nil {
 			return // the next look tries again
 		}
-		if slices.ContainsFunc(damaged, func(id string) bool { return !slices.Contains(known, id) }) {
+		if slices.ContainsFunc(damaged, func(id string) bool {
+			_, seen := slices.BinarySearch(known, id)
+			return !seen
+		}) {
 			mg.CatchUp()
 		}
+		slices.Sort(damaged)
 		known = damaged
 	})
 }
@@ -186,20 +190,24 @@ func (mg *Manager) reportBackup(kind string, ref Ref, cause error, failure strin
 	mg.cfg.Journal.Emit(journal.Event{Org: ref.Org, Type: "backup.failed", Message: message, Detail: journal.Detail{kind: ref.Name}})
 }
 
-// keptCopies returns the ids of the copies that the next backups are compared with.
-func (mg *Manager) keptCopies(ctx context.Context) (ids []string, _ error) {
+// keptCopies returns the ids of the copies of all the last backups.
+func (mg *Manager) keptCopies(ctx context.Context) ([]string, error) { return mg.listCopies(ctx, true) }
+
+// listCopies can leave out those of offloaded disks, which the host has only if they have
+// just been fetched, or are damaged in the bucket.
+func (mg *Manager) listCopies(ctx context.Context, offloadedToo bool) (ids []string, _ error) {
 	if mg.backups == nil {
 		return nil, nil
 	}
 	machines, machinesErr := mg.cfg.Store.Read.MachineBackupsOnNode(ctx, mg.node())
 	for _, b := range machines {
-		if !b.Offloaded {
+		if offloadedToo || !b.Offloaded {
 			ids = append(ids, b.Disk)
 		}
 	}
 	volumes, volumesErr := mg.cfg.Store.Read.VolumeBackupsOnNode(ctx, mg.node())
 	for _, b := range volumes {
-		if !b.Offloaded {
+		if offloadedToo || !b.Offloaded {
 			ids = append(ids, b.Disk)
 		}
 	}
@@ -211,14 +219,14 @@ func (mg *Manager) poolShort(ctx context.Context) bool {
 	return err == nil && free < lowSpace
 }
 
-// shedCopies gives up those copies, since they hold what guests have since overwritten. It
-// costs the next backups a read of the whole disk. Where space is critical, the backups in
-// progress of disks in use go too.
+// shedCopies gives up the copies that the next backups are compared with, since they hold what
+// guests have since overwritten. That costs those backups a read of the whole disk. Where space
+// is critical, the backups in progress of disks in use go too.
 func (mg *Manager) shedCopies(ctx context.Context) {
 	if mg.backups == nil || !mg.poolShort(ctx) {
 		return
 	}
-	ids, err := mg.keptCopies(ctx)
+	ids, err := mg.listCopies(ctx, false)
 	for _, id := range ids {
 		err = errors.Join(err, mg.cfg.Pool.Remove(disk.Disks, id))
 	}
@@ -227,8 +235,8 @@ func (mg *Manager) shedCopies(ctx context.Context) {
 	}
 	time.Sleep(shedPause)
 	if short := mg.needSpace(ctx, "back up a disk in use", criticalSpace); fault.KindOf(short) == fault.NoSpace {
-		for _, cancel := range mg.backups.pins.Range {
-			cancel.(context.CancelCauseFunc)(short)
+		for _, giveUp := range mg.backups.pins.Range {
+			giveUp.(func(error))(short)
 		}
 		time.Sleep(shedPause)
 	}

@@ -135,7 +135,7 @@ func (m *machine) startFetch(ctx context.Context, last store.MachineBackup, file
 			err = mg.fetchVolume(volumes[i])
 		}
 		if err == nil && returning {
-			_ = mg.fetchAll(life, disksToShow(all), relatives) // fetchViews tries again
+			_ = mg.fetchAll(life, mg.viewsToFetch(life, all), relatives) // fetchViews tries again
 		}
 		if life.Err() != nil {
 			return nil // the operation finds the machine gone
@@ -143,39 +143,6 @@ func (m *machine) startFetch(ctx context.Context, last store.MachineBackup, file
 		return err
 	})
 	return &absence{wait}
-}
-
-// disksToShow returns those of the checkpoints that get views, the newest first.
-func disksToShow(all []store.Checkpoint) (disks []file) {
-	for _, c := range slices.Backward(all) {
-		if !c.Automatic && len(disks) < maxViews {
-			disks = append(disks, diskFile(c.Disk))
-		}
-	}
-	return disks
-}
-
-// fetchViews leaves out the checkpoints that the host lacks, and shows them once it has them.
-func (m *machine) fetchViews(ctx context.Context, latest []store.Checkpoint) []store.Checkpoint {
-	if m.backup.job == nil {
-		return latest
-	}
-	a, ok := errors.AsType[*absence](m.need(ctx, needs{files: disksToShow(latest)}))
-	if !ok {
-		return latest
-	}
-	m.mg.spawn(func() {
-		retry := a.wait(m.backup.job.life) != nil
-		if retry && !waitUntil(m.backup.job.life, time.Now().Add(longestBackupRetry)) || m.backup.showing.Swap(true) {
-			return
-		}
-		m.inBackground("show the checkpoints", func(ctx context.Context) error {
-			m.backup.showing.Store(false)
-			m.showCheckpoints(ctx)
-			return nil
-		})
-	})
-	return slices.DeleteFunc(latest, func(c store.Checkpoint) bool { return !m.mg.onHost(diskFile(c.Disk)) })
 }
 
 // takeBack makes the fetched copy of an offloaded machine its disk.
@@ -209,6 +176,14 @@ func (mg *Manager) putBack(copyID, id string) error {
 		return err
 	}
 	return pool.Sync(disk.Disks, id)
+}
+
+// putBackIfHere is putBack, or leaves no such disk if the host lacks the copy.
+func (mg *Manager) putBackIfHere(copyID, id string) error {
+	if !mg.onHost(diskFile(copyID)) {
+		return mg.cfg.Pool.Remove(disk.Disks, id)
+	}
+	return mg.putBack(copyID, id)
 }
 
 // fetchAll takes one file after another, so that each can share the blocks of those before.

@@ -47,9 +47,7 @@ func (m *machine) offload(ctx context.Context) error {
 			return err
 		}
 		return m.inTurn(ctx, func(ctx context.Context) error {
-			now, was := m.row, at.row
-			if m.state().live() || now.Disk != was.Disk || now.Snapshot != was.Snapshot || now.LastRunningAt != was.LastRunningAt ||
-				now.Checkpoints+now.AutoCheckpoints != was.Checkpoints+was.AutoCheckpoints {
+			if !restedBetween(at.row, m.row) {
 				return m.errUsedMeanwhile()
 			}
 			if err := m.mg.cfg.Store.Write(ctx, m.markOffloaded(ctx)); err != nil {
@@ -66,6 +64,13 @@ func (m *machine) offload(ctx context.Context) error {
 		job.nudge()
 	}
 	return err
+}
+
+// restedBetween reports whether a machine's files are the same under two of its records. One
+// that was paused has not rested: a stop lets its guest write, and leaves no trace of that.
+func restedBetween(was, now store.Machine) bool {
+	return !State(was.State).live() && !State(now.State).live() && now.LastRunningAt == was.LastRunningAt &&
+		now.Disk == was.Disk && now.Snapshot == was.Snapshot && now.Checkpoints+now.AutoCheckpoints == was.Checkpoints+was.AutoCheckpoints
 }
 
 // storeChecked is a backup that is read back from the bucket, which is about to have the only
@@ -130,11 +135,18 @@ func (m *machine) markOffloaded(ctx context.Context) func(*store.Queries) error 
 		}
 	}
 	return func(q *store.Queries) error {
-		stored, err := allArchived(ctx, q, files)
-		if err := errors.Join(s.err, err); err != nil {
-			return err
-		} else if !stored {
-			return m.errUsedMeanwhile()
+		if s.err != nil {
+			return s.err
+		}
+		for i, f := range files {
+			switch row, err := archived(ctx, q, f); {
+			case err != nil:
+				return err
+			case row.Ref == "":
+				return m.errUsedMeanwhile()
+			case row.Damaged && (m.mg.onHost(f) || i == 0 && m.mg.onHost(diskFile(m.row.Disk))):
+				return fault.New(fault.Conflict, "the backup of %q has just been found damaged, so it stays on the host and is sent again; try again", m.ref.Name)
+			}
 		}
 		for _, count := range counts {
 			if err := q.CountArchivedFile(ctx, count); err != nil {
@@ -188,7 +200,7 @@ func (mg *Manager) finishOffloads(ctx context.Context) error {
 }
 
 // keepOffloadedDisk returns the part of a restore's commit that makes a checkpoint of an
-// offloaded machine's disk, without fetching it.
+// offloaded machine's disk, without fetching it. A copy that the host has may be the only sound one.
 func (m *machine) keepOffloadedDisk(ctx context.Context) (func(*store.Queries) error, error) {
 	id, diskID := m.row.ID, m.row.Disk
 	last, err := m.mg.lastBackup(ctx, id)
@@ -205,7 +217,7 @@ func (m *machine) keepOffloadedDisk(ctx context.Context) (func(*store.Queries) e
 		}
 		row.ID = diskID
 		return errors.Join(q.PutArchivedFile(ctx, store.PutArchivedFileParams(row)), setOffloaded(ctx, q, id, false))
-	}, m.mg.cfg.Pool.Remove(disk.Disks, diskID)
+	}, m.mg.putBackIfHere(last.Disk, diskID)
 }
 
 func (mg *Manager) watchOffloads() {

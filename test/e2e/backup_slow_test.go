@@ -24,6 +24,8 @@ func TestSlowBackupsThroughTrouble(t *testing.T) {
 	v.run("store down", testBackupsWithTheStoreDown)
 	v.run("store stalled", testBackupsWithTheStoreStalled)
 	v.run("damage", testDamagedBackups)
+	v.run("damage found late", testDamageFoundLate)
+	v.run("damaged view", testADamagedCheckpointKeepsNoOtherAway)
 	v.run("server killed", testBackupsWithTheServerKilled)
 	v.run("disks lost", testEverythingComesBackFromTheBucket)
 	v.run("by the clock", testBackupsAndOffloadsByTheClock)
