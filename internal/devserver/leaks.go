@@ -51,7 +51,7 @@ func (s *Server) PoolFiles(area string) []string {
 }
 
 // CheckLeaks compares what the host holds with what the server's machines need.
-// No operation may be in progress.
+// No operation may be in progress. With an object store, the pool may hold less.
 func (s *Server) CheckLeaks(ctx context.Context) error {
 	machines, err := s.Client.ListMachines(ctx, client.ListOptions{})
 	if err != nil {
@@ -102,8 +102,12 @@ func (s *Server) CheckLeaks(ctx context.Context) error {
 	compare("cgroups", cgroups, live)
 	compare("run directories", runDirs, live)
 	compare("runtime directories", s.PoolFiles("runtimes"), live)
-	compare("disks", s.PoolFiles("disks"), disks)
-	compare("snapshots", s.PoolFiles("snapshots"), snapshots)
+	stored := slices.ContainsFunc(machines, func(m client.MachineInfo) bool { return m.Backup != nil })
+	for area, want := range map[string]int{"disks": disks, "snapshots": snapshots} {
+		if have := s.PoolFiles(area); !stored || len(have) > want {
+			compare(area, have, want)
+		}
+	}
 	return err
 }
 

@@ -38,6 +38,18 @@ type crashes struct {
 	machines map[string]*survivor
 	// spans is about how long each operation takes.
 	spans map[string]time.Duration
+	kinds map[string]planner
+	// arrange, if set, comes last before an operation, and says how it has changed that.
+	arrange func(kind string, m *survivor, r *recorder) string
+	// inspect, if set, looks at each new server.
+	inspect func()
+}
+
+func newCrashes(s fragileSite, rounds int) *crashes {
+	return &crashes{
+		fragileSite: s, random: rand.New(rand.NewPCG(*seed, uint64(rounds))), kinds: maps.Clone(attempts),
+		machines: map[string]*survivor{}, spans: map[string]time.Duration{},
+	}
 }
 
 // attempt is an operation that a crash may cut short.
@@ -48,8 +60,10 @@ type attempt struct {
 	settle func(acked bool)
 }
 
-// attempts take a name that is free, and the records of m that were acknowledged before.
-var attempts = map[string]func(c *crashes, m *survivor, name string, before ledger) attempt{
+// planner takes a name that is free, and the records of m that were acknowledged before.
+type planner func(c *crashes, m *survivor, name string, before ledger) attempt
+
+var attempts = map[string]planner{
 	"create": func(c *crashes, _ *survivor, name string, _ ledger) attempt {
 		return attempt{func(ctx context.Context) error {
 			_, err := c.Client.CreateMachine(ctx, name, client.MachineOptions{CPUs: 1, MemoryBytes: 512 << 20})
@@ -167,11 +181,14 @@ func (c *crashes) round(n int) (outcome string) {
 	for _, m := range c.machines {
 		recorders[m] = m.record(ledger{settled: m.ledger.settled, writer: n})
 	}
-	kind, m := pick(c.random, attempts), c.machines[pick(c.random, c.machines)]
+	kind, m := pick(c.random, c.kinds), c.machines[pick(c.random, c.machines)]
 	if kind == "hibernate" {
 		recorders[m].finish() // or most of the time would go to waiting for an attached command
 	}
-	a := attempts[kind](c, m, name, recorders[m].ledger())
+	a := c.kinds[kind](c, m, name, recorders[m].ledger())
+	if c.arrange != nil {
+		kind += c.arrange(kind, m, recorders[m])
+	}
 	powerCut, share := c.random.IntN(powerCutOdds) == 0, 1.3*c.random.Float64()
 
 	start, done := time.Now(), make(chan error, 1)
@@ -201,6 +218,9 @@ func (c *crashes) round(n int) (outcome string) {
 
 	c.Restart()
 	c.wantNoLeaks()
+	if c.inspect != nil {
+		c.inspect()
+	}
 	a.settle(acked)
 	c.audit()
 	return fmt.Sprint(crash, map[bool]string{true: " after", false: " during"}[acked])
@@ -234,10 +254,10 @@ func (c *crashes) audit() {
 // decides what they hit.
 func crashRounds(t *testing.T, isolation string, rounds int) {
 	t.Parallel()
-	c := &crashes{
-		fragileSite: newFragileSite(t, isolation), random: rand.New(rand.NewPCG(*seed, uint64(rounds))),
-		machines: map[string]*survivor{}, spans: map[string]time.Duration{},
-	}
+	newCrashes(newFragileSite(t, isolation, newSite), rounds).run(rounds)
+}
+
+func (c *crashes) run(rounds int) {
 	outcomes := map[string]int{}
 	for n := range rounds {
 		outcomes[c.round(n+1)]++
@@ -245,5 +265,5 @@ func crashRounds(t *testing.T, isolation string, rounds int) {
 	for name := range c.machines {
 		c.retire(name)
 	}
-	t.Logf("with seed %d: %v", *seed, outcomes)
+	c.t.Logf("with seed %d: %v", *seed, outcomes)
 }

@@ -34,13 +34,13 @@ type fragileSite struct {
 	device, mount string
 }
 
-func newFragileSite(t *testing.T, isolation string) fragileSite {
+func newFragileSite(t *testing.T, isolation string, start func(*testing.T, roosttest.Options) *site) fragileSite {
 	work := string(roosttest.DataDir(t))
 	under := filepath.Join(work, "under")
 	s := fragileSite{device: filepath.Join(under, "device"), mount: filepath.Join(work, "host")}
 	mountNew(t, under+".img", under, "32G", "mkfs.xfs", "-q", "-m", "reflink=1")
 	mountNew(t, s.device, s.mount, "12G", "mkfs.ext4", "-q", "-T", "largefile")
-	s.site = newSite(t, roosttest.Options{Isolation: isolation, Data: filepath.Join(s.mount, "data")})
+	s.site = start(t, roosttest.Options{Isolation: isolation, Data: filepath.Join(s.mount, "data")})
 	runOnHost(t, "sync", "--file-system", s.mount) // the test's own links to the image
 	return s
 }
