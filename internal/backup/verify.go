@@ -77,13 +77,13 @@ type users struct {
 }
 
 func (k *Keeper) verify(ctx context.Context, deep bool) (v Verification, _ error) {
-	// There is then a point to check, on a server that has only just started too.
-	if _, err := k.catchUp(ctx, records); err != nil {
-		return v, err
-	}
+	// A store that takes no new point can still be checked, if it has one.
+	_, behind := k.catchUp(ctx, everything)
 	names, _, err := ownPoints(ctx, k.cfg.Archive, k.db)
 	if err != nil {
 		return v, err
+	} else if len(names) == 0 && behind != nil {
+		return v, behind
 	}
 	u, err := k.users(ctx, names)
 	if err != nil {
