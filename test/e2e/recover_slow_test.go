@@ -97,6 +97,22 @@ func testRecoverableIsTrue(t *testing.T, v vault) {
 	}
 	v.proxy.SetHook(nil)
 	await(t, "the database's backup to catch up", func() bool { return b.backup().Recoverable && v.backups().Failure == "" })
+
+	// On a loaded host, the store may not answer in the moment that a shutdown allows.
+	await(t, "a point at a shutdown", func() bool {
+		v.verify(false)
+		before := slices.Max(v.points())
+		_, err := v.Client.CreateToken(v.ctx(), "late", client.TokenOptions{})
+		must(t, errors.Join(err, v.Stop()))
+		defer v.Restart()
+		return slices.Max(v.points()) > before
+	})
+}
+
+// points lists the recovery points' objects, the oldest first.
+func (v vault) points() []string {
+	names := slices.Sorted(maps.Keys(v.objects()))
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "named/points/") })
 }
 
 func testRecoverAroundDamage(t *testing.T, v vault) {
@@ -110,13 +126,12 @@ func testRecoverAroundDamage(t *testing.T, v vault) {
 	})
 	sound.fill("/root/later", "4")
 	sound.fork("unsaved")
-	must(t, v.Stop())
+	v.verify(false) // which takes a recovery point
 	v.loseHost()
 	v.proxy.SetHook(nil)
 	mend := v.corrupt(chunk)
 
-	points := slices.Sorted(maps.Keys(v.objects()))
-	points = slices.DeleteFunc(points, func(name string) bool { return !strings.HasPrefix(name, "named/points/") })
+	points := v.points()
 	mendPoint := v.corrupt(points[len(points)-1])
 	older := strings.TrimPrefix(points[len(points)-2], "named/points/")
 	v.hostRun(v.Data, 1, "add: --point "+older, rescue.args...)

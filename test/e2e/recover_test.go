@@ -66,7 +66,7 @@ func recoverEverything(t *testing.T, isolation string) {
 
 	await(t, "the template's backup", v.hasArchivedImages)
 
-	// The bucket takes the database and no more of any disk, up to a clean shutdown.
+	// The bucket takes the database and no more of any disk.
 	v.proxy.SetHook(func(r *http.Request) {
 		if r.Method == http.MethodPut && r.ContentLength > 1<<20 {
 			panic(http.ErrAbortHandler)
@@ -75,7 +75,7 @@ func recoverEverything(t *testing.T, isolation string) {
 	web.fill("/root/late", "4")
 	late := web.checkpoint(client.CheckpointOptions{})
 	must(t, v.Client.RevokeToken(v.ctx(), revoked.ID))
-	must(t, v.Stop())
+	v.verify(false) // which takes a recovery point
 	v.loseHost()
 	v.proxy.SetHook(nil)
 
