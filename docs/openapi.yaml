@@ -2868,6 +2868,72 @@ paths:
         "200": {$ref: "#/components/responses/Relocations"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/backups:
+    get:
+      operationId: getBackups
+      tags: [backups]
+      x-roost: true
+      summary: Show what a recovery would get
+      responses:
+        "200":
+          description: How the backups stand.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [object_store, recovery_points, machines, behind]
+                properties:
+                  object_store: {type: string}
+                  failure: {type: string, description: Why the database is not being backed up.}
+                  recovery_points:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name: {type: string}
+                        taken_at: {type: string, format: date-time}
+                  collected_at: {type: string, format: date-time}
+                  machines: {type: integer}
+                  behind: {type: array, items: {$ref: "#/components/schemas/MachineBackup"}}
+                  oldest: {$ref: "#/components/schemas/MachineBackup"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/backups/verify:
+    post:
+      operationId: verifyBackups
+      tags: [backups]
+      x-roost: true
+      summary: Check that the bucket has all that a recovery needs
+      parameters:
+        - {name: deep, in: query, description: Read every chunk., schema: {type: boolean}}
+      responses:
+        "200":
+          description: >-
+            Lines of the type working, and last one of the type error or complete. Its result has chunks, bytes,
+            recovery_points and damage, whose items have object, missing, needed_by and recovery_points.
+          content:
+            application/x-ndjson:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/backups/collect:
+    post:
+      operationId: collectBackups
+      tags: [backups]
+      x-roost: true
+      summary: Delete the chunks that nothing needs
+      parameters:
+        - {name: only_latest, in: query, description: First delete the older recovery points., schema: {type: boolean}}
+      responses:
+        "200":
+          description: >-
+            Lines of the type working, and last one of the type error or complete. Its result has deleted,
+            deleted_bytes, kept, kept_bytes and recovery_points.
+          content:
+            application/x-ndjson:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
   /metrics:
     get:
       operationId: getMetrics
@@ -3679,6 +3745,16 @@ components:
         state: {type: string}
         note: {type: string, description: What was lost on the way}
         problem: {type: string, description: Why it has stayed}
+    MachineBackup:
+      type: object
+      properties:
+        org: {type: string}
+        name: {type: string}
+        taken_at: {type: string, format: date-time}
+        changed: {type: boolean}
+        recoverable: {type: boolean}
+        offloaded: {type: boolean}
+        failure: {type: string}
     PublishedPort:
       type: object
       required: [port, host_address, host_port, created_at, listening]

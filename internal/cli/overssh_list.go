@@ -84,6 +84,9 @@ var sshAllowed = map[string]string{
 	"backup":         "",
 	"backup now":     "json",
 	"backup offload": "json",
+	"backup status":  "json",
+	"backup verify":  "deep json",
+	"backup collect": "json only-latest",
 	"export":         "checkpoint force json output=-",
 	"import":         "cpus disk isolation json memory no-labels node region",
 
@@ -144,6 +147,7 @@ var sshRefused = map[string]string{
 	"org":         useTheProgram,
 	"node":        useTheProgram,
 	"move":        useTheProgram,
+	"backup key":  onTheHost,
 	"limits set":  useTheProgram,
 	"audit":       useTheProgram,
 	"webhook":     useTheProgram,

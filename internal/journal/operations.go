@@ -13,6 +13,7 @@ import (
 // them, but for the reads, which are recorded only when they are refused.
 var operations = map[string][]string{
 	"audit":        {"list"},
+	"backup":       {"status", "verify", "collect"},
 	"checkpoint":   {"create", "restore", "diff", "delete", "get", "list"},
 	"code":         {"run", "create_context", "list_contexts", "restart_context", "delete_context"},
 	"command":      {"run"},

@@ -6,6 +6,10 @@ var _ = addAccessRows([]accessRow{
 	{"GET /v1/sprites/{name}/export", forMembers, "exec"},
 	{"POST /v1/imports", forMembers, "create exec"},
 
+	{"GET /v1/backups", forOperator, ""},
+	{"POST /v1/backups/verify", forOperator, ""},
+	{"POST /v1/backups/collect", forOperator, ""},
+
 	{"GET /v1/nodes", forOperator, ""},
 	{"POST /v1/nodes/tokens", forOperator, ""},
 	{"DELETE /v1/nodes/{node}", forOperator, ""},

@@ -34,6 +34,10 @@ var operations = map[string]operation{
 	"GET ~/export":     {name: "machine.export", query: "checkpoint"},
 	"POST /v1/imports": {name: "machine.import", query: "name:machine isolation labels region node " + sizeFields},
 
+	"GET /v1/backups":          {name: "backup.status"},
+	"POST /v1/backups/verify":  {name: "backup.verify", query: "deep"},
+	"POST /v1/backups/collect": {name: "backup.collect", query: "only_latest"},
+
 	"GET /v1/nodes":           {name: "node.list"},
 	"POST /v1/nodes/tokens":   {name: "node.token", body: "expires_in_seconds"},
 	"DELETE /v1/nodes/{node}": {name: "node.remove"},
