@@ -24,6 +24,8 @@ const (
 
 	lingerLimit = 2 * time.Second
 
+	// warmDelay keeps a handshake from competing with a short command for the processor.
+	warmDelay   = 100 * time.Millisecond
 	pingService = "ping"
 	pingTimeout = 10 * time.Second
 )
@@ -142,7 +144,7 @@ func (t *trip) answer(response *http.Response) error {
 		response.Header.Del(receivedHeader)
 	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
-		go t.rt.warm(t.node)
+		time.AfterFunc(warmDelay, func() { t.rt.warm(t.node) })
 	} else if response.Header["Content-Type"] == nil {
 		t.w.Header()["Content-Type"] = nil // keeps net/http from guessing one
 	}
