@@ -18,6 +18,10 @@ func (b *bench) cluster() (_ []row, err error) {
 	if _, err := own.Client.CreateMachine(b.ctx, "far", client.MachineOptions{Node: own.Name}); err != nil {
 		return nil, err
 	}
+	// The first backup would otherwise run during the measurement.
+	if _, err := own.Client.Machine("far").BackUp(b.ctx); err != nil {
+		return nil, err
+	}
 	through := func(n *devserver.Node) trial {
 		return only(func() error { return n.Client.Machine("far").Command(b.ctx, "true").Run() })
 	}
