@@ -178,9 +178,6 @@ func (mg *Manager) storeStranded(ctx context.Context, of store.Machine, c store.
 			return sendFrom(i+1, append(records, record))
 		})
 	}
-	if err := mg.cfg.Pool.Sync(disk.Disks, c.Disk); err != nil {
-		return err
-	}
 	if err := sendFrom(0, nil); err != nil {
 		return err
 	}

@@ -183,7 +183,10 @@ func (d *departure) store(ctx context.Context, asleep bool) error {
 		} else if m.info().State.live() {
 			depth = inPassing
 		}
-		_, err := m.backUp(ctx, depth, inTurn)
+		at, err := m.backUp(ctx, depth, inTurn)
+		if err == nil && State(at.row.State).live() { // its snapshot will need these
+			err = m.backup.job.store(ctx, []file{blobFile(at.row.Agent), blobFile(at.row.Runtime)}, nil)
+		}
 		if err := m.backup.job.note(err); err != nil {
 			return err
 		}
@@ -209,7 +212,7 @@ func (d *departure) cargo(ctx context.Context) (all []cargo, _ error) {
 			return nil, err
 		}
 		c := cargo{Owner: row.ID}
-		if !last.Offloaded {
+		if !last.Offloaded || mg.onHost(diskFile(last.Disk)) {
 			c.add(diskFile(last.Disk), blobFile(row.ImageDigest))
 			if State(row.State) != Stopped {
 				c.add(blobFile(row.Agent), blobFile(row.Runtime))
@@ -227,7 +230,7 @@ func (d *departure) cargo(ctx context.Context) (all []cargo, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		if c := (cargo{Owner: v.ID}); !last.Offloaded {
+		if c := (cargo{Owner: v.ID}); !last.Offloaded || mg.onHost(diskFile(last.Disk)) {
 			c.add(diskFile(last.Disk))
 			all = append(all, c)
 		}

@@ -102,8 +102,10 @@ func (mg *Manager) ForgetPort(ctx context.Context, p PublishedPort) error {
 
 // UsePort is Use for the port's own machine, and never for a later one of its name.
 func (mg *Manager) UsePort(ctx context.Context, p PublishedPort) (*Lease, error) {
-	if _, err := mg.Locate(ctx, p.Ref()); err != nil { // which takes in one that has just come
-		return nil, err
+	if mg.cfg.Store.Shared() {
+		if _, err := mg.Locate(ctx, p.Ref()); err != nil { // which takes in one that has just come
+			return nil, err
+		}
 	}
 	lease, err := mg.Use(ctx, p.Machine)
 	if err == nil && lease.m != mg.ownerOf(p) {
