@@ -98,10 +98,12 @@ func fitting(nodes []cluster.Node, need Need, answers func(cluster.Node) bool) (
 		}
 	}
 	narrow(fault.Conflict, func(n cluster.Node) bool { return n.Role.RunsMachines() }, "has the role api, and runs no machines")
-	if need.Region != "" || need.SameRegion {
-		narrow(fault.Invalid, func(n cluster.Node) bool { return n.Region == need.Region },
-			fmt.Sprintf("is in another region than %.80q (%s)", need.Region, regionsOf(nodes)))
+	if inRegion := func(n cluster.Node) bool { return n.Region == need.Region }; need.Region != "" {
+		narrow(fault.Invalid, inRegion, fmt.Sprintf("is in another region than %.80q (%s)", need.Region, regionsOf(nodes)))
 		scope += fmt.Sprintf(" in the region %.80q", need.Region)
+	} else if need.SameRegion {
+		narrow(fault.Invalid, inRegion, fmt.Sprintf("is in another region (%s)", regionsOf(nodes)))
+		scope += " without a region"
 	}
 	narrow(fault.Conflict, func(n cluster.Node) bool { return n.Name != need.Except }, "is the one to be left")
 	narrow(fault.Unavailable, answers, "is unreachable")
