@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/disk"
@@ -226,31 +227,41 @@ func (r *reception) fetchOn(ctx context.Context, f file, row, base store.Archive
 	return ctx.Err()
 }
 
-// end removes the files that this node has no use for. Those that it cannot judge stay until
-// its next start.
+// end removes the files that this node has no use for. It waits for the database, whose
+// absence may be what ended the move.
 func (r *reception) end(ctx context.Context) {
-	mg := r.mg
 	for _, release := range r.holds {
 		defer release()
 	}
-	mg.moves.arriving.Lock()
-	defer mg.moves.arriving.Unlock()
 	for owner, files := range r.fetched {
-		machine, machineErr := mg.cfg.Store.Read.GetMachine(ctx, owner)
-		volume, volumeErr := mg.cfg.Store.Read.GetVolumeByID(ctx, owner)
-		if unlessNotFound(machineErr) != nil || unlessNotFound(volumeErr) != nil {
-			continue
-		}
-		own := machine.Node == mg.node() || volume.Node == mg.node()
-		for _, f := range files {
-			if own && mg.named(ctx, f) {
-				continue
-			}
-			if err := mg.cfg.Pool.Remove(f.area, f.id); err != nil {
-				mg.cfg.Log.Error("cannot clean up", "error", err)
+		for r.mg.dropUnlessOwn(ctx, owner, files) != nil {
+			if !waitUntil(ctx, time.Now().Add(rewriteEvery)) {
+				return // the next start sweeps them
 			}
 		}
 	}
+}
+
+// dropUnlessOwn removes files of a machine or a volume, but for those that this node's records
+// name. It fails only if it cannot read them.
+func (mg *Manager) dropUnlessOwn(ctx context.Context, owner string, files []file) error {
+	mg.moves.arriving.Lock()
+	defer mg.moves.arriving.Unlock()
+	machine, machineErr := mg.cfg.Store.Read.GetMachine(ctx, owner)
+	volume, volumeErr := mg.cfg.Store.Read.GetVolumeByID(ctx, owner)
+	if err := errors.Join(unlessNotFound(machineErr), unlessNotFound(volumeErr)); err != nil {
+		return err
+	}
+	own := machine.Node == mg.node() || volume.Node == mg.node()
+	for _, f := range files {
+		if own && mg.named(ctx, f) {
+			continue
+		}
+		if err := mg.cfg.Pool.Remove(f.area, f.id); err != nil {
+			mg.cfg.Log.Error("cannot clean up", "error", err)
+		}
+	}
+	return nil
 }
 
 // holdBlobs keeps those that row names from being collected, until release.
