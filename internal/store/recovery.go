@@ -23,7 +23,10 @@ func (q *Queries) BecomeSingleHost(ctx context.Context) error {
 		}
 	}
 	var statements []string
-	for _, name := range []string{"clusters", "join_tokens", "last_writes", "first_admin", "running_claims", "usage_readings", "cached_steps"} {
+	for _, name := range []string{
+		"clusters", "join_tokens", "last_writes", "first_admin", "running_claims", "usage_readings", "cached_steps",
+		"arrivals", "outages", "failovers", "stranded_checkpoints", "stranded_volumes",
+	} {
 		statements = append(statements, "DELETE FROM "+name)
 	}
 	// A single host can neither rotate nor revoke another node's admin token.
