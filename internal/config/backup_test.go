@@ -18,6 +18,8 @@ func TestBackupSettings(t *testing.T) {
 	for file, want := range map[string]string{
 		"object_store = 'ftp://key:hunter2@host/bucket'": "must start with s3://",
 		"object_store = 'https://key:hunter2@host'":      "bucket's name",
+		"bucket = https://key:hunter2@host/b":            "bucket = https://...@host/b",
+		"postgres://user:hunter2@host/db":                "postgres://...@host/db",
 		"backup_interval = '5ms'":                        "at least 1s",
 		"offload_after = '3 days'":                       "is not a length of time",
 	} {

@@ -21,6 +21,9 @@ var beforeValue = regexp.MustCompile(`(?m)^[^"'\n]+`)
 // secretKey matches the key of a line that may hold a secret.
 var secretKey = regexp.MustCompile(`(?i)token|database|object.store|(oidc.client.)?secret(.file)?`)
 
+// userAndPassword matches those of a URL, whatever characters they have.
+var userAndPassword = regexp.MustCompile(`://.*@`)
+
 // readFile applies a TOML file of "key = value" lines to the settings.
 func readFile(path string, all *pflag.FlagSet) error {
 	data, err := os.ReadFile(path)
@@ -76,6 +79,7 @@ func syntaxError(data []byte, bad *unstable.ParserError) error {
 	if key := secretKey.FindString(text); key != "" {
 		text = key + " = ..." // errors end up in logs
 	}
+	text = userAndPassword.ReplaceAllString(text, "://...@")
 	return fmt.Errorf(`line %d: cannot read %#.80q (%s); write each setting as: key = "value", with straight quotes`, index+1, text, bad.Message)
 }
 
