@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/roostvm/roost/internal/cgroup"
 	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/process"
 )
@@ -28,8 +29,9 @@ func Run(t *testing.T, h *Host) {
 		{"RunsWhereTheSpecSays", runsWhereTheSpecSays},
 		{"FilesSurviveRestartOnAFullDisk", filesSurviveRestartOnAFullDisk},
 		{"CancelledStartLeavesNoProcess", cancelledStartLeavesNoProcess},
+		{"CancelledStartEndsWhileFrozen", cancelledStartEndsWhileFrozen},
 		{"PauseStopsTheGuest", pauseStopsTheGuest},
-		{"KillWhilePaused", killWhilePaused},
+		{"KillWhilePausedAndFrozen", killWhilePausedAndFrozen},
 		{"DoneOnACrash", doneOnACrash},
 		{"CallsReturnWhenTheRuntimeHangs", callsReturnWhenTheRuntimeHangs},
 		{"AdoptRunning", adoptRunning},
@@ -88,16 +90,27 @@ func filesSurviveRestartOnAFullDisk(t *testing.T, h *Host) {
 }
 
 func cancelledStartLeavesNoProcess(t *testing.T, h *Host) {
-	m := h.New(t)
+	cancelStart(t, h.New(t), func(group *cgroup.Group) bool {
+		pids, _ := group.PIDs()
+		return len(pids) > 0
+	})
+}
+
+func cancelledStartEndsWhileFrozen(t *testing.T, h *Host) {
+	cancelStart(t, h.New(t), func(group *cgroup.Group) bool {
+		frozen, _ := group.Freeze()
+		return frozen
+	})
+}
+
+// cancelStart cancels one as soon as due says so.
+func cancelStart(t *testing.T, m *Machine, due func(*cgroup.Group) bool) {
 	ctx, cancel := context.WithCancel(bounded(t))
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
 		defer cancel()
-		for ctx.Err() == nil {
-			if pids, _ := m.Spec.Cgroup.PIDs(); len(pids) > 0 {
-				return
-			}
+		for ctx.Err() == nil && !due(m.Spec.Cgroup) {
 			time.Sleep(time.Millisecond)
 		}
 	}()
@@ -137,9 +150,12 @@ func pauseStopsTheGuest(t *testing.T, h *Host) {
 	m.Want("echo awake", "awake")
 }
 
-func killWhilePaused(t *testing.T, h *Host) {
+func killWhilePausedAndFrozen(t *testing.T, h *Host) {
 	m := h.Running(t)
 	m.Pause()
+	if frozen, err := m.Spec.Cgroup.Freeze(); !frozen {
+		t.Fatalf("it was not frozen: %v", err)
+	}
 	instance := m.Instance
 	m.Kill()
 	select {

@@ -84,6 +84,11 @@ func launch(ctx context.Context, spec driver.Spec, snapshot string) error {
 	// The guest inherits runsc's standard streams, so they stay on /dev/null.
 	cmd := exec.CommandContext(ctx, spec.Runtime, append(args, "--detach", "--bundle", spec.RunDir, "--pid-file", f.pid(), container)...)
 	cmd.Env, cmd.Dir = []string{}, "/"
+	cmd.Cancel = func() error { // a frozen runsc would ignore a plain signal
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
+		defer cancel()
+		return spec.Cgroup.Kill(ctx)
+	}
 
 	// runsc shows the guest the cgroup's limit as its total memory. It has read
 	// the limit by the time it writes the pid file, and loads memory only after.

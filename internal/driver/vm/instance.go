@@ -28,7 +28,8 @@ func (vm *instance) Pause(ctx context.Context) error { return vm.run(ctx, "stop"
 func (vm *instance) Resume(ctx context.Context) error { return vm.run(ctx, "cont") }
 
 func (vm *instance) Kill(ctx context.Context) error {
-	return errors.Join(vm.proc.Kill(ctx), vm.Close())
+	// The group comes first, since a frozen process would ignore the signal.
+	return errors.Join(vm.spec.Cgroup.Kill(ctx), vm.proc.Kill(ctx), vm.Close())
 }
 
 func (vm *instance) Close() error { return vm.proc.Close() }
