@@ -67,6 +67,9 @@ func (mg *Manager) runtimeFor(isolation string) (blob.Digest, error) {
 // launch starts a run and prepares its agent. It changes nothing in the machine,
 // and leaves nothing behind when it fails.
 func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
+	if m.row.Intent == intentDestroy { // the next start-up would delete whatever was done in it
+		return launched{}, fault.New(fault.Conflict, "%q is partly destroyed; to finish, run: roost destroy %[1]s", m.ref.Name)
+	}
 	if p.from != (memory{}) && p.from.volumes != (p.row.Volumes != "") {
 		m.event(ctx, eventMemoryLeftOut, nil, "volumes attach at boot, so the machine boots from its disk, without the saved processes")
 		p.from = memory{}

@@ -79,7 +79,7 @@ func (mg *Manager) bear(ctx context.Context, model store.Machine, names []string
 	}()
 	if err := mg.bringUp(ctx, born, fill); err != nil {
 		for _, m := range born {
-			m.tidy(m.erase(ctx))
+			m.eraseUnborn(ctx)
 			m.forget()
 		}
 		if fault.KindOf(err) == fault.Internal {

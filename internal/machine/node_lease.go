@@ -87,19 +87,40 @@ func (m *machine) recordLater() {
 		return
 	}
 	m.unrecorded = true
-	m.mg.spawn(func() {
-		for behind := true; behind; {
+	m.mg.keepTrying(func() bool {
+		behind := false // for a machine that is gone
+		_ = m.inTurn(m.mg.closing, func(ctx context.Context) error {
+			behind = m.commit(ctx, m.row) != nil
+			m.unrecorded = behind
+			return nil
+		})
+		return !behind
+	})
+}
+
+// eraseUnborn erases a machine whose creation has failed. If a cluster's database is away it
+// goes on trying, since the record holds the name and counts against limits.
+func (m *machine) eraseUnborn(ctx context.Context) {
+	err := m.erase(ctx)
+	if m.tidy(err); err == nil || !m.mg.cfg.Store.Shared() {
+		return
+	}
+	m.mg.keepTrying(func() bool {
+		m.turn <- struct{}{}
+		defer m.endTurn()
+		return m.erase(context.WithoutCancel(ctx)) == nil
+	})
+}
+
+// keepTrying calls try in the background until it succeeds or the manager closes.
+func (mg *Manager) keepTrying(try func() bool) {
+	mg.spawn(func() {
+		for done := false; !done; done = try() {
 			select {
-			case <-m.mg.closing.Done():
+			case <-mg.closing.Done():
 				return
 			case <-time.After(rewriteEvery):
 			}
-			behind = false // for a machine that is gone
-			_ = m.inTurn(m.mg.closing, func(ctx context.Context) error {
-				behind = m.commit(ctx, m.row) != nil
-				m.unrecorded = behind
-				return nil
-			})
 		}
 	})
 }
