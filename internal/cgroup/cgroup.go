@@ -167,6 +167,14 @@ func (g *Group) SetLimits(l Limits) error {
 		g.writeSwap("memory.memsw.limit_in_bytes", memory))
 }
 
+// Favor gives the group a hundred times the usual share of busy processors.
+func (g *Group) Favor() error {
+	if g.v2 {
+		return g.write("cpu", "cpu.weight", "10000")
+	}
+	return g.write("cpu", "cpu.shares", "102400")
+}
+
 func (g *Group) writeSwap(file, value string) error {
 	if _, err := os.Stat(filepath.Join(g.dir("memory"), file)); errors.Is(err, fs.ErrNotExist) {
 		return nil

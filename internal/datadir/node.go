@@ -20,11 +20,17 @@ func (d Dir) NodeSettings() string { return filepath.Join(d.Cluster(), "settings
 // NodeClientSecret is the copy of the single sign-on's secret that a node got as it joined.
 func (d Dir) NodeClientSecret() string { return filepath.Join(d.Cluster(), "oidc-client-secret") }
 
+// NodeWrites counts the node's writes to its database, to tell if that has lost any.
+func (d Dir) NodeWrites() string { return filepath.Join(d.Cluster(), "writes") }
+
 // NodeWaiting says what a node's server waits for, while it cannot start.
 func (d Dir) NodeWaiting() string { return filepath.Join(d.Cluster(), "waiting") }
 
 // Watchdog holds what a node's server and its watchdog share. It is beside Run, which goes first.
 func (d Dir) Watchdog() string { return d.Run() + ".watchdog" }
+
+// WatchdogCgroup is the watchdog's own, beside the machines'.
+func (d Dir) WatchdogCgroup() string { return d.Cgroup() + ".watchdog" }
 
 // IsNode reports whether the directory belongs to a cluster.
 func (d Dir) IsNode() bool {

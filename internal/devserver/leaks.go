@@ -114,13 +114,13 @@ func (s *Server) CheckLeaks(ctx context.Context) error {
 // CheckReleased fails if the host holds anything for a data directory, apart from
 // the directory itself.
 func CheckReleased(data datadir.Dir) error {
-	group, err := cgroup.New(data.Cgroup())
-	if err != nil {
-		return err
-	}
 	var left []string
-	if group.Exists() {
-		left = append(left, "cgroup "+group.Path())
+	for _, name := range []string{data.Cgroup(), data.WatchdogCgroup()} {
+		if group, err := cgroup.New(name); err != nil {
+			return err
+		} else if group.Exists() {
+			left = append(left, "cgroup "+group.Path())
+		}
 	}
 	for _, dir := range []string{data.Run(), data.Watchdog()} {
 		if _, err := os.Stat(dir); err == nil {

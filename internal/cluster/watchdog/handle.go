@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/roostvm/roost/internal/cgroup"
@@ -96,12 +95,21 @@ func ensure(data datadir.Dir) (*process.Process, error) {
 	}
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{"roost", "node", "watchdog", string(data)},
-		Env: []string{"GOMAXPROCS=1"}, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		Env: []string{"GOMAXPROCS=1"}, Dir: "/",
 	}
-	if err := cmd.Start(); err != nil {
+	// In the server's own cgroup it would die with the server's systemd unit or login session.
+	own, err := cgroup.New(data.WatchdogCgroup())
+	if err == nil {
+		err = own.Create()
+	}
+	if err == nil {
+		_ = own.Favor() // a kernel may have no weights
+		err = own.Start(cmd, "")
+	}
+	if err != nil {
 		return nil, err
 	}
-	err := process.Record(pidFile(data), cmd.Process.Pid)
+	err = process.Record(pidFile(data), cmd.Process.Pid)
 	if err != nil {
 		err = errors.Join(err, cmd.Process.Kill())
 	}
@@ -144,13 +152,13 @@ func PID(data datadir.Dir) int {
 
 // Stop ends the watchdog of a directory in which no machine runs. It may have none.
 func Stop(data datadir.Dir) error {
-	running, err := process.Open(pidFile(data))
+	own, err := cgroup.New(data.WatchdogCgroup())
 	if err == nil {
 		ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 		defer cancel()
-		err = errors.Join(running.Kill(ctx), running.Close())
+		err = errors.Join(own.Kill(ctx), own.Remove())
 	}
-	if err != nil && !errors.Is(err, process.ErrGone) {
+	if err != nil {
 		return fmt.Errorf("stop the watchdog: %w", err)
 	}
 	return os.RemoveAll(data.Watchdog())

@@ -13,10 +13,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/cgroup"
@@ -28,6 +30,10 @@ const (
 	thawedPoll = 200 * time.Millisecond
 	frozenPoll = 20 * time.Millisecond
 )
+
+// freezers is how many machines are frozen at once. Each freeze is mostly waiting, and all must
+// fit in the last fifth of the lease.
+const freezers = 64
 
 // Now is the time since the host booted, with any that it spent suspended.
 func Now() time.Duration {
@@ -55,9 +61,7 @@ func Run(data datadir.Dir, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	// A host that is short of processors or memory is where it is needed. Both are best effort.
-	runtime.LockOSThread()
-	_ = unix.Setpriority(unix.PRIO_PROCESS, 0, -20)
+	// A host that is short of memory is where it is needed. A container may refuse this.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("-1000"), 0)
 
 	k := keeper{machines: machines, log: log, frozen: map[string]bool{}}
@@ -90,16 +94,25 @@ func (k *keeper) freeze() error {
 	k.thawed = false
 	before := len(k.frozen)
 	names, err := k.machines.Children()
-	for _, name := range names {
-		if k.frozen[name] {
-			continue
-		}
-		if frozen, failed := k.machines.Child(name).Freeze(); failed != nil {
-			err = errors.Join(err, fmt.Errorf("freeze %s: %w", name, failed))
-		} else if frozen {
-			k.frozen[name] = true
-		}
+	var (
+		mu       sync.Mutex
+		freezing errgroup.Group
+	)
+	freezing.SetLimit(freezers)
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return k.frozen[name] }) {
+		freezing.Go(func() error {
+			frozen, err := k.machines.Child(name).Freeze()
+			if err != nil {
+				return fmt.Errorf("freeze %s: %w", name, err)
+			} else if frozen {
+				mu.Lock()
+				defer mu.Unlock()
+				k.frozen[name] = true
+			}
+			return nil
+		})
 	}
+	err = errors.Join(err, freezing.Wait())
 	if more := len(k.frozen) - before; more > 0 {
 		k.log.Warn("this node has no lease, so the watchdog has frozen its machines", "machines", more)
 	}
