@@ -29,7 +29,7 @@ func Retry(ctx context.Context, waiting func(why error), f func() error) error {
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case errors.Is(err, errLeaseHeld):
+		case errors.Is(err, errLeaseHeld), errors.Is(err, store.ErrRewound):
 			waiting(err)
 		case store.IsDown(err):
 			waiting(errors.Join(ErrNoDatabase, err))
@@ -59,6 +59,9 @@ func (c *Cluster) acquire(ctx context.Context) error {
 }
 
 func (c *Cluster) takeLease(ctx context.Context, q *store.Queries) error {
+	if err := c.cfg.Store.CheckWitness(ctx, q); err != nil { // first, as older records may not have this node at all
+		return err
+	}
 	id := c.cfg.Identity
 	now, err := q.Clock(ctx)
 	if err != nil {

@@ -59,8 +59,8 @@ type Config struct {
 	Welcome func() (Welcome, error)
 	// Waiting is told why Open cannot have the lease yet.
 	Waiting func(why error)
-	// Lost is called once if the fence moves. By then the machines are being frozen, and
-	// this Cluster never thaws them.
+	// Lost is called once if the fence moves, or the database has lost writes. By then the
+	// machines are being frozen, and this Cluster never thaws them.
 	Lost func()
 	Log  *slog.Logger
 }

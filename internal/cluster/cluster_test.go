@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -126,6 +127,7 @@ func TestCluster(t *testing.T) {
 	t.Run("connections", func(t *testing.T) { testConnections(t, a, foreign) })
 	t.Run("leader", func(t *testing.T) { testLeader(t, a) })
 	t.Run("fence", func(t *testing.T) { testFence(t, a) })
+	t.Run("a database that has gone back", func(t *testing.T) { testRewound(t, server, a) })
 }
 
 func testJoin(t *testing.T, a, foreign *testNode) {
@@ -141,7 +143,13 @@ func testJoin(t *testing.T, a, foreign *testNode) {
 	wantError(t, join(token, "local"), "not valid")
 	must(t, join(token, "x"))
 	wantError(t, join(token, "y"), "has been used")
+	must(t, a.config.Store.Write(ctx, func(q *store.Queries) error {
+		return q.PutUsageSubject(ctx, store.PutUsageSubjectParams{Org: store.DefaultOrg, ID: "image", Node: "x", Labels: "[]", StoredBytes: 1})
+	}))
 	must(t, a.Remove(ctx, "x"))
+	if stored, err := a.config.Store.Read.StoredElsewhere(ctx, store.StoredElsewhereParams{Org: store.DefaultOrg, Node: "a"}); stored != 0 || err != nil {
+		t.Errorf("a removed node counts for %d bytes (%v)", stored, err)
+	}
 	wantError(t, a.Remove(ctx, "a"), "the only node")
 
 	_, err := Found(ctx, datadir.Dir(t.TempDir()), a.config.Store, Applicant{Name: "a"}, false)
@@ -300,6 +308,28 @@ func testFence(t *testing.T, a *testNode) {
 	}
 	if must(t, c.Thaw()); c.dog.until.Load() != 0 {
 		t.Error("behind the fence, the machines may run")
+	}
+}
+
+func testRewound(t *testing.T, server *postgres.Server, a *testNode) {
+	ctx, d := t.Context(), a.add(t, "d", Worker)
+	witness := path.Join(t.TempDir(), "writes")
+	d.config.Store.KeepWitness(witness)
+	d.token(t, time.Hour)
+	must(t, server.Exec(path.Base(a.database), "DELETE FROM last_writes WHERE node = 'd'"))
+	if err := d.renew(ctx); !isLoss(err) || d.dog.until.Load() != 0 {
+		t.Errorf("a renewal gave %v, and the machines may run until %d", err, d.dog.until.Load())
+	}
+	again, waits := d.config, 0
+	again.Waiting = func(why error) {
+		if waits++; !errors.Is(why, store.ErrRewound) || os.Remove(witness) != nil {
+			t.Fatalf("the next server waits, since %v", why)
+		}
+	}
+	next, err := Open(ctx, again)
+	must(t, err)
+	if next.Close(); waits != 1 {
+		t.Error("the next server did not wait for the operator")
 	}
 }
 

@@ -35,7 +35,8 @@ type lease struct {
 	// The watchdog lets the machines run from thawedAt to allowedUntil.
 	thawedAt, allowedUntil time.Duration
 	// steadySince began the present run of renewals without a failure or a gap, or is 0.
-	steadySince             time.Duration
+	steadySince time.Duration
+	// lost changes only with renewing too, so either is enough to read it.
 	mayThaw, lost, regained bool
 	onRegained              []func()
 }
@@ -68,7 +69,7 @@ func (c *Cluster) keepLease(ctx context.Context) {
 		case <-time.After(pause):
 		}
 		switch err := c.renew(ctx); {
-		case errors.Is(err, store.ErrFenced):
+		case isLoss(err):
 			return
 		case err != nil:
 			pause = retryPause
@@ -78,14 +79,27 @@ func (c *Cluster) keepLease(ctx context.Context) {
 	}
 }
 
+// isLoss reports whether err means that the node's memory can no longer be trusted.
+func isLoss(err error) bool {
+	return errors.Is(err, store.ErrFenced) || errors.Is(err, store.ErrRewound)
+}
+
 func (c *Cluster) renew(parent context.Context) error {
 	l := &c.lease
 	l.renewing.Lock()
 	defer l.renewing.Unlock()
+	if l.lost {
+		return store.ErrFenced
+	}
 	ctx, cancel := c.briefly(parent)
 	defer cancel()
 	sent := watchdog.Now()
-	err := c.cfg.Store.WriteUnfenced(ctx, func(q *store.Queries) error { return c.extend(ctx, q) })
+	err := c.cfg.Store.WriteUnfenced(ctx, func(q *store.Queries) error {
+		if err := c.cfg.Store.CheckWitness(ctx, q); err != nil {
+			return err
+		}
+		return c.extend(ctx, q)
+	})
 	if err == nil {
 		err = c.renewed(sent)
 	}
@@ -93,13 +107,13 @@ func (c *Cluster) renew(parent context.Context) error {
 		return err
 	}
 	l.mu.Lock()
-	first, lost := l.steadySince != 0, errors.Is(err, store.ErrFenced) && !l.lost
+	first, lost := l.steadySince != 0, isLoss(err)
 	if l.steadySince = 0; lost {
 		l.lost, l.safeUntil, l.allowedUntil = true, 0, 0
 	}
 	l.mu.Unlock()
 	if lost {
-		c.cfg.Log.Warn("this node's fence has moved, so its machines stay frozen until it knows which are still its own")
+		c.cfg.Log.Warn("this node's machines stay frozen until it knows which are still its own", "reason", err)
 		if err := c.cfg.Watchdog.Allow(0); err != nil {
 			c.cfg.Log.Error("cannot tell the watchdog", "error", err)
 		}

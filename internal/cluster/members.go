@@ -77,6 +77,7 @@ func (c *Cluster) Remove(ctx context.Context, name string) error {
 		return errors.Join(
 			q.DeleteJoinTokens(ctx, store.DeleteJoinTokensParams{PublicKey: row.PublicKey}),
 			q.DeleteCachedStepsOnNode(ctx, name),
+			q.RetireUsageSubjects(ctx, store.RetireUsageSubjectsParams{Node: name, Now: time.Now().UnixMilli()}),
 			q.FailUnfinishedTemplateBuilds(ctx, store.FailUnfinishedTemplateBuildsParams{
 				Node: name, Reason: "the node that ran the build was removed", FinishedAt: time.Now().UnixMilli(),
 			}))

@@ -121,7 +121,7 @@ func Disown(ctx context.Context, q *store.Queries, node, id string) error {
 	return q.RetireUsageSubjects(ctx, store.RetireUsageSubjectsParams{Node: node, Subject: id, Now: time.Now().UnixMilli()})
 }
 
-// DisownAll is Disown for all that a node has, when it is removed or has lost its machines.
+// DisownAll is Disown for all that a node has, when it has lost its machines.
 func DisownAll(ctx context.Context, q *store.Queries, node string) error {
 	return errors.Join(Disown(ctx, q, node, ""), q.DeleteUsageReadingsOfNode(ctx, node), q.DeleteRunningClaimsOfNode(ctx, node))
 }

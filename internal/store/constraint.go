@@ -11,6 +11,7 @@ import (
 const (
 	foreignKeyViolation = "23503"
 	uniqueViolation     = "23505"
+	readOnly            = "25006"
 	deadlockDetected    = "40P01"
 )
 

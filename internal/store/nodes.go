@@ -58,8 +58,8 @@ func PeekAuthority(ctx context.Context, address string) (authority string, _ err
 // password or a newer schema does not.
 func IsDown(err error) bool {
 	if said, ok := errors.AsType[*pgconn.PgError](err); ok {
-		// The classes of connections, of resources, and of shutdown and start-up.
-		return strings.HasPrefix(said.Code, "08") || strings.HasPrefix(said.Code, "53") || strings.HasPrefix(said.Code, "57")
+		// A standby that is yet to be promoted, and the classes of connections, of resources, and of shutdown and start-up.
+		return said.Code == readOnly || strings.HasPrefix(said.Code, "08") || strings.HasPrefix(said.Code, "53") || strings.HasPrefix(said.Code, "57")
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || pgconn.SafeToRetry(err) || errors.Is(err, ErrUnreachable) || errors.Is(err, driver.ErrBadConn) ||

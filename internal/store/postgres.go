@@ -40,6 +40,7 @@ type postgresEngine struct {
 	lockers          *sql.DB
 	node             string
 	fence            atomic.Pointer[int64]
+	witness          atomic.Pointer[witness]
 	closed           chan struct{}
 }
 
@@ -57,6 +58,7 @@ func OpenPostgres(ctx context.Context, address, node string) (*Store, error) {
 	// As statements, since poolers refuse unknown parameters at the start.
 	session := stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, "SET default_transaction_isolation = 'read committed'; "+
+			"SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'; "+
 			"SET idle_in_transaction_session_timeout = "+strconv.FormatInt(silence.Milliseconds(), 10))
 		return err
 	})
@@ -112,8 +114,9 @@ func (e *postgresEngine) transact(ctx context.Context, how writeMode, f func(*sq
 	}
 	defer func() { _ = tx.Rollback() }()
 	mark := rand.Text()
+	var writes int64
 	if how != unfenced {
-		if err := e.enter(ctx, tx, mark); err != nil {
+		if writes, err = e.enter(ctx, tx, how, mark); err != nil {
 			return err
 		}
 	}
@@ -123,19 +126,35 @@ func (e *postgresEngine) transact(ctx context.Context, how writeMode, f func(*sq
 	if err := tx.Commit(); err != nil && (how == unfenced || !e.committed(mark)) {
 		return errors.Join(ErrUnreachable, err)
 	}
+	if how == durably {
+		e.witness.Load().note(writes)
+	}
 	return nil
 }
 
-// enter leaves the write's mark, and holds the node's fence in place until the commit.
-func (e *postgresEngine) enter(ctx context.Context, tx *sql.Tx, mark string) error {
-	err := tx.QueryRowContext(ctx, `
-		INSERT INTO last_writes (node, mark) SELECT $1, $2
-		WHERE $3::bigint IS NULL OR EXISTS (SELECT FROM nodes WHERE name = $1 AND fence = $3 FOR KEY SHARE)
-		ON CONFLICT (node) DO UPDATE SET mark = excluded.mark RETURNING mark`, e.node, mark, e.fence.Load()).Scan(new(string))
-	if errors.Is(err, sql.ErrNoRows) {
-		return ErrFenced
+// enter leaves the write's mark, and holds the node's fence in place until the commit. It
+// returns the count of the node's durable writes, with this one.
+func (e *postgresEngine) enter(ctx context.Context, tx *sql.Tx, how writeMode, mark string) (writes int64, _ error) {
+	made, err := e.witness.Load().count()
+	if err != nil {
+		return 0, err
 	}
-	return err
+	var more int64
+	if how == durably {
+		more = 1
+	}
+	err = tx.QueryRowContext(ctx, `
+		INSERT INTO last_writes (node, mark, writes) SELECT $1, $2, $4::bigint
+		WHERE $3::bigint IS NULL OR EXISTS (SELECT FROM nodes WHERE name = $1 AND fence = $3 FOR KEY SHARE)
+		ON CONFLICT (node) DO UPDATE SET mark = excluded.mark, writes = last_writes.writes + excluded.writes
+		RETURNING writes`, e.node, mark, e.fence.Load(), more).Scan(&writes)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return 0, ErrFenced
+	case err == nil && writes < made+more:
+		return 0, ErrRewound
+	}
+	return writes, err
 }
 
 // committed finds out what became of a write whose commit got no answer, however long that

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 
@@ -64,6 +66,29 @@ func TestNoWriteOutlastsItsFence(t *testing.T) {
 	if !hasOrg(t, other, "before") || hasOrg(t, other, "after") {
 		t.Error("the wrong write is stored")
 	}
+}
+
+func TestANodeKnowsWhatItsDatabaseHasLost(t *testing.T) {
+	server, address := newPostgres(t)
+	must(t, server.Exec("postgres", "ALTER ROLE ALL SET synchronous_commit = off"))
+	ctx, s, file := t.Context(), openPostgres(t, address, "a"), filepath.Join(t.TempDir(), "writes")
+	var setting string
+	if must(t, s.Read.db.QueryRowContext(ctx, "SHOW synchronous_commit").Scan(&setting)); setting != "on" {
+		t.Errorf("synchronous_commit is %s", setting)
+	}
+	s.KeepWitness(file)
+	nothing := statement(ctx, "SELECT 1")
+	must(t, s.Write(ctx, nothing), s.Write(ctx, nothing), s.WriteQuickly(ctx, nothing))
+	must(t, s.WriteUnfenced(ctx, statement(ctx, "UPDATE last_writes SET writes = 2")), s.CheckWitness(ctx, s.Read)) // as before the quick one
+	for _, loss := range []string{"UPDATE last_writes SET writes = 1", "DELETE FROM last_writes"} {
+		must(t, s.WriteUnfenced(ctx, statement(ctx, loss)))
+		for _, err := range []error{s.Write(ctx, nothing), s.WriteQuickly(ctx, nothing), s.CheckWitness(ctx, s.Read)} {
+			if !errors.Is(err, ErrRewound) {
+				t.Errorf("after %s: %v", loss, err)
+			}
+		}
+	}
+	must(t, os.Remove(file), s.CheckWitness(ctx, s.Read), s.Write(ctx, nothing))
 }
 
 // cutAtCommit stands between a store and its database. While armed, it cuts the connection

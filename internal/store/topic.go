@@ -65,8 +65,9 @@ func (t *Topic) reloadLocked(ctx context.Context) error {
 	return nil
 }
 
+// reachLocked follows a version that has gone back too, as it has in a restored database.
 func (t *Topic) reachLocked(ctx context.Context, versions map[string]int64) error {
-	if t.version >= versions[t.name] && !t.outdated.Load() {
+	if t.version == versions[t.name] && !t.outdated.Load() {
 		return nil
 	}
 	return t.reloadLocked(ctx)
@@ -78,7 +79,7 @@ func (t *Topic) release() {
 }
 
 func (t *Topic) reach(ctx context.Context, versions map[string]int64) error {
-	if !t.outdated.Load() && t.settled.Load() >= versions[t.name] {
+	if !t.outdated.Load() && t.settled.Load() == versions[t.name] {
 		return nil
 	}
 	t.changing.Lock()

@@ -90,6 +90,16 @@ func TestTopics(t *testing.T) {
 		must(t, a.add(ctx))
 	})
 
+	t.Run("a node follows a database that has gone back", func(t *testing.T) {
+		must(t, b.store.CatchUp(ctx))
+		had := b.n.Load()
+		must(t, a.store.Write(ctx, statement(ctx, fmt.Sprintf("UPDATE topic_versions SET version = version - 1; DELETE FROM organizations WHERE name = 'org%d'", had-1))))
+		if must(t, b.store.CatchUp(ctx)); b.n.Load() != had-1 {
+			t.Errorf("the node counts %d, want %d", b.n.Load(), had-1)
+		}
+		must(t, b.add(ctx))
+	})
+
 	t.Run("a restart costs no request", func(t *testing.T) {
 		server.Crash()
 		_, one := a.store.Read.GetToken(ctx, "x")

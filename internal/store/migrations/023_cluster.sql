@@ -7,8 +7,9 @@ CREATE UNIQUE INDEX nodes_by_fence ON nodes (name, fence);
 -- On PostgreSQL, a mark of each node's latest write. It tells a node whose commit got no
 -- answer whether that happened.
 CREATE TABLE last_writes (
-    node TEXT PRIMARY KEY,
-    mark TEXT NOT NULL
+    node   TEXT PRIMARY KEY,
+    mark   TEXT NOT NULL,
+    writes BIGINT NOT NULL DEFAULT 0 -- counts the durable ones, as a file of the node does
 );
 
 -- A node belongs to the cluster while it has a key. A removed node's row stays, for the
