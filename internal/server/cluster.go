@@ -58,13 +58,9 @@ func (n *node) openStore(ctx context.Context, s config.Settings, how opening, cf
 	if err != nil {
 		return err
 	}
+	n.store.KeepWitness(s.Data.NodeWrites())
 	if n.cluster, err = cluster.Open(ctx, n.clusterConfig(ctx, s, id, how, cfg.Log)); err != nil {
 		return err
-	}
-	if how.version != "" {
-		if err := config.Remember(s.Data, s.OfNode()); err != nil {
-			return err
-		}
 	}
 	n.protectCluster(ctx, s)
 	cfg.Store, cfg.Lease = n.store, &machine.NodeLease{HeldFor: n.cluster.HeldFor, Stopping: ctx.Done()}

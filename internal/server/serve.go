@@ -58,6 +58,11 @@ func serve(ctx context.Context, d *door, how opening) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.close(context.WithoutCancel(ctx))) }()
+	if n.cluster != nil { // only now, so that a setting that is refused replaces none that works
+		if err := config.Remember(s.Data, s.OfNode()); err != nil {
+			return err
+		}
+	}
 	tokens := n.tokens
 	if err := tokens.EnsureAdmin(ctx, s.Data.AdminToken()); err != nil {
 		return fmt.Errorf("write the admin token: %w", err)
