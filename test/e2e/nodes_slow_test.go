@@ -3,15 +3,18 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/cgroup"
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/roosttest"
@@ -105,15 +108,55 @@ func (l leased) awaitRefusal(t *testing.T, why string) {
 	})
 }
 
+// startLeased shortens the lease only after prepare, since on a loaded host it may end unasked.
+func startLeased(t *testing.T, isolation string, prepare func(*site)) leased {
+	t.Helper()
+	c := roosttest.StartCluster(t, roosttest.ClusterOptions{Nodes: make([]roosttest.NodeOptions, 1), Isolation: isolation})
+	n := c.Nodes[0]
+	l, watchdog := leased{c, n, isolation == "vm"}, n.WatchdogPID()
+	prepare(throughNode(t, n))
+	must(t, n.Stop())
+	l.ask(t, "UPDATE nodes SET lease_until = 0 RETURNING TRUE")
+	n.SetArgs("--lease", roosttest.ShortLease.String())
+	must(t, n.Start())
+	groups, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", watchdog))
+	if err != nil || n.WatchdogPID() != watchdog || !strings.Contains(string(groups), n.Data.WatchdogCgroup()) {
+		t.Fatalf("the watchdog must outlive its server, in a cgroup of its own: %s%v", groups, err)
+	}
+	return l
+}
+
+// sh runs a script in a machine, again whenever the node refuses for want of its lease.
+func (l leased) sh(t *testing.T, machine, script string) string {
+	t.Helper()
+	var out []byte
+	l.served(t, func() (err error) {
+		out, err = throughNode(t, l.node).box(machine).shell(script).Output()
+		return err
+	})
+	return strings.TrimSpace(string(out))
+}
+
+func (l leased) served(t *testing.T, request func() error) {
+	t.Helper()
+	var err error
+	await(t, "the node to have its lease", func() bool {
+		err = request()
+		return err == nil || !strings.Contains(err.Error(), "has no lease")
+	})
+	must(t, err)
+}
+
 func testLease(t *testing.T, isolation string) {
 	t.Parallel()
-	c := roosttest.StartCluster(t, roosttest.ClusterOptions{Nodes: make([]roosttest.NodeOptions, 1), Lease: roosttest.ShortLease, Isolation: isolation})
-	n := c.Nodes[0]
-	l := leased{c, n, isolation == "vm"}
-	b := throughNode(t, n).create("counter")
-	b.sh("touch count")
-	b.detach("while :; do :; done") // which needs no kernel to go on
-	b.detach(`i=0; while :; do i=$((i+1)); echo $i >> count; sleep 0.02; done`)
+	l := startLeased(t, isolation, func(s *site) {
+		b := s.create("counter")
+		b.sh("touch count")
+		b.detach("while :; do :; done") // which needs no kernel to go on
+		b.detach(`i=0; while :; do i=$((i+1)); echo $i >> count; sleep 0.02; done`)
+	})
+	c, n := l.Cluster, l.node
+	starts := func() int { return strings.Count(n.Log(), "listening for other nodes") }
 	step := func(name string, f func(*testing.T)) {
 		if !t.Run(name, f) {
 			t.FailNow()
@@ -123,8 +166,15 @@ func testLease(t *testing.T, isolation string) {
 		t.Helper()
 		must(t, n.Start())
 		await(t, "the counter to go on", func() bool { return l.progress(t) > from })
-		b := throughNode(t, n).box("counter")
-		if b.want(`awk '$1 != NR { print "line " NR " is " $1; exit }' count`, ""); b.hasEvent("crashed") {
+		if wrong := l.sh(t, "counter", `awk '$1 != NR { print "line " NR " is " $1; exit }' count`); wrong != "" {
+			t.Error(wrong)
+		}
+		var events []client.Event
+		l.served(t, func() (err error) {
+			events, err = n.Client.Machine("counter").Events(t.Context())
+			return err
+		})
+		if slices.ContainsFunc(events, func(e client.Event) bool { return e.Type == "crashed" }) {
 			t.Error("the machine was taken for crashed")
 		}
 	}
@@ -150,24 +200,29 @@ func testLease(t *testing.T, isolation string) {
 		goesOn(t, at)
 	})
 	step("cut from the database, with a command attached", func(t *testing.T) {
-		attached := throughNode(t, n).box("counter").shell("touch waiting; until [ -e go ]; do sleep 0.05; done")
-		must(t, attached.Start())
-		throughNode(t, n).box("counter").sh("until [ -e waiting ]; do sleep 0.05; done")
+		var attached *client.Cmd
+		l.served(t, func() error {
+			attached = throughNode(t, n).box("counter").shell("touch waiting; until [ -e go ]; do sleep 0.05; done")
+			return attached.Start()
+		})
+		l.sh(t, "counter", "until [ -e waiting ]; do sleep 0.05; done")
 		must(t, n.CutDatabase())
 		at := l.frozenInTime(t)
 		l.awaitRefusal(t, "cannot reach its database")
 		goesOn(t, at)
-		throughNode(t, n).box("counter").sh("touch go")
+		l.sh(t, "counter", "touch go")
 		must(t, attached.Wait())
 	})
 	step("the fence moves, and the machine stays", func(t *testing.T) {
+		before := starts()
 		l.ask(t, "UPDATE nodes SET fence = fence + 1 WHERE name = 'n1' RETURNING TRUE")
-		await(t, "the server to start again", func() bool { return strings.Count(n.Log(), "listening for other nodes") >= 3 })
+		await(t, "the server to start again", func() bool { return starts() > before })
 		goesOn(t, l.progress(t))
 	})
 	step("the fence moves, and the machine is given away", func(t *testing.T) {
 		must(t, n.Suspend())
 		at := l.frozenInTime(t)
+		before := starts()
 		var count *os.File
 		if !l.virtual {
 			var err error
@@ -195,7 +250,7 @@ func testLease(t *testing.T, isolation string) {
 			}
 			count.Close()
 		}
-		await(t, "the server to start again", func() bool { return strings.Count(n.Log(), "listening for other nodes") >= 4 })
+		await(t, "the server to start again", func() bool { return starts() > before })
 		l.ask(t, "DELETE FROM machines RETURNING TRUE")
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -172,9 +173,13 @@ func TestNodes(t *testing.T) {
 		for flag, want := range map[string]string{
 			"--database=": "its records are in PostgreSQL", "--database=" + empty: "this database holds none",
 			"--database=" + strings.Replace(c.Database, "@", "x@", 1): "password authentication failed",
-			"--region=us": "must stay in their region", "--role=api": "an api node cannot run", "--node-name=other": "keeps its name",
+			"--object-store=" + c.Store.NewURL():                      "does not hold the cluster's backups",
+			"--region=us":                                             "must stay in their region", "--role=api": "an api node cannot run", "--node-name=other": "keeps its name",
 		} {
 			refuses(t, first.Command("serve", "--accel=tcg", flag), want)
+		}
+		if kept, err := os.ReadFile(first.Data.NodeSettings()); err != nil || !strings.Contains(string(kept), path.Base(c.ObjectStore)) {
+			t.Errorf("a bucket that was refused has replaced the node's own (%v)", err)
 		}
 		if out := succeeds(t, first.Command("down", "--json")); !strings.Contains(out, "hibernated") {
 			t.Errorf("down said %s", out)
