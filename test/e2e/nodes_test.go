@@ -133,7 +133,7 @@ func TestNodes(t *testing.T) {
 		}
 	})
 
-	web := throughNode(t, first).createWith("web", client.MachineOptions{})
+	web := throughNode(t, first).createWith("web", client.MachineOptions{Region: "eu"})
 	t.Run("list", func(t *testing.T) {
 		var nodes []client.Node
 		must(t, json.Unmarshal([]byte(succeeds(t, api.Command("node", "list", "--json"))), &nodes))
