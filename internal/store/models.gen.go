@@ -237,8 +237,9 @@ type JournalHead struct {
 }
 
 type LastWrite struct {
-	Node string
-	Mark string
+	Node   string
+	Mark   string
+	Writes int64
 }
 
 type Limit struct {
