@@ -78,7 +78,9 @@ func lockAs(ctx context.Context, file *os.File, how int) error {
 // some time after its unmount, when the last namespace or process has let go of it.
 func AwaitLoops(ctx context.Context, dir string) error {
 	dir, err := filepath.EvalSymlinks(dir)
-	if err != nil {
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
