@@ -221,10 +221,19 @@ func (m *machine) destroy(ctx context.Context, expired bool) error {
 		return err
 	}
 	mg.peering.cutForbidden(m)
-	if err := m.erase(ctx); err != nil {
+	err := m.finishDestroy(ctx, expired)
+	if err != nil {
 		m.halt(ctx)
+		m.destroyLater(expired)
+	}
+	return err
+}
+
+func (m *machine) finishDestroy(ctx context.Context, expired bool) error {
+	if err := m.erase(ctx); err != nil {
 		return err
 	}
+	mg := m.mg
 	mg.watchers.tell(Change{Before: m.info(), Destroyed: true, Expired: expired}) // while the name is still this machine's
 	m.forget()
 	mg.spawn(mg.collect)

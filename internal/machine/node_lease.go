@@ -112,6 +112,22 @@ func (m *machine) eraseUnborn(ctx context.Context) {
 	})
 }
 
+// destroyLater finishes a destruction once a cluster's database is back. Lists no longer show
+// the machine, so nobody else would.
+func (m *machine) destroyLater(expired bool) {
+	if !m.mg.cfg.Store.Shared() {
+		return
+	}
+	m.mg.keepTrying(func() bool {
+		var failed error // none for a machine that is gone
+		_ = m.inTurn(m.mg.closing, func(ctx context.Context) error {
+			failed = m.finishDestroy(ctx, expired)
+			return nil
+		})
+		return failed == nil
+	})
+}
+
 // keepTrying calls try in the background until it succeeds or the manager closes.
 func (mg *Manager) keepTrying(try func() bool) {
 	mg.spawn(func() {

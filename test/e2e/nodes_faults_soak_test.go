@@ -97,7 +97,7 @@ func TestSoakOperationsCaughtByAFreeze(t *testing.T) {
 		}
 	}
 
-	t.Run("a machine that is partly destroyed starts no more", func(t *testing.T) {
+	t.Run("a machine that is partly destroyed starts no more, and goes once it can", func(t *testing.T) {
 		must(t, l.Postgres.Exec(path.Base(l.Database), "CREATE TABLE pin (id TEXT REFERENCES machines (id)); INSERT INTO pin SELECT id FROM machines"))
 		await(t, "the destruction to begin", func() bool {
 			return web.Destroy(t.Context()) != nil && l.ask(t, "SELECT intent = 'destroy' FROM machines")
@@ -106,6 +106,8 @@ func TestSoakOperationsCaughtByAFreeze(t *testing.T) {
 			t.Error("it woke")
 		}
 		must(t, l.Postgres.Exec(path.Base(l.Database), "DROP TABLE pin"))
+		await(t, "its record to go", func() bool { return l.ask(t, "SELECT COUNT(*) = 0 FROM machines") })
+		await(t, "its disks to go", func() bool { return len(l.node.PoolFiles("disks")) == 0 })
 	})
 }
 
