@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/server", "internal/setup", "internal/config"},
 	{"internal/frontend"},
 	{"internal/sandbox"},
-	{"internal/backup", "internal/catalog", "internal/forward", "internal/guard", "internal/relay", "internal/shelllink"},
+	{"internal/backup", "internal/catalog", "internal/forward", "internal/relocate", "internal/guard", "internal/relay", "internal/shelllink"},
 	{"client"},
 	{"internal/machine", "internal/auth", "internal/login", "internal/oauth", "internal/connector", "internal/meter", "internal/metrics", "internal/webhook"},
 	{"internal/archive", "internal/cluster", "internal/journal"},

@@ -44,6 +44,7 @@ var measures = []struct {
 	{"ssh", (*bench).ssh, false},
 	{"fork", (*bench).fork, true},
 	{"mcp", (*bench).mcp, false},
+	{"cluster", (*bench).cluster, false},
 	{"interpreter", (*bench).interpreter, false},
 	{"urls", (*bench).urls, false},
 	{"egress", (*bench).egress, false},
@@ -54,7 +55,7 @@ var measures = []struct {
 
 func main() {
 	runs := flag.Int("runs", 20, "runs of each quick measure; the long ones get a third as many")
-	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, ssh, fork, mcp, interpreter, urls, egress, backup, vm, astro")
+	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, ssh, fork, mcp, cluster, interpreter, urls, egress, backup, vm, astro")
 	flag.Parse()
 	log.SetFlags(0)
 	pattern, err := regexp.Compile(*only)
