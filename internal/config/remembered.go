@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -36,7 +37,14 @@ const ClientSecretSetting = "oidc-client-secret-file"
 func (s Settings) OfNode() map[string]string { return s.texts(nodeSettings) }
 
 // Common returns by name the settings that a node gets as it joins.
-func (s Settings) Common() map[string]string { return s.texts(commonSettings) }
+func (s Settings) Common() map[string]string {
+	texts := s.texts(commonSettings)
+	// Without a domain the API's port is in the URLs, which a worker writes too. The address is this host's own.
+	if _, port, err := net.SplitHostPort(s.Listen); err == nil && port != "0" {
+		texts["listen"] = net.JoinHostPort("127.0.0.1", port)
+	}
+	return texts
+}
 
 func (s Settings) texts(names []string) map[string]string {
 	texts := map[string]string{}
