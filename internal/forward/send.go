@@ -75,17 +75,9 @@ type trip struct {
 }
 
 func (t *trip) make(r *http.Request) (failure error) {
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, cancel := atMostOnce(r.Context(), &t.sent)
 	defer cancel()
-	r = r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		WroteHeaders: func() { t.sent.Store(true) },
-		// net/http repeats a GET whose connection broke, but one that opens a WebSocket may start a command.
-		GetConn: func(string) {
-			if t.sent.Load() {
-				cancel()
-			}
-		},
-	}))
+	r = r.WithContext(ctx)
 	touched := rewind(r)
 	if r.ContentLength != 0 {
 		body := &lent{Reader: r.Body}
@@ -97,13 +89,13 @@ func (t *trip) make(r *http.Request) (failure error) {
 	(&httputil.ReverseProxy{
 		Transport: t.rt.cfg.Cluster.Transport(t.node, requestService), FlushInterval: -1, ModifyResponse: t.answer,
 		Rewrite: func(p *httputil.ProxyRequest) {
-			// The proxy has taken these out, or copied the trailers before they have come.
+			// The proxy has taken these out, and tidied the query.
 			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 				if values, ok := p.In.Header[name]; ok {
 					p.Out.Header[name] = values
 				}
 			}
-			p.Out.URL.RawQuery, p.Out.Trailer = p.In.URL.RawQuery, p.In.Trailer
+			p.Out.URL.RawQuery = p.In.URL.RawQuery
 			if touched { // the client has been told to go on
 				p.Out.Header.Del("Expect")
 			}
@@ -119,6 +111,27 @@ func (t *trip) make(r *http.Request) (failure error) {
 		t.linger()
 	}
 	return failure
+}
+
+// atMostOnce returns the context for a request that is never repeated, and sets sent once it may
+// have left. net/http repeats a GET whose connection broke, but one that opens a WebSocket may
+// start a command.
+func atMostOnce(ctx context.Context, sent *atomic.Bool) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaders: func() { sent.Store(true) },
+		GetConn: func(string) {
+			if sent.Load() {
+				cancel()
+			}
+		},
+		// The transport may take an idle connection in spite of the cancel, and write to it.
+		GotConn: func(got httptrace.GotConnInfo) {
+			if sent.Load() {
+				got.Conn.Close()
+			}
+		},
+	}), cancel
 }
 
 // linger reads on for a while after a refusal. To close on a client that still sends would reset
