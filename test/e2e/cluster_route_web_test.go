@@ -13,7 +13,8 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-// rawApp answers /trailer with a trailer. After an upgrade it reads to the end, and only then answers.
+// rawApp answers /trailer with a trailer, and /busy with early hints and what looks like a node's
+// refusal. After an upgrade it reads to the end, and only then answers.
 const rawApp = `
 import socket
 server = socket.create_server(("", 9000))
@@ -24,6 +25,8 @@ while True:
     head = b"".join(iter(lambda: stream.readline() or b"\r\n", b"\r\n"))
     if b"/trailer" in head:
         conn.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\nTrailer: Sum\r\n\r\n2\r\nhi\r\n0\r\nSum: 42\r\n\r\n")
+    elif b"/busy" in head:
+        conn.sendall(b'HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 503 Busy\r\nConnection: close\r\n\r\n{"message":"busy","from":"the app"}')
     elif head:
         conn.sendall(b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: raw\r\n\r\n")
         conn.sendall(stream.read().upper())
@@ -65,6 +68,8 @@ func routeURLs(t *testing.T, c spread) {
 	if body, err := io.ReadAll(response.Body); err != nil || string(body) != "hi" || response.Trailer.Get("Sum") != "42" {
 		t.Errorf("got %q, %v, and the trailers %v", body, err, response.Trailer)
 	}
+
+	owner.get(raw+"/busy", http.StatusServiceUnavailable).has(`"from":"the app"`)
 
 	conn := c.front.dialHost(strings.TrimPrefix(c.front.URL, "http://"))
 	upgrade := owner.with("Connection", "Upgrade", "Upgrade", "raw").request(http.MethodGet, raw, nil)

@@ -128,7 +128,6 @@ func (in *Ingress) serveMachine(w http.ResponseWriter, r *http.Request, at where
 	t, door, s, whole := at.target, at.door, at.sandbox, r
 	if !in.Router.Alone() { // another node may need the credentials
 		r = r.Clone(r.Context())
-		r.Trailer = whole.Trailer
 	}
 	shown := in.takeCredentials(r, t)
 	if t.sandboxID != "" && s.Sandbox == nil {

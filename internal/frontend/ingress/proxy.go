@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -182,15 +183,18 @@ func (a *answer) closeIfUploading() {
 func (a *answer) WriteHeader(status int) {
 	a.confine(a.header)
 	h := a.ResponseWriter.Header()
+	if status < http.StatusOK { // roost's own headers are for the final answer
+		own := maps.Clone(h)
+		clear(h)
+		maps.Copy(h, a.header)
+		a.ResponseWriter.WriteHeader(status)
+		clear(h)
+		maps.Copy(h, own)
+		return
+	}
 	own := h["Set-Cookie"]
 	for name, values := range a.header {
 		h[name] = append(h[name], values...)
-	}
-	if status < http.StatusOK {
-		a.ResponseWriter.WriteHeader(status)
-		clear(h)
-		h["Set-Cookie"] = own
-		return
 	}
 	if len(own) > 0 {
 		h.Set("Cache-Control", "no-store") // or a shared cache would hand out the secret
