@@ -128,7 +128,13 @@ type Page struct {
 	Machines []Info
 	More     bool
 	// Counts covers all of the organization's machines.
-	Counts map[State]int
+	Counts map[StateOnNode]int
+}
+
+// StateOnNode is a machine's node, and the state that its record has.
+type StateOnNode struct {
+	Node  string
+	State State
 }
 
 // List returns a page of the organization's machines.
@@ -140,9 +146,9 @@ func (mg *Manager) List(ctx context.Context, org string, opts ListOptions) (Page
 	if err != nil {
 		return Page{}, err
 	}
-	page := Page{Counts: map[State]int{}}
+	page := Page{Counts: map[StateOnNode]int{}}
 	for _, c := range counts {
-		page.Counts[State(c.State)] = int(c.Total)
+		page.Counts[StateOnNode{c.Node, State(c.State)}] = int(c.Total)
 	}
 	if strings.Trim(opts.Prefix, nameCharacters) != "" {
 		return page, nil // no name starts like that, and LIKE would find wildcards in it

@@ -79,12 +79,12 @@ func (mg *Manager) listOnly(ctx context.Context, org string, opts ListOptions) (
 	} else if all, err = mg.cfg.Store.Read.MachinesOfOrg(ctx, org); err != nil {
 		return Page{}, err
 	}
-	page := Page{Counts: map[State]int{}}
+	page := Page{Counts: map[StateOnNode]int{}}
 	for _, row := range all {
 		if !isSettled(row) || !opts.Only(row.Name, decode[[]string](row.Labels)) {
 			continue
 		}
-		page.Counts[State(row.State)]++
+		page.Counts[StateOnNode{row.Node, State(row.State)}]++
 		if row.Name > opts.After && strings.HasPrefix(row.Name, opts.Prefix) {
 			rows = append(rows, row)
 		}

@@ -57,11 +57,12 @@ func (q *Queries) CheckpointsOnNode(ctx context.Context, node string) ([]Checkpo
 }
 
 const countMachines = `-- name: CountMachines :many
-SELECT state, COUNT(*) AS total FROM machines
-WHERE org = $1 AND intent NOT IN ('create', 'destroy') GROUP BY state
+SELECT node, state, COUNT(*) AS total FROM machines
+WHERE org = $1 AND intent NOT IN ('create', 'destroy') GROUP BY node, state
 `
 
 type CountMachinesRow struct {
+	Node  string
 	State string
 	Total int64
 }
@@ -75,7 +76,7 @@ func (q *Queries) CountMachines(ctx context.Context, org string) ([]CountMachine
 	var items []CountMachinesRow
 	for rows.Next() {
 		var i CountMachinesRow
-		if err := rows.Scan(&i.State, &i.Total); err != nil {
+		if err := rows.Scan(&i.Node, &i.State, &i.Total); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"net/http"
 	"slices"
@@ -79,6 +80,22 @@ func routeAroundADeadNode(t *testing.T, c spread) {
 	for _, listed := range machines {
 		if down := listed.Node == "n3"; down != (listed.State == client.Unreachable) || down == listed.UnreachableSince.IsZero() {
 			t.Errorf("the list has %+v", listed)
+		}
+	}
+	for _, token := range []string{s.Token, s.limited(client.TokenLimits{Prefix: "m"}).site.Token} {
+		var list struct {
+			Sprites []struct{ Status string }
+			Org     struct{ Cold int }
+		}
+		must(t, json.Unmarshal([]byte(stranger.withToken(token).get(s.URL+"/v1/sprites", http.StatusOK).text()), &list))
+		cold := 0
+		for _, listed := range list.Sprites {
+			if listed.Status == "cold" {
+				cold++
+			}
+		}
+		if cold == 0 || list.Org.Cold != cold {
+			t.Errorf("the counts differ from the machines: %+v", list)
 		}
 	}
 	if got := s.usage().UnreachableNodes; !slices.Equal(got, []string{"n3"}) {

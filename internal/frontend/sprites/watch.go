@@ -138,12 +138,10 @@ func (a *api) sendStates(ctx context.Context, w http.ResponseWriter, who auth.Pr
 }
 
 func (a *api) toCounts(org string, page machine.Page) counts {
-	return counts{
-		Name:    org,
-		Running: page.Counts[machine.Running],
-		Warm:    page.Counts[machine.Paused],
-		Cold:    page.Counts[machine.Hibernated] + page.Counts[machine.Stopped],
-
-		countLimits: a.countLimits(org),
+	byStatus := map[string]int{}
+	for at, n := range page.Counts {
+		state, _ := a.Router.StateOf(machine.Info{Node: at.Node, State: at.State})
+		byStatus[statusByState[state]] += n
 	}
+	return counts{Name: org, Running: byStatus["running"], Warm: byStatus["warm"], Cold: byStatus["cold"], countLimits: a.countLimits(org)}
 }

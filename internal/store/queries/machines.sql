@@ -38,8 +38,8 @@ WHERE org = @org AND name > @after AND name LIKE @pattern AND intent NOT IN ('cr
 ORDER BY name LIMIT @max_rows;
 
 -- name: CountMachines :many
-SELECT state, COUNT(*) AS total FROM machines
-WHERE org = $1 AND intent NOT IN ('create', 'destroy') GROUP BY state;
+SELECT node, state, COUNT(*) AS total FROM machines
+WHERE org = $1 AND intent NOT IN ('create', 'destroy') GROUP BY node, state;
 
 -- name: InsertCheckpoint :exec
 INSERT INTO checkpoints (
