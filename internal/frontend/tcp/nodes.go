@@ -155,22 +155,32 @@ func (s *Server) publishEverywhere(ctx context.Context, wanted machine.Published
 		}
 		nodes := s.survey(ctx, record.MachineID)
 		status := withNodes(machine.PortStatus{PublishedPort: record}, nodes)
-		if status.Listening {
+		kind := refusal(nodes, record.Host.Port())
+		// A pick that another program has on one node would be taken from it at its next restart.
+		// The last stays, since nodes that share a host refuse each other every port.
+		again := kind == fault.Conflict && wanted.Host.Port() == 0 && attempt < freeAttempts
+		if status.Listening && !again {
 			return status, s.catchUp(ctx)
 		}
 		if err := errors.Join(s.machines.ForgetPort(ctx, record), s.catchUp(ctx)); err != nil {
 			return machine.PortStatus{}, err
 		}
 		s.survey(ctx, record.MachineID)
-		var kind fault.Kind
-		for _, n := range nodes {
-			kind = cmp.Or(kind, n.ports[record.Host.Port()].Kind)
-		}
-		if kind != fault.Conflict || wanted.Host.Port() != 0 || attempt == freeAttempts {
+		if !again {
 			return machine.PortStatus{}, fault.New(cmp.Or(kind, fault.Unavailable), "%s",
 				cmp.Or(status.Problem, "no node serves the API, so none can listen; run: roost node list"))
 		}
 	}
+}
+
+// refusal is the kind of a node's reason not to listen, and Conflict if any finds the port taken.
+func refusal(nodes []nodePorts, port uint16) (kind fault.Kind) {
+	for _, n := range nodes {
+		if its := n.ports[port].Kind; kind == "" || its == fault.Conflict {
+			kind = its
+		}
+	}
+	return kind
 }
 
 func chooseFree(address netip.Addr, taken []machine.PublishedPort) (netip.AddrPort, error) {
