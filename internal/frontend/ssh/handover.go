@@ -122,7 +122,11 @@ func (s *Server) admitFromNode(ctx context.Context, params url.Values, client ne
 	if err := s.checkRoom(key.Fingerprint); err != nil {
 		return grant{}, err
 	}
-	m, err := s.authorize(ctx, key, params.Get("machine"))
+	name := params.Get("machine")
+	if _, err := s.cfg.Machines.Locate(ctx, machine.Ref{Org: key.Org, Name: name}); err != nil { // which takes in one that has just come
+		return grant{}, err
+	}
+	m, err := s.authorize(ctx, key, name)
 	return grant{caller: callerOf(key, client), fingerprint: key.Fingerprint, holder: holderOf(key), machine: m}, err
 }
 
