@@ -122,9 +122,13 @@ func recoverMachine(ctx context.Context, q *store.Queries, row store.Machine, go
 	}
 	var missing []string
 	for _, a := range attachmentsOf(row) {
-		if goneVolumes[a.ID] {
-			row.Volumes, row.NextVolumes = parseAttachments(row.Volumes).without(a.Volume).String(), parseAttachments(row.NextVolumes).without(a.Volume).String()
-			missing, last.Snapshot = append(missing, "its volume "+a.Volume), "" // the memory has it mounted
+		loss := "its volume " + a.Volume
+		if !goneVolumes[a.ID] || slices.Contains(missing, loss) { // one that awaits another path comes twice
+			continue
+		}
+		row.Volumes, row.NextVolumes = parseAttachments(row.Volumes).without(a.Volume).String(), parseAttachments(row.NextVolumes).without(a.Volume).String()
+		if missing = append(missing, loss); a.Pending != PendingAttach {
+			last.Snapshot = "" // the memory has it mounted
 		}
 	}
 	if err := errors.Join(q.SaveMachine(ctx, row), q.PutMachineBackup(ctx, store.PutMachineBackupParams(last))); err != nil {
