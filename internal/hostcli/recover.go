@@ -46,8 +46,9 @@ func recoverCommand() *cobra.Command {
 			return errors.New("a recovery needs both --object-store URL and --key FILE, your copy of backup.key")
 		case options.Drill && options.Lazy:
 			return errors.New("a drill keeps no tie to the bucket, so it must fetch everything; leave out --lazy")
-		case s.Cluster.Database != "":
-			return errors.New(`a recovery makes a single host; leave out --database, and afterwards run "roost database move" with an empty one`)
+		case s.Cluster.Database != "" && !*list:
+			return errors.New("a recovery makes a single host; give it an empty --data, and no database in a flag, ROOST_DATABASE or the config file; " +
+				`afterwards run "roost database move" with an empty database`)
 		case options.Wait < 0:
 			return errors.New("--wait cannot be negative")
 		}
@@ -71,7 +72,7 @@ func recoverCommand() *cobra.Command {
 		case *asJSON:
 			err = printJSON(done)
 		case options.Drill:
-			err = printRecovery(done, s.Data, "Start the copy, without an object store: "+up)
+			err = printRecovery(done, s.Data, "Start the copy, without this host's settings or an object store: "+up+" --config /dev/null --listen 127.0.0.1:7701")
 		default:
 			err = printRecovery(done, s.Data, "Start the server, with the same --object-store and your other settings: "+up+" --object-store URL")
 		}

@@ -37,14 +37,14 @@ func CheckDatabaseMove(ctx context.Context, s config.Settings) error {
 	if _, err := s.Cluster.NewName(); err != nil {
 		return err
 	}
-	if _, err := archiveID(ctx, s); err != nil {
+	if _, err := archiveID(ctx, s, nil); err != nil {
 		return err
 	}
 	return backup.CheckTarget(ctx, s.Cluster.Database)
 }
 
-// archiveID is empty for a bucket that holds no backups.
-func archiveID(ctx context.Context, s config.Settings) (string, error) {
+// archiveID is empty for a bucket that holds no backups. With an owner, it refuses another server's.
+func archiveID(ctx context.Context, s config.Settings, owner *store.Store) (string, error) {
 	bucket, err := objects.Open(s.Backup.ObjectStore)
 	if err != nil {
 		return "", err
@@ -56,9 +56,12 @@ func archiveID(ctx context.Context, s config.Settings) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	id, err := archive.Open(bucket, key, nil).ID(ctx)
+	a := archive.Open(bucket, key, nil)
+	id, err := a.ID(ctx)
 	if errors.Is(err, archive.ErrEmpty) {
 		return "", nil
+	} else if err == nil && owner != nil {
+		err = backup.CheckOwner(ctx, a, owner)
 	}
 	return id, err
 }
@@ -92,14 +95,14 @@ func MoveDatabase(ctx context.Context, s config.Settings) error {
 
 // checkSameBucket is needed because a cluster cannot change its bucket.
 func checkSameBucket(ctx context.Context, s config.Settings, db *store.Store) error {
+	id, err := archiveID(ctx, s, db)
+	if err != nil {
+		return err
+	}
 	row, err := db.Read.GetBucket(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
-	} else if err != nil {
-		return err
-	}
-	id, err := archiveID(ctx, s)
-	if err == nil && id != row.Archive {
+	} else if err == nil && id != row.Archive {
 		err = fmt.Errorf("this host's backups are in %s; give --object-store that, or first start the server once with the new one", row.URL)
 	}
 	return err

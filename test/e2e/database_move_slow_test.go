@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"bytes"
+	"database/sql"
+	"errors"
 	"os"
 	"path"
 	"testing"
@@ -36,6 +38,15 @@ func TestSlowDatabaseMove(t *testing.T) {
 	must(t, os.WriteFile(s.Data.Cluster(), nil, 0o600))
 	s.hostRun(s.Data, 1, "Nothing is lost", move...)
 	must(t, os.Remove(s.Data.Cluster()))
+
+	// A host that has lost its bucket to another would become a node that cannot start.
+	raw, err := sql.Open("sqlite", s.Data.Database())
+	must(t, err)
+	_, err = raw.Exec("UPDATE recovery_state SET latest = '!' || latest")
+	must(t, err)
+	s.hostRun(s.Data, 1, "are another server's", move...)
+	_, err = raw.Exec("UPDATE recovery_state SET latest = SUBSTR(latest, 2)")
+	must(t, errors.Join(err, raw.Close()))
 	s.Restart()
 	web.checkpoint(client.CheckpointOptions{})
 
@@ -67,6 +78,7 @@ func TestSlowDatabaseMove(t *testing.T) {
 	_, err = s.Client.CollectBackups(s.ctx(), client.CollectOptions{}) // which takes a recovery point
 	must(t, err)
 	rescue := s.keepKey(bucket)
+	s.hostRun(s.Data, 0, "\n0001-", rescue.with("--list")...) // which a node's settings do not hinder
 	s.loseHost()
 	s.hostRun(s.Data, 1, "add --merge-regions", rescue.args...)
 	rescue.into(s.Data, 0, "--merge-regions")
