@@ -114,7 +114,7 @@ func PruneArchived(ctx context.Context, q *store.Queries) error {
 
 // MarkDamaged has whichever node holds the data of a Ref send it again.
 func MarkDamaged(ctx context.Context, q *store.Queries, ref archive.Ref) error {
-	return q.MarkRefDamaged(ctx, string(ref))
+	return q.SetRefDamaged(ctx, store.SetRefDamagedParams{Ref: string(ref), Damaged: true})
 }
 
 // OnlyInBucket returns what a single host would lose with its bucket.

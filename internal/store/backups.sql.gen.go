@@ -421,15 +421,6 @@ func (q *Queries) MachinesFromImage(ctx context.Context, arg MachinesFromImagePa
 	return items, nil
 }
 
-const markRefDamaged = `-- name: MarkRefDamaged :exec
-UPDATE archived_files SET damaged = TRUE WHERE ref = $1
-`
-
-func (q *Queries) MarkRefDamaged(ctx context.Context, ref string) error {
-	_, err := q.db.ExecContext(ctx, markRefDamaged, ref)
-	return err
-}
-
 const nodesWithRecords = `-- name: NodesWithRecords :many
 SELECT m.node FROM machines m UNION SELECT v.node FROM volumes v UNION SELECT i.node FROM images i
 `

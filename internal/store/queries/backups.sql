@@ -20,9 +20,6 @@ UPDATE archived_files SET counted_bytes = $3 WHERE area = $1 AND id = $2;
 -- name: DeleteArchivedFile :exec
 DELETE FROM archived_files WHERE area = $1 AND id = $2;
 
--- name: MarkRefDamaged :exec
-UPDATE archived_files SET damaged = TRUE WHERE ref = $1;
-
 -- name: DamagedFiles :many
 SELECT id FROM archived_files WHERE damaged;
 
