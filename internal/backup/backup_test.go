@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -54,6 +55,25 @@ func TestPointsExpire(t *testing.T) {
 	}
 	if next := names.newest().next(3, now.Add(-time.Hour)); next <= names.newest() {
 		t.Errorf("after the clock went back, %s follows %s", next, names.newest())
+	}
+}
+
+func TestAPointKeepsTheKeysAndTheAccountForCertificates(t *testing.T) {
+	from, into := datadir.Dir(t.TempDir()), datadir.Dir(t.TempDir())
+	kept := map[string]bool{
+		"secret.key": true, "certificates/acme/ca/users/ops/ops.key": true,
+		"backup.key": false, "certificates/acme/ca/challenge_tokens/web.json": false, "certificates/certificates/ca/web/web.key": false,
+	}
+	for name := range kept {
+		path := filepath.Join(string(from), name)
+		must(t, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(name), 0o600))
+	}
+	files, err := source{data: from}.files()
+	must(t, err, (&Recovery{point: point{Files: files}}).writeFiles(into))
+	for name, want := range kept {
+		if content, _ := os.ReadFile(filepath.Join(string(into), name)); (string(content) == name) != want {
+			t.Errorf("%s came back as %q", name, content)
+		}
 	}
 }
 

@@ -113,6 +113,8 @@ func TestBecomeSingleHost(t *testing.T) {
 	ctx, s := t.Context(), open(t, format1(t, ""))
 	must(t, s.Write(ctx, statement(ctx, `
 		INSERT INTO nodes (name) VALUES ('a'), ('b');
+		INSERT INTO stranded_checkpoints SELECT id, 9, 'a', '{}' FROM machines;
+		INSERT INTO arrivals SELECT id, 'running', '' FROM machines;
 		UPDATE machines SET node = CASE name WHEN 'web' THEN 'a' ELSE 'b' END, uid = 5000;
 		INSERT INTO usage_subjects VALUES ('default', 'm', 'a', 'machine', 'web', '[]', 1, 0, 7, 1), ('default', 'm', 'b', 'machine', 'web', '[]', 1, 2, 0, 1);`)))
 	must(t, s.Write(ctx, func(q *Queries) error { return q.BecomeSingleHost(ctx) }))
@@ -121,6 +123,11 @@ func TestBecomeSingleHost(t *testing.T) {
 	}
 	if subjects, err := s.Read.PresentUsageSubjects(ctx, LocalNode); err != nil || len(subjects) != 1 || subjects[0].StoredBytes != 7 {
 		t.Errorf("the subjects are %+v, %v", subjects, err)
+	}
+	stranded, strandedErr := s.Read.StrandedCheckpointsOnNode(ctx, LocalNode)
+	arrivals, err := s.Read.ArrivalsOnNode(ctx, LocalNode)
+	if must(t, strandedErr, err); len(stranded)+len(arrivals) > 0 {
+		t.Errorf("the host is taken to have %+v, and to await %+v", stranded, arrivals)
 	}
 	if _, err := s.Read.GetNode(ctx, "a"); !errors.Is(err, ErrNotFound) {
 		t.Errorf("the node a: %v", err)
