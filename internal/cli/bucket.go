@@ -177,11 +177,12 @@ the bucket has every machine, token and secret.`,
 				return err
 			}
 			text, err := os.ReadFile(data.BackupKey())
-			if errors.Is(err, fs.ErrNotExist) {
+			switch {
+			case errors.Is(err, fs.ErrNotExist):
 				return fmt.Errorf("there is no %s; run this on the host of a server that has --object-store, with its --data", data.BackupKey())
-			} else if errors.Is(err, fs.ErrPermission) {
+			case errors.Is(err, fs.ErrPermission):
 				return errors.New("reading the key needs root; run it with sudo")
-			} else if err != nil {
+			case err != nil:
 				return err
 			}
 			key := strings.TrimSpace(string(text))

@@ -108,7 +108,7 @@ func newFrameReader(r io.Reader) (*frameReader, error) {
 func (f *frameReader) fill(p []byte) error {
 	n, err := io.ReadFull(f.r, p)
 	f.sum.Write(p[:n])
-	if f.offset += int64(n); err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // one that wraps them says more
+	if f.offset += int64(n); err == io.EOF || err == io.ErrUnexpectedEOF { // one that wraps them says more
 		return errCut
 	}
 	return err

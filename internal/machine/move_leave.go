@@ -90,11 +90,12 @@ func (d *departure) commit(ctx context.Context, steps []func(*store.Queries) err
 	return copies, mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
 		for _, v := range d.group.volumes {
 			last, err := q.GetVolumeBackup(ctx, v.ID)
-			if errors.Is(err, store.ErrNotFound) {
+			switch {
+			case errors.Is(err, store.ErrNotFound):
 				return errGroupChanged
-			} else if err != nil {
+			case err != nil:
 				return err
-			} else if mg.volumeChanged(last) {
+			case mg.volumeChanged(last):
 				return errVolumeWritten
 			}
 			copies[v.ID] = last.Disk

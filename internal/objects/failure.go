@@ -68,12 +68,12 @@ func (c watchedConn) Write(p []byte) (int, error) {
 // try repeats a request whose failure may pass, and explains the last one.
 func (b *Bucket) try(ctx context.Context, request func() error) error {
 	for n, pause := 1, firstPause; ; n, pause = n+1, pause*2 {
-		err := request()
-		if err == nil {
+		switch err := request(); {
+		case err == nil:
 			return nil
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return ctx.Err()
-		} else if n == tries || !mayPass(err) {
+		case n == tries || !mayPass(err):
 			return b.explain(err)
 		}
 		select {

@@ -6,7 +6,7 @@ import (
 	"github.com/roostvm/roost/internal/devserver"
 )
 
-// The parts of a cluster.
+// Cluster and its parts are devserver's.
 type (
 	Cluster        = devserver.Cluster
 	ClusterOptions = devserver.ClusterOptions

@@ -82,7 +82,7 @@ func routeAroundADeadNode(t *testing.T, c spread) {
 			t.Errorf("the list has %+v", listed)
 		}
 	}
-	for _, token := range []string{s.Token, s.limited(client.TokenLimits{Prefix: "m"}).site.Token} {
+	for _, token := range []string{s.Token, s.limited(client.TokenLimits{Prefix: "m"}).Token} {
 		var list struct {
 			Sprites []struct{ Status string }
 			Org     struct{ Cold int }

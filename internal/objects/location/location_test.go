@@ -8,11 +8,12 @@ import (
 )
 
 func TestParse(t *testing.T) {
+	const pasted = " S3://backups/a/b/?region=eu-west-1&credentials=role\n"
 	for text, want := range map[string]Location{
-		"s3://backups": {Scheme: "s3", Bucket: "backups"},
-		" S3://backups/a/b/?region=eu-west-1&credentials=role\n": {Scheme: "s3", Bucket: "backups", Prefix: "a/b/", Region: "eu-west-1", Role: true},
-		"https://store.test/backups/":                            {Scheme: "https", Host: "store.test", Bucket: "backups"},
-		"http://key:a/b+c@d%25@[::1]:9000/backups/x":             {Scheme: "http", Host: "[::1]:9000", Bucket: "backups", Prefix: "x/", Key: "key", Secret: "a/b+c@d%"},
+		"s3://backups":                {Scheme: "s3", Bucket: "backups"},
+		pasted:                        {Scheme: "s3", Bucket: "backups", Prefix: "a/b/", Region: "eu-west-1", Role: true},
+		"https://store.test/backups/": {Scheme: "https", Host: "store.test", Bucket: "backups"},
+		"http://key:a/b+c@d%25@[::1]:9000/backups/x": {Scheme: "http", Host: "[::1]:9000", Bucket: "backups", Prefix: "x/", Key: "key", Secret: "a/b+c@d%"},
 	} {
 		if got, err := Parse(text); err != nil || got != want {
 			t.Errorf("%q gives %#v, %v", text, got, err)
