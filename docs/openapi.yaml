@@ -3483,7 +3483,7 @@ components:
             from_node: {type: string}
             at: {type: string, format: date-time}
             backup_taken_at: {type: string, format: date-time}
-            missing: {type: string, description: What may be, in words}
+            missing: {type: string, description: A sentence on what may be missing}
             lost_checkpoints: {type: array, items: {type: string}}
             salvaged_checkpoints: {type: array, items: {type: string}}
         backup:

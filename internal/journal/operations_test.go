@@ -30,7 +30,7 @@ func TestAMisspelledWordIsRefusedAndAnOldOneIsNot(t *testing.T) {
 		{Via: "SSH"}:                        "",
 		{Via: "telnet"}:                     "",
 		{Operation: "machine.delete"}:       "give machine alone, or with a dot and one of: create, fork",
-		{Operation: "machines"}:             "begins with one of: audit, checkpoint",
+		{Operation: "machines"}:             "begins with one of: audit, backup, checkpoint",
 		{Operation: "gadget"}:               `there is no operation "gadget"`,
 		{Operation: "file", Via: "web"}:     "use one of: api, ssh, mcp, console",
 	} {

@@ -14,7 +14,7 @@ var kinds = map[string][]string{
 		"created", "forked", "running", "paused", "hibernated", "stopped", "destroyed",
 		"crashed", "operation_failed", "sync_failed", "checkpoint_failed", "resize_failed", "snapshot_unusable", "cannot_hibernate",
 		"memory_left_out", "port_unavailable", "out_of_space", "allowance_spent", "disk_limit", "memory_short",
-		"backup_failed", "offloaded", "moved", "node_down", "failed_over", "salvaged",
+		"backup_failed", "offloaded", "recovered", "moved", "node_down", "failed_over", "salvaged",
 	},
 	"checkpoint": {"created", "deleted", "restored"},
 	"volume":     {"failed_over", "salvaged", "lost"},

@@ -83,7 +83,7 @@ func TestNewerDirectoryIsRefusedUntouched(t *testing.T) {
 		}
 	}
 	for name, c := range map[string]struct{ upgrade, revert func(datadir.Dir) error }{
-		"format": {format(9999), format(datadir.Format)},
+		"format": {format(9999), format(1)},
 		"schema": {
 			schema("INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, 1)"),
 			schema("DELETE FROM goose_db_version WHERE version_id = 9999"),

@@ -14,7 +14,7 @@ import (
 
 func TestOnlyAnSSHAddressThatWasAskedForMustBeFree(t *testing.T) {
 	network := testnet.New(t)
-	plain := &listener{TCPListener: network.Listen("127.0.0.2:7700").(*net.TCPListener)}
+	plain := &listener{at: network.Listen("127.0.0.2:7700").Addr().(*net.TCPAddr)}
 	open := func(address string) (api sprites.Config, said string, err error) {
 		var log strings.Builder
 		api.Log = slog.New(slog.NewTextHandler(&log, nil))
