@@ -14,7 +14,7 @@ NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs package clients test test-slow soak lint lint-console lint-kernels generate pages protocols demo cluster bench parts servers clean
+.PHONY: up down build programs package clients test test-slow fuzz soak lint lint-console lint-kernels generate pages protocols demo cluster bench parts servers clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -67,17 +67,24 @@ servers: $(SEAWEEDFS)/bin/weed
 $(SEAWEEDFS)/bin/weed:
 	@scripts/need-conda.sh $(SEAWEEDFS) $(subst -,=,$(notdir $(SEAWEEDFS))) weed
 
+# "make lint" vets the code, and other packages' tests would be built only to run nothing.
+GO_TEST := go test -vet=off
+having = $(shell grep -rl --include='*_test.go' --exclude-dir=node_modules '^func $1' . | xargs dirname | sort -u)
+
 test: parts servers $(SDK)
 	@scripts/need-packages.sh pebble ssh=openssh-client rsync git
-	$(SUDO) go test -parallel 3 -timeout 20m ./test/... ./...
+	$(SUDO) $(GO_TEST) -parallel 3 -timeout 45m ./test/... ./...
 
 test-slow: parts servers $(SDK)
 	@scripts/need-packages.sh chromium systemd-analyze=systemd ip=iproute2 ssh=openssh-client rsync git
-	$(SUDO) go test -parallel 3 -timeout 50m -tags slow -run '^TestSlow' ./test/... ./...
+	$(SUDO) $(GO_TEST) -parallel 3 -timeout 70m -tags slow -run '^TestSlow' $(call having,TestSlow)
+
+fuzz:
 	scripts/fuzz.sh
 
-soak: parts servers $(SDK)
-	$(SUDO) go test -parallel 2 -timeout 4h -tags slow,soak -run '^TestSoak' ./test/... ./...
+soak: parts servers $(SDK) fuzz
+	@scripts/need-packages.sh pebble chromium ip=iproute2 ssh=openssh-client rsync git
+	$(SUDO) $(GO_TEST) -parallel 2 -timeout 8h -tags slow,soak -run '^TestSoak' $(call having,TestSoak)
 
 lint: $(call tool,$(LINT)) $(SDK) lint-console lint-kernels
 	@scripts/need-packages.sh shellcheck

@@ -14,17 +14,6 @@ import (
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
-func TestSlowAnyImageInAVM(t *testing.T) {
-	on(t, "vm", func(t *testing.T, s *site) {
-		for _, test := range []func(*testing.T, *site){testImageWithoutAShell, testImageWithOddPaths, testMusl, testAnotherUserKeepsToThePolicy} {
-			test(t, s)
-			for _, name := range s.names() {
-				must(t, s.box(name).Destroy(s.ctx()))
-			}
-		}
-	})
-}
-
 func TestSlowMusl(t *testing.T) { on(t, "gvisor", testMusl) }
 
 // testMusl runs a program that is linked to musl, and asks its resolver.

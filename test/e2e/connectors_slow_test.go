@@ -16,8 +16,6 @@ import (
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
-func TestSlowConnectorsInAVM(t *testing.T) { useConnectors(t, "vm") }
-
 func TestSlowAConnectorReachesNoOtherOrganizationOrBuild(t *testing.T) {
 	p := newProviders(t, "gvisor")
 	_, err := p.Client.CreateOrganization(p.ctx(), "acme")

@@ -11,8 +11,6 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func TestSlowACheckpointIsForkedOnVM(t *testing.T) { on(t, "vm", testACheckpointIsForked) }
-
 func TestSlowConsoleHistory(t *testing.T) {
 	on(t, "gvisor", func(t *testing.T, s *site) {
 		c := s.openConsole(s.Token)

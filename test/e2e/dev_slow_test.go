@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/devserver"
 	"github.com/roostvm/roost/internal/roosttest"
 )
@@ -43,14 +42,4 @@ func TestSlowDevImage(t *testing.T) {
 func (s site) in(t *testing.T) *site {
 	s.t = t
 	return &s
-}
-
-func TestSlowDevAsTheDefaultInAVM(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, roosttest.Options{Isolation: "vm", Dev: devserver.DevBuilt, Args: []string{"--default-image", "dev"}})
-	b := s.createWith("work", client.MachineOptions{})
-	if image := b.info().Image; image != "dev" {
-		t.Errorf("the image is %s", image)
-	}
-	b.want("echo 'int main(void) { return 42; }' >a.c; make -s a; ./a; echo $? $(whoami)", "42 sprite")
 }

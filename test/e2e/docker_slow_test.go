@@ -193,8 +193,6 @@ func testDockerSurvivesSleepAndForks(t *testing.T, s *site) {
 	b.want("docker info --format '{{.Driver}}'", map[bool]string{true: "overlay2", false: "vfs"}[s.vm])
 }
 
-func TestSlowDockerBuildsAndComposes(t *testing.T) { onDev(t, "gvisor", testDockerBuildsAndComposes) }
-
 func testDockerBuildsAndComposes(t *testing.T, s *site) {
 	s.serveOutside()
 	b := s.createForDocker("m", client.MachineOptions{})
@@ -371,8 +369,6 @@ END`)
 		b.want("pgrep -c python3", "1")
 	})
 }
-
-func TestSlowDockerFromApt(t *testing.T) { testDockerFromApt(t, "gvisor") }
 
 func testDockerFromApt(t *testing.T, isolation string) {
 	t.Parallel()

@@ -7,3 +7,7 @@ import "testing"
 func TestSoakDockerBuildsAndComposesInAVM(t *testing.T) { onDev(t, "vm", testDockerBuildsAndComposes) }
 func TestSoakDockerStaysWithinBoundsInAVM(t *testing.T) { onDev(t, "vm", testDockerStaysWithinBounds) }
 func TestSoakDockerFromAptInAVM(t *testing.T)           { testDockerFromApt(t, "vm") }
+
+func TestSoakDockerFromApt(t *testing.T) { testDockerFromApt(t, "gvisor") }
+
+func TestSoakDockerBuildsAndComposes(t *testing.T) { onDev(t, "gvisor", testDockerBuildsAndComposes) }

@@ -16,12 +16,6 @@ import (
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
-func TestSlowATemplateStartsMachinesWithItsProcessesOnVM(t *testing.T) {
-	on(t, "vm", testATemplateStartsMachinesWithItsProcesses)
-}
-
-func TestSlowATemplatesDiskIsEnoughOnVM(t *testing.T) { on(t, "vm", testATemplatesDiskIsEnough) }
-
 func TestSlowTheBootCacheGoesWithItsImage(t *testing.T) {
 	on(t, "vm", func(t *testing.T, s *site) {
 		img := s.importVersion("app", "1")

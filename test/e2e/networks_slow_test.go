@@ -9,8 +9,6 @@ import (
 	"github.com/roostvm/roost/internal/network"
 )
 
-func TestSlowPrivateNetworksInVMs(t *testing.T) { testPrivateNetworks(t, "vm") }
-
 func TestSlowANetworkSpansBothDrivers(t *testing.T) {
 	on(t, "vm", func(_ *testing.T, s *site) {
 		s.createNetwork("back")

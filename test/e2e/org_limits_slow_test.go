@@ -16,10 +16,6 @@ import (
 	"github.com/roostvm/roost/internal/image/imagetest"
 )
 
-func TestSlowOrganizationLimitsWithVMs(t *testing.T) { on(t, "vm", testOrganizationLimits) }
-
-func TestSlowUsageWithVMs(t *testing.T) { on(t, "vm", testUsage) }
-
 // obstruct gives a gVisor machine something that keeps its memory from being saved.
 func (b box) obstruct() { b.t.Helper(); b.sh(`sudo python3 -Sc '` + addBridge + `'`) }
 

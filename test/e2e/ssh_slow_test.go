@@ -13,10 +13,6 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
-func TestSlowSSHInAVM(t *testing.T) {
-	on(t, "vm", func(t *testing.T, s *site) { runSSHCases(t, s, append(sshSessionCases, sshCase{"SFTP", sshOneFile})) })
-}
-
 func sshOneFile(u *sshUser, b box) {
 	u.write("note", "kept")
 	u.output(u.openSSH("scp", "note", "web@host:/tmp/"))

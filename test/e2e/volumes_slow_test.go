@@ -13,22 +13,6 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func TestSlowAVolumeOutlivesItsMachinesOnVM(t *testing.T) {
-	on(t, "vm", testAVolumeOutlivesItsMachines)
-}
-
-func TestSlowVolumesInForksAndRestoresOnVM(t *testing.T) {
-	on(t, "vm", testVolumesInForksAndRestores)
-}
-
-func TestSlowATemplatesMemoryNeverMeetsAVolumeOnVM(t *testing.T) {
-	on(t, "vm", testATemplatesMemoryNeverMeetsAVolume)
-}
-
-func TestSlowAReaderGetsWhatACrashedWriterSyncedOnVM(t *testing.T) {
-	on(t, "vm", testAReaderGetsWhatACrashedWriterSynced)
-}
-
 func TestSlowTheHostNeverMountsAVolumeThatAVMWrote(t *testing.T) {
 	on(t, "vm", func(t *testing.T, s *site) {
 		// As many as a machine can have.

@@ -46,3 +46,19 @@ func TestSoakAFullHostPausesTheWriterOfAVolume(t *testing.T) {
 		})
 	}
 }
+
+func TestSoakAVolumeOutlivesItsMachinesOnVM(t *testing.T) {
+	on(t, "vm", testAVolumeOutlivesItsMachines)
+}
+
+func TestSoakVolumesInForksAndRestoresOnVM(t *testing.T) {
+	on(t, "vm", testVolumesInForksAndRestores)
+}
+
+func TestSoakATemplatesMemoryNeverMeetsAVolumeOnVM(t *testing.T) {
+	on(t, "vm", testATemplatesMemoryNeverMeetsAVolume)
+}
+
+func TestSoakAReaderGetsWhatACrashedWriterSyncedOnVM(t *testing.T) {
+	on(t, "vm", testAReaderGetsWhatACrashedWriterSynced)
+}
