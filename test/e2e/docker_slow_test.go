@@ -138,10 +138,7 @@ func (b box) wantNoSave(cause string) {
 }
 
 func TestSlowDockerSurvivesSleepAndForks(t *testing.T) {
-	t.Parallel()
-	for _, isolation := range []string{"gvisor", "vm"} {
-		t.Run(isolation, func(t *testing.T) { onDev(t, isolation, testDockerSurvivesSleepAndForks) })
-	}
+	onDev(t, "gvisor", testDockerSurvivesSleepAndForks)
 }
 
 func testDockerSurvivesSleepAndForks(t *testing.T, s *site) {

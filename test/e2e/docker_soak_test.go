@@ -11,3 +11,7 @@ func TestSoakDockerFromAptInAVM(t *testing.T)           { testDockerFromApt(t, "
 func TestSoakDockerFromApt(t *testing.T) { testDockerFromApt(t, "gvisor") }
 
 func TestSoakDockerBuildsAndComposes(t *testing.T) { onDev(t, "gvisor", testDockerBuildsAndComposes) }
+
+func TestSoakDockerSurvivesSleepAndForksInAVM(t *testing.T) {
+	onDev(t, "vm", testDockerSurvivesSleepAndForks)
+}

@@ -46,16 +46,17 @@ func testAGibibyteGoesInAndOut(t *testing.T, s *site) {
 	}
 }
 
-func TestSlowAptWorks(t *testing.T) {
-	eachIsolation(t, func(t *testing.T, isolation string) {
-		s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{Isolation: isolation}), vm: isolation == "vm"}
-		b := s.create("m")
-		if out, err := b.Machine.Command(t.Context(), "sudo", "apt-get", "install", "--yes", "hello").CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-		b.restart()
-		b.want("hello", "Hello, world!")
-	})
+func TestSlowAptWorks(t *testing.T) { testAptWorks(t, "gvisor") }
+
+func testAptWorks(t *testing.T, isolation string) {
+	t.Parallel()
+	s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{Isolation: isolation}), vm: isolation == "vm"}
+	b := s.create("m")
+	if out, err := b.Machine.Command(t.Context(), "sudo", "apt-get", "install", "--yes", "hello").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	b.restart()
+	b.want("hello", "Hello, world!")
 }
 
 // cgroup v2 is what most hosts have, and what a VM's guest has whatever its host.

@@ -103,3 +103,7 @@ func TestSoakAFullDiskHurtsOnlyTheWriterOnVM(t *testing.T) {
 func TestSoakAMachineSleepsThroughAnUpgradeOfTheAgentOnVM(t *testing.T) {
 	on(t, "vm", testAMachineSleepsThroughAnUpgradeOfTheAgent)
 }
+
+func TestSoakCronOnVM(t *testing.T) { testCron(t, "vm") }
+
+func TestSoakAptWorksOnVM(t *testing.T) { testAptWorks(t, "vm") }
