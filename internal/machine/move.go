@@ -245,6 +245,11 @@ func (m *machine) sleepForMove(ctx context.Context, mayStop bool) (note string, 
 	if err != nil {
 		return "", err
 	}
+	if m.state() == Running {
+		if err := db.Write(ctx, func(q *store.Queries) error { return expectToRun(ctx, q, m.row) }); err != nil {
+			return "", err
+		}
+	}
 	m.stopAdmitting()
 	for end := time.Now().Add(requestPatience); m.state() == Running && time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
 		if held := m.holders(); held.all == held.attached {
@@ -257,13 +262,15 @@ func (m *machine) sleepForMove(ctx context.Context, mayStop bool) (note string, 
 		m.event(ctx, eventCannotHibernate, nil, "the machine is shut down for a move to another node, and keeps its disk, because "+o.cause)
 		err = m.stopUnasked(ctx)
 	}
-	if err != nil {
-		return "", m.explainObstacle(err, "cannot move with its memory", "let it shut down and boot again with --stop")
-	}
 	if m.row.Held || m.state() == Stopped && owed != Running {
 		owed = m.state()
 	}
-	return note, db.Write(ctx, func(q *store.Queries) error { return expect(ctx, q, m.row, owed) })
+	// After a failure too, or the machine would be woken from a sleep that its user asks for next.
+	recorded := db.Write(ctx, func(q *store.Queries) error { return expect(ctx, q, m.row, owed) })
+	if err != nil {
+		return "", m.explainObstacle(err, "cannot move with its memory", "let it shut down and boot again with --stop")
+	}
+	return note, recorded
 }
 
 // fates puts together what the two nodes know, once the move has been committed.

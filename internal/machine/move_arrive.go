@@ -26,10 +26,19 @@ func expect(ctx context.Context, q *store.Queries, row store.Machine, state Stat
 	return q.PutArrival(ctx, store.PutArrivalParams{Machine: row.ID, State: string(state), Resting: resting(row)})
 }
 
+// anySleep stands for one that has yet to begin.
+const anySleep = "any"
+
+// expectToRun is expect for a machine that is about to be put to sleep, in steps between which
+// the server may die.
+func expectToRun(ctx context.Context, q *store.Queries, row store.Machine) error {
+	return q.PutArrival(ctx, store.PutArrivalParams{Machine: row.ID, State: string(Running), Resting: anySleep})
+}
+
 // owedState is the machine's own, unless it has yet to return to another after a move.
 func owedState(ctx context.Context, q *store.Queries, row store.Machine) (State, error) {
 	a, err := q.GetArrival(ctx, row.ID)
-	if err == nil && a.Resting == resting(row) {
+	if err == nil && (a.Resting == resting(row) || a.Resting == anySleep) {
 		return State(a.State), nil
 	}
 	return State(row.State), unlessNotFound(err)
@@ -144,7 +153,7 @@ func (m *machine) settleIn(ctx context.Context) error {
 }
 
 func (m *machine) returnTo(ctx context.Context, state State) error {
-	if m.state().live() {
+	if m.state() == Running || m.state() == Paused && state != Running {
 		return nil
 	}
 	if !state.live() {

@@ -218,16 +218,21 @@ func brokenMoves(f fleet) {
 	b := f.createOn("n2", "tough")
 	b.startCount()
 	// Each harm comes at its moment or, on a busy host, later.
-	awaitAsleep := func(ended <-chan struct{}) {
+	awaitRow := func(ended <-chan struct{}, from string) {
 		await(f.t, "it to sleep", func() bool {
 			select {
 			case <-ended:
 				return true
 			default:
-				return f.sql("SELECT COUNT(*)::text FROM arrivals") != "0"
+				return f.sql("SELECT COUNT(*)::text FROM "+from) != "0"
 			}
 		})
 	}
+	awaitAsleep := func(ended <-chan struct{}) { awaitRow(ended, "arrivals WHERE resting LIKE 'hibernated%'") }
+	f.breakMove(b, func(from, _ *roosttest.Node, ended <-chan struct{}) {
+		awaitRow(ended, "machines WHERE name = 'tough' AND state <> 'running'") // paused, and being saved
+		from.Kill()
+	})
 	f.breakMove(b, func(from, _ *roosttest.Node, ended <-chan struct{}) {
 		awaitAsleep(ended)
 		from.Kill()
