@@ -77,7 +77,7 @@ test: parts servers $(SDK)
 
 test-slow: parts servers $(SDK)
 	@scripts/need-packages.sh chromium systemd-analyze=systemd ip=iproute2 ssh=openssh-client rsync git
-	$(SUDO) $(GO_TEST) -parallel 3 -timeout 70m -tags slow -run '^TestSlow' $(call having,TestSlow)
+	$(SUDO) $(GO_TEST) -p 1 -parallel 3 -timeout 70m -tags slow -run '^TestSlow' $(call having,TestSlow)
 
 fuzz:
 	scripts/fuzz.sh
