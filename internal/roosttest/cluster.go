@@ -6,12 +6,15 @@ import (
 	"github.com/roostvm/roost/internal/devserver"
 )
 
-// Cluster and its parts are devserver's.
 type (
-	Cluster        = devserver.Cluster
+	// Cluster is real nodes, with their database and object store.
+	Cluster = devserver.Cluster
+	// ClusterOptions describes a cluster.
 	ClusterOptions = devserver.ClusterOptions
-	Node           = devserver.Node
-	NodeOptions    = devserver.NodeOptions
+	// Node is one server of a cluster.
+	Node = devserver.Node
+	// NodeOptions describes a node.
+	NodeOptions = devserver.NodeOptions
 )
 
 // ShortLease is for tests that wait for a lease to end.
