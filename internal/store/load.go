@@ -90,6 +90,7 @@ func inTransaction(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error
 	if err != nil {
 		return err
 	}
+	// Deferred, so that a panic in f does not keep SQLite's only writing connection.
 	defer func() { _ = tx.Rollback() }()
 	if err := f(tx); err != nil {
 		return err

@@ -85,16 +85,7 @@ func (e *sqliteEngine) transact(ctx context.Context, how writeMode, f func(*sql.
 	if how == quickly {
 		db = e.quick
 	}
-	tx, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	// Deferred, so that a panic in f does not keep the only writing connection.
-	defer func() { _ = tx.Rollback() }()
-	if err := f(tx); err != nil {
-		return err
-	}
-	return tx.Commit()
+	return inTransaction(ctx, db, f)
 }
 
 func (e *sqliteEngine) sync() error {
