@@ -23,11 +23,11 @@ func (s *site) createPeer(name string, networks ...string) box {
 	return s.createWith(name, client.MachineOptions{Networks: networks}).servePeers()
 }
 
-// servePeers has the machine answer on port 7000, half a second after each boot.
+// servePeers has the machine answer on port 7100, half a second after each boot.
 func (b box) servePeers() box {
 	b.t.Helper()
 	b.sh("cat >~/peer.py <<'END'\n" + peerScript + "END")
-	service := client.ServiceDefinition{Cmd: "sh", Args: []string{"-c", "exec " + runPeer + "serve :: 7000 0.5"}}
+	service := client.ServiceDefinition{Cmd: "sh", Args: []string{"-c", "exec " + runPeer + "serve :: 7100 0.5"}}
 	must(b.t, b.CreateService(b.ctx(), "peer", service, client.ServiceWatch{}))
 	return b
 }
@@ -70,7 +70,7 @@ func (b box) leaveNetwork(name string, want ...string) {
 }
 
 // callPeer wants the caller's own address, or else "unknown" or "refused".
-func (b box) callPeer(host, want string) { b.t.Helper(); b.want(runPeer+"call "+host+" 7000", want) }
+func (b box) callPeer(host, want string) { b.t.Helper(); b.want(runPeer+"call "+host+" 7100", want) }
 
 func (b box) awaitNote(name, text string) {
 	b.t.Helper()
@@ -80,7 +80,7 @@ func (b box) awaitNote(name, text string) {
 func (b box) holdPeer(host string) {
 	b.t.Helper()
 	b.sh("rm -f /dev/shm/held /dev/shm/say; mkfifo /dev/shm/say")
-	b.detach(runPeer + "hold " + host + " 7000")
+	b.detach(runPeer + "hold " + host + " 7100")
 	b.awaitNote("held", "open")
 }
 
@@ -130,7 +130,7 @@ func testPrivateNetworks(t *testing.T, isolation string) {
 		want := from.peerAddress()
 		from.pause()
 		both.Go(func() {
-			if out, err := from.shell(runPeer + "call " + to + " 7000").Output(); strings.TrimSpace(string(out)) != want {
+			if out, err := from.shell(runPeer + "call " + to + " 7100").Output(); strings.TrimSpace(string(out)) != want {
 				t.Errorf("%s to %s: got %q, %v", from.Name(), to, out, err)
 			}
 		})

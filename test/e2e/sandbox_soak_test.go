@@ -36,7 +36,7 @@ func testNothingWakesAPausedSandbox(t *testing.T, s *site) {
 	if b.info().State != client.Running || !b.info().LastRunning.Before(peer.info().Created) {
 		t.Errorf("an idle sandbox has slept: %+v", b.info())
 	}
-	published, err := b.PublishPort(b.ctx(), 7000, client.PublishOptions{})
+	published, err := b.PublishPort(b.ctx(), 7100, client.PublishOptions{})
 	must(t, err)
 	b.crontab("* * * * * true")
 	b.post("/pause", "", http.StatusNoContent)
@@ -51,7 +51,7 @@ func testNothingWakesAPausedSandbox(t *testing.T, s *site) {
 		defer conn.Close()
 		_, _ = conn.Read(make([]byte, 1)) // until it is closed
 	}
-	_ = peer.shell(runPeer + "call " + b.id + " 7000").Run()
+	_ = peer.shell(runPeer + "call " + b.id + " 7100").Run()
 	u := s.sshUser(s.Client, client.SSHKeyOptions{})
 	u.wantFailure(u.ssh(b.id+"@host", "true"), "roost wake")
 	// Alarms ring this long ahead, and are looked at each second.
