@@ -33,11 +33,13 @@ func dialTCP(to wire.Dial) (*net.TCPConn, error) {
 	switch {
 	case to.Port < 1 || to.Port > math.MaxUint16:
 		return nil, errno.New(unix.EINVAL, "%d is not a port", to.Port)
-	case to.Host == "" || to.Host == "localhost":
+	case isSelf(to.Host):
 		return dialSelf(to.Port)
 	}
 	return dialHost(to.Host, to.Port)
 }
+
+func isSelf(host string) bool { return host == "" || host == "localhost" }
 
 // dialSelf reaches a port whichever of the guest's addresses it is bound to.
 func dialSelf(port int) (*net.TCPConn, error) {

@@ -44,15 +44,16 @@ func (s *Server) dockerPart() part {
 // dialAfterContainers takes no port for closed while the boot still brings back
 // containers, so that a request which starts a machine reaches them.
 func (s *Server) dialAfterContainers(to wire.Dial) (*net.TCPConn, error) {
-	resumed := s.docker.Resuming()
-	conn, err := dialTCP(to)
-	if resumed == nil || err == nil || errno.Wire(err).Code != "ECONNREFUSED" {
-		return conn, err
+	const retry = 50 * time.Millisecond
+	for giveUp := time.Now().Add(dialTimeout); time.Now().Before(giveUp); time.Sleep(retry) {
+		resuming := s.docker.Resuming()
+		conn, err := dialTCP(to)
+		switch {
+		case err == nil && isSelf(to.Host) && s.docker.Opening(to.Port):
+			conn.Close()
+		case err == nil || !resuming || errno.Wire(err).Code != "ECONNREFUSED":
+			return conn, err
+		}
 	}
-	select {
-	case <-resumed:
-		return dialTCP(to)
-	case <-time.After(dialTimeout):
-		return nil, errno.New(unix.ETIMEDOUT, "nothing listens on port %d yet, and Docker is still starting its containers", to.Port)
-	}
+	return nil, errno.New(unix.ETIMEDOUT, "nothing listens on port %d yet, and Docker is still starting its containers", to.Port)
 }

@@ -28,6 +28,8 @@ const (
 	dockerRun    = "docker run --pull never "
 	// serveEtc is a container's command. Its shell ends at once on SIGTERM.
 	serveEtc = ` sh -c 'trap exit TERM; httpd -p 8000 -h /etc; sleep 9999 & wait'`
+	// serveEtcLate listens well after Docker has opened its port.
+	serveEtcLate = ` sh -c 'trap exit TERM; sleep 3 & wait; httpd -p 8000 -h /etc; sleep 9999 & wait'`
 
 	outsideName, outsideHost = "outside.test", "198.51.100.7"
 	// outsideBytes is enough for the host to join segments into large packets.
@@ -145,7 +147,7 @@ func testDockerSurvivesSleepAndForks(t *testing.T, s *site) {
 	s.serveOutside()
 	b := s.createForDocker("m", client.MachineOptions{})
 	b.startWitness("alive")
-	b.sh(dockerRun + "-d --name web --user app --restart unless-stopped -p 8080:8000 " + busyboxImage + serveEtc)
+	b.sh(dockerRun + "-d --name web --user app --restart unless-stopped -p 8080:8000 " + busyboxImage + serveEtcLate)
 	b.wantContainerWorks("web")
 	b.pause()
 	if !s.vm {

@@ -66,6 +66,8 @@ type Supervisor struct {
 	config Config
 	// resumed is closed once the boot has brought back the containers that it should.
 	resumed chan struct{}
+	// opening is set while those containers may have yet to open their ports.
+	opening atomic.Bool
 
 	booted, forbidden, closed atomic.Bool
 	clients                   atomic.Int64
@@ -100,21 +102,17 @@ func (s *Supervisor) Boot() {
 	go func() {
 		defer close(s.resumed)
 		if s.refusal() == nil && s.hasContainersToResume() {
+			s.opening.Store(true)
 			if _, err := s.readyDaemon(0); err != nil {
 				log.Printf("start Docker: %v", err)
 			}
+			time.AfterFunc(openingGrace, func() { s.opening.Store(false) })
 		}
 	}()
 }
 
-// Resuming returns a channel that is closed when the containers that start at boot
-// have done so, or nil if there is nothing to wait for.
-func (s *Supervisor) Resuming() <-chan struct{} {
-	if !s.booted.Load() || isClosed(s.resumed) {
-		return nil
-	}
-	return s.resumed
-}
+// Resuming reports whether the containers that start at boot have yet to do so.
+func (s *Supervisor) Resuming() bool { return s.booted.Load() && !isClosed(s.resumed) }
 
 // Loaded notes that the guest has come from a snapshot, and its name server.
 func (s *Supervisor) Loaded(nameServer netip.Addr) { s.relayTo.Store(&nameServer) }
