@@ -31,7 +31,7 @@ var layers = [][]string{
 	{
 		"internal/atomicfile", "internal/beneath", "internal/blob", "internal/cgroup", "internal/datadir", "internal/exportfile", "internal/fault",
 		"internal/jsonapi", "internal/link", "internal/objects", "internal/overlay", "internal/parts", "internal/price", "internal/process", "internal/progress",
-		"internal/secret", "internal/sshkey", "internal/tartree", "internal/treediff", "internal/undo", "internal/version", "internal/wire",
+		"internal/secret", "internal/sshkey", "internal/tartree", "internal/timing", "internal/treediff", "internal/undo", "internal/version", "internal/wire",
 	},
 }
 
@@ -146,7 +146,7 @@ func TestFrontEndsGoThroughMachine(t *testing.T) {
 
 func TestAgentHasNothingOfTheServer(t *testing.T) {
 	all := load(t)
-	shared := []string{"internal/agent", "internal/atomicfile", "internal/beneath", "internal/jsonapi", "internal/link", "internal/overlay", "internal/tartree", "internal/treediff", "internal/version", "internal/wire"}
+	shared := []string{"internal/agent", "internal/atomicfile", "internal/beneath", "internal/jsonapi", "internal/link", "internal/overlay", "internal/tartree", "internal/timing", "internal/treediff", "internal/version", "internal/wire"}
 	for _, agent := range under(t, all, "cmd/roost-agent") {
 		for _, path := range append(agent.Deps, agent.ImportPath) {
 			switch dep := all[path]; {
