@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
 	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/process"
 )
 
 // Start starts cmd inside the group, in a session of its own and, unless netns
@@ -28,7 +29,7 @@ func (g *Group) Start(cmd *exec.Cmd, netns string) error {
 		cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
 	}
 	// A child inherits the namespace and the v1 groups of the thread that forks.
-	return onSpareThread(func() error {
+	return process.OnSpareThread(func() error {
 		if err := g.moveThread(netns); err != nil {
 			return err
 		}
@@ -64,20 +65,4 @@ func (g *Group) moveThread(netns string) error {
 		return g.write(systemdV1, "tasks", "0")
 	}
 	return nil
-}
-
-// onSpareThread runs f on a thread that ends with it.
-func onSpareThread(f func() error) error {
-	done := make(chan error, 1)
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() == unix.Getpid() {
-			// The main thread cannot end. Holding it keeps the retry off it.
-			defer runtime.UnlockOSThread()
-			done <- onSpareThread(f)
-			return
-		}
-		done <- f()
-	}()
-	return <-done
 }
