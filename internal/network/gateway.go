@@ -58,10 +58,7 @@ type Gateway struct {
 	flowConns map[flowKey]*udpFlow
 }
 
-func startGateway(n *Network, spec Spec, socks *sockets) *Gateway {
-	if spec.Guard == nil {
-		spec.Guard = egress.NewGuard(nil)
-	}
+func newGateway(n *Network, spec Spec, socks *sockets) *Gateway {
 	g := &Gateway{
 		network:     n,
 		spec:        spec,
@@ -73,10 +70,19 @@ func startGateway(n *Network, spec Spec, socks *sockets) *Gateway {
 		flowConns:   make(map[flowKey]*udpFlow),
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
+	return g
+}
+
+// Open makes a gateway from Lay the machine's that spec describes, and starts to carry its
+// traffic. The link stays as it was laid. Call it once, before any other use but Close.
+func (g *Gateway) Open(spec Spec) {
+	if spec.Guard == nil {
+		spec.Guard = egress.NewGuard(nil)
+	}
+	g.spec.OnData, g.spec.Guard, g.spec.Peers, g.spec.Interceptor = spec.OnData, spec.Guard, spec.Peers, spec.Interceptor
 	g.workers.Go(func() { g.repeat(g.receiveSYN) })
 	g.workers.Go(func() { g.repeat(g.acceptConnection) })
 	g.workers.Go(func() { g.repeat(g.receiveDatagram) })
-	return g
 }
 
 // Namespace returns the path of the network namespace for the runtime.

@@ -146,10 +146,19 @@ func (n *Network) Close() error {
 	return nil
 }
 
-// Attach makes a machine's namespaces and link, replacing any that are left in
-// spec.Dir, and starts its gateway. runsc strips the addresses from the link
-// that it takes over, so each start of a runtime needs a new Attach.
-func (n *Network) Attach(spec Spec) (_ *Gateway, err error) {
+// Attach is Lay and Open.
+func (n *Network) Attach(spec Spec) (*Gateway, error) {
+	g, err := n.Lay(spec)
+	if err == nil {
+		g.Open(spec)
+	}
+	return g, err
+}
+
+// Lay makes a machine's namespaces and link, replacing any that are left in spec.Dir.
+// The gateway lets nothing out until it is opened. A sandbox strips the addresses from
+// the link that it takes over, so each start of a runtime needs a new one.
+func (n *Network) Lay(spec Spec) (_ *Gateway, err error) {
 	if err := Remove(spec.Dir); err != nil {
 		return nil, err
 	}
@@ -160,17 +169,25 @@ func (n *Network) Attach(spec Spec) (_ *Gateway, err error) {
 	if err := createLink(spec); err != nil {
 		return nil, fmt.Errorf("create the machine's link: %w", err)
 	}
-	return n.Adopt(spec)
+	return n.listen(spec)
 }
 
 // Adopt starts a gateway in the namespaces that an earlier Attach made. The
 // guest's connections through the earlier gateway are reset.
 func (n *Network) Adopt(spec Spec) (*Gateway, error) {
+	g, err := n.listen(spec)
+	if err == nil {
+		g.Open(spec)
+	}
+	return g, err
+}
+
+func (n *Network) listen(spec Spec) (*Gateway, error) {
 	socks, err := namespace.Open(filepath.Join(spec.Dir, gatewayFile), n.intercept)
 	if err != nil {
 		return nil, fmt.Errorf("open the machine's gateway: %w", err)
 	}
-	return startGateway(n, spec, socks), nil
+	return newGateway(n, spec, socks), nil
 }
 
 // intercept opens the gateway's sockets in the calling thread's namespace and
