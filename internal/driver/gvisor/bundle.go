@@ -2,6 +2,7 @@ package gvisor
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -37,10 +38,30 @@ func (f files) state() string     { return f.path("runsc") }
 func (f files) control() string   { return f.path("runsc/runsc-" + container + ".sock") }
 func (f files) errorLog() string  { return f.path("error.log") }
 func (f files) panicLog() string  { return f.path("panic.log") }
-func (f files) launcher() string  { return f.path("launcher.process") }
+func (f files) gofer() string     { return f.path("gofer.process") }
 func (f files) sandbox() string   { return f.path("sandbox.process") }
 func (f files) pid() string       { return f.path("sandbox.pid") }
 func (f files) pauseMark() string { return f.path("pause") }
+func (f files) emptyRoot() string { return f.path("empty") }
+
+// waitingMark is there until the guest may run, and startingMark from then until it does.
+func (f files) waitingMark() string  { return f.path("waiting") }
+func (f files) startingMark() string { return f.path("starting") }
+
+func (f files) containerState() string {
+	return f.path("runsc/" + container + "_sandbox:" + container + ".state")
+}
+
+// forgetRuntime removes what is left of a spare that was given up.
+func (f files) forgetRuntime() (err error) {
+	if !exists(f.waitingMark()) {
+		return nil
+	}
+	for _, path := range []string{f.state(), f.errorLog(), f.panicLog(), f.gofer(), f.sandbox(), f.pid()} {
+		err = errors.Join(err, os.RemoveAll(path))
+	}
+	return err
+}
 
 // writeBundle describes the machine to runsc. A snapshot fixes the list of
 // mounts, so a change to it makes hibernated machines boot from their disks.

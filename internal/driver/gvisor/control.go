@@ -31,13 +31,14 @@ func newControl(path string) *control {
 }
 
 type request struct {
-	Method string       `json:"method"`
-	Arg    *saveOptions `json:"arg"`
+	Method string `json:"method"`
+	Arg    any    `json:"arg"`
 }
 
 type reply struct {
 	Success bool   `json:"success"`
 	Err     string `json:"err"`
+	Result  any    `json:"result"`
 }
 
 // settle waits for the answer to the latest call.
@@ -50,12 +51,18 @@ func (c *control) settle(ctx context.Context) error {
 	}
 }
 
-// send makes a call, and returns a function that waits for its result.
-func (c *control) send(ctx context.Context, method string, arg *saveOptions, files ...*os.File) (wait func() error, err error) {
+// send is call for a method of the container's that returns nothing.
+func (c *control) send(ctx context.Context, method string, arg any, files ...*os.File) (wait func() error, err error) {
+	return c.call(ctx, "containerManager."+method, arg, nil, files...)
+}
+
+// call makes one, and returns a function that waits for its answer. Unless that fails, it
+// has filled in what answer points to.
+func (c *control) call(ctx context.Context, method string, arg, answer any, files ...*os.File) (wait func() error, err error) {
 	if err := c.settle(ctx); err != nil {
 		return nil, err
 	}
-	message, err := json.Marshal(request{Method: "containerManager." + method, Arg: arg})
+	message, err := json.Marshal(request{Method: method, Arg: arg})
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +80,7 @@ func (c *control) send(ctx context.Context, method string, arg *saveOptions, fil
 	go func() {
 		defer close(answered)
 		defer conn.Close()
-		var r reply
+		r := reply{Result: answer}
 		if err := json.NewDecoder(io.LimitReader(conn, maxReply)).Decode(&r); err != nil {
 			result = fmt.Errorf("runsc %s: %w", method, err)
 		} else if !r.Success {

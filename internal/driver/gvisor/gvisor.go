@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +29,7 @@ const (
 	killTimeout     = 30 * time.Second
 )
 
-// Driver implements driver.Driver.
+// Driver implements driver.Driver and driver.Spawner.
 type Driver struct{}
 
 // New returns the driver.
@@ -48,70 +47,13 @@ func hostLimits(spec driver.Spec) cgroup.Limits {
 }
 
 // Start implements driver.Driver.
-func (*Driver) Start(ctx context.Context, spec driver.Spec, snapshot string) (_ driver.Instance, err error) {
-	in, err := newInstance(spec)
+func (*Driver) Start(ctx context.Context, spec driver.Spec, snapshot string) (driver.Instance, error) {
+	s, err := spawn(ctx, spec)
 	if err != nil {
-		return nil, driver.NotStarted(err)
-	}
-	defer func() {
-		if err != nil {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
-			defer cancel()
-			err = errors.Join(err, in.Kill(ctx))
-		}
-	}()
-	if err := writeBundle(spec); err != nil {
-		return nil, driver.NotStarted(err)
-	}
-	if err := launch(ctx, spec, snapshot); err != nil {
 		return nil, err
 	}
-	if in.sandbox, err = findSandbox(spec); err != nil {
-		return nil, fmt.Errorf("find the sandbox: %w%s", err, in.files.lastWords())
-	}
-	return in, nil
-}
-
-// launch runs runsc until the sandbox is on its way.
-func launch(ctx context.Context, spec driver.Spec, snapshot string) error {
-	f := files(spec.RunDir)
-	args := slices.Concat(Flags, volumeFlags(spec), []string{"--root", f.state(), "--log", f.errorLog(), "--log-format=json", "--panic-log", f.panicLog()})
-	if snapshot == "" {
-		args = append(args, "run")
-	} else {
-		args = append(args, "restore", "--background", "--image-path", snapshot)
-	}
-	// The guest inherits runsc's standard streams, so they stay on /dev/null.
-	cmd := exec.CommandContext(ctx, spec.Runtime, append(args, "--detach", "--bundle", spec.RunDir, "--pid-file", f.pid(), container)...)
-	cmd.Env, cmd.Dir = []string{}, "/"
-	cmd.Cancel = func() error { // a frozen runsc would ignore a plain signal
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
-		defer cancel()
-		return spec.Cgroup.Kill(ctx)
-	}
-
-	// runsc shows the guest the cgroup's limit as its total memory. It has read
-	// the limit by the time it writes the pid file, and loads memory only after.
-	visible := hostLimits(spec)
-	visible.MemoryBytes = spec.MemoryBytes
-	if err := spec.Cgroup.SetLimits(visible); err != nil {
-		return driver.NotStarted(err)
-	}
-	if err := spec.Cgroup.Start(cmd, ""); err != nil {
-		return driver.NotStarted(err)
-	}
-	recorded := process.Record(f.launcher(), cmd.Process.Pid)
-	_ = spec.Cgroup.Rejoin(cmd.Process.Pid) // only saves time
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
-	for len(exited) == 0 && !exists(f.pid()) {
-		time.Sleep(2 * time.Millisecond)
-	}
-	raised := spec.Cgroup.SetLimits(hostLimits(spec))
-	if err := <-exited; err != nil {
-		return fmt.Errorf("runsc: %w%s", errors.Join(err, ctx.Err()), f.lastWords())
-	}
-	return errors.Join(recorded, raised)
+	s.Load(ctx, spec, snapshot)
+	return s.Run(ctx)
 }
 
 // findSandbox opens the process that runsc left running.
@@ -120,30 +62,29 @@ func findSandbox(spec driver.Spec) (*process.Process, error) {
 	if !exists(f.sandbox()) {
 		text, _ := os.ReadFile(f.pid()) // without it, pid is 0 and is not found
 		pid, _ := strconv.Atoi(string(text))
-		pids, err := spec.Cgroup.PIDs()
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Contains(pids, pid) {
-			return nil, process.ErrGone
-		}
-		if err := process.Record(f.sandbox(), pid); err != nil {
+		if err := recordMember(spec, f.sandbox(), pid); err != nil {
 			return nil, err
 		}
 	}
 	return process.Open(f.sandbox())
 }
 
+// recordMember records a process, if it is one of the machine's.
+func recordMember(spec driver.Spec, file string, pid int) error {
+	pids, err := spec.Cgroup.PIDs()
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(pids, pid) {
+		return process.ErrGone
+	}
+	return process.Record(file, pid)
+}
+
 // Adopt implements driver.Driver.
 func (*Driver) Adopt(ctx context.Context, spec driver.Spec) (driver.Instance, error) {
-	// A start that the last server began goes on without it.
-	if launcher, err := process.Open(files(spec.RunDir).launcher()); err == nil {
-		defer launcher.Close()
-		select {
-		case <-launcher.Done():
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: runsc is still starting it", driver.ErrNotRunning)
-		}
+	if exists(files(spec.RunDir).waitingMark()) {
+		return nil, driver.ErrNotRunning
 	}
 	sandbox, err := findSandbox(spec)
 	if errors.Is(err, process.ErrGone) {
@@ -156,11 +97,49 @@ func (*Driver) Adopt(ctx context.Context, spec driver.Spec) (driver.Instance, er
 		return nil, errors.Join(err, sandbox.Close())
 	}
 	in.sandbox = sandbox
+	if exists(in.files.startingMark()) {
+		if err := in.finishStart(ctx, spec); err != nil {
+			return nil, errors.Join(fmt.Errorf("%w: %w", driver.ErrNotRunning, err), in.Close())
+		}
+	}
 	if err := errors.Join(spec.Cgroup.SetLimits(hostLimits(spec)), in.recoverPause(ctx)); err != nil {
 		return nil, errors.Join(err, in.Close())
 	}
 	in.resting = in.paused
 	return in, nil
+}
+
+// finishStart sees a start through whose answer the last server did not live to get.
+func (in *instance) finishStart(ctx context.Context, spec driver.Spec) error {
+	const creating, running = 1, 2 // runsc's ContainerRuntimeState
+	g, err := findGofer(spec)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(g.release(), g.Close()); err != nil {
+		return err
+	}
+	for {
+		var state int
+		wait, err := in.control.call(ctx, "containerManager.ContainerRuntimeState", container, &state)
+		if err == nil {
+			err = wait()
+		}
+		switch {
+		case err == nil && state == running:
+			return os.Remove(in.files.startingMark())
+		case err == nil && state != creating:
+			return fmt.Errorf("its start has failed%s", in.files.lastWords())
+		}
+		// A call fails for a moment at the end of a load.
+		select {
+		case <-in.Done():
+			return process.ErrGone
+		case <-ctx.Done():
+			return errors.Join(err, ctx.Err())
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
 }
 
 // lastWords returns what runsc logged, to follow an error message.
