@@ -191,6 +191,17 @@ func TestAdminTokenGoesOnlyToItsServer(t *testing.T) {
 	}
 }
 
+func TestStock(t *testing.T) {
+	if s := server(t, command(t, "ready = 0\n", "--spare", "8")); s.Stock != (Stock{Ready: 0, Spare: 8}) {
+		t.Errorf("got %+v", s.Stock)
+	}
+	for _, text := range []string{"-1", "257", "1.5", "all"} {
+		if _, err := parseStock(text); err == nil {
+			t.Errorf("%q is taken for a count", text)
+		}
+	}
+}
+
 func TestEverySettingIsDocumented(t *testing.T) {
 	page, err := os.ReadFile("../../docs/configuration.md")
 	if err != nil {

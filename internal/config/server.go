@@ -36,6 +36,7 @@ type Settings struct {
 	MaxImageBytes        int64
 	Journal              Journal
 	Meter                Meter
+	Stock                Stock
 	SSH                  SSH
 	Backup               Backup
 	Cluster              Cluster
@@ -58,6 +59,7 @@ func AddServerFlags(flags *pflag.FlagSet) {
 	addResolverFlag(flags)
 	addJournalFlags(flags)
 	addMeterFlags(flags)
+	addStockFlags(flags)
 	addDomainFlags(flags)
 	addSSHFlags(flags)
 	addSignInFlags(flags)
@@ -103,6 +105,7 @@ func settingsOf(all *pflag.FlagSet) (Settings, error) {
 		Resolvers:      parsed[[]netip.AddrPort](all, "resolver"),
 		MaxImageBytes:  parsed[int64](all, "max-image-size"),
 		Meter:          meterOf(all),
+		Stock:          stockOf(all),
 		SSH:            sshOf(all),
 	}
 	s.Journal = journalOf(all)

@@ -29,7 +29,8 @@ type Options struct {
 	Dev       Dev
 	// Interpreter gives it the code-interpreter image. The first server that asks waits for its build.
 	Interpreter bool
-	// Args are more flags for "roost serve". Machines sleep only if these say so.
+	// Args are more flags for "roost serve". Machines sleep, and anything is kept ready or
+	// spare, only if these say so.
 	Args []string
 	// Env is added to the server's environment.
 	Env []string
@@ -113,7 +114,7 @@ func (s *Server) start(listen string) error {
 	}
 	defer log.Close()
 	cmd := exec.Command(args[0], append(args[1:], s.options.Args...)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(Environ(), s.sshEnv(), s.options.Env), log, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(Environ(), noStock, s.sshEnv(), s.options.Env), log, log
 	if s.process, err = child.Start(cmd); err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
+	"github.com/roostvm/roost/internal/timing"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -50,6 +51,8 @@ type plan struct {
 	from memory
 	// waking keeps the boot id, and the machine's link if it has one.
 	waking bool
+	// makeDisk, if set, makes the disk that row names, beside the start of the runtime.
+	makeDisk func() error
 	// beforeGuest runs last before the guest does.
 	beforeGuest func(store.Machine) error
 }
@@ -83,19 +86,27 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		return launched{}, err
 	}
 	defer release()
+	defer m.mg.stock.holdOff()()
 	row := moved(p.row, Running)
-	row.Run, row.Agent, row.Runtime = newRunName(row.ID), p.from.agent, p.from.runtime
+	row.Agent, row.Runtime = p.from.agent, p.from.runtime
 	snapshot := m.mg.cfg.Pool.Path(disk.Snapshots, p.from.snapshot)
 	if p.from == (memory{}) {
 		runtime, err := m.mg.runtimeFor(row.Isolation)
 		if err != nil {
 			return launched{}, err
 		}
+		if row.NextDiskBytes != 0 && p.makeDisk != nil { // it grows first
+			if err := p.makeDisk(); err != nil {
+				return launched{}, err
+			}
+			p.makeDisk = nil
+		}
 		row = m.sizedForBoot(ctx, row)
 		row.Volumes = row.NextVolumes
 		snapshot, row.Agent, row.Runtime = "", string(m.mg.cfg.Agent), string(runtime)
 	}
-	l := launched{run: m.mg.runFor(row)}
+	l := launched{run: m.newRun(ctx, row)}
+	row.Run = l.run.name
 	if p.waking {
 		l.link = m.link
 	} else {
@@ -111,9 +122,10 @@ func (m *machine) launch(ctx context.Context, p plan) (_ launched, err error) {
 		}
 	}()
 
-	if err := l.run.provision(ctx, m.wayOut()); err != nil {
+	if err := l.run.provision(ctx, snapshot, p.makeDisk); err != nil {
 		return l, err
 	}
+	l.run.gateway.Open(m.wayOut())
 	if err := m.openVolumes(ctx, l.run, row); err != nil {
 		return l, err
 	}
@@ -169,23 +181,12 @@ func (m *machine) abandon(ctx context.Context, l launched) error {
 // prepare gives the agent the time and the machine's identity. The agent takes
 // the identity only when the boot id is new to it.
 func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) error {
-	row := l.row
-	values := environmentOf(row)
-	var env []string
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		env = append(env, key+"="+values[key])
-	}
+	defer timing.Begin(ctx, "prepare the agent")()
+	row, p := l.row, m.mg.preparation(l.row, l.run)
 	policy, policyShown := m.policyToShow(l)
+	p.Network.Policy = policy
 	err := l.run.ask(ctx, limit, func(ctx context.Context) error {
-		hello, err := m.prepareAgent(ctx, l, wire.Prepare{
-			Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID, Loaded: l.run.loaded(),
-			Env: env, Authorities: m.mg.cfg.Authorities, MemoryBytes: memoryLimit(row), Processes: int(row.Processes),
-			Confinement: decode[Privileges](row.Privileges).confinement(),
-			Image:       defaultsOf(row),
-			Account:     accountOf(row),
-			Volumes:     guestVolumes(row),
-			Network:     wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU, Policy: policy},
-		})
+		hello, err := m.prepareAgent(ctx, l, p)
 		if err == nil && !enforces(hello, row) {
 			return errNoPolicies
 		}
@@ -197,6 +198,24 @@ func (m *machine) prepare(ctx context.Context, l launched, limit time.Duration) 
 	policyShown()
 	l.run.ready = true
 	return nil
+}
+
+// preparation is all that the agent is told, less the egress policy and the connectors.
+func (mg *Manager) preparation(row store.Machine, r *run) wire.Prepare {
+	values := environmentOf(row)
+	var env []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		env = append(env, key+"="+values[key])
+	}
+	return wire.Prepare{
+		Hostname: row.Name, MachineID: strings.ReplaceAll(row.ID, "-", ""), BootID: row.BootID, Loaded: r.loaded(),
+		Env: env, Authorities: mg.cfg.Authorities, MemoryBytes: memoryLimit(row), Processes: int(row.Processes),
+		Confinement: decode[Privileges](row.Privileges).confinement(),
+		Image:       defaultsOf(row),
+		Account:     accountOf(row),
+		Volumes:     guestVolumes(row),
+		Network:     wire.Network{Address: network.GuestPrefix, Gateway: network.GatewayAddr, MTU: network.MTU},
+	}
 }
 
 // ask makes a call to the run's agent, which would otherwise wait out its
@@ -254,7 +273,10 @@ func (m *machine) start(ctx context.Context) error {
 	}
 	// From this commit on, the snapshot is an orphan: old memory must never meet a
 	// disk that the guest has written since.
-	p.beforeGuest = func(row store.Machine) error { return m.commit(ctx, row) }
+	p.beforeGuest = func(row store.Machine) error {
+		defer timing.Begin(ctx, "commit")()
+		return m.commit(ctx, row)
+	}
 	l, err := m.launchOrBoot(ctx, p)
 	if p.waking && errors.Is(err, driver.ErrNotStarted) && !errors.Is(err, errGuest) {
 		m.publish(p.row) // no guest ran, so the snapshot still fits the disk

@@ -37,6 +37,10 @@ type shape struct {
 	warm bool
 }
 
+func shapeOf(row store.Machine) shape {
+	return shape{row.Isolation, row.ImageDigest, row.ImageConfig, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes, row.Sandbox != "", false}
+}
+
 // cachedBoot is a machine captured just after its first boot. No record
 // names it, and it ends with the server.
 type cachedBoot struct {
@@ -67,6 +71,17 @@ func (bc *bootCache) of(s shape) *cachedBoot {
 		b.asked = time.Now()
 	}
 	return b
+}
+
+// captureOf returns the zero value for a shape that has none.
+func (bc *bootCache) captureOf(s shape) capture {
+	bc.mu.Lock()
+	defer bc.mu.Unlock()
+	if b := bc.byShape[s]; b != nil {
+		b.asked = time.Now()
+		return b.capture
+	}
+	return capture{}
 }
 
 func (bc *bootCache) fill(b *cachedBoot, c capture) {
@@ -101,14 +116,17 @@ func (bc *bootCache) sweep(pool *disk.Pool, named, beingUsed map[string]bool) (e
 // clear needs every machine's turn.
 func (bc *bootCache) clear(pool *disk.Pool) error { return bc.sweep(pool, nil, nil) }
 
-// firstBoot starts a new machine, from the cache where loading one is quicker than
-// a boot: a VM, or a machine whose interpreter is to be warm.
+// firstBoot starts a new machine that was not kept ready from the cache, where loading one
+// is quicker than a boot: a VM, or a machine whose interpreter is to be warm.
 func (m *machine) firstBoot(ctx context.Context) error {
 	row := m.row
 	if row.Volumes != "" {
 		return m.launchBlank(ctx)
 	}
-	s := shape{row.Isolation, row.ImageDigest, row.ImageConfig, row.CPUs, row.MemoryBytes, row.DiskBytes, row.Processes, row.Sandbox != "", false}
+	if m.claimReady(ctx) {
+		return nil
+	}
+	s := shapeOf(row)
 	if m.mg.startsWarm(row) {
 		warm := s
 		warm.warm = true
@@ -172,10 +190,7 @@ func (m *machine) bootThroughCache(ctx context.Context, s shape) (booted bool, _
 // of its own, and gives it its identity afterwards.
 func (m *machine) bootForCache(ctx context.Context, b *cachedBoot, warm bool) error {
 	own := m.row
-	if err := m.mg.cfg.Pool.NewDisk(ctx, own.Disk, own.DiskBytes); err != nil {
-		return err
-	}
-	l, err := m.launch(ctx, plan{row: asNobody(own)})
+	l, err := m.launch(ctx, plan{row: asNobody(own), makeDisk: func() error { return m.mg.cfg.Pool.NewDisk(ctx, own.Disk, own.DiskBytes) }})
 	if err != nil {
 		return err
 	}

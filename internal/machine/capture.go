@@ -6,7 +6,9 @@ import (
 	"os"
 
 	"github.com/roostvm/roost/internal/disk"
+	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/timing"
 )
 
 // capture is a machine at one instant: a disk, and perhaps the memory that goes
@@ -37,11 +39,23 @@ func (m *machine) capture(ctx context.Context, id string, withMemory bool) (capt
 	if withMemory && m.state() != Stopped && m.row.Volumes != "" {
 		return capture{}, errMemoryHasVolumes(m.ref)
 	}
-	return m.captureWith(ctx, id, withMemory, nil)
+	c, err := m.captureWith(ctx, id, withMemory, nil)
+	if late := m.catchUpAfterCapture(ctx); late != nil && err == nil {
+		return c, errors.Join(late, c.remove(m.mg.cfg.Pool))
+	}
+	return c, err
+}
+
+func (m *machine) catchUpAfterCapture(ctx context.Context) error {
+	if m.run == nil || !m.run.behind {
+		return nil
+	}
+	m.run.behind = false
+	return m.catchUp(ctx)
 }
 
 // captureWith calls cloneVolumes, if there is one, at the capture's instant. That
-// takes a pause even without memory.
+// takes a pause even without memory. The caller then calls catchUpAfterCapture.
 func (m *machine) captureWith(ctx context.Context, id string, withMemory bool, cloneVolumes func() error) (c capture, err error) {
 	pool := m.mg.cfg.Pool
 	c.disk = id
@@ -92,7 +106,9 @@ func (m *machine) captureWith(ctx context.Context, id string, withMemory bool, c
 	}
 	if m.state() == Running {
 		// Most of the writing back happens here, while the guest still runs.
-		if err := m.run.overlay.Sync(); err != nil {
+		synced := timing.Begin(ctx, "sync the disk")
+		err := m.run.overlay.Sync()
+		if synced(); err != nil {
 			return c, err
 		}
 	}
@@ -102,7 +118,18 @@ func (m *machine) captureWith(ctx context.Context, id string, withMemory bool, c
 		}
 	}
 	if m.state() == Running {
-		defer func() { err = errors.Join(err, m.unpause(ctx)) }()
+		if p, ok := m.run.instance.(driver.Precopier); ok && withMemory {
+			if err := m.mg.call(ctx, memoryTimeout, p.Precopy); err != nil {
+				m.log.Warn("cannot copy the memory ahead of the pause", "error", err)
+			}
+		}
+		resumed := timing.Begin(ctx, "pause")
+		defer func() {
+			defer resumed()
+			if m.run.behind = m.resumeRun(ctx) == nil; !m.run.behind {
+				err = errors.Join(err, m.unpause(ctx))
+			}
+		}()
 		if err := m.run.pause(ctx); err != nil {
 			return c, err
 		}
@@ -112,6 +139,7 @@ func (m *machine) captureWith(ctx context.Context, id string, withMemory bool, c
 			return c, err
 		}
 	}
+	defer timing.Begin(ctx, "clone the disk")()
 	// With the guest paused, a sync does what a freeze would, and much sooner.
 	if err := m.run.overlay.Sync(); err != nil {
 		return c, err
@@ -142,6 +170,7 @@ func (m *machine) readyForCapture(ctx context.Context, withMemory bool) error {
 
 // save writes a paused run's memory as a new snapshot.
 func (r *run) save(ctx context.Context, snapshot string) error {
+	defer timing.Begin(ctx, "save the memory")()
 	dir := r.mg.cfg.Pool.Path(disk.Snapshots, snapshot)
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/store"
+	"github.com/roostvm/roost/internal/timing"
 )
 
 // Machines' uids come from a range that systemd and the usual subordinate ids
@@ -155,17 +157,20 @@ func (mg *Manager) unusedUIDLocked() int64 {
 }
 
 func (mg *Manager) bringUp(ctx context.Context, born []*machine, fill func(context.Context, []*machine) error) error {
+	defer mg.stock.holdOff()()
 	if err := mg.needSpace(ctx, "make a machine", lowSpace); err != nil {
 		return err
 	}
 	// If a power cut undoes this, the files are orphans all the same.
+	reserved := timing.Begin(ctx, "reserve the name")
 	err := mg.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error { return mg.recordBirths(ctx, q, born) })
-	if err != nil {
+	if reserved(); err != nil {
 		return err
 	}
 	if err := fill(ctx, born); err != nil {
 		return err
 	}
+	defer timing.Begin(ctx, "commit")()
 	return mg.cfg.Store.Write(ctx, func(q *store.Queries) error {
 		for _, m := range born {
 			row := startClock(m.row)
@@ -179,33 +184,34 @@ func (mg *Manager) bringUp(ctx context.Context, born []*machine, fill func(conte
 	})
 }
 
-// launchNew starts a machine that is being born and has its disk. bringUp records
-// the result.
-func (m *machine) launchNew(ctx context.Context, from memory) error {
-	id, synced := m.row.Disk, make(chan error, 1)
-	go func() { synced <- m.mg.cfg.Pool.Sync(disk.Disks, id) }()
-	l, err := m.launch(ctx, plan{row: m.row, from: from})
+// launchNew starts a machine that is being born, on the disk that makeDisk makes. bringUp
+// records the result.
+func (m *machine) launchNew(ctx context.Context, from memory, makeDisk func(id string) error) error {
+	var syncing errgroup.Group
+	id := m.row.Disk
+	l, err := m.launch(ctx, plan{row: m.row, from: from, makeDisk: func() error {
+		if err := makeDisk(id); err != nil {
+			return err
+		}
+		syncing.Go(func() error { return m.mg.cfg.Pool.Sync(disk.Disks, id) })
+		return nil
+	}})
 	if err == nil {
 		m.publish(l.row)
 		m.take(l)
 	}
-	return errors.Join(err, <-synced)
+	return errors.Join(err, syncing.Wait())
 }
 
 // launchCopy starts a machine that is being born from a capture.
 func (m *machine) launchCopy(ctx context.Context, c capture) error {
-	if err := m.mg.cfg.Pool.CloneDisk(c.disk, m.row.Disk); err != nil {
-		return err
-	}
-	return m.launchNew(ctx, c.memory)
+	return m.launchNew(ctx, c.memory, func(id string) error { return m.mg.cfg.Pool.CloneDisk(c.disk, id) })
 }
 
 // launchBlank boots a machine that is being born on an empty disk.
 func (m *machine) launchBlank(ctx context.Context) error {
-	if err := m.mg.cfg.Pool.NewDisk(ctx, m.row.Disk, m.row.DiskBytes); err != nil {
-		return err
-	}
-	return m.launchNew(ctx, memory{})
+	size := m.row.DiskBytes
+	return m.launchNew(ctx, memory{}, func(id string) error { return m.mg.cfg.Pool.NewDisk(ctx, id, size) })
 }
 
 // Destroy deletes a machine with its disk and its checkpoints.

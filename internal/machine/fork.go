@@ -6,6 +6,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -89,12 +90,32 @@ func (m *machine) copyInto(ctx context.Context, born []*machine, withMemory bool
 	}
 	volumes := m.volumesToFork()
 	defer func() { m.tidy(volumes.remove()) }()
+	if withMemory && m.state().live() && len(volumes.list) == 0 {
+		// The save takes one processor, and the others are free for the first copies.
+		for _, child := range born[:min(len(born), max(runtime.NumCPU()-1, 1))] {
+			child.beginRun(ctx, m.memory(""))
+			defer child.dropEarlyRun(ctx)
+		}
+	}
 	c, err := volumes.capture(ctx, withMemory)
+	defer m.catchUpBeside(ctx)()
 	if err != nil {
 		return m.suggestDiskOnly(withMemory && m.state().live(), "saved", err)
 	}
 	defer func() { m.tidy(c.remove(m.mg.cfg.Pool)) }()
 	return m.launchCopies(ctx, born, volumes, c)
+}
+
+// catchUpBeside is catchUpAfterCapture in the background. If that fails, the machine's next
+// request tries again.
+func (m *machine) catchUpBeside(ctx context.Context) (wait func()) {
+	var catching sync.WaitGroup
+	catching.Go(func() {
+		if err := m.catchUpAfterCapture(ctx); err != nil {
+			m.log.Error("cannot set the clock after a fork", "error", err)
+		}
+	})
+	return catching.Wait
 }
 
 func (m *machine) launchCopies(ctx context.Context, born []*machine, volumes *forkedVolumes, c capture) error {

@@ -37,6 +37,7 @@ func (m *machine) copyCheckpointInto(ctx context.Context, born []*machine, c cap
 	defer func() { m.tidy(volumes.remove()) }()
 	if len(volumes.list.writable()) > 0 {
 		present, err := volumes.capture(ctx, false)
+		defer m.catchUpBeside(ctx)()
 		if err != nil {
 			return err
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/treediff"
 	"github.com/roostvm/roost/internal/wire"
@@ -37,10 +36,7 @@ func (mg *Manager) bootHelper(ctx context.Context, row store.Machine, volumes at
 	if err != nil {
 		return r, err
 	}
-	if err := mg.cfg.Pool.NewDisk(ctx, row.Disk, helperDisk); err != nil {
-		return r, err
-	}
-	if err := r.provision(ctx, network.Spec{}); err != nil {
+	if err := r.provision(ctx, "", func() error { return mg.cfg.Pool.NewDisk(ctx, row.Disk, helperDisk) }); err != nil {
 		return r, err
 	}
 	// With the gateway's sockets closed, nothing gets out.

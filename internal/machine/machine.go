@@ -31,6 +31,8 @@ type machine struct {
 	savedAsIs bool
 	// unrecorded says that the record waits for the database. It needs the turn.
 	unrecorded bool
+	// early is the run of a copy whose source is being captured. It needs the turn.
+	early *earlyRun
 	// rousing is set while a wake for inbound data waits for the turn.
 	rousing  atomic.Bool
 	tasks    taskList

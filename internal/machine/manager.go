@@ -85,6 +85,10 @@ type Config struct {
 	// how long it then stays paused. Zero means for ever.
 	Idle, HibernateAfter time.Duration
 
+	// Ready is how many machines are kept booted for creates, and Spare how many runtimes
+	// are kept started for any start.
+	Ready, Spare int
+
 	Backups BackupConfig
 
 	Meter *meter.Meter
@@ -100,6 +104,7 @@ type Manager struct {
 	cfg      Config
 	bases    *disk.Bases
 	boots    bootCache
+	stock    stock
 	images   images
 	steps    stepCache
 	watchers watchers
@@ -128,6 +133,7 @@ type Manager struct {
 // idle ones to sleep.
 func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg := &Manager{cfg: cfg, bases: disk.NewBases(filepath.Join(cfg.RunDir, "images")), machines: map[Ref]*machine{}}
+	mg.stock.ready.size, mg.stock.spares.size, mg.stock.changed = cfg.Ready, cfg.Spare, make(chan struct{}, 1)
 	mg.callers, mg.images.borrowed = make(chan *Caller), map[store.Image]time.Time{}
 	mg.closing, mg.startClose = context.WithCancel(context.Background())
 	mg.Watch(mg.announce)
@@ -141,6 +147,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg.clearWorkspaces()
 	mg.followConnectors()
 	mg.startBackups()
+	mg.openStock(ctx)
 	mg.spawn(mg.watchIdleness)
 	mg.spawn(mg.watchSpace)
 	mg.spawn(mg.watchAlarms)

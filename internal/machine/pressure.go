@@ -151,6 +151,7 @@ func (mg *Manager) makeMemory(ctx context.Context, need int64) bool {
 	}
 	mg.limits.relieving.Lock()
 	defer mg.limits.relieving.Unlock()
+	mg.clearShelves(&mg.stock.ready, &mg.stock.spares)
 	live, _ := mg.observe()
 	paused := slices.DeleteFunc(live, func(o observed) bool { return o.state != Paused || hidden(o.ref.Name) || o.run.starved.Load() })
 	slices.SortFunc(paused, longestPausedFirst)

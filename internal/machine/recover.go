@@ -103,6 +103,7 @@ func (m *machine) recover(ctx context.Context) error {
 // is prepared at the first use, so that a guest cannot hold up start-up.
 func (m *machine) adopt(ctx context.Context) error {
 	r := m.mg.runFor(m.row)
+	r.recallUID()
 	if err := r.adopt(ctx, m.wayOut()); errors.Is(err, driver.ErrNotRunning) {
 		m.tidy(m.endLostRun(ctx, r))
 		return err

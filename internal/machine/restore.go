@@ -6,6 +6,7 @@ import (
 
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/store"
+	"github.com/roostvm/roost/internal/timing"
 	"github.com/roostvm/roost/internal/undo"
 )
 
@@ -70,6 +71,7 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	var u undo.Stack
 	defer u.RunIfError(&err)
 
+	defer m.mg.stock.holdOff()()
 	old := m.row
 	row := old
 	replaced := nextCheckpoint(&row, capture{disk: old.Disk}, "before restoring "+target.ID, true)
@@ -79,7 +81,9 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	if want := wantedOf(row); fromInside && (row.Privileges != "" || int(row.CPUs) > want.CPUs || row.MemoryBytes > want.MemoryBytes) {
 		from = memory{} // it may have privileges or a size that have been taken away since
 	}
-	if err := pool.CloneDisk(target.Disk, row.Disk); err != nil {
+	cloned := timing.Begin(ctx, "make the disk")
+	err = pool.CloneDisk(target.Disk, row.Disk)
+	if cloned(); err != nil {
 		return replaced, err
 	}
 	u.Push(func() error { return pool.Remove(disk.Disks, row.Disk) })
@@ -97,12 +101,16 @@ func (m *machine) restore(ctx context.Context, target store.Checkpoint, fromInsi
 	if err := errors.Join(err, <-settled); err != nil {
 		return replaced, err
 	}
-	if err := m.commit(ctx, l.row, insertCheckpoint(ctx, replaced), keepOffloaded); err != nil {
+	committed := timing.Begin(ctx, "commit")
+	err = m.commit(ctx, l.row, insertCheckpoint(ctx, replaced), keepOffloaded)
+	if committed(); err != nil {
 		return replaced, err
 	}
 
+	ended := timing.Begin(ctx, "end the old runtime")
 	m.dropLink()
 	m.endRun(ctx)
+	ended()
 	m.tidy(pool.Remove(disk.Snapshots, old.Snapshot))
 	m.take(l)
 	m.showCheckpoints(ctx)
@@ -128,6 +136,7 @@ func (m *machine) settle(ctx context.Context) error {
 	if m.run == nil {
 		return nil
 	}
+	defer timing.Begin(ctx, "sync the old disk")()
 	if err := errors.Join(m.flush(ctx, partingTimeout), m.mg.call(ctx, partingTimeout, m.run.instance.Pause)); err != nil {
 		m.event(ctx, eventSyncFailed, err, "the guest did not sync before the restore, so the automatic checkpoint may lack its latest writes")
 	}

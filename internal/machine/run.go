@@ -19,6 +19,7 @@ import (
 	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/store"
+	"github.com/roostvm/roost/internal/timing"
 )
 
 const (
@@ -39,6 +40,8 @@ type run struct {
 	views    disk.Views
 	volumes  disk.Volumes
 	gateway  *network.Gateway
+	// spare is the runtime until it has a guest, where the driver has such a stage.
+	spare    driver.Spare
 	instance driver.Instance
 
 	// mounting counts the views that are being mounted beside another step.
@@ -53,6 +56,8 @@ type run struct {
 	ready bool
 	// synced says that the guest has not run since it synced. It changes in a turn.
 	synced bool
+	// behind says that its clock has yet to make up for a capture. It changes in a turn.
+	behind bool
 	// obstacles are what stands in the way of a save.
 	obstacles obstacleNotes
 	// starved says that the machine was paused because the pool is full.
@@ -87,6 +92,12 @@ func (mg *Manager) runNamed(name string) *run {
 // runFor describes the run that row names. It touches nothing.
 func (mg *Manager) runFor(row store.Machine) *run {
 	r := mg.runNamed(row.Run)
+	r.describe(row)
+	return r
+}
+
+func (r *run) describe(row store.Machine) {
+	mg := r.mg
 	r.boundary = mg.cfg.Boundaries[row.Isolation]
 	s, blobs := &r.spec, mg.cfg.Blobs
 	s.CPUs, s.MemoryBytes, s.Processes, s.UID = int(row.CPUs), row.MemoryBytes, int(row.Processes), int(row.UID)
@@ -94,7 +105,6 @@ func (mg *Manager) runFor(row store.Machine) *run {
 	s.Image, s.Disk = blobs.Path(blob.Digest(row.ImageDigest)), mg.cfg.Pool.Path(disk.Disks, row.Disk)
 	s.Root, s.Tap, s.MAC = r.overlay.Root(), network.TapName, network.GuestMAC
 	s.Volumes = r.describeVolumes(parseAttachments(row.Volumes))
-	return r
 }
 
 func (r *run) dir() string { return string(r.overlay) }
@@ -103,11 +113,17 @@ func (r *run) loadedMark() string { return filepath.Join(r.dir(), "loaded") }
 
 // start gives the run its runtime, from a snapshot if one is named.
 func (r *run) start(ctx context.Context, snapshot string) error {
+	step := "boot"
 	if snapshot != "" {
+		step = "load the memory"
 		// This server may die before it has told the agent.
 		if err := os.WriteFile(r.loadedMark(), nil, 0o600); err != nil {
 			return driver.NotStarted(err)
 		}
+	}
+	defer timing.Begin(ctx, step)()
+	if ran, err := r.runSpare(ctx); ran {
+		return err
 	}
 	return r.mg.call(ctx, memoryTimeout, func(ctx context.Context) (err error) {
 		r.instance, err = r.boundary.Driver.Start(ctx, r.spec, snapshot)
@@ -121,7 +137,7 @@ func (r *run) loaded() bool {
 	return err == nil
 }
 
-// connect gives the run its gateway, through Attach or Adopt.
+// connect gives the run its gateway, through Lay or Adopt.
 func (r *run) connect(open func(network.Spec) (*network.Gateway, error), spec network.Spec) (err error) {
 	spec.Dir, spec.Tap, spec.TapOwner = r.dir(), r.boundary.Virtual, r.spec.UID
 	r.gateway, err = open(spec)
@@ -132,26 +148,53 @@ func (r *run) connect(open func(network.Spec) (*network.Gateway, error), spec ne
 	return nil
 }
 
-// provision makes all that the driver needs. Call end after a failure too.
-func (r *run) provision(ctx context.Context, wayOut network.Spec) error {
+// lay makes the directories, the cgroup, and the link with its gateway closed.
+func (r *run) lay(ctx context.Context) error {
+	defer timing.Begin(ctx, "set up the network")()
 	if err := errors.Join(os.MkdirAll(r.spec.RunDir, 0o700), os.MkdirAll(r.spec.StateDir, 0o700)); err != nil {
 		return err
 	}
 	var steps errgroup.Group
 	steps.Go(r.spec.Cgroup.Create)
-	steps.Go(func() error { return r.connect(r.mg.cfg.Network.Attach, wayOut) })
+	steps.Go(func() error { return r.connect(r.mg.cfg.Network.Lay, network.Spec{}) })
 	if !r.boundary.Virtual {
-		steps.Go(func() error {
-			base, err := r.mg.bases.Mount(ctx, r.spec.Image)
-			if err != nil {
-				return err
-			}
-			return r.overlay.Mount(ctx, base, r.spec.Disk)
-		})
 		if err := r.views.Create(); err != nil {
 			r.mg.cfg.Log.Error("cannot show the checkpoints inside the machine", "run", r.name, "error", err)
 		}
 	}
+	return steps.Wait()
+}
+
+// provision makes all that the driver needs to start from the snapshot, if one is named,
+// and leaves the gateway closed. A runtime that can gets as far as it may meanwhile.
+// makeDisk, if set, comes before any use of the disk. Call end after a failure too.
+func (r *run) provision(ctx context.Context, snapshot string, makeDisk func() error) error {
+	var steps errgroup.Group
+	steps.Go(func() error {
+		err := r.spawn(ctx)
+		if r.spare != nil {
+			r.spare.Load(ctx, r.spec, snapshot)
+		}
+		return err
+	})
+	steps.Go(func() error {
+		if makeDisk != nil {
+			made := timing.Begin(ctx, "make the disk")
+			err := makeDisk()
+			if made(); err != nil {
+				return err
+			}
+		}
+		if r.boundary.Virtual {
+			return nil
+		}
+		defer timing.Begin(ctx, "mount the disk")()
+		base, err := r.mg.bases.Mount(ctx, r.spec.Image)
+		if err != nil {
+			return err
+		}
+		return r.overlay.Mount(ctx, base, r.spec.Disk)
+	})
 	return steps.Wait()
 }
 
@@ -187,6 +230,8 @@ func (r *run) letGo() (err error) {
 		close(r.released)
 		if r.instance != nil {
 			err = r.instance.Close()
+		} else if r.spare != nil {
+			err = r.spare.Close()
 		}
 		if r.gateway != nil {
 			err = errors.Join(err, r.gateway.Close())

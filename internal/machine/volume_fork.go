@@ -25,11 +25,12 @@ func (m *machine) volumesToFork() *forkedVolumes {
 	return &forkedVolumes{source: m, list: parseAttachments(m.row.Volumes), captured: map[string]string{}}
 }
 
-// capture is the machine's own, with the writable volumes at the same instant.
+// capture is the machine's own, with the writable volumes at the same instant. The caller
+// calls catchUpAfterCapture.
 func (f *forkedVolumes) capture(ctx context.Context, withMemory bool) (capture, error) {
 	m := f.source
 	if len(f.list) == 0 {
-		return m.capture(ctx, newID(), withMemory)
+		return m.captureWith(ctx, newID(), withMemory, nil)
 	}
 	if err := f.admitClones(ctx); err != nil {
 		return capture{}, err

@@ -169,6 +169,7 @@ func machineConfig(ctx context.Context, s config.Settings) (machine.Config, erro
 		},
 		Agent: have.Agent, HoldParts: s.Data.TryLockSetup, Authorities: authorities,
 		DefaultImage: s.DefaultImage, Idle: s.Idle, HibernateAfter: s.HibernateAfter,
+		Ready: s.Stock.Ready, Spare: s.Stock.Spare,
 	}, nil
 }
 
@@ -198,7 +199,7 @@ func (n *node) close(ctx context.Context) error {
 // Down hibernates the machines of a data directory that has no server, and
 // releases the host. It calls report for each machine that it puts to sleep.
 func Down(ctx context.Context, s config.Settings, log *slog.Logger, report func(machine.Info)) error {
-	s.Idle, s.HibernateAfter = 0, 0
+	s.Idle, s.HibernateAfter, s.Stock = 0, 0, config.Stock{}
 	s.Accel = config.TCG // nothing boots, so there is no need to probe KVM
 	s.Backup = config.Backup{}
 	if !s.Data.IsNode() {
