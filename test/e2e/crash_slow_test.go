@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/devserver"
+	"github.com/roostvm/roost/internal/roosttest"
 )
 
 func TestSlowCrashesLoseNothing(t *testing.T) { crashRounds(t, "gvisor", 30) }
@@ -66,7 +68,7 @@ type planner func(c *crashes, m *survivor, name string, before ledger) attempt
 var attempts = map[string]planner{
 	"create": func(c *crashes, _ *survivor, name string, _ ledger) attempt {
 		return attempt{func(ctx context.Context) error {
-			_, err := c.Client.CreateMachine(ctx, name, client.MachineOptions{CPUs: 1, MemoryBytes: 512 << 20})
+			_, err := c.Client.CreateMachine(ctx, name, c.usualSize())
 			return err
 		}, func(acked bool) { c.born(name, ledger{}, acked) }}
 	},
@@ -173,7 +175,7 @@ func (c *crashes) retire(name string) {
 func (c *crashes) round(n int) (outcome string) {
 	name := fmt.Sprint("m", n)
 	if len(c.machines) == 0 {
-		c.create(name + "-first")
+		c.createWith(name+"-first", c.usualSize())
 		c.born(name+"-first", ledger{}, true)
 		c.audit()
 	}
@@ -254,7 +256,20 @@ func (c *crashes) audit() {
 // decides what they hit.
 func crashRounds(t *testing.T, isolation string, rounds int) {
 	t.Parallel()
-	newCrashes(newFragileSite(t, isolation, newSite), rounds).run(rounds)
+	c := newCrashes(newFragileSite(t, isolation, func(t *testing.T, options roosttest.Options) *site {
+		options.Args = devserver.WithStock
+		return newSite(t, options)
+	}), rounds)
+	if !c.vm { // half of the operations find the stock full, and others find it empty or being made
+		c.arrange = func(string, *survivor, *recorder) string {
+			if c.random.IntN(2) == 0 {
+				return ""
+			}
+			c.awaitStock()
+			return " from stock"
+		}
+	}
+	c.run(rounds)
 }
 
 func (c *crashes) run(rounds int) {

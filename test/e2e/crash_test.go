@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/devserver"
 )
 
 func TestMachinesOutliveTheServer(t *testing.T) {
@@ -56,16 +57,16 @@ func TestMachinesOutliveTheServer(t *testing.T) {
 
 // killMidway kills the server at a random moment of each operation, several times
 // over. Whether or not the operation took effect, the machine has all that it had.
-func killMidway(t *testing.T, s *site, rounds int) {
+func killMidway(t *testing.T, s *site, rounds int, stocked bool) {
 	random := rand.New(rand.NewPCG(*seed, 0))
-	b := s.create("m")
+	b := s.createWith("m", s.usualSize())
 	b.startWitness("alive")
 	operations := []struct {
 		name string
 		run  func(ctx context.Context) error
 	}{
 		{"create", func(ctx context.Context) error {
-			_, err := s.Client.CreateMachine(ctx, "extra", client.MachineOptions{CPUs: 1, MemoryBytes: 512 << 20})
+			_, err := s.Client.CreateMachine(ctx, "extra", s.usualSize())
 			return err
 		}},
 		{"fork and destroy", func(ctx context.Context) error {
@@ -94,6 +95,9 @@ func killMidway(t *testing.T, s *site, rounds int) {
 			b.want(fmt.Sprintf("echo %d >>log; wc -l <log; %s", asked, askWitness), fmt.Sprintf("%d\nalive %[1]d", asked))
 			if op.name == "restore" {
 				b.checkpoint(client.CheckpointOptions{Memory: true})
+			}
+			if stocked {
+				s.awaitStock()
 			}
 			start, done := time.Now(), make(chan error, 1)
 			go func() { done <- op.run(s.ctx()) }()
@@ -126,5 +130,6 @@ func lastCheckpoint(b box) string {
 }
 
 func TestTheServerIsKilledMidway(t *testing.T) {
-	on(t, "gvisor", func(t *testing.T, s *site) { killMidway(t, s, 1) }) // the slow suite has both boundaries
+	// The slow suite has both boundaries, with nothing in stock.
+	on(t, "gvisor", func(t *testing.T, s *site) { killMidway(t, s, 1, true) }, devserver.WithStock...)
 }

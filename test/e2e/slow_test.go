@@ -21,7 +21,7 @@ func TestSlowRandomOperations(t *testing.T) { on(t, "gvisor", testManyRandomOper
 func testManyRandomOperations(t *testing.T, s *site) { runModel(t, s, *seed+1, 120) }
 
 func TestSlowTheServerIsKilledMidway(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) { killMidway(t, s, 8) })
+	onBoth(t, func(t *testing.T, s *site) { killMidway(t, s, 8, false) })
 }
 
 func peakMemory(t *testing.T, pid int) (bytes int64) {
