@@ -97,20 +97,6 @@ func (mg *Manager) observe() (live []observed, running int) {
 	return live, running
 }
 
-// every calls f at an interval until the manager closes.
-func (mg *Manager) every(interval time.Duration, f func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			f()
-		case <-mg.closing.Done():
-			return
-		}
-	}
-}
-
 // sleeper is the idle watcher's notes on one run.
 type sleeper struct {
 	quietSpell

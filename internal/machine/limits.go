@@ -21,8 +21,8 @@ type limiter struct {
 
 // standing is a machine's part in it.
 type standing struct {
-	// claims counts the admissions of the operation in progress. It changes with both
-	// the turn and the machine's mu.
+	// claims counts the admissions of the operation in progress. It changes in a turn,
+	// through amendLocked.
 	claims int
 	// owed says that a limit has put off a wake that no request would repeat.
 	owed atomic.Bool
@@ -91,7 +91,7 @@ func (m *machine) admitRun() (release func(), err error) {
 	claim := func(n int) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.standing.claims += n
+		m.amendLocked(func() { m.standing.claims += n })
 	}
 	mg.mu.Lock()
 	first := m.standing.claims == 0

@@ -41,12 +41,16 @@ type machine struct {
 	backup   machineBackup
 
 	mu sync.Mutex
-	// These change only with both the turn and mu, so either is enough to read.
+	// These change only with both the turn and mu, so either is enough to read. The
+	// census's mu is enough too for row, which changes only in publish.
 	row  store.Machine
 	run  *run  // nil unless running or paused
 	link *link // to the memory's agent; may outlast run, through a hibernation
 	gone bool  // destroyed
+	// labels are those of row, for a holder of the census's mu.
+	labels []string
 	// These need mu.
+	enrolled  bool // in the census
 	admitting bool // a lease needs no turn
 	leases    int
 	attached  int // those of the leases that a sleep may freeze
@@ -198,8 +202,9 @@ func (m *machine) follow(ctx context.Context, row store.Machine) {
 func (m *machine) publish(row store.Machine) {
 	m.mu.Lock()
 	before := m.row
-	m.row = row
+	m.amendLocked(func() { m.row = row })
 	m.mu.Unlock()
+	m.mg.stirs.stir()
 	if before.Intent != intentCreate {
 		m.mg.watchers.tell(Change{Before: infoOf(before), After: infoOf(row)})
 	}

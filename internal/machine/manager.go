@@ -114,6 +114,8 @@ type Manager struct {
 	limits   limiter
 	backups  *backups
 	moves    moves
+	census   census
+	stirs    stirs
 	callers  chan *Caller
 	// claimed is the space that the saves in progress may yet write.
 	claimed atomic.Int64
@@ -123,10 +125,10 @@ type Manager struct {
 	closing    context.Context
 	startClose context.CancelFunc
 
-	// Lock order: a machine's turn, then images.mu, then mu, then the machine's mu.
+	// Lock order: a machine's turn, then images.mu, then mu, then the machine's mu, then the census's.
 	mu         sync.Mutex
-	machines   map[Ref]*machine
-	background sync.WaitGroup // grows only under mu, and not once closing
+	machines   map[Ref]*machine // changes only through enrolLocked and dismissLocked
+	background sync.WaitGroup   // grows only under mu, and not once closing
 }
 
 // Open takes over the machines that the last server left, and starts putting

@@ -68,7 +68,7 @@ func (mg *Manager) takeIn(ctx context.Context, ref Ref) (*machine, error) {
 	mg.mu.Lock()
 	taken := mg.machines[m.ref] != nil // by a create that the database is about to refuse
 	if !taken {
-		mg.machines[m.ref] = m
+		mg.enrolLocked(m)
 	}
 	mg.mu.Unlock()
 	if taken {
