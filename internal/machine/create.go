@@ -109,7 +109,7 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 		return nil, errClosing
 	}
 	if model.Family != "" { // a fork from inside
-		if err := checkCopies(model, len(names), mg.rowsLocked); err != nil {
+		if err := checkCopies(model, len(names), mg.census.family(model.Family)); err != nil {
 			return nil, err
 		}
 	}
@@ -141,17 +141,15 @@ func (mg *Manager) reserve(model store.Machine, names []string) ([]*machine, err
 			State: string(Stopped), Intent: intentCreate, Disk: newID(), CreatedAt: now, UpdatedAt: now,
 		})
 		born[i].turn <- struct{}{}
-		mg.machines[born[i].ref] = born[i]
+		mg.enrolLocked(born[i])
 	}
 	return born, nil
 }
 
 func (mg *Manager) unusedUIDLocked() int64 {
 	uid := firstUID + rand.Int64N(uidCount)
-	for _, m := range mg.machines {
-		if m.uid == uid {
-			return mg.unusedUIDLocked()
-		}
+	if mg.census.hasUID(uid) {
+		return mg.unusedUIDLocked()
 	}
 	return uid
 }
@@ -291,7 +289,7 @@ func (m *machine) forget() {
 	m.mg.peering.forget(m.row.ID)
 	m.mg.mu.Lock()
 	defer m.mg.mu.Unlock()
-	delete(m.mg.machines, m.ref)
+	m.mg.dismissLocked(m)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.gone = true

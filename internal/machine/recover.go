@@ -35,7 +35,7 @@ func (mg *Manager) recover(ctx context.Context) error {
 		m := mg.newMachine(row)
 		m.turn <- struct{}{}
 		mg.mu.Lock()
-		mg.machines[m.ref] = m
+		mg.enrolLocked(m)
 		mg.mu.Unlock()
 		machines.Go(func() error {
 			defer m.endTurn()
