@@ -14,6 +14,17 @@ type MachinePageOptions struct {
 	Limit int
 	// After is the Next of the page before.
 	After string
+
+	// Search has words, each of which must be in the name, the image or a label, in any case.
+	Search string
+	// Labels are those that a machine must all have.
+	Labels []string
+	// State, if set, leaves out the machines in any other.
+	State State
+	// Skip is how many machines to pass over.
+	Skip int
+	// Count asks for [MachinePage.Matching].
+	Count bool
 }
 
 // MachinePage is some machines, in order of name.
@@ -21,11 +32,25 @@ type MachinePage struct {
 	Machines []MachineInfo `json:"sprites"`
 	// Next is empty on the last page.
 	Next string `json:"next_continuation_token"`
+	// Matching counts, by state, all the machines that Prefix, Search and Labels leave.
+	Matching map[State]int `json:"matching,omitempty"`
 }
 
 // ListMachinePage returns one page of [Client.ListMachines].
 func (c *Client) ListMachinePage(ctx context.Context, options MachinePageOptions) (MachinePage, error) {
-	query := url.Values{"prefix": {options.Prefix}}
+	query := url.Values{"prefix": {options.Prefix}, "label": options.Labels}
+	if options.Search != "" {
+		query.Set("search", options.Search)
+	}
+	if options.State != "" {
+		query.Set("state", string(options.State))
+	}
+	if options.Skip != 0 {
+		query.Set("skip", strconv.Itoa(options.Skip))
+	}
+	if options.Count {
+		query.Set("count", "true")
+	}
 	if options.Limit != 0 {
 		query.Set("max_results", strconv.Itoa(options.Limit))
 	}
