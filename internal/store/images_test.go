@@ -24,6 +24,11 @@ func TestFormat1GainsImagesAndKeepsItsBlobs(t *testing.T) {
 	if slices.Sort(want); err != nil || !slices.Equal(needed, slices.Compact(want)) {
 		t.Errorf("the machines need the blobs %q, %v; want %q", needed, err, want)
 	}
+	for digest, want := range map[string]bool{"agent of checkpoint": true, "runtime of checkpoint": true, "agent of hibernated": false, "": false} {
+		if got, err := s.Read.SavedMemoryNeeds(ctx, SavedMemoryNeedsParams{Digest: digest, Node: LocalNode}); err != nil || got != want {
+			t.Errorf("a checkpoint needs %q: %t, %v", digest, got, err)
+		}
+	}
 
 	saved := Image{Org: DefaultOrg, Name: "team/app:1", Node: LocalNode, Digest: "digest", Disk: "disk", MemoryBytes: 1 << 33}
 	must(t, s.Write(ctx, func(q *Queries) error { return q.InsertImage(ctx, InsertImageParams(saved)) }))

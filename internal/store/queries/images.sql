@@ -24,3 +24,10 @@ UNION SELECT m.agent FROM machines m WHERE m.node = $1 AND m.state <> 'stopped'
 UNION SELECT m.runtime FROM machines m WHERE m.node = $1 AND m.state <> 'stopped'
 UNION SELECT c.agent FROM checkpoints c JOIN machines m ON m.id = c.machine WHERE m.node = $1
 UNION SELECT c.runtime FROM checkpoints c JOIN machines m ON m.id = c.machine WHERE m.node = $1;
+
+-- name: SavedMemoryNeeds :one
+SELECT EXISTS (
+    SELECT 1 FROM checkpoints c WHERE c.agent = @digest AND c.agent <> '' AND (SELECT m.node FROM machines m WHERE m.id = c.machine) = CAST(@node AS TEXT)
+    UNION ALL
+    SELECT 1 FROM checkpoints c WHERE c.runtime = @digest AND c.runtime <> '' AND (SELECT m.node FROM machines m WHERE m.id = c.machine) = CAST(@node AS TEXT)
+);

@@ -49,8 +49,3 @@ SELECT id FROM journal_events WHERE org = $1 AND created_at >= $2 ORDER BY id LI
 -- name: DeleteJournalEvents :execrows
 DELETE FROM journal_events WHERE journal_events.org = @org AND journal_events.id IN (
     SELECT e.id FROM journal_events e WHERE e.org = @org AND e.id < @before ORDER BY e.id LIMIT @max_rows);
-
--- name: CountMachinesOnNode :many
-SELECT o.name AS org, CAST(COALESCE(m.state, '') AS TEXT) AS state, COUNT(m.id) AS total
-FROM organizations o LEFT JOIN machines m ON m.org = o.name AND m.node = $1 AND m.intent NOT IN ('create', 'destroy')
-GROUP BY o.name, m.state;

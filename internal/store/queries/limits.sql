@@ -29,13 +29,13 @@ SELECT created_at FROM creations WHERE org = $1 AND created_at > $2 ORDER BY cre
 DELETE FROM creations WHERE created_at <= $1;
 
 -- name: CreatorsInOrg :many
-SELECT creator_token FROM machines WHERE org = $1;
+SELECT creator_token, COUNT(*) AS machines FROM machines WHERE org = $1 GROUP BY creator_token;
 
 -- name: MachinesOfFamily :many
 SELECT * FROM machines WHERE org = $1 AND family = $2;
 
 -- name: MachinesOfOrg :many
-SELECT * FROM machines WHERE org = $1;
+SELECT * FROM machines WHERE org = $1 ORDER BY name;
 
 -- name: StoredElsewhere :one
 SELECT CAST(COALESCE(SUM(stored_bytes), 0) AS BIGINT) FROM usage_subjects WHERE org = $1 AND node <> $2 AND deleted_at = 0;
