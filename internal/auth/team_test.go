@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -245,7 +246,7 @@ func TestMachinesCountAgainstEveryMaker(t *testing.T) {
 		t.Error("a revoked token without a machine is still kept")
 	}
 
-	made := slices.Values([]string{gone.TokenID, child.TokenID, adminID, ""})
+	made := maps.All(map[string]int{gone.TokenID: 1, child.TokenID: 1, adminID: 1, "": 1})
 	check(t, m.CheckCount(child.TokenID, 1, made))
 	check(t, m.CheckCount(adminID, 100, made))
 	wantFault(t, m.CheckCount(child.TokenID, 2, made), fault.OverLimit, "may have 2")

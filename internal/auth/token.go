@@ -218,9 +218,9 @@ func (t *Tokens) sweepLocked(ctx context.Context, now time.Time) error {
 }
 
 // CheckCount refuses n more machines by a token, if they would take it or one of its
-// makers past its count. creators yields the token of each machine that there is,
+// makers past its count. creators yields how many machines each token has,
 // and is not run for a token without a count.
-func (t *Tokens) CheckCount(id string, n int, creators iter.Seq[string]) error {
+func (t *Tokens) CheckCount(id string, n int, creators iter.Seq2[string, int]) error {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for k := range t.lineage(id) {
@@ -228,9 +228,9 @@ func (t *Tokens) CheckCount(id string, n int, creators iter.Seq[string]) error {
 		if limit == 0 {
 			continue
 		}
-		for creator := range creators {
+		for creator, count := range creators {
 			if t.descends(creator, k.ID) {
-				made++
+				made += count
 			}
 		}
 		if made+n > limit {

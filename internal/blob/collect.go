@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -30,12 +31,13 @@ func (s *Store) Names() (map[string]Digest, error) {
 	return names, nil
 }
 
-// Collect removes the blobs that are neither named nor in keep, and what
-// interrupted writes have left. A name of the form NAME@RECIPE goes once NAME
-// points at another blob. Nothing may be added to the store meanwhile.
+// Collect removes the blobs that are neither named nor needed, and what
+// interrupted writes have left. It keeps one for which needed fails. A name of the
+// form NAME@RECIPE goes once NAME points at another blob. Nothing may be added to
+// the store meanwhile.
 //
 // Files are only unlinked, so one that another store shares stays whole there.
-func (s *Store) Collect(keep map[Digest]bool) error {
+func (s *Store) Collect(needed func(Digest) (bool, error)) error {
 	names, err := s.Names()
 	if err != nil {
 		return err
@@ -50,7 +52,16 @@ func (s *Store) Collect(keep map[Digest]bool) error {
 	if err != nil {
 		return err
 	}
-	return removeFrom(s.Path(""), func(name string) bool { return !keep[Digest(name)] && !named[Digest(name)] })
+	var doubt error
+	err = removeFrom(s.Path(""), func(name string) bool {
+		if named[Digest(name)] {
+			return false
+		}
+		keep, err := needed(Digest(name))
+		doubt = cmp.Or(doubt, err)
+		return !keep && err == nil
+	})
+	return errors.Join(doubt, err)
 }
 
 func removeFrom(dir string, unwanted func(name string) bool) error {

@@ -20,7 +20,7 @@ func TestCollect(t *testing.T) {
 		s.Name("base@2", digests["stale"]), s.Name("base@1", digests["stale but used"]),
 		s.Name("dev@1", digests["not yet current"]), s.Name("dangling", "0123"),
 		os.WriteFile(s.Path(".new-1"), nil, 0o600), os.Link(s.Path(digests["stale"]), elsewhere),
-		s.Collect(map[Digest]bool{digests["stale but used"]: true}))
+		s.Collect(func(d Digest) (bool, error) { return d == digests["stale but used"], nil }))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,5 +62,14 @@ func TestMoveNeverReplaces(t *testing.T) {
 	}
 	if _, err := os.Stat(path); err == nil {
 		t.Error("the moved file is still there")
+	}
+}
+
+func TestCollectKeepsWhatIsInDoubt(t *testing.T) {
+	s, doubt := Open(t.TempDir()), errors.New("the database is away")
+	digest, _ := add(t, s, "perhaps needed")
+	err := s.Collect(func(Digest) (bool, error) { return false, doubt })
+	if _, gone := os.Stat(s.Path(digest)); gone != nil || !errors.Is(err, doubt) {
+		t.Errorf("the collection gave %v, and the blob %v", err, gone)
 	}
 }

@@ -15,7 +15,7 @@ import (
 // volume that is missing or out of p's sight, which the chosen node then refuses.
 func (rt *Router) NeedOfMachine(ctx context.Context, p auth.Principal, need Need, o machine.Options) (Need, error) {
 	mg := rt.cfg.Machines
-	img, err := mg.Image(ctx, machine.Ref{Org: p.Org, Name: cmp.Or(o.Image, mg.DefaultImage())})
+	img, err := mg.ImageOutline(ctx, machine.Ref{Org: p.Org, Name: cmp.Or(o.Image, mg.DefaultImage())})
 	if err == nil {
 		img, err = guard.Guard{Machines: mg}.Image(ctx, p, img)
 	}

@@ -185,15 +185,21 @@ func (m *machine) stoppedOnRequest(row *store.Machine) { row.WakeAt = 0 }
 // watchAlarms wakes machines in time for their entries.
 func (mg *Manager) watchAlarms() {
 	starts := make(chan struct{}, 2*runtime.NumCPU())
-	mg.every(time.Second, func() {
-		all := mg.all()
-		crowd := map[int64]int{}
+	mg.patrol(time.Second, func() time.Duration {
+		all := keysOf(&mg.census, &mg.census.alarmed)
+		crowd, rest := map[int64]int{}, lull
 		for _, m := range all {
 			m.mu.Lock()
 			if !m.state().live() {
 				crowd[m.row.WakeAt]++
 			}
+			if m.state() != Running && !m.row.Held {
+				rest = min(rest, time.Until(timeOf(m.row.WakeAt))-maxLead)
+			}
 			m.mu.Unlock()
+		}
+		if rest > 0 {
+			return rest
 		}
 		for _, m := range all {
 			m.mu.Lock()
@@ -214,6 +220,7 @@ func (mg *Manager) watchAlarms() {
 				})
 			}
 		}
+		return 0
 	})
 }
 

@@ -60,7 +60,7 @@ func (mg *Manager) volumeChanged(last store.VolumeBackup) bool {
 }
 
 func (mg *Manager) hasRunningWriter(id string) bool {
-	return slices.ContainsFunc(mg.all(), func(m *machine) bool {
+	return slices.ContainsFunc(keysOf(&mg.census, &mg.census.withVolumes), func(m *machine) bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		return m.state() == Running && m.placeOf(id) >= 0

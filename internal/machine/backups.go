@@ -121,7 +121,7 @@ func (mg *Manager) CatchUp() { mg.nudgeAll(func(State) bool { return true }) }
 
 func (mg *Manager) nudgeAll(wanted func(State) bool) {
 	for _, m := range mg.all() {
-		if wanted(m.info().State) {
+		if wanted(State(m.record().State)) {
 			m.backup.job.nudge()
 		}
 	}

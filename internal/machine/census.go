@@ -20,6 +20,8 @@ type census struct {
 	families map[string]tally[*machine]
 
 	live, alarmed, withVolumes tally[*machine]
+	// running is the sum of the organizations'.
+	running int
 
 	uids tally[int64]
 	// bases and programs are the digests of images, and of the agents and runtimes that a
@@ -123,7 +125,7 @@ func (c *census) countLocked(m *machine, n int) {
 		o.listed.add(StateOnNode{row.Node, state}, n)
 	}
 	if state == Running || m.standing.claims > 0 || row.Intent == intentCreate {
-		o.running += n
+		o.running, c.running = o.running+n, c.running+n
 	} else if state == Paused {
 		o.paused += n
 	}
@@ -180,6 +182,25 @@ func (c *census) places(org string) (running, paused int) {
 	defer c.mu.RUnlock()
 	o := c.orgLocked(org)
 	return o.running, o.paused
+}
+
+// activity reports whether any machine runs or is about to, and whether any is live.
+func (c *census) activity() (running, live bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.running > 0, len(c.live) > 0
+}
+
+// madeFrom names an organization's machines that were made from an image, in order.
+func (c *census) madeFrom(image Ref) (names []string) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, m := range c.orgLocked(image.Org).byName {
+		if m.row.Image == image.Name {
+			names = append(names, m.ref.Name)
+		}
+	}
+	return names
 }
 
 func (c *census) hasUID(uid int64) bool {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/roostvm/roost/internal/blob"
@@ -52,15 +53,15 @@ func (mg *Manager) collectLocked(ctx context.Context) error {
 		images, beingUsed[row.Digest] = append(images, *row), true
 	}
 	maps.Copy(running, beingUsed)
-	machines := mg.rows()
-	for _, row := range machines {
-		running[row.ImageDigest] = true
+	bases, programs := mg.census.blobs()
+	for digest := range bases {
+		running[digest] = true
 	}
 	return errors.Join(
 		mg.removeRetiredLocked(images),
 		mg.boots.sweep(mg.cfg.Pool, named, beingUsed),
 		mg.bases.Sweep(running),
-		mg.collectBlobsLocked(ctx, images, machines),
+		mg.collectBlobsLocked(ctx, images, slices.AppendSeq(slices.Collect(maps.Keys(bases)), maps.Keys(programs))),
 	)
 }
 
@@ -77,21 +78,14 @@ func (mg *Manager) removeRetiredLocked(needed []store.Image) (err error) {
 	return err
 }
 
-func (mg *Manager) collectBlobsLocked(ctx context.Context, images []store.Image, machines []store.Machine) error {
+// collectBlobsLocked is given what the machines need by their records in memory, which the
+// database may be behind. So it reads all of its records only when a blob is about to go.
+func (mg *Manager) collectBlobsLocked(ctx context.Context, images []store.Image, needed []string) error {
 	hold, err := mg.cfg.HoldParts()
 	if hold == nil {
 		return err
 	}
 	defer hold.Close()
-	needed, err := mg.cfg.Store.Read.BlobsOfMachines(ctx, mg.node())
-	if err != nil {
-		return err
-	}
-	for _, row := range machines { // the database may be behind
-		if needed = append(needed, row.ImageDigest); State(row.State) != Stopped {
-			needed = append(needed, row.Agent, row.Runtime)
-		}
-	}
 	for _, row := range images {
 		needed = append(needed, row.Digest, row.Agent, row.Runtime)
 	}
@@ -103,5 +97,16 @@ func (mg *Manager) collectBlobsLocked(ctx context.Context, images []store.Image,
 	for _, digest := range needed {
 		keep[blob.Digest(digest)] = true
 	}
-	return mg.cfg.Blobs.Collect(keep)
+	read, node := mg.cfg.Store.Read, mg.node()
+	allRecorded := sync.OnceValues(func() ([]string, error) { return read.BlobsOfMachines(ctx, node) })
+	return mg.cfg.Blobs.Collect(func(digest blob.Digest) (bool, error) {
+		if keep[digest] {
+			return true, nil
+		}
+		if saved, err := read.SavedMemoryNeeds(ctx, store.SavedMemoryNeedsParams{Digest: string(digest), Node: node}); saved || err != nil {
+			return saved, err
+		}
+		recorded, err := allRecorded()
+		return slices.Contains(recorded, string(digest)), err
+	})
 }

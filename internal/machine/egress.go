@@ -73,6 +73,9 @@ func (m *machine) guard() *egress.Guard {
 		if e.missed.Store(missed); e.guard.Load() == nil {
 			e.guard.Store(m.newGuard(row))
 		}
+		if missed {
+			m.mg.egress.unsaved.add(m)
+		}
 		m.enforceLocked()
 	}
 	return e.guard.Load()

@@ -23,6 +23,8 @@ type egressPolicies struct {
 	// brings no new policy waits for them.
 	editing *store.Topic
 	storing sync.Mutex
+	// unsaved has the machines whose guards have changed, or have missed their policies.
+	unsaved worklist
 
 	mu       sync.Mutex // comes after the manager's mu, and before a machine's
 	byRef    map[string]*egress.Policy
@@ -187,10 +189,8 @@ func (mg *Manager) dropUnusedPolicies() (dropped []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	used := map[string]bool{}
-	for _, m := range mg.machines {
-		m.mu.Lock()
-		used[m.row.Egress] = true
-		m.mu.Unlock()
+	for _, ref := range keysOf(&mg.census, &mg.census.policies) {
+		used[ref] = true
 	}
 	for _, ref := range p.defaults {
 		used[ref] = true

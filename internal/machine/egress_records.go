@@ -18,10 +18,9 @@ import (
 )
 
 const (
-	// A guard's urgent changes are saved at every tick, and the others at every
-	// ticksPerSave.
-	egressTick   = time.Second
-	ticksPerSave = 10
+	// How often a guard's urgent changes are saved, and the others.
+	urgentSaveInterval = time.Second
+	minorSaveInterval  = 10 * time.Second
 
 	// A machine tells of refusalBurst new refusals at once, and then of one each refusalGap.
 	refusalBurst = 10
@@ -33,6 +32,7 @@ const (
 func (m *machine) newGuard(row store.Machine) *egress.Guard {
 	m.egress.events = rate.NewLimiter(rate.Every(refusalGap), refusalBurst)
 	guard := egress.NewGuard(m.refused)
+	guard.OnUnsaved(func() { m.mg.egress.unsaved.add(m) })
 	if row.Intent == intentCreate {
 		m.mg.mu.Lock()
 		source := m.mg.machines[Ref{Org: row.Org, Name: row.Parent}]
@@ -85,44 +85,62 @@ func (mg *Manager) EgressReport(_ context.Context, ref Ref) (egress.Report, erro
 }
 
 func (mg *Manager) watchEgress() {
-	ticks := 0
-	mg.every(egressTick, func() {
+	savedAll := time.Now()
+	mg.patrol(urgentSaveInterval, func() time.Duration {
 		ctx := context.WithoutCancel(mg.closing)
 		var err error
-		if ticks++; ticks%ticksPerSave != 0 {
+		if time.Since(savedAll) < minorSaveInterval-urgentSaveInterval/2 {
 			err = mg.saveEgress(ctx, egress.Urgent)
 		} else {
+			savedAll = time.Now()
 			err = errors.Join(mg.saveEgress(ctx, egress.Minor), mg.collectPolicies(ctx))
 		}
 		if err != nil {
 			mg.cfg.Log.Error("cannot record what machines have reached", "error", err)
 		}
+		if mg.egress.unsaved.empty() {
+			return minorSaveInterval - time.Since(savedAll)
+		}
+		return 0
 	})
 }
 
 // saveEgress writes each machine apart, so that no other write waits for them all.
-func (mg *Manager) saveEgress(ctx context.Context, least egress.Change) error {
-	for _, m := range mg.all() {
-		guard := m.egress.guard.Load()
-		if guard == nil || hidden(m.ref.Name) {
-			continue
+func (mg *Manager) saveEgress(ctx context.Context, least egress.Change) (err error) {
+	for _, m := range mg.egress.unsaved.take() {
+		done := false
+		if err == nil {
+			done, err = m.saveEgress(ctx, least)
 		}
-		if m.egress.missed.Load() {
-			m.guard()
-		}
-		state := guard.Save(least)
-		if state == nil {
-			continue
-		}
-		m.mu.Lock()
-		params := store.SaveEgressRecordsParams{Machine: m.row.ID, State: string(state)}
-		m.mu.Unlock()
-		if err := mg.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error { return q.SaveEgressRecords(ctx, params) }); err != nil {
-			guard.Unsave()
-			return err
+		if !done {
+			mg.egress.unsaved.keep(m)
 		}
 	}
-	return nil
+	return err
+}
+
+// saveEgress reports whether the guard needs no more attention until its next change.
+func (m *machine) saveEgress(ctx context.Context, least egress.Change) (done bool, _ error) {
+	if hidden(m.ref.Name) {
+		return true, nil
+	}
+	guard := m.egress.guard.Load()
+	if guard == nil { // it is being made
+		return false, nil
+	}
+	if m.egress.missed.Load() {
+		m.guard()
+	}
+	state := guard.Save(least)
+	if state == nil {
+		return least == egress.Minor, nil
+	}
+	params := store.SaveEgressRecordsParams{Machine: m.record().ID, State: string(state)}
+	err := m.mg.cfg.Store.WriteQuickly(ctx, func(q *store.Queries) error { return q.SaveEgressRecords(ctx, params) })
+	if err != nil {
+		guard.Unsave()
+	}
+	return err == nil, err
 }
 
 // packageHosts returns those of the machine's image. Where the image has no record

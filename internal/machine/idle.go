@@ -81,7 +81,9 @@ type observed struct {
 }
 
 func (mg *Manager) observe() (live []observed, running int) {
-	for _, m := range mg.all() {
+	machines := keysOf(&mg.census, &mg.census.live)
+	live = make([]observed, 0, len(machines))
+	for _, m := range machines {
 		m.mu.Lock()
 		if m.run != nil {
 			live = append(live, observed{
@@ -111,10 +113,18 @@ func (mg *Manager) watchIdleness() {
 		}
 	}
 	var notes map[*run]*sleeper
-	mg.every(interval, func() {
+	mg.patrol(interval, func() time.Duration {
+		rest := lull
+		if running, _ := mg.census.activity(); running && mg.cfg.Idle > 0 {
+			rest = 0
+		}
 		live, running := mg.observe()
-		kept := make(map[*run]*sleeper, len(live))
+		kept := map[*run]*sleeper{}
 		for _, o := range live {
+			wait := mg.untilSleepy(o)
+			if rest = min(rest, wait); wait > 0 {
+				continue
+			}
 			s := notes[o.run]
 			if s == nil {
 				s = &sleeper{}
@@ -125,18 +135,31 @@ func (mg *Manager) watchIdleness() {
 			}
 		}
 		notes = kept
+		return rest
 	})
 }
 
-func (mg *Manager) considerSleep(o observed, s *sleeper, cpuShare float64) {
+// untilSleepy returns how long the machine is sure not to be put to sleep, or lull.
+func (mg *Manager) untilSleepy(o observed) time.Duration {
 	switch {
 	case o.sandbox: // its timers must fire, and its deadline bounds it
 	case o.state == Running && mg.cfg.Idle > 0:
+		return 0
+	case o.state == Paused && mg.cfg.HibernateAfter > 0:
+		return mg.cfg.HibernateAfter - time.Since(o.pausedAt)
+	}
+	return lull
+}
+
+// considerSleep is for a machine that untilSleepy gives no more time.
+func (mg *Manager) considerSleep(o observed, s *sleeper, cpuShare float64) {
+	switch {
+	case o.state == Running:
 		if s.idle(o.run.usage(), mg.sinceThaw(o.lastUsed), mg.cfg.Idle, cpuShare) {
 			s.quietSpell, s.notBefore = quietSpell{}, time.Time{}
 			o.ifStillUnused("pause", o.pause)
 		}
-	case o.state == Paused && mg.cfg.HibernateAfter > 0 && !o.run.starved.Load():
+	case !o.run.starved.Load():
 		limit := mg.cfg.HibernateAfter
 		if o.run.gateway.Stats().Connections > 0 {
 			limit = max(limit, connectionPatience)

@@ -87,6 +87,12 @@ func (mg *Manager) Image(ctx context.Context, ref Ref) (Image, error) {
 	return mg.imageOf(row), nil
 }
 
+// ImageOutline is Image with only the name and the template, and so counts no machines or blocks.
+func (mg *Manager) ImageOutline(ctx context.Context, ref Ref) (Image, error) {
+	row, err := mg.findImage(ctx, ref)
+	return Image{Name: row.Name, Template: templateOf(row)}, err
+}
+
 // Images returns the built-in images, and then the organization's in order of name.
 func (mg *Manager) Images(ctx context.Context, org string) ([]Image, error) {
 	rows, err := mg.imageRows(ctx, org)
@@ -130,7 +136,7 @@ func (mg *Manager) findImage(ctx context.Context, ref Ref) (store.Image, error) 
 func (mg *Manager) imageOf(row store.Image) Image {
 	img := Image{
 		Name: row.Name, Digest: row.Digest, Source: row.Source, Config: decode[image.Config](row.Config),
-		BuiltIn: isBuiltIn(row), Created: timeOf(row.CreatedAt),
+		BuiltIn: isBuiltIn(row), Created: timeOf(row.CreatedAt), Template: templateOf(row),
 	}
 	img.Machines, _ = mg.madeFrom(mg.closing, Ref{Org: row.Org, Name: row.Name}) // a failure leaves this node's
 	if file, err := os.Stat(mg.cfg.Blobs.Path(blob.Digest(row.Digest))); err == nil && row.Digest != "" {
@@ -145,12 +151,16 @@ func (mg *Manager) imageOf(row store.Image) Image {
 	if isTemplate(row) {
 		memory, _ := mg.cfg.Pool.Blocks(disk.Snapshots, row.Snapshot) // a failure leaves what was found
 		img.Bytes += mg.cfg.Pool.Allocated(row.Disk) + memory.Bytes()
-		img.Template = &Template{
-			Base: row.Base, Isolation: row.Isolation, Memory: row.Snapshot != "",
-			Size: sizeOfImage(row), Processes: int(row.Processes),
-		}
 	}
 	return img
+}
+
+// templateOf returns nil for an image that was not saved from a machine.
+func templateOf(row store.Image) *Template {
+	if !isTemplate(row) {
+		return nil
+	}
+	return &Template{Base: row.Base, Isolation: row.Isolation, Memory: row.Snapshot != "", Size: sizeOfImage(row), Processes: int(row.Processes)}
 }
 
 // madeFrom names the machines that were made from an image of that name, in order.
@@ -158,24 +168,19 @@ func (mg *Manager) madeFrom(ctx context.Context, image Ref) (names []string, err
 	if mg.cfg.Store.Shared() {
 		names, err = mg.cfg.Store.Read.MachinesFromImage(ctx, store.MachinesFromImageParams{Org: image.Org, Image: image.Name, Node: mg.node()})
 	}
-	for _, row := range mg.rows() {
-		if row.Org == image.Org && row.Image == image.Name {
-			names = append(names, row.Name)
-		}
-	}
+	names = append(names, mg.census.madeFrom(image)...)
 	slices.Sort(names)
 	return names, err
 }
 
 // rows returns the records of all machines, those being born too, in order of name.
 func (mg *Manager) rows() []store.Machine {
-	var rows []store.Machine
-	for _, m := range mg.all() {
-		m.mu.Lock()
-		rows = append(rows, m.row)
-		m.mu.Unlock()
+	machines := mg.all()
+	slices.SortFunc(machines, func(a, b *machine) int { return strings.Compare(a.ref.Name, b.ref.Name) })
+	rows := make([]store.Machine, len(machines))
+	for i, m := range machines {
+		rows[i] = m.record()
 	}
-	slices.SortFunc(rows, func(a, b store.Machine) int { return strings.Compare(a.Name, b.Name) })
 	return rows
 }
 

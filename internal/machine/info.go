@@ -3,7 +3,6 @@ package machine
 import (
 	"context"
 	"encoding/json"
-	"strings"
 	"time"
 
 	"github.com/roostvm/roost/internal/image"
@@ -57,11 +56,14 @@ type Info struct {
 	Created, Updated, LastRunning, LastPaused time.Time
 }
 
-func (m *machine) info() Info {
+// record needs no turn, and takes the machine's mu.
+func (m *machine) record() store.Machine {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return infoOf(m.row)
+	return m.row
 }
+
+func (m *machine) info() Info { return infoOf(m.record()) }
 
 func infoOf(row store.Machine) Info {
 	return Info{
@@ -109,62 +111,4 @@ func (mg *Manager) Get(_ context.Context, ref Ref) (Info, error) {
 		return Info{}, err
 	}
 	return m.info(), nil
-}
-
-// ListOptions selects a page of machines.
-type ListOptions struct {
-	// Prefix is how their names start, and After the last name of the page before.
-	Prefix, After string
-	// Limit is the page's size. Zero means the largest.
-	Limit int
-	// Only, if set, hides the other machines, from the counts too.
-	Only func(name string, labels []string) bool
-}
-
-const maxPage = 1000
-
-// Page is some of an organization's machines, in order of name.
-type Page struct {
-	Machines []Info
-	More     bool
-	// Counts covers all of the organization's machines.
-	Counts map[StateOnNode]int
-}
-
-// StateOnNode is a machine's node, and the state that its record has.
-type StateOnNode struct {
-	Node  string
-	State State
-}
-
-// List returns a page of the organization's machines.
-func (mg *Manager) List(ctx context.Context, org string, opts ListOptions) (Page, error) {
-	if opts.Only != nil {
-		return mg.listOnly(ctx, org, opts)
-	}
-	counts, err := mg.cfg.Store.Read.CountMachines(ctx, org)
-	if err != nil {
-		return Page{}, err
-	}
-	page := Page{Counts: map[StateOnNode]int{}}
-	for _, c := range counts {
-		page.Counts[StateOnNode{c.Node, State(c.State)}] = int(c.Total)
-	}
-	if strings.Trim(opts.Prefix, nameCharacters) != "" {
-		return page, nil // no name starts like that, and LIKE would find wildcards in it
-	}
-	if opts.Limit <= 0 || opts.Limit > maxPage {
-		opts.Limit = maxPage
-	}
-	rows, err := mg.cfg.Store.Read.ListMachines(ctx, store.ListMachinesParams{
-		Org: org, After: opts.After, Pattern: opts.Prefix + "%", MaxRows: int32(opts.Limit + 1),
-	})
-	if err != nil {
-		return Page{}, err
-	}
-	page.More = len(rows) > opts.Limit
-	for _, row := range rows[:min(len(rows), opts.Limit)] {
-		page.Machines = append(page.Machines, infoOf(row))
-	}
-	return page, nil
 }

@@ -17,6 +17,8 @@ type limiter struct {
 	// a machine's turn, and its holder waits for no other.
 	relieving sync.Mutex
 	loads     loads
+	// owing has the machines that may be owed a wake.
+	owing worklist
 }
 
 // standing is a machine's part in it.
@@ -43,31 +45,13 @@ func refused(err error) bool {
 	return ok
 }
 
-// countLocked returns how many of an organization's machines run or are about to, and
-// how many are paused. Only a holder of the manager's mu adds to the first.
-func (mg *Manager) countLocked(org string) (running, paused int) {
-	for ref, m := range mg.machines {
-		if ref.Org != org {
-			continue
-		}
-		m.mu.Lock()
-		if m.state() == Running || m.standing.claims > 0 || m.row.Intent == intentCreate {
-			running++
-		} else if m.state() == Paused {
-			paused++
-		}
-		m.mu.Unlock()
-	}
-	return running, paused
-}
-
 // admitRunningLocked leaves a cluster's counting to the transaction that follows.
 func (mg *Manager) admitRunningLocked(org string, n int) error {
 	if mg.cfg.Store.Shared() {
 		return mg.cfg.Meter.CheckAllowance(org)
 	}
 	return mg.cfg.Meter.AdmitRunning(org, n, func() int {
-		running, _ := mg.countLocked(org)
+		running, _ := mg.census.places(org)
 		return running
 	})
 }
@@ -148,13 +132,19 @@ func (m *machine) admitWakeLocked() error {
 func (m *machine) wakeWhenAllowed(ctx context.Context) error {
 	err := m.wake(ctx)
 	if refused(err) {
-		m.standing.owed.Store(true)
+		m.oweWake()
 		return nil
 	}
 	if isAbsence(err) { // the caller begins again, and must find the wake still owed
-		m.standing.owed.Store(true)
+		m.oweWake()
 	}
 	return err
+}
+
+// oweWake has the machine woken as soon as the limits allow.
+func (m *machine) oweWake() {
+	m.standing.owed.Store(true)
+	m.mg.limits.owing.add(m)
 }
 
 // Standing is how an organization stands against its limits.
@@ -177,9 +167,7 @@ func (mg *Manager) standingOf(ctx context.Context, org string, settle bool) (Sta
 		s.Running, s.Paused = int(places.Running), int(places.Paused)
 		return s, errors.Join(err, countErr)
 	}
-	mg.mu.Lock()
-	defer mg.mu.Unlock()
-	s.Running, s.Paused = mg.countLocked(org)
+	s.Running, s.Paused = mg.census.places(org)
 	return s, err
 }
 

@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -45,7 +46,7 @@ func (mg *Manager) recordBirths(ctx context.Context, q *store.Queries, born []*m
 func (mg *Manager) admitMakerAnywhere(ctx context.Context, q *store.Queries, row store.Machine, n int) error {
 	counted, fromInside := false, row.Family != row.ID
 	if mg.cfg.CheckCount != nil { // which must not wait for the database, so this only finds out whether it counts
-		_ = mg.cfg.CheckCount(row.CreatorToken, n, func(func(string) bool) { counted = true })
+		_ = mg.cfg.CheckCount(row.CreatorToken, n, func(func(string, int) bool) { counted = true })
 	}
 	if !counted && !fromInside {
 		return nil
@@ -67,7 +68,11 @@ func (mg *Manager) admitMakerAnywhere(ctx context.Context, q *store.Queries, row
 	if err != nil {
 		return err
 	}
-	return mg.cfg.CheckCount(row.CreatorToken, n, slices.Values(creators))
+	made := map[string]int{}
+	for _, c := range creators {
+		made[c.CreatorToken] = int(c.Machines)
+	}
+	return mg.cfg.CheckCount(row.CreatorToken, n, maps.All(made))
 }
 
 // checkCopies refuses copies of source that would take its family, which is among rows, past
@@ -91,18 +96,6 @@ func checkCopies(source store.Machine, n int, rows iter.Seq[store.Machine]) erro
 	return fault.Over(fault.Count{Code: "concurrent_sprite_limit_exceeded", Limit: limit, Current: copies},
 		"the limit on copies made from inside, copies of copies included, is %d; there are %d, and %d more would pass it; "+
 			"the owner can destroy some, or run: roost allow %s --self-forks %d", limit, copies, n, bound.Name, copies+n)
-}
-
-// rowsLocked yields the records of this node's machines. It needs the manager's mu.
-func (mg *Manager) rowsLocked(yield func(store.Machine) bool) {
-	for _, m := range mg.machines {
-		m.mu.Lock()
-		row := m.row
-		m.mu.Unlock()
-		if !yield(row) {
-			return
-		}
-	}
 }
 
 // warmShare is how many of an organization's machines may stay paused on this node: the limit,

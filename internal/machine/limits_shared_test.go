@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -36,8 +37,8 @@ func (n twoNodes) must(errs ...error) {
 func (n twoNodes) manager(db *store.Store) *Manager {
 	mt, err := meter.Open(n.Context(), meter.Config{Store: db})
 	mg := &Manager{cfg: Config{Store: db, Meter: mt, Log: slog.Default()}, machines: map[Ref]*machine{}, closing: n.Context()}
-	mg.cfg.CheckCount = func(token string, more int, creators iter.Seq[string]) error {
-		if token == "three" && len(slices.Collect(creators))+more > 3 {
+	mg.cfg.CheckCount = func(token string, more int, creators iter.Seq2[string, int]) error {
+		if token == "three" && maps.Collect(creators)[token]+more > 3 {
 			return fault.Over(fault.Count{}, "too many")
 		}
 		return nil
@@ -191,6 +192,9 @@ func TestTwoNodesActAsOne(t *testing.T) {
 	for name, test := range map[string]func(twoNodes){
 		"names": twoNodes.testNames, "wakes": twoNodes.testWakes, "warm": twoNodes.testWarmth,
 		"lists": twoNodes.testListsAndNetworks, "egress": twoNodes.testEgress,
+		"pages": func(n twoNodes) {
+			testListing(n.T, n.a, n.org, func(row store.Machine) { n.born(n.either(rand.IntN(2)), row.Name, row) })
+		},
 		"running": func(n twoNodes) {
 			n.limit(func(l *meter.Limits) { l.Running = 3 })
 			n.raceBirths(3, store.Machine{Intent: intentCreate})

@@ -26,41 +26,62 @@ const (
 // watchLimits does what a refusal cannot: it puts machines to sleep for a limit, and
 // wakes those that have waited for one.
 func (mg *Manager) watchLimits() {
-	mg.every(limitInterval, func() {
+	var before map[string]meter.Standing
+	mg.patrol(limitInterval, func() time.Duration {
 		limited := mg.cfg.Meter.Review()
-		live, _ := mg.observe()
-		paused := map[string][]observed{}
-		for _, o := range live {
-			s, ok := limited[o.ref.Org]
-			switch {
-			case !ok || hidden(o.ref.Name):
-			case s.AllowanceSpent:
-				if o.state == Running || o.run.mayTryHibernation() {
-					o.enforce("sleep for the allowance", o.sleepForAllowance)
-				}
-			case o.state == Paused && s.Limits.Warm != meter.None:
-				paused[o.ref.Org] = append(paused[o.ref.Org], o)
-			case o.state == Running && s.DiskFull:
-				if o.standing.excess.add(o.run.name, o.run.written()) > overDiskAllowance {
-					o.enforce("pause a writer", o.pauseForDisk)
+		for org, s := range limited {
+			if s.DiskFull && !before[org].DiskFull {
+				for _, m := range mg.census.ofOrg(org) {
+					m.standing.excess.restart("", 0)
 				}
 			}
 		}
-		for org, all := range paused {
-			for _, o := range pastWarmLimit(all, mg.warmShare(org, int(limited[org].Limits.Warm))) {
-				o.enforce("hibernate", o.hibernateForLimit)
-			}
+		if before = limited; len(limited) > 0 {
+			mg.enforceLimits(limited)
 		}
-		for _, m := range mg.all() {
-			full := limited[m.ref.Org].DiskFull
-			if !full {
-				m.standing.excess.restart("", 0)
-			}
-			if m.standing.owed.Load() && (!m.standing.overDisk.Load() || !full) && m.mayWake() {
-				m.queue("wake", m.wakeOwed)
-			}
+		if mg.wakeThoseOwed(limited); len(limited) == 0 && mg.limits.owing.empty() {
+			return lull
 		}
+		return 0
 	})
+}
+
+func (mg *Manager) enforceLimits(limited map[string]meter.Standing) {
+	live, _ := mg.observe()
+	paused := map[string][]observed{}
+	for _, o := range live {
+		s, ok := limited[o.ref.Org]
+		switch {
+		case !ok || hidden(o.ref.Name):
+		case s.AllowanceSpent:
+			if o.state == Running || o.run.mayTryHibernation() {
+				o.enforce("sleep for the allowance", o.sleepForAllowance)
+			}
+		case o.state == Paused && s.Limits.Warm != meter.None:
+			paused[o.ref.Org] = append(paused[o.ref.Org], o)
+		case o.state == Running && s.DiskFull:
+			if o.standing.excess.add(o.run.name, o.run.written()) > overDiskAllowance {
+				o.enforce("pause a writer", o.pauseForDisk)
+			}
+		}
+	}
+	for org, all := range paused {
+		for _, o := range pastWarmLimit(all, mg.warmShare(org, int(limited[org].Limits.Warm))) {
+			o.enforce("hibernate", o.hibernateForLimit)
+		}
+	}
+}
+
+func (mg *Manager) wakeThoseOwed(limited map[string]meter.Standing) {
+	for _, m := range mg.limits.owing.take() {
+		if !m.standing.owed.Load() {
+			continue
+		}
+		mg.limits.owing.keep(m)
+		if (!m.standing.overDisk.Load() || !limited[m.ref.Org].DiskFull) && m.mayWake() {
+			m.queue("wake", m.wakeOwed)
+		}
+	}
 }
 
 // excessWrites counts what a machine writes while its organization is over the disk
@@ -175,7 +196,7 @@ func (m *machine) pauseForDisk(ctx context.Context) error {
 	}
 	m.standing.excess.restart(m.run.name, m.run.written())
 	m.standing.overDisk.Store(true)
-	m.standing.owed.Store(true)
+	m.oweWake()
 	m.event(ctx, eventDiskLimit, nil, "the machine was paused, because it went on writing while its organization is over its disk limit; "+
 		"it goes on by itself once there is room, and a command wakes it, so that you can delete files; run: roost limits")
 	return nil

@@ -39,6 +39,9 @@ type machine struct {
 	egress   machineEgress
 	standing standing
 	backup   machineBackup
+	// The latest survey's finding. These need the mu of the organization's surveyor.
+	weight    weight
+	weighedAt time.Time
 
 	mu sync.Mutex
 	// These change only with both the turn and mu, so either is enough to read. The
@@ -55,6 +58,7 @@ type machine struct {
 	leases    int
 	attached  int // those of the leases that a sleep may freeze
 	lastUsed  time.Time
+	turnEnded time.Time
 	alarm     alarm
 }
 
@@ -121,6 +125,7 @@ func (m *machine) inBackground(what string, f func(context.Context) error) {
 
 func (m *machine) endTurn() {
 	m.mu.Lock()
+	m.turnEnded = time.Now()
 	m.admitting = !m.gone && !m.row.Held && m.state() == Running && m.run != nil && m.run.ready
 	m.mu.Unlock()
 	<-m.turn

@@ -1,10 +1,7 @@
 package machine
 
 import (
-	"context"
 	"iter"
-	"slices"
-	"strings"
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/store"
@@ -19,9 +16,9 @@ func (k Maker) applyTo(row *store.Machine) {
 	row.Creator, row.CreatorToken, row.CreatorUser = k.Name, k.TokenID, k.UserID
 }
 
-// CountCheck refuses n more machines by a token. creators yields the token of each
-// machine that there is. No machine is added until it has returned.
-type CountCheck func(tokenID string, n int, creators iter.Seq[string]) error
+// CountCheck refuses n more machines by a token. creators yields how many machines each
+// token has. No machine is added until it has returned.
+type CountCheck func(tokenID string, n int, creators iter.Seq2[string, int]) error
 
 // Ref names this machine, and never a later one of its name.
 func (i Info) Ref() Ref { return Ref{Org: i.Org, Name: i.Name, ID: i.ID} }
@@ -47,16 +44,7 @@ func (mg *Manager) admitMakerLocked(model store.Machine, names []string) error {
 	if mg.cfg.CheckCount == nil || mg.cfg.Store.Shared() { // see recordBirths
 		return nil
 	}
-	return mg.cfg.CheckCount(model.CreatorToken, len(names), func(yield func(string) bool) {
-		for _, m := range mg.machines {
-			m.mu.Lock()
-			creator := m.row.CreatorToken
-			m.mu.Unlock()
-			if !yield(creator) {
-				return
-			}
-		}
-	})
+	return mg.cfg.CheckCount(model.CreatorToken, len(names), mg.census.byCreator)
 }
 
 // checkNameIn keeps PORT-NAME--ORG a DNS label that browsers take.
@@ -69,33 +57,4 @@ func checkNameIn(org, name string) error {
 		return fault.New(fault.Invalid, `a browser would read the URL of a machine named "xn" as an encoded name; choose another`)
 	}
 	return nil
-}
-
-// listOnly is List for a caller who sees some of the machines.
-func (mg *Manager) listOnly(ctx context.Context, org string, opts ListOptions) (_ Page, err error) {
-	var all, rows []store.Machine
-	if !mg.cfg.Store.Shared() {
-		all = mg.rowsOf(org)
-	} else if all, err = mg.cfg.Store.Read.MachinesOfOrg(ctx, org); err != nil {
-		return Page{}, err
-	}
-	page := Page{Counts: map[StateOnNode]int{}}
-	for _, row := range all {
-		if !isSettled(row) || !opts.Only(row.Name, decode[[]string](row.Labels)) {
-			continue
-		}
-		page.Counts[StateOnNode{row.Node, State(row.State)}]++
-		if row.Name > opts.After && strings.HasPrefix(row.Name, opts.Prefix) {
-			rows = append(rows, row)
-		}
-	}
-	slices.SortFunc(rows, func(a, b store.Machine) int { return strings.Compare(a.Name, b.Name) })
-	if opts.Limit <= 0 || opts.Limit > maxPage {
-		opts.Limit = maxPage
-	}
-	page.More = len(rows) > opts.Limit
-	for _, row := range rows[:min(len(rows), opts.Limit)] {
-		page.Machines = append(page.Machines, infoOf(row))
-	}
-	return page, nil
 }

@@ -150,6 +150,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	mg.followConnectors()
 	mg.startBackups()
 	mg.openStock(ctx)
+	cfg.Meter.OnChange(mg.stirs.stir)
 	mg.spawn(mg.watchIdleness)
 	mg.spawn(mg.watchSpace)
 	mg.spawn(mg.watchAlarms)

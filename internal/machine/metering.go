@@ -98,12 +98,19 @@ func (r *run) reading() (got meter.Reading) {
 	return got
 }
 
-func (mg *Manager) readMeters() {
+// readMeters reads the runs whose tabs are wanted.
+func (mg *Manager) readMeters(wanted func(*meter.Tab) bool) {
 	live, _ := mg.observe()
 	for _, o := range live {
-		o.run.withTab(func(tab *meter.Tab) { tab.Record(o.run.reading()) })
+		o.run.withTab(func(tab *meter.Tab) {
+			if wanted(tab) {
+				tab.Record(o.run.reading())
+			}
+		})
 	}
 }
+
+func everyTab(*meter.Tab) bool { return true }
 
 // watchUsage leaves the last readings for whoever closes the meter to write.
 func (mg *Manager) watchUsage() {
@@ -111,25 +118,26 @@ func (mg *Manager) watchUsage() {
 	mt.Adopted()
 	var readAt time.Time
 	failing := false
-	mg.every(finalInterval, func() {
+	mg.patrol(finalInterval, func() time.Duration {
 		if time.Since(readAt) >= readInterval-finalInterval/2 {
 			readAt = time.Now()
-			mg.readMeters()
+			mg.readMeters((*meter.Tab).Astir)
 		} else if !mt.Urgent() {
-			return
+			return readInterval - time.Since(readAt)
 		}
 		err := mt.Flush(mg.closing)
 		if err != nil && !failing {
 			mg.cfg.Log.Error("the usage waits in memory", "error", err)
 		}
 		failing = err != nil
+		return readInterval - time.Since(readAt)
 	})
-	mg.readMeters()
+	mg.readMeters(everyTab)
 }
 
 // Report says what was used, up to this instant. It wakes no machine.
 func (mg *Manager) Report(ctx context.Context, q meter.Query) (meter.Report, error) {
-	mg.readMeters()
+	mg.readMeters(everyTab)
 	for _, org := range q.Orgs {
 		if err := mg.measure(ctx, org, false); err != nil {
 			return meter.Report{}, err

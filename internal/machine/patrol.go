@@ -92,6 +92,12 @@ func (w *worklist) keep(m *machine) bool {
 	return !had
 }
 
+func (w *worklist) empty() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.machines) == 0
+}
+
 // take empties the list, and returns those of its machines that the manager still has.
 func (w *worklist) take() (taken []*machine) {
 	w.mu.Lock()

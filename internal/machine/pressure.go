@@ -53,7 +53,7 @@ func (mg *Manager) memoryShort(need int64) bool {
 
 func (mg *Manager) watchMemory() {
 	wasShort := false
-	mg.every(limitInterval, func() {
+	mg.patrol(limitInterval, func() time.Duration {
 		short := !mg.makeMemory(mg.closing, 0)
 		if short && !wasShort && mg.closing.Err() == nil {
 			host, _ := mg.HostMemory() // it has just been read
@@ -61,6 +61,10 @@ func (mg *Manager) watchMemory() {
 				"available", showBytes(host.AvailableBytes), "reserve", showBytes(host.ReserveBytes))
 		}
 		wasShort = short
+		if _, live := mg.census.activity(); live {
+			return 0
+		}
+		return lull
 	})
 }
 

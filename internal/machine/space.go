@@ -21,7 +21,9 @@ const (
 
 	// writeAllowance lets a machine delete files while space is critical.
 	writeAllowance = 16 << 20
-	spaceInterval  = 200 * time.Millisecond
+	// spaceInterval is how often the pool is looked at, or spaceRest while all machines sleep.
+	spaceInterval = 200 * time.Millisecond
+	spaceRest     = 2 * time.Second
 )
 
 const makeSpace = "destroy machines, delete checkpoints or free space on the host"
@@ -58,10 +60,15 @@ func errStarved(ref Ref) error {
 func (mg *Manager) watchSpace() {
 	written := map[*run]int64{} // by each run, when space became critical
 	failing := false
-	mg.every(spaceInterval, func() {
+	mg.patrol(spaceInterval, func() time.Duration {
+		running, anyLive := mg.census.activity()
+		if !running && !anyLive {
+			clear(written)
+			return lull
+		}
 		live, _ := mg.observe()
 		if len(live) == 0 {
-			return
+			return 0
 		}
 		free, err := mg.cfg.Pool.MakeRoom(context.Background(), lowSpace)
 		if err != nil && !failing {
@@ -90,6 +97,10 @@ func (mg *Manager) watchSpace() {
 				}
 			}
 		}
+		if running || free < lowSpace {
+			return 0
+		}
+		return spaceRest
 	})
 }
 

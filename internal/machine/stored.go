@@ -1,18 +1,11 @@
 package machine
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/roostvm/roost/internal/blob"
-	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/meter"
-	"github.com/roostvm/roost/internal/parts"
-	"github.com/roostvm/roost/internal/store"
 )
 
 // surveyRest is how many times as long as a survey took the next one waits, at least.
@@ -58,13 +51,15 @@ func (mg *Manager) measure(ctx context.Context, org string, settle bool) error {
 
 func (mg *Manager) watchStorage() {
 	failedAt := map[string]time.Time{}
-	mg.every(time.Second, func() {
+	mg.patrol(time.Second, func() time.Duration {
+		rest := lull
 		for _, org := range mg.cfg.Meter.Orgs() {
 			s := mg.surveyorOf(org)
 			s.mu.Lock()
-			due := time.Since(s.began) >= max(mg.cfg.Meter.SurveyInterval(org), surveyRest*s.took)
+			wait := max(mg.cfg.Meter.SurveyInterval(org), surveyRest*s.took) - time.Since(s.began)
 			s.mu.Unlock()
-			if !due || time.Since(failedAt[org]) < time.Minute {
+			wait = max(wait, time.Minute-time.Since(failedAt[org]))
+			if rest = min(rest, wait); wait > 0 {
 				continue
 			}
 			if err := mg.measure(mg.closing, org, false); err != nil && mg.closing.Err() == nil {
@@ -72,122 +67,8 @@ func (mg *Manager) watchStorage() {
 				failedAt[org] = time.Now()
 			}
 		}
+		return rest
 	})
-}
-
-// holdings divides an organization's space among its machines, volumes and images.
-// The working files of runtimes and the built-in images are the server's.
-func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, error) {
-	read, s := mg.cfg.Store.Read, &survey{ctx: ctx, pool: mg.cfg.Pool}
-	var (
-		held  []meter.Holding
-		sets  []disk.Blocks
-		place = map[string]int{} // in both, by id
-		bases = map[string]int{} // the place that pays for each
-	)
-	enter := func(subject meter.Subject, captures ...capture) int {
-		i, ok := place[subject.ID]
-		if !ok {
-			i, place[subject.ID] = len(held), len(held)
-			held, sets = append(held, meter.Holding{Subject: subject}), append(sets, disk.Blocks{})
-		}
-		all := []disk.Blocks{sets[i]}
-		for _, c := range captures {
-			all = append(all, s.blocks(disk.Disks, c.disk), s.blocks(disk.Snapshots, c.memory.snapshot))
-		}
-		absent, err := mg.absentBytes(ctx, captures...)
-		sets[i], held[i].Bytes, s.err = disk.Union(all...), held[i].Bytes+absent, cmp.Or(s.err, err)
-		return i
-	}
-	images, imagesErr := read.ListImages(ctx, org)
-	volumes, volumesErr := read.ListVolumes(ctx, org)
-	if err := errors.Join(imagesErr, volumesErr); err != nil {
-		return nil, err
-	}
-	free := slices.DeleteFunc(slices.Clone(builtIns), func(name string) bool {
-		return slices.ContainsFunc(images, func(own store.Image) bool { return own.Name == name })
-	})
-	payFor := func(digest, name string, i int) {
-		if _, ok := bases[digest]; slices.Contains(free, name) {
-			bases[digest] = -1
-		} else if !ok {
-			bases[digest] = i
-		}
-	}
-	for _, name := range builtIns {
-		digest, err := mg.cfg.Blobs.Lookup(parts.Image(name))
-		if err != nil {
-			return nil, err
-		}
-		bases[string(digest)] = -1
-	}
-	for _, row := range images {
-		if row.Node != mg.node() { // its own node reports it
-			bases[row.Digest] = -1
-			continue
-		}
-		subject := meter.Subject{Org: org, ID: "image:" + row.Name, Kind: meter.Image, Name: row.Name, Created: timeOf(row.CreatedAt)}
-		payFor(row.Digest, row.Base, enter(subject, captureOfImage(row)))
-	}
-	for _, row := range volumes {
-		if row.Node != mg.node() {
-			continue
-		}
-		last, err := mg.lastVolumeBackup(ctx, row.ID)
-		if err != nil {
-			return nil, err
-		}
-		enter(chargedToVolume(row), capture{disk: heldAs(row.ID, last.Disk, last.Offloaded)})
-	}
-	for _, row := range mg.rowsOf(org) {
-		checkpoints, err := read.ListCheckpoints(ctx, row.ID)
-		if err != nil {
-			return nil, err
-		}
-		last, err := mg.lastBackup(ctx, row.ID)
-		if err != nil {
-			return nil, err
-		}
-		captures := []capture{{disk: heldAs(row.Disk, last.Disk, last.Offloaded), memory: memory{snapshot: row.Snapshot}}}
-		for _, c := range checkpoints {
-			captures = append(captures, captureOf(c))
-		}
-		payFor(row.ImageDigest, row.Image, enter(chargedTo(row), captures...))
-	}
-	if steps := mg.steps.captures()[org]; len(steps) > 0 {
-		enter(chargedTo(store.Machine{Org: org, Name: builderPrefix}), steps...)
-	}
-	sizes, err := mg.cfg.Blobs.Sizes()
-	for i, share := range disk.Shares(sets) {
-		held[i].Bytes += share
-	}
-	for digest, i := range bases {
-		if i >= 0 {
-			held[i].Bytes += sizes[blob.Digest(digest)]
-		}
-	}
-	return held, errors.Join(err, s.err)
-}
-
-// heldAs returns the disk that stands for a machine's or a volume's own. An offloaded one
-// counts, or offloading would be a way round the limit.
-func heldAs(own, copyID string, offloaded bool) string {
-	if offloaded {
-		return copyID
-	}
-	return own
-}
-
-// rowsOf leaves out the machines that are being destroyed.
-func (mg *Manager) rowsOf(org string) (rows []store.Machine) {
-	for _, m := range mg.all() {
-		m.mu.Lock()
-		if m.ref.Org == org && m.row.Intent != intentDestroy {
-			rows = append(rows, m.row)
-		}
-		m.mu.Unlock()
-	}
-	return rows
 }
 
 // claimDisk admits something that stores about so many more bytes, within the

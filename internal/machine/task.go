@@ -52,19 +52,19 @@ func (m *machine) tasksLocked(ctx context.Context, bootID string) ([]Task, error
 }
 
 func (m *machine) currentTasks(ctx context.Context) ([]Task, error) {
-	info := m.info()
-	if info.State == Stopped {
+	row := m.record()
+	if State(row.State) == Stopped {
 		return nil, nil
 	}
 	m.tasks.mu.Lock()
 	defer m.tasks.mu.Unlock()
-	return m.tasksLocked(ctx, info.BootID)
+	return m.tasksLocked(ctx, row.BootID)
 }
 
 // heldAwake needs no turn. A machine that was paused in spite of its tasks may go
 // on to hibernate.
 func (m *machine) heldAwake() bool {
-	if m.info().State != Running {
+	if State(m.record().State) != Running {
 		return false
 	}
 	tasks, err := m.currentTasks(m.mg.closing)

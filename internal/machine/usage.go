@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/disk"
@@ -164,8 +165,8 @@ func (mg *Manager) Usage(ctx context.Context, org string) (Usage, error) {
 }
 
 func (mg *Manager) writeBack(org string) {
-	for _, m := range mg.all() {
-		if m.ref.Org == org {
+	for _, m := range keysOf(&mg.census, &mg.census.live) {
+		if m.ref.Org == org && !m.stillSince(time.Now()) {
 			m.writeBack()
 		}
 	}
@@ -176,7 +177,7 @@ func (mg *Manager) writeBack(org string) {
 func (m *machine) writeBack() {
 	select {
 	case m.turn <- struct{}{}:
-		defer m.endTurn()
+		defer func() { <-m.turn }() // endTurn would take this for a change
 		if m.run != nil {
 			m.tidy(errors.Join(m.run.overlay.Sync(), m.run.syncMountedVolumes()))
 		}

@@ -115,7 +115,7 @@ func (mg *Manager) volumeOf(row store.Volume, users []VolumeUser) Volume {
 
 // volumeUsers returns the machines' holds, by the volume's id.
 func (mg *Manager) volumeUsers() map[string][]VolumeUser {
-	machines := mg.all()
+	machines := keysOf(&mg.census, &mg.census.withVolumes)
 	slices.SortFunc(machines, func(a, b *machine) int { return cmp.Compare(a.ref.Name, b.ref.Name) })
 	users := map[string][]VolumeUser{}
 	for _, m := range machines {

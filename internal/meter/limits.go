@@ -78,6 +78,7 @@ func (mt *Meter) loadLimits(ctx context.Context, q *store.Queries) (apply func()
 		for _, row := range rows {
 			mt.orgLocked(row.Org).limits = limitsOf(row)
 		}
+		mt.changed()
 	}, err
 }
 
@@ -113,6 +114,7 @@ func (mt *Meter) SetLimits(ctx context.Context, org string, change func(*Limits)
 	mt.mu.Lock()
 	defer mt.mu.Unlock()
 	mt.orgLocked(org).limits = limitsOf(row)
+	mt.changed()
 	return nil
 }
 

@@ -33,7 +33,7 @@ type Meter struct {
 	opened int64
 
 	// Lock order: setting, then flushing, then mu. Nothing is called with mu held
-	// but the journal, so callers may hold their own locks.
+	// but the journal and changed, so callers may hold their own locks.
 	setting  *store.Topic
 	flushing sync.Mutex
 
@@ -48,6 +48,8 @@ type Meter struct {
 	unreleased []string
 	// leading is set while this node speaks for a cluster.
 	leading bool
+	// changed is the function of OnChange.
+	changed func()
 }
 
 // org is an organization's part of a Meter. It needs the meter's mu.
@@ -77,7 +79,7 @@ func Open(ctx context.Context, cfg Config) (*Meter, error) {
 	if cfg.Now == nil {
 		cfg.Now = time.Now
 	}
-	mt := &Meter{cfg: cfg, orgs: map[string]*org{}, left: map[string]store.UsageReading{}}
+	mt := &Meter{cfg: cfg, orgs: map[string]*org{}, left: map[string]store.UsageReading{}, changed: func() {}}
 	mt.opened = mt.now()
 	if err := mt.load(ctx); err != nil {
 		return nil, fmt.Errorf("read the usage and the limits: %w", err)
@@ -122,6 +124,14 @@ func (mt *Meter) load(ctx context.Context) (err error) {
 		o.spent, o.full = o.allowanceSpent(now), o.diskFull()
 	}
 	return mt.dropOldClaims(ctx)
+}
+
+// OnChange has f called whenever Review, Urgent or SurveyInterval may have come to say that
+// there is more to do. f must neither block nor call the meter.
+func (mt *Meter) OnChange(f func()) {
+	mt.mu.Lock()
+	defer mt.mu.Unlock()
+	mt.changed = f
 }
 
 // now is in Unix milliseconds, like every bare time in this package.

@@ -73,6 +73,7 @@ func (mt *Meter) Survey(org string, measure func() ([]Holding, error)) error {
 	if o.disk.measured != before && mt.cfg.Store.Shared() {
 		mt.urgent = true // the other nodes go by it
 	}
+	mt.changed()
 	for id, s := range o.subjects {
 		s.recent.expire(now)
 		switch {
@@ -94,10 +95,19 @@ func (mt *Meter) SurveyInterval(org string) time.Duration {
 	switch o := mt.orgLocked(org); {
 	case len(o.tabs) == 0 && !o.disk.stale:
 		return 10 * time.Minute
-	case o.limits.DiskBytes == None:
+	case o.limits.DiskBytes == None || !o.disk.stale && !o.diskFull() && !o.astir():
 		return time.Minute
 	}
 	return 3 * time.Second
+}
+
+func (o *org) astir() bool {
+	for t := range o.tabs {
+		if t.astirLocked() {
+			return true
+		}
+	}
+	return false
 }
 
 // ClaimDisk admits something that will store about so many more bytes, or an
@@ -124,6 +134,7 @@ func (mt *Meter) ClaimDisk(org, verb string, bytes int64) (done func(), err erro
 		mt.mu.Lock()
 		defer mt.mu.Unlock()
 		c.done, o.disk.stale = true, true
+		mt.changed()
 	}, nil
 }
 

@@ -126,6 +126,7 @@ func (mt *Meter) Receive(described Subject) {
 	mt.mu.Lock()
 	defer mt.mu.Unlock()
 	mt.subjectLocked(described, mt.now()).org.disk.stale, mt.urgent = true, true
+	mt.changed()
 }
 
 // Retire says that a subject has been deleted, or has left for another node. Its usage stays.
@@ -136,4 +137,5 @@ func (mt *Meter) Retire(described Subject) {
 	s := mt.subjectLocked(described, now)
 	s.retire(now)
 	s.org.disk.stale, mt.urgent = true, true
+	mt.changed()
 }

@@ -6,6 +6,9 @@ import (
 	"github.com/roostvm/roost/internal/store"
 )
 
+// Aftermath is how long after a pause the host may still be writing and discarding for a run.
+const Aftermath = time.Minute
+
 // Reading is a run's counters at one instant. One that could not be read is zero,
 // and the last reading of it stands.
 type Reading struct {
@@ -28,10 +31,11 @@ type Tab struct {
 	// The rest needs the meter's mu.
 	running bool
 	// owes says that it ran, unseen, since the last reading.
-	owes   bool
-	at     int64
-	last   Reading
-	closed bool
+	owes bool
+	// at is the time of the last reading, and switched when it last began or ceased running.
+	at, switched int64
+	last         Reading
+	closed       bool
 }
 
 // OpenTab begins to meter a run, or goes on where the last server left it. changed
@@ -53,8 +57,10 @@ func (mt *Meter) OpenTab(s Subject, run string, running bool, changed time.Time)
 			t.subject.charge(Amounts{RunningMillis: ran, MemoryMiBSeconds: mibSeconds(left.MemoryBytes, ran)}, left.ReadAt, since)
 		}
 	}
+	t.switched = t.at
 	t.subject.tabs, t.subject.dirty = append(t.subject.tabs, t), true
 	t.subject.org.tabs[t] = struct{}{}
+	mt.changed()
 	return t
 }
 
@@ -80,7 +86,20 @@ func (t *Tab) Switch(r Reading, running bool) {
 	t.mt.mu.Lock()
 	defer t.mt.mu.Unlock()
 	t.recordLocked(r)
-	t.running, t.subject.dirty = running, true
+	t.running, t.switched, t.subject.dirty = running, t.at, true
+	t.mt.changed()
+}
+
+// Astir reports whether another reading is worth taking. The counters of a run that has long
+// been paused stand still, and any later reading makes up for one that was left out.
+func (t *Tab) Astir() bool {
+	t.mt.mu.Lock()
+	defer t.mt.mu.Unlock()
+	return t.astirLocked()
+}
+
+func (t *Tab) astirLocked() bool {
+	return t.running || t.owes || t.at-t.switched < Aftermath.Milliseconds()
 }
 
 func (t *Tab) recordLocked(r Reading) {
@@ -118,6 +137,7 @@ func (t *Tab) Close() {
 	t.closed, t.subject.dirty, t.mt.urgent = true, true, true
 	t.subject.org.disk.stale = true
 	delete(t.subject.org.tabs, t)
+	t.mt.changed()
 }
 
 func (t *Tab) row() store.PutUsageReadingParams {

@@ -235,3 +235,30 @@ func TestADeletedOrganizationDoesNotBlockTheOthers(t *testing.T) {
 		t.Errorf("the totals are %+v", totals)
 	}
 }
+
+func TestARunThatHasLongBeenPausedNeedsNoReadings(t *testing.T) {
+	b := newBench(t, "2026-03-10 09:00")
+	b.limit(func(l *Limits) { l.DiskBytes = 1 << 30 })
+	changes := 0
+	b.OnChange(func() { changes++ })
+	tab := b.start("web")
+	want := func(astir bool, interval time.Duration, when string) {
+		t.Helper()
+		if b.survey(); tab.Astir() != astir || b.SurveyInterval(acme) != interval {
+			t.Errorf("%s it is astir: %t, with a survey every %s", when, tab.Astir(), b.SurveyInterval(acme))
+		}
+	}
+	tab.Switch(Reading{WrittenBytes: 10}, false)
+	b.pass(Aftermath)
+	want(true, 3*time.Second, "before a reading has followed the aftermath")
+	tab.Record(Reading{WrittenBytes: 20})
+	want(false, time.Minute, "after that reading")
+	b.pass(time.Hour)
+	changes = 0
+	if tab.Switch(Reading{}, true); changes == 0 {
+		t.Error("nobody was told of the resume")
+	}
+	want(true, 3*time.Second, "once resumed")
+	tab.Record(Reading{WrittenBytes: 50})
+	b.wantTotal(Amounts{WrittenBytes: 50})
+}

@@ -24,6 +24,7 @@ type Sources struct {
 	// Pool describes the pool's filesystem, and DataDir is on the host's.
 	Pool     func() (disk.Capacity, error)
 	DataDir  string
+	States   func(org string) map[machine.State]int
 	Memory   func() (machine.HostMemory, error)
 	Usage    func() []meter.Total
 	Refusals func() map[egress.Reason]int64
@@ -48,15 +49,9 @@ func (s Sources) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (s Sources) machines(ctx context.Context, out sink) error {
-	rows, err := s.Store.Read.CountMachinesOnNode(ctx, s.Store.Node())
-	counts := map[string]map[machine.State]int64{}
-	for _, row := range rows {
-		if counts[row.Org] == nil {
-			counts[row.Org] = map[machine.State]int64{}
-		}
-		counts[row.Org][machine.State(row.State)] = row.Total
-	}
-	for org, byState := range counts {
+	orgs, err := s.Store.Read.MeteredOrgs(ctx)
+	for _, org := range orgs {
+		byState := s.States(org)
 		for _, state := range []machine.State{machine.Running, machine.Paused, machine.Hibernated, machine.Stopped} {
 			out.gauge("roost_machines", "Machines by state.", float64(byState[state]), "org", org, "state", string(state))
 		}

@@ -22,7 +22,7 @@ const policySweepInterval = 10 * time.Minute
 func (n *node) serveJournal(ctx context.Context, s config.Settings, api *sprites.Config) (stop func(), err error) {
 	figures := metrics.New(api.Version, metrics.Sources{
 		Store: n.store, Journal: n.journal, Pool: n.pool.Capacity, DataDir: string(s.Data),
-		Memory: n.machines.HostMemory, Usage: n.meter.Totals, Refusals: n.machines.EgressRefusals,
+		States: n.machines.States, Memory: n.machines.HostMemory, Usage: n.meter.Totals, Refusals: n.machines.EgressRefusals,
 	}, api.Log)
 	webhooks, err := webhook.Open(ctx, webhook.Config{
 		Store: n.store, Journal: n.journal, Secrets: n.secrets, Dialer: n.network.Dialer(), Log: api.Log,

@@ -14,6 +14,7 @@ import (
 // resolved stays known through a hibernation. It is safe for concurrent use.
 type Guard struct {
 	onRefusal func(Record)
+	onUnsaved func()
 	now       func() time.Time
 	// matcher changes only with mu.
 	matcher atomic.Pointer[Matcher]
@@ -29,7 +30,7 @@ type Guard struct {
 // NewGuard returns a guard that filters nothing yet. onRefusal, if set, is called
 // at each refusal, with no lock held.
 func NewGuard(onRefusal func(Record)) *Guard {
-	g := &Guard{onRefusal: onRefusal, now: time.Now, flows: map[*Flow]struct{}{}, addresses: addressBook{}, ledger: newLedger(Report{})}
+	g := &Guard{onRefusal: onRefusal, onUnsaved: func() {}, now: time.Now, flows: map[*Flow]struct{}{}, addresses: addressBook{}, ledger: newLedger(Report{})}
 	g.matcher.Store(Open.For(nil))
 	return g
 }
@@ -134,9 +135,14 @@ const (
 	Urgent
 )
 
+// OnUnsaved has f called at the first change of each kind since a Save. It comes before any
+// other use of the guard, and f must neither block nor call the guard.
+func (g *Guard) OnUnsaved(f func()) { g.onUnsaved = f }
+
 func (g *Guard) changed(c Change) {
 	if g.unsaved.Load()&int32(c) == 0 {
 		g.unsaved.Or(int32(c))
+		g.onUnsaved()
 	}
 }
 
