@@ -29,25 +29,49 @@ func (sv *Service) watchDeadlines(ctx context.Context) {
 	for {
 		sv.mu.Lock()
 		now := time.Now()
-		for _, e := range sv.byID {
+		for _, e := range sv.timed {
 			if s := e.Sandbox; !e.expiring && s.needsExpiry(now) && !now.Before(e.notBefore) {
 				e.expiring = true
 				sv.working.Go(func() { sv.expire(ctx, e, s, saves) })
 			}
 		}
+		ticks, timing := ticker.C, sv.timing
+		if len(sv.timed) == 0 {
+			ticks = nil
+		} else {
+			timing = nil
+		}
 		sv.mu.Unlock()
 		select {
-		case <-ticker.C:
+		case <-ticks:
+		case <-timing:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// needsExpiry is true of a paused sandbox too, while its memory has not been saved.
-func (s Sandbox) needsExpiry(now time.Time) bool {
-	return s.overdue(now) || s.Paused() && (s.State == machine.Running || s.State == machine.Paused)
+// timeLocked brings timed up to date with one sandbox.
+func (sv *Service) timeLocked(id string) {
+	e := sv.byID[id]
+	if e == nil || e.Paused() && !e.unsaved() {
+		delete(sv.timed, id)
+		return
+	}
+	if sv.timed == nil {
+		sv.timed = map[string]*entry{}
+	}
+	sv.timed[id] = e
+	select {
+	case sv.timing <- struct{}{}:
+	default:
+	}
 }
+
+func (s Sandbox) unsaved() bool { return s.State == machine.Running || s.State == machine.Paused }
+
+// needsExpiry is true of a paused sandbox too, while its memory has not been saved.
+func (s Sandbox) needsExpiry(now time.Time) bool { return s.overdue(now) || s.Paused() && s.unsaved() }
 
 // expire takes a place among the saves only for a pause, so that no kill waits for those.
 func (sv *Service) expire(ctx context.Context, e *entry, s Sandbox, saves chan struct{}) {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -53,13 +52,19 @@ type Service struct {
 	working sync.WaitGroup
 
 	// mu is never held during a call that takes a machine's turn.
-	mu   sync.RWMutex
-	byID map[string]*entry
+	mu      sync.RWMutex
+	byID    map[string]*entry
+	byPlace []*entry
+	// timed has those that are not yet paused and saved.
+	timed map[string]*entry
+	// timing holds a value once timed has gained one.
+	timing chan struct{}
 }
 
 // entry needs the service's mu.
 type entry struct {
 	Sandbox
+	place string
 	// followers says of each whether it came before the present pause began. Those that
 	// come later have no lease yet, and may be waiting for an auto-resume.
 	followers map[*func(error)]bool
@@ -73,11 +78,14 @@ type entry struct {
 // come. Call Close.
 func Open(cfg Config) *Service {
 	cfg.Log = cmp.Or(cfg.Log, slog.Default())
-	sv := &Service{cfg: cfg, byID: map[string]*entry{}}
+	sv := &Service{cfg: cfg, byID: map[string]*entry{}, timing: make(chan struct{}, 1)}
 	sv.unwatch = cfg.Machines.Watch(sv.changed)
 	sv.mu.Lock()
 	for _, m := range cfg.Machines.Sandboxes() {
-		sv.byID[m.Sandbox.ID] = &entry{Sandbox: Sandbox{m}}
+		if sv.byID[m.Sandbox.ID] == nil { // or its changes are being told already
+			sv.addLocked(Sandbox{m})
+		}
+		sv.timeLocked(m.Sandbox.ID)
 	}
 	sv.mu.Unlock()
 	ctx, stop := context.WithCancel(context.Background())
@@ -109,16 +117,25 @@ func (sv *Service) changed(c machine.Change) {
 	}
 	switch {
 	case e == nil && gone == nil:
-		sv.byID[s.ID] = &entry{Sandbox: Sandbox{c.After}}
+		sv.addLocked(Sandbox{c.After})
 	case e == nil:
 	case gone != nil:
 		delete(sv.byID, s.ID)
+		i, _ := sv.searchLocked(e.place)
+		sv.byPlace = slices.Delete(sv.byPlace, i, i+1)
 		for end := range e.followers {
 			(*end)(gone)
 		}
 	default:
 		e.become(Sandbox{c.After})
 	}
+	sv.timeLocked(s.ID)
+}
+
+func (sv *Service) addLocked(s Sandbox) {
+	e := &entry{Sandbox: s, place: s.Place()}
+	i, _ := sv.searchLocked(e.place)
+	sv.byID[s.SandboxID()], sv.byPlace = e, slices.Insert(sv.byPlace, i, e)
 }
 
 func (e *entry) become(s Sandbox) {
@@ -183,27 +200,11 @@ func (sv *Service) Authorize(ctx context.Context, p auth.Principal, action auth.
 // sees holds the operator to its own organization too, since a key names no other.
 func sees(p auth.Principal, s Sandbox) bool { return s.Org == p.Org && p.Sees(s.Name, s.Labels) }
 
-// List returns the sandboxes that p sees, oldest first.
-func (sv *Service) List(ctx context.Context, p auth.Principal) ([]Sandbox, error) {
-	all, err := sv.anywhere(ctx, p.Org)
-	all = slices.DeleteFunc(all, func(s Sandbox) bool { return !sees(p, s) })
-	slices.SortFunc(all, func(a, b Sandbox) int {
-		return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.SandboxID(), b.SandboxID()))
-	})
-	return all, err
-}
-
 // anywhere returns this node's sandboxes, and the others' of an organization or with "" of all.
 func (sv *Service) anywhere(ctx context.Context, org string) ([]Sandbox, error) {
-	all, now := sv.all(), time.Now()
-	others, err := sv.cfg.Machines.SandboxesElsewhere(ctx, org)
-	for _, m := range others {
-		// One that is on its way from here is among both.
-		if _, notHere := sv.Find(m.Sandbox.ID); notHere != nil && !(Sandbox{m}).dead(now) {
-			all = append(all, Sandbox{m})
-		}
-	}
-	return all, err
+	all := sv.all()
+	others, err := sv.elsewhere(ctx, org)
+	return append(all, others...), err
 }
 
 func (sv *Service) all() []Sandbox {

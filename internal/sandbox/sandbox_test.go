@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -142,5 +143,43 @@ func TestAPauseEndsOnlyTheCallsBeforeIt(t *testing.T) {
 	}
 	if sv.changed(machine.Change{Before: s.Info, Destroyed: true}); fault.KindOf(later) != fault.NotFound {
 		t.Errorf("a kill ended a call with %v", later)
+	}
+}
+
+func TestAListGoesOnFromAPlaceThatIsGone(t *testing.T) {
+	sv, all := &Service{byID: map[string]*entry{}}, map[string]Sandbox{}
+	for _, id := range strings.Split("caebd", "") {
+		all[id] = sandboxWith(machine.Running, machine.Sandbox{ID: id})
+		sv.changed(machine.Change{After: all[id].Info})
+	}
+	sv.changed(machine.Change{Before: all["c"].Info, Destroyed: true})
+	for want, o := range map[string]ListOptions{
+		"abd": {}, "ab": {Limit: 2}, "bd": {After: all["a"].Place()}, "d": {After: all["c"].Place()}, "": {After: all["d"].Place()},
+		"dba": {NewestFirst: true}, "ba": {NewestFirst: true, After: all["c"].Place()}, "b": {NewestFirst: true, After: all["d"].Place(), Limit: 1},
+	} {
+		got := ""
+		for _, s := range sv.listHere(o, func(s Sandbox) bool { return s.SandboxID() != "e" }) {
+			got += s.SandboxID()
+		}
+		if got != want {
+			t.Errorf("%+v: got %q, want %q", o, got, want)
+		}
+	}
+}
+
+func TestOnlyASavedPauseEndsTheWatchOnADeadline(t *testing.T) {
+	sv := &Service{byID: map[string]*entry{}}
+	var s Sandbox
+	for _, c := range []struct {
+		state       machine.State
+		held, timed bool
+	}{{machine.Running, false, true}, {machine.Paused, true, true}, {machine.Hibernated, true, false}, {machine.Hibernated, false, true}} {
+		s = sandboxWith(c.state, machine.Sandbox{ID: "s", Held: c.held})
+		if sv.changed(machine.Change{After: s.Info}); (sv.timed["s"] != nil) != c.timed {
+			t.Errorf("%+v: it is not so", c)
+		}
+	}
+	if sv.changed(machine.Change{Before: s.Info, Destroyed: true}); len(sv.timed) > 0 {
+		t.Error("a killed sandbox is still watched")
 	}
 }

@@ -1,11 +1,11 @@
 package e2b
 
 import (
-	"bytes"
 	"encoding/base64"
 	"math"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/roostvm/roost/internal/jsonapi"
 )
@@ -28,19 +28,11 @@ func unlessFalse(field *bool) bool { return field == nil || *field }
 // the order of those, rising or falling. So no item is missed or repeated when others come
 // and go between pages. Check p.Err afterwards.
 func page[T any](w http.ResponseWriter, p *jsonapi.Params, list []T, falling bool, key func(T) string) []T {
-	limit := int(p.Count("limit", math.MaxInt32))
-	if limit == 0 || limit > pageSize {
-		limit = pageSize
-	}
-	if token := p.Get("nextToken"); token != "" {
-		text, err := base64.RawURLEncoding.DecodeString(token)
-		last, ok := bytes.CutPrefix(text, []byte(afterMark))
-		if err != nil || !ok {
-			p.Fail("nextToken must be the X-Next-Token of an earlier page")
-		}
+	limit, last := parsePage(p)
+	if last != "" {
 		list = slices.DeleteFunc(slices.Clone(list), func(item T) bool {
 			k := key(item)
-			return k == string(last) || (k > string(last)) == falling
+			return k == last || (k > last) == falling
 		})
 	}
 	if len(list) > limit && p.Err == nil {
@@ -48,6 +40,20 @@ func page[T any](w http.ResponseWriter, p *jsonapi.Params, list []T, falling boo
 		w.Header().Set("X-Next-Token", base64.RawURLEncoding.EncodeToString([]byte(afterMark+key(list[limit-1]))))
 	}
 	return list
+}
+
+// parsePage returns the size of the page, and the key of the item before it or "".
+func parsePage(p *jsonapi.Params) (limit int, last string) {
+	if limit = int(p.Count("limit", math.MaxInt32)); limit == 0 || limit > pageSize {
+		limit = pageSize
+	}
+	token := p.Get("nextToken")
+	text, err := base64.RawURLEncoding.DecodeString(token)
+	last, ok := strings.CutPrefix(string(text), afterMark)
+	if token != "" && (err != nil || !ok) {
+		p.Fail("nextToken must be the X-Next-Token of an earlier page")
+	}
+	return limit, last
 }
 
 // afterMark begins a page's token.

@@ -1,7 +1,6 @@
 package e2b
 
 import (
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -158,15 +157,6 @@ func (a *api) namesOfTemplate(r request, name string) ([]string, error) {
 	return []string{name}, nil
 }
 
-func (a *api) matching(r request, f filter, newestFirst bool) ([]sandbox.Sandbox, error) {
-	list, err := a.Sandboxes.List(r.Context(), r.principal)
-	list = slices.DeleteFunc(list, func(s sandbox.Sandbox) bool { return !f.matches(s) })
-	if newestFirst {
-		slices.Reverse(list)
-	}
-	return list, err
-}
-
 func (a *api) listSandboxes(w http.ResponseWriter, r request) (err error) {
 	p := jsonapi.ParseParams(r.URL.RawQuery)
 	newestFirst := p.Choice("order", "desc", "asc") == "desc"
@@ -174,13 +164,12 @@ func (a *api) listSandboxes(w http.ResponseWriter, r request) (err error) {
 	if f.templates, err = a.namesOfTemplate(r, p.Get("template")); err != nil {
 		return err
 	}
-	list, err := a.matching(r, f, newestFirst)
+	limit, last := parsePage(p)
+	list, err := a.Sandboxes.List(r.Context(), r.principal, sandbox.ListOptions{NewestFirst: newestFirst, After: last, Limit: limit + 1, Wants: f.matches})
 	if err != nil {
 		return err
 	}
-	list = page(w, p, list, newestFirst, func(s sandbox.Sandbox) string {
-		return fmt.Sprintf("%015d%s", s.Created.UnixMilli(), s.SandboxID())
-	})
+	list = page(w, p, list, newestFirst, sandbox.Sandbox.Place)
 	if p.Err == nil {
 		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(list, a.toListed))
 	}
@@ -194,7 +183,7 @@ func (a *api) listRunning(w http.ResponseWriter, r request) error {
 	if p.Err != nil {
 		return p.Err
 	}
-	list, err := a.matching(r, f, true)
+	list, err := a.Sandboxes.List(r.Context(), r.principal, sandbox.ListOptions{NewestFirst: true, Wants: f.matches})
 	if err == nil {
 		jsonapi.Write(w, http.StatusOK, jsonapi.Convert(list, a.toListed))
 	}
