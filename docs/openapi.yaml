@@ -103,6 +103,30 @@ paths:
           in: query
           description: The `next_continuation_token` of the page before.
           schema: {type: string}
+        - name: search
+          in: query
+          x-roost: true
+          description: Words, each of which must be in the name, the image or a label, in any case. At most 256 bytes.
+          schema: {type: string}
+        - name: label
+          in: query
+          x-roost: true
+          description: Labels that a machine must all have.
+          schema: {type: array, items: {type: string}}
+        - name: state
+          in: query
+          x-roost: true
+          schema: {type: string, enum: [running, paused, hibernated, stopped, unreachable]}
+        - name: skip
+          in: query
+          x-roost: true
+          description: How many machines to pass over.
+          schema: {type: integer, minimum: 0, default: 0}
+        - name: count
+          in: query
+          x-roost: true
+          description: Asks for `matching`.
+          schema: {type: boolean, default: false}
       responses:
         "200":
           description: |
@@ -120,6 +144,11 @@ paths:
                       has_more: {type: boolean}
                       next_continuation_token: {type: string}
                       org: {$ref: "#/components/schemas/Counts"}
+                      matching:
+                        type: object
+                        x-roost: true
+                        description: By state, all the machines that `prefix`, `search` and `label` leave.
+                        additionalProperties: {type: integer}
             application/x-ndjson:
               schema: {$ref: "#/components/schemas/StateLine"}
         default: {$ref: "#/components/responses/Error"}

@@ -10,6 +10,7 @@ import (
 	_ "time/tzdata" // browsers name zones that a host may not have
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/frontend/console/ui"
 	"github.com/roostvm/roost/internal/journal"
@@ -61,7 +62,7 @@ type auditView struct {
 	form *form
 	// mistake is what is wrong with the filters.
 	mistake string
-	// machines has the names of those that still exist.
+	// machines says which of those on the page still exist.
 	machines map[string]bool
 }
 
@@ -128,7 +129,7 @@ func showAudit(w http.ResponseWriter, r request) error {
 		v.auditFinds, err = searchAudit(r.Context(), r.api.Audit, options)
 	}
 	if err == nil {
-		v.machines, err = r.machineNames()
+		v.machines, err = r.machinesOf(v.entries...)
 	}
 	if err == nil {
 		return show(w, r, auditPage(r, v))
@@ -140,13 +141,21 @@ func showAudit(w http.ResponseWriter, r request) error {
 	return err
 }
 
-func (r request) machineNames() (map[string]bool, error) {
-	machines, err := r.machinesInView()
-	names := map[string]bool{}
-	for _, m := range machines {
-		names[m.Name] = true
+// machinesOf says which of the entries' machines the visitor can still see.
+func (r request) machinesOf(entries ...client.AuditEntry) (map[string]bool, error) {
+	exists := map[string]bool{}
+	for _, e := range entries {
+		if _, asked := exists[e.Machine]; asked || e.Machine == "" || !r.may(auth.Read) {
+			continue
+		}
+		// A name comes before all the longer ones that start with it.
+		page, err := r.api.ListMachinePage(r.Context(), client.MachinePageOptions{Prefix: e.Machine, Limit: 1})
+		if err != nil {
+			return nil, err
+		}
+		exists[e.Machine] = len(page.Machines) > 0 && page.Machines[0].Name == e.Machine
 	}
-	return names, err
+	return exists, nil
 }
 
 func showAuditEntry(w http.ResponseWriter, r request) error {
@@ -161,7 +170,7 @@ func showAuditEntry(w http.ResponseWriter, r request) error {
 	} else if len(found.Entries) == 0 {
 		return missing
 	}
-	machines, err := r.machineNames()
+	machines, err := r.machinesOf(found.Entries[0])
 	if err != nil {
 		return err
 	}

@@ -8,11 +8,10 @@ import (
 
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/auth"
-	"github.com/roostvm/roost/internal/connector"
 )
 
 // maxAdmittedShown bounds the machines that a connector's page names.
-const maxAdmittedShown = 60
+const maxAdmittedShown = 50
 
 func (c *console) connectorRoutes() []route {
 	const one = "/connectors/{connector}"
@@ -47,27 +46,21 @@ func connectorPart(draw func(request, client.Connector) templ.Component) handler
 	}
 }
 
-// machinesInView returns none, and no error, to a visitor who may not see machines.
-func (r request) machinesInView() ([]client.MachineInfo, error) {
-	if !r.may(auth.Read) {
-		return nil, nil
-	}
-	return r.api.ListMachines(r.Context(), client.ListOptions{})
-}
-
 func listConnectors(w http.ResponseWriter, r request) error {
 	all, err := r.api.Connectors(r.Context())
-	if err != nil {
-		return err
-	}
-	machines, err := r.machinesInView()
 	if err != nil {
 		return err
 	}
 	connectors := newRoster(r, "connectors", all, func(c client.Connector) []string {
 		return append([]string{c.Name, providerTitle(c.Provider), c.Description}, c.Hosts...)
 	})
-	return show(w, r, connectorsPage(r, connectors, machines))
+	admitted := make([]client.MachinePage, len(connectors.rows))
+	for i, c := range connectors.rows {
+		if admitted[i], err = r.admittedBy(c.Policy, 1); err != nil {
+			return err
+		}
+	}
+	return show(w, r, connectorsPage(r, connectors, admitted))
 }
 
 func showConnector(w http.ResponseWriter, r request) error {
@@ -75,11 +68,11 @@ func showConnector(w http.ResponseWriter, r request) error {
 	if err != nil {
 		return err
 	}
-	machines, err := r.machinesInView()
+	admitted, err := r.admittedBy(c.Policy, maxAdmittedShown)
 	if err != nil {
 		return err
 	}
-	return show(w, r, connectorPage(r, c, admittedBy(c.Policy, machines)))
+	return show(w, r, connectorPage(r, c, admitted))
 }
 
 func deleteConnector(w http.ResponseWriter, r request) error {
@@ -93,13 +86,17 @@ func deleteConnector(w http.ResponseWriter, r request) error {
 	return goTo(w, r.path("connectors"), "Deleted the connector "+c.Name+".")
 }
 
-func admittedBy(p client.ConnectorPolicy, machines []client.MachineInfo) (names []string) {
-	for _, m := range machines {
-		if connector.Policy(p).Admits(connector.Machine{Name: m.Name, Labels: m.Labels}) {
-			names = append(names, m.Name)
-		}
+// admittedBy counts the machines that a policy admits, and describes the first of them. It
+// finds none for a visitor who may not see machines.
+func (r request) admittedBy(p client.ConnectorPolicy, most int) (client.MachinePage, error) {
+	if admitsNone(p) || !r.may(auth.Read) {
+		return client.MachinePage{}, nil
 	}
-	return names
+	options := client.MachinePageOptions{Limit: most, Count: true}
+	if !p.AllowAll {
+		options.Prefix, options.Labels = p.NamePrefix, p.Labels
+	}
+	return r.api.ListMachinePage(r.Context(), options)
 }
 
 func admitsNone(p client.ConnectorPolicy) bool {

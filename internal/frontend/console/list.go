@@ -2,6 +2,9 @@ package console
 
 import (
 	"cmp"
+	"context"
+	"maps"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -24,29 +27,42 @@ type listing struct {
 	state  client.State // or "" for all
 	paging
 	machines []client.MachineInfo
-	// total counts all machines, and byState those that the search leaves.
-	total   int
+	// empty says that there is no machine at all.
+	empty bool
+	// byState counts those that the search leaves, and has their sum under "".
 	byState map[client.State]int
 }
 
-func newListing(all []client.MachineInfo, search string, state client.State, page int) listing {
-	l := listing{search: search, total: len(all), byState: map[client.State]int{}}
+type machineLister func(context.Context, client.MachinePageOptions) (client.MachinePage, error)
+
+// newListing asks for no more machines than it shows. A page past the end gives the last.
+func newListing(ctx context.Context, list machineLister, search string, state client.State, page int) (listing, error) {
+	l := listing{search: search}
 	if slices.Contains(states, state) {
 		l.state = state
 	}
-	matches := searchFor(search)
-	for _, m := range all {
-		if !matches(m.Name, m.Image, strings.Join(m.Labels, " ")) {
-			continue
-		}
-		l.byState[m.State]++
-		l.byState[""]++
-		if l.state == "" || m.State == l.state {
-			l.machines = append(l.machines, m)
-		}
+	page = min(max(page, 1), math.MaxInt32/listPageSize)
+	found, err := list(ctx, client.MachinePageOptions{Search: search, State: l.state, Skip: (page - 1) * listPageSize, Limit: listPageSize, Count: true})
+	if err != nil {
+		return l, err
 	}
-	l.paging, l.machines = pageOf(l.machines, listPageSize, page)
-	return l
+	l.machines, l.byState = found.Machines, map[client.State]int{"": countMatching(found)}
+	maps.Copy(l.byState, found.Matching)
+	if l.paging = newPaging(l.byState[l.state], listPageSize, page); l.page < page {
+		return newListing(ctx, list, search, state, l.page)
+	}
+	if l.byState[""] == 0 {
+		found, err = list(ctx, client.MachinePageOptions{Limit: 1})
+		l.empty = len(found.Machines) == 0
+	}
+	return l, err
+}
+
+func countMatching(page client.MachinePage) (total int) {
+	for _, n := range page.Matching {
+		total += n
+	}
+	return total
 }
 
 // path leads to the same search. It is "" for a page that there is not.
@@ -62,12 +78,12 @@ func (l listing) path(r request, state client.State, page int) string {
 }
 
 func listMachines(w http.ResponseWriter, r request) error {
-	all, err := r.api.ListMachines(r.Context(), client.ListOptions{})
+	f := r.form()
+	l, err := newListing(r.Context(), r.api.ListMachinePage, f.text("q"), client.State(f.text("state")), f.count("page", "The page"))
 	if err != nil {
 		return err
 	}
-	f := r.form()
-	return show(w, r, listPage(r, newListing(all, f.text("q"), client.State(f.text("state")), f.count("page", "The page"))))
+	return show(w, r, listPage(r, l))
 }
 
 func askNewMachine(w http.ResponseWriter, r request) error {

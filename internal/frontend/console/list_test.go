@@ -1,11 +1,29 @@
 package console
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
 	"github.com/roostvm/roost/client"
 )
+
+// listerOf answers as the API does, whose own tests are in internal/machine and test/e2e.
+func listerOf(all []client.MachineInfo) machineLister {
+	return func(_ context.Context, o client.MachinePageOptions) (client.MachinePage, error) {
+		page, matches := client.MachinePage{Matching: map[client.State]int{}}, searchFor(o.Search)
+		for _, m := range all {
+			if !matches(append([]string{m.Name, m.Image}, m.Labels...)...) {
+				continue
+			}
+			if page.Matching[m.State]++; o.State == "" || o.State == m.State {
+				page.Machines = append(page.Machines, m)
+			}
+		}
+		page.Machines = page.Machines[min(o.Skip, len(page.Machines)):min(o.Skip+o.Limit, len(page.Machines))]
+		return page, nil
+	}
+}
 
 func TestListing(t *testing.T) {
 	var all []client.MachineInfo
@@ -26,7 +44,10 @@ func TestListing(t *testing.T) {
 		{"team-2 m5 base", client.Running, 1, "page 1 of 1, 5 match, 5 run: m512 to m592"},
 		{"nothing", "", 3, "page 1 of 1, 0 match, 0 run:"},
 	} {
-		l := newListing(all, c.search, c.state, c.page)
+		l, err := newListing(t.Context(), listerOf(all), c.search, c.state, c.page)
+		if err != nil || l.empty {
+			t.Fatalf("%q: %+v, %v", c.search, l, err)
+		}
 		got := fmt.Sprintf("page %d of %d, %d match, %d run:", l.page, l.pages, l.matching, l.byState[client.Running])
 		if n := len(l.machines); n > 0 {
 			got += " " + l.machines[0].Name + " to " + l.machines[n-1].Name

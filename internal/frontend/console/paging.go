@@ -16,11 +16,17 @@ type paging struct {
 	matching, from, to int
 }
 
-// pageOf returns one page of rows. It keeps page within those that there are.
-func pageOf[T any](rows []T, size, page int) (paging, []T) {
-	p := paging{matching: len(rows), pages: max(1, (len(rows)+size-1)/size)}
+// newPaging keeps page within those that so many rows make.
+func newPaging(rows, size, page int) paging {
+	p := paging{matching: rows, pages: max(1, (rows+size-1)/size)}
 	p.page = min(max(page, 1), p.pages)
-	p.from, p.to = (p.page-1)*size, min(p.page*size, len(rows))
+	p.from, p.to = (p.page-1)*size, min(p.page*size, rows)
+	return p
+}
+
+// pageOf returns one page of rows.
+func pageOf[T any](rows []T, size, page int) (paging, []T) {
+	p := newPaging(len(rows), size, page)
 	return p, rows[p.from:p.to]
 }
 

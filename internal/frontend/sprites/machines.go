@@ -3,11 +3,9 @@ package sprites
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"math"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -16,9 +14,6 @@ import (
 	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
-
-// pageSize is the default and the most. SDKs that ask for more get this many.
-const pageSize = 50
 
 const (
 	mebibyte = 1 << 20
@@ -252,53 +247,6 @@ func (a *api) createMachine(w http.ResponseWriter, r request) error {
 		return a.Guard.Discreet(r.Context(), r.principal, err, jsonapi.Convert(body.Volumes, func(m mount) string { return m.Volume })...)
 	}
 	jsonapi.Write(w, http.StatusCreated, a.toSprite(r, info))
-	return nil
-}
-
-type counts struct {
-	Name    string `json:"name"`
-	Running int    `json:"running"`
-	Warm    int    `json:"warm"`
-	Cold    int    `json:"cold"`
-	countLimits
-}
-
-type spritePage struct {
-	Sprites []sprite `json:"sprites"`
-	HasMore bool     `json:"has_more"`
-	Next    string   `json:"next_continuation_token,omitempty"`
-	// The Go SDK reads the counts under org, and the others at the top.
-	counts
-	Org counts `json:"org"`
-}
-
-func parseList(p *jsonapi.Params) (machine.ListOptions, error) {
-	after, err := base64.RawURLEncoding.DecodeString(p.Get("continuation_token"))
-	if err != nil {
-		p.Fail("continuation_token must be the next_continuation_token of an earlier page")
-	}
-	limit := min(cmp.Or(p.Count("max_results", math.MaxInt32), pageSize), pageSize)
-	return machine.ListOptions{Prefix: p.Get("prefix"), After: string(after), Limit: int(limit)}, p.Err
-}
-
-func (a *api) listMachines(w http.ResponseWriter, r request) error {
-	if strings.Contains(r.Header.Get("Accept"), ndjson) {
-		return a.watchMachines(w, r)
-	}
-	options, err := parseList(jsonapi.ParseParams(r.URL.RawQuery))
-	if err != nil {
-		return err
-	}
-	page, err := a.Machines.List(r.Context(), r.principal.Org, guard.Lists(r.principal, options))
-	if err != nil {
-		return err
-	}
-	total := a.toCounts(r.principal.Org, page)
-	answer := spritePage{Sprites: a.toSprites(r, page.Machines), counts: total, Org: total}
-	if n := len(page.Machines); page.More && n > 0 {
-		answer.HasMore, answer.Next = true, base64.RawURLEncoding.EncodeToString([]byte(page.Machines[n-1].Name))
-	}
-	jsonapi.Write(w, http.StatusOK, answer)
 	return nil
 }
 

@@ -140,8 +140,7 @@ func (a *api) sendStates(ctx context.Context, w http.ResponseWriter, who auth.Pr
 func (a *api) toCounts(org string, page machine.Page) counts {
 	byStatus := map[string]int{}
 	for at, n := range page.Counts {
-		state, _ := a.Router.StateOf(machine.Info{Node: at.Node, State: at.State})
-		byStatus[statusByState[state]] += n
+		byStatus[statusByState[a.stateAt(at)]] += n
 	}
 	return counts{Name: org, Running: byStatus["running"], Warm: byStatus["warm"], Cold: byStatus["cold"], countLimits: a.countLimits(org)}
 }
