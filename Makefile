@@ -14,7 +14,7 @@ NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 # A tool's directory is named after its version, so a new version is built anew.
 tool = .tools/$(lastword $(subst @, ,$1))/$(notdir $(firstword $(subst @, ,$1)))
 
-.PHONY: up down build programs package clients test test-slow fuzz soak lint lint-console lint-kernels generate pages protocols demo cluster bench parts servers clean
+.PHONY: up down build programs package clients test test-slow fuzz soak soak-scale lint lint-console lint-kernels generate pages protocols demo cluster bench parts servers clean
 
 up: programs
 	@$(SUDO) bin/roost setup --check
@@ -84,7 +84,12 @@ fuzz:
 
 soak: parts servers $(SDK) fuzz
 	@scripts/need-packages.sh pebble chromium ip=iproute2 ssh=openssh-client rsync git
-	$(SUDO) $(GO_TEST) -parallel 2 -timeout 8h -tags slow,soak -run '^TestSoak' $(call having,TestSoak)
+	$(SUDO) $(GO_TEST) -parallel 2 -timeout 8h -tags slow,soak -run '^TestSoak' -skip '^TestSoakScale$$' $(call having,TestSoak)
+	@$(MAKE) --no-print-directory soak-scale
+
+# It has the host to itself, for its timings.
+soak-scale: parts
+	$(SUDO) $(GO_TEST) -v -timeout 3h -tags slow,soak -run '^TestSoakScale$$' ./test/e2e $(ARGS)
 
 lint: $(call tool,$(LINT)) $(SDK) lint-console lint-kernels
 	@scripts/need-packages.sh shellcheck
