@@ -184,7 +184,7 @@ func (c *command) addDrives(image, disk *os.File, b bundle) {
 }
 
 // addDrive uses a descriptor set, from which QEMU duplicates the open file with
-// its lock instead of opening the file again.
+// its lock instead of opening the file again. It must not use direct I/O: see tracking.go.
 func (c *command) addDrive(serial string, file *os.File, driveOptions, deviceOptions string) {
 	fd := c.pass(file)
 	c.add("-add-fd", "fd=%d,set=%[1]d", fd)

@@ -9,12 +9,7 @@ import (
 
 // GrowDisk implements driver.DiskDevice.
 func (vm *instance) GrowDisk(ctx context.Context, size int64) error {
-	m, err := vm.monitor(ctx)
-	if err != nil {
-		return err
-	}
-	defer m.close()
-	return m.run("block_resize", struct {
+	return vm.run(ctx, "block_resize", struct {
 		Node string `json:"node-name"`
 		Size int64  `json:"size"`
 	}{vminit.DiskSerial, size}, nil)
@@ -22,18 +17,13 @@ func (vm *instance) GrowDisk(ctx context.Context, size int64) error {
 
 // DiskWritten implements driver.DiskDevice.
 func (vm *instance) DiskWritten(ctx context.Context) (int64, error) {
-	m, err := vm.monitor(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer m.close()
 	var devices []struct {
 		Node  string `json:"node-name"`
 		Stats struct {
 			Written int64 `json:"wr_bytes"`
 		}
 	}
-	if err := m.run("query-blockstats", nil, &devices); err != nil {
+	if err := vm.run(ctx, "query-blockstats", nil, &devices); err != nil {
 		return 0, err
 	}
 	for _, d := range devices {

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"context"
+	"path/filepath"
 	"time"
 
 	"github.com/roostvm/roost/internal/driver"
@@ -9,13 +10,8 @@ import (
 
 // Status returns QEMU's word for the state of the guest.
 func Status(ctx context.Context, vm driver.Instance) (string, error) {
-	m, err := vm.(*instance).monitor(ctx)
-	if err != nil {
-		return "", err
-	}
-	defer m.close()
 	var state runState
-	err = m.run("query-status", nil, &state)
+	err := vm.(*instance).run(ctx, "query-status", nil, &state)
 	return state.Status, err
 }
 
@@ -24,5 +20,24 @@ func ProbeEmulated(ctx context.Context, bundle string, timeout time.Duration) er
 	return New(Config{Accel: TCG}).probe(ctx, bundle, timeout)
 }
 
-// SaveMemory is tested from outside the package, where a pool is at hand.
-var SaveMemory = saveMemory
+// RAMAddress returns where QEMU has the guest's memory.
+func RAMAddress(vm driver.Instance) (int64, error) {
+	r, err := openRAM(vm.PID(), filepath.Join(vm.(*instance).spec.StateDir, memoryFile))
+	if err != nil {
+		return 0, err
+	}
+	defer r.close()
+	return r.address, nil
+}
+
+// Mirror is tested from outside the package, where a pool is at hand.
+type Mirror = mirror
+
+// NewMirror saves the mapping that process pid has of the file "memory" in dir.
+func NewMirror(pid, tracker int, dir string) *Mirror {
+	return &mirror{pid: pid, tracker: tracker, dir: dir}
+}
+
+func (m *mirror) Precopy(ctx context.Context) error           { return m.precopy(ctx) }
+func (m *mirror) Save(ctx context.Context, dest string) error { return m.save(ctx, dest) }
+func (m *mirror) Close() error                                { return m.close() }

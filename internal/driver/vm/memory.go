@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"os"
 	"runtime"
@@ -22,8 +23,8 @@ import (
 
 const (
 	pageSize = 4096
-	// segmentPages are scanned by one read of the pagemap.
-	segmentPages = 8192
+	// segmentBytes are searched at once, and given to one copier.
+	segmentBytes = 16 << 20
 	// runPages are copied at once, and fit the processor's cache.
 	runPages   = 128
 	maxCopiers = 4
@@ -48,54 +49,51 @@ func createMemory(path string, size int64) error {
 	return errors.Join(file.Truncate(size), file.Close())
 }
 
-// saveMemory writes to dest what process pid sees in its private mapping of the
-// file base. The process must not write to it meanwhile.
-func saveMemory(ctx context.Context, pid int, base, dest string) (err error) {
-	s := &memorySave{pid: pid}
-	if s.base, err = os.Open(base); err != nil {
-		return err
-	}
-	defer s.base.Close()
-	if s.pagemap, err = os.Open(fmt.Sprintf("/proc/%d/pagemap", pid)); err != nil {
-		return err
-	}
-	defer s.pagemap.Close()
-	if err := s.locate(); err != nil {
-		return err
-	}
-	if s.dest, err = os.OpenFile(dest, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, s.dest.Close()) }()
-	if err := unix.IoctlFileClone(int(s.dest.Fd()), int(s.base.Fd())); err != nil {
-		return fmt.Errorf("reflink %s: %w", base, err)
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	for range min(runtime.GOMAXPROCS(0), maxCopiers) {
-		group.Go(func() error { return (&copier{memorySave: s}).run(ctx) })
-	}
-	return group.Wait()
+// ram is a process's private mapping of the file base. The pages that the process has
+// ever written are its own, and the others are the file's.
+type ram struct {
+	pid           int
+	base, pagemap *os.File
+	address, size int64
 }
 
-// memorySave is what the copiers of one saveMemory share.
-type memorySave struct {
-	pid                 int
-	pagemap, base, dest *os.File
-	address, pages      int64
-	// taken counts the pages that have been given to a copier.
-	taken atomic.Int64
+// span is a run of pages, by their offsets in the RAM.
+type span struct{ start, end int64 }
+
+// finder returns some of the pages in a span, in order.
+type finder func(in span) ([]span, error)
+
+func openRAM(pid int, base string) (*ram, error) {
+	r := &ram{pid: pid}
+	var baseErr, pagemapErr error
+	r.base, baseErr = os.Open(base)
+	r.pagemap, pagemapErr = os.Open(fmt.Sprintf("/proc/%d/pagemap", pid))
+	err := errors.Join(baseErr, pagemapErr)
+	if err == nil {
+		err = r.locate()
+	}
+	if err != nil {
+		r.close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *ram) close() {
+	r.base.Close()
+	r.pagemap.Close()
 }
 
 // locate finds the mapping of the base by its inode number and its name. The
 // device is of no use, since btrfs shows different ones here and in stat.
-func (s *memorySave) locate() error {
-	info, err := s.base.Stat()
+func (r *ram) locate() error {
+	info, err := r.base.Stat()
 	if err != nil {
 		return err
 	}
-	s.pages = info.Size() / pageSize
+	r.size = info.Size()
 	inode := strconv.FormatUint(info.Sys().(*syscall.Stat_t).Ino, 10)
-	maps, err := os.Open(fmt.Sprintf("/proc/%d/maps", s.pid))
+	maps, err := os.Open(fmt.Sprintf("/proc/%d/maps", r.pid))
 	if err != nil {
 		return err
 	}
@@ -106,63 +104,91 @@ func (s *memorySave) locate() error {
 		f := strings.Fields(lines.Text())
 		if len(f) > 5 && f[1] == "rw-p" && f[2] == "00000000" && f[4] == inode && strings.Contains(lines.Text(), "/"+info.Name()) {
 			start, _, _ := strings.Cut(f[0], "-")
-			s.address, err = strconv.ParseInt(start, 16, 64)
+			r.address, err = strconv.ParseInt(start, 16, 64)
 			return err
 		}
 	}
-	return errors.Join(fmt.Errorf("process %d has not mapped %s", s.pid, s.base.Name()), lines.Err())
+	return errors.Join(fmt.Errorf("process %d has not mapped %s", r.pid, r.base.Name()), lines.Err())
 }
 
-// copier saves segments of memory, each at a higher address than the last.
+// own is a finder of the process's own pages that works on every kernel.
+func (r *ram) own(in span) ([]span, error) {
+	return r.matching(in, func(entry uint64) bool {
+		return entry&pageSwapped != 0 || entry&(pagePresent|pageOfFile) == pagePresent
+	})
+}
+
+// matching finds pages by their entries in the pagemap.
+func (r *ram) matching(in span, match func(entry uint64) bool) (found []span, _ error) {
+	pages := int(in.end-in.start) / pageSize
+	entries := make([]byte, pages*entrySize)
+	if _, err := r.pagemap.ReadAt(entries, (r.address+in.start)/pageSize*entrySize); err != nil {
+		return nil, fmt.Errorf("read the pagemap: %w", err)
+	}
+	for start, end := range runs(pages, func(page int) bool { return match(binary.NativeEndian.Uint64(entries[page*entrySize:])) }) {
+		found = append(found, span{in.start + int64(start)*pageSize, in.start + int64(end)*pageSize})
+	}
+	return found, nil
+}
+
+// copyTo writes the pages that find gives to their places in dest, and returns their size.
+// dest began as a reflink of the base, and fresh says that it has not been written since.
+func (r *ram) copyTo(ctx context.Context, dest *os.File, fresh bool, find finder) (int64, error) {
+	var taken, copied atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	for range min(runtime.GOMAXPROCS(0), maxCopiers) {
+		group.Go(func() error {
+			c := &copier{ram: r, dest: dest, fresh: fresh, nextData: -1}
+			for ctx.Err() == nil {
+				start := taken.Add(segmentBytes) - segmentBytes
+				if start >= r.size {
+					return nil
+				}
+				spans, err := find(span{start, min(start+segmentBytes, r.size)})
+				if err != nil {
+					return err
+				}
+				for _, s := range spans {
+					if err := c.copy(s); err != nil {
+						return err
+					}
+					copied.Add(s.end - s.start)
+				}
+			}
+			return ctx.Err()
+		})
+	}
+	err := group.Wait()
+	return copied.Load(), err
+}
+
+// copier copies spans, each at a higher address than the last.
 type copier struct {
-	*memorySave
-	entries [segmentPages * entrySize]byte
-	buf     [runPages * pageSize]byte
+	*ram
+	dest  *os.File
+	fresh bool
+	buf   [runPages * pageSize]byte
+	old   [pageSize]byte
 	// nextData is where the base's data begins, after the last page asked about.
 	nextData int64
 }
 
-func (c *copier) run(ctx context.Context) error {
-	c.nextData = -1
-	for ctx.Err() == nil {
-		first := c.taken.Add(segmentPages) - segmentPages
-		if first >= c.pages {
-			return nil
+func (c *copier) copy(s span) error {
+	for offset := s.start; offset < s.end; offset += int64(len(c.buf)) {
+		data := c.buf[:min(int64(len(c.buf)), s.end-offset)]
+		if err := c.readProcess(data, offset); err != nil {
+			return fmt.Errorf("read QEMU's memory: %w", err)
 		}
-		if err := c.saveSegment(first, int(min(segmentPages, c.pages-first))); err != nil {
-			return err
+		needed := func(page int) bool {
+			return !bytes.Equal(data[page*pageSize:][:pageSize], zeroPage[:]) || !c.hasZeros(offset+int64(page)*pageSize)
+		}
+		for start, end := range runs(len(data)/pageSize, needed) {
+			if _, err := c.dest.WriteAt(data[start*pageSize:end*pageSize], offset+int64(start)*pageSize); err != nil {
+				return err
+			}
 		}
 	}
-	return ctx.Err()
-}
-
-func (c *copier) saveSegment(first int64, pages int) error {
-	if _, err := c.pagemap.ReadAt(c.entries[:pages*entrySize], (c.address/pageSize+first)*entrySize); err != nil {
-		return fmt.Errorf("read the pagemap: %w", err)
-	}
-	return eachRun(pages, runPages, c.changed, func(start, end int) error {
-		return c.saveRun((first+int64(start))*pageSize, end-start)
-	})
-}
-
-// changed reports whether the process has its own copy of a page of the segment.
-func (c *copier) changed(page int) bool {
-	entry := binary.NativeEndian.Uint64(c.entries[page*entrySize:])
-	return entry&pageSwapped != 0 || entry&(pagePresent|pageOfFile) == pagePresent
-}
-
-func (c *copier) saveRun(offset int64, pages int) error {
-	data := c.buf[:pages*pageSize]
-	if err := c.readProcess(data, offset); err != nil {
-		return fmt.Errorf("read QEMU's memory: %w", err)
-	}
-	needed := func(page int) bool {
-		return !bytes.Equal(data[page*pageSize:][:pageSize], zeroPage[:]) || !c.inHole(offset+int64(page)*pageSize)
-	}
-	return eachRun(pages, pages, needed, func(start, end int) error {
-		_, err := c.dest.WriteAt(data[start*pageSize:end*pageSize], offset+int64(start)*pageSize)
-		return err
-	})
+	return nil
 }
 
 func (c *copier) readProcess(data []byte, offset int64) error {
@@ -173,6 +199,15 @@ func (c *copier) readProcess(data []byte, offset int64) error {
 		return io.ErrUnexpectedEOF
 	}
 	return err
+}
+
+// hasZeros reports whether the page of dest at offset is known to be all zeros.
+func (c *copier) hasZeros(offset int64) bool {
+	if inHole := c.inHole(offset); !inHole || c.fresh {
+		return inHole
+	}
+	_, err := c.dest.ReadAt(c.old[:], offset)
+	return err == nil && c.old == zeroPage
 }
 
 // inHole reports whether the base is known to have no data in the page at
@@ -190,20 +225,18 @@ func (c *copier) inHole(offset int64) bool {
 	return offset+pageSize <= c.nextData
 }
 
-// eachRun calls f for each run of at most limit numbers below n that match.
-func eachRun(n, limit int, match func(int) bool, f func(start, end int) error) error {
-	for start := 0; start < n; start++ {
-		if !match(start) {
-			continue
+// runs yields the start and the end of each run of numbers below n that match.
+func runs(n int, match func(int) bool) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		for start := 0; start < n; start++ {
+			end := start
+			for end < n && match(end) {
+				end++
+			}
+			if end > start && !yield(start, end) {
+				return
+			}
+			start = end
 		}
-		end := start + 1
-		for end < n && end-start < limit && match(end) {
-			end++
-		}
-		if err := f(start, end); err != nil {
-			return err
-		}
-		start = end - 1
 	}
-	return nil
 }

@@ -20,7 +20,7 @@ func TestSaveMemory(t *testing.T) {
 	const page, size = 4096, 72 << 20
 	pool := roosttest.Pool(t).Path(disk.Snapshots, "")
 	random := rand.New(rand.NewPCG(1, 2))
-	base := filepath.Join(pool, "0")
+	base := filepath.Join(pool, "memory")
 	check(t, errors.Join(os.WriteFile(base, nil, 0o600), os.Truncate(base, size)))
 
 	for _, name := range []string{"1", "2", "3"} {
@@ -35,7 +35,7 @@ func TestSaveMemory(t *testing.T) {
 		}
 		memory[size-1]++
 		dest := filepath.Join(pool, name)
-		check(t, vm.SaveMemory(t.Context(), os.Getpid(), base, dest))
+		check(t, vm.NewMirror(os.Getpid(), 0, pool).Save(t.Context(), dest))
 		saved, err := os.ReadFile(dest)
 		check(t, err)
 		if !bytes.Equal(saved, memory) {
@@ -45,7 +45,7 @@ func TestSaveMemory(t *testing.T) {
 			wantOnlyData(t, dest, saved)
 		}
 		check(t, unix.Munmap(memory))
-		base = dest
+		check(t, os.Rename(dest, base))
 	}
 }
 

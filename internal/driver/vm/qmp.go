@@ -17,15 +17,15 @@ import (
 // maxMessage bounds what is read from a QEMU that its guest may have taken over.
 const maxMessage = 64 << 10
 
-// monitor is one conversation in QEMU's machine protocol. Each operation has
-// its own, so that an abandoned one leaves nothing for the next to read, and
-// events do not pile up in QEMU between operations.
+// monitor is one conversation in QEMU's machine protocol. QEMU holds one at a time.
 type monitor struct {
 	ctx     context.Context
 	conn    *net.UnixConn
 	lines   *bufio.Scanner
 	unwatch func() bool
 	lastID  int64
+	// stopped says that this conversation has stopped the guest, and not resumed it.
+	stopped bool
 	// version is QEMU's, from its greeting.
 	version string
 	// portOpen is set once QEMU has told that the guest opened the agent's port.
@@ -80,13 +80,12 @@ func openMonitor(ctx context.Context, path string) (*monitor, error) {
 		return nil, fmt.Errorf("reach QEMU: %w", err)
 	}
 	m := &monitor{
-		ctx:     ctx,
-		conn:    conn.(*net.UnixConn),
-		lines:   bufio.NewScanner(conn),
-		unwatch: context.AfterFunc(ctx, func() { conn.Close() }),
+		conn:  conn.(*net.UnixConn),
+		lines: bufio.NewScanner(conn),
 		// QEMU may send the reply to an abandoned request on the next connection.
 		lastID: time.Now().UnixMicro(),
 	}
+	m.watch(ctx)
 	m.lines.Buffer(nil, maxMessage)
 	if err := m.await(func(message) bool { return m.version != "" }); err != nil {
 		m.close()
@@ -97,6 +96,11 @@ func openMonitor(ctx context.Context, path string) (*monitor, error) {
 		return nil, err
 	}
 	return m, nil
+}
+
+// watch makes the conversation fail as soon as ctx ends, until unwatch is called.
+func (m *monitor) watch(ctx context.Context) {
+	m.ctx, m.unwatch = ctx, context.AfterFunc(ctx, func() { m.conn.Close() })
 }
 
 func (m *monitor) close() {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/timing"
 )
 
 // maxDevicesBytes bounds the state of the devices, which grows with the CPUs.
@@ -38,12 +40,17 @@ type (
 	}
 )
 
+// Precopy implements driver.Precopier. It has work only after a first Snapshot.
+func (vm *instance) Precopy(ctx context.Context) error {
+	defer timing.Begin(ctx, "copy ahead")()
+	return vm.mirror.precopy(ctx)
+}
+
 func (vm *instance) Snapshot(ctx context.Context, dir string) error {
-	m, err := vm.monitor(ctx)
-	if err != nil {
-		return err
-	}
-	defer m.close()
+	return vm.converse(ctx, func(m *monitor) error { return vm.snapshot(ctx, m, dir) })
+}
+
+func (vm *instance) snapshot(ctx context.Context, m *monitor, dir string) error {
 	var state runState
 	if err := m.run("query-status", nil, &state); err != nil {
 		return err
@@ -51,10 +58,7 @@ func (vm *instance) Snapshot(ctx context.Context, dir string) error {
 	if state.Running {
 		return errors.New("the guest must be paused for a snapshot")
 	}
-	devices, err := captureDevices(m, vm.spec.UID, func() error {
-		base := filepath.Join(vm.spec.StateDir, memoryFile)
-		return saveMemory(ctx, vm.PID(), base, filepath.Join(dir, memoryFile))
-	})
+	devices, err := captureDevices(m, vm.spec.UID, func() error { return vm.mirror.save(ctx, filepath.Join(dir, memoryFile)) })
 	if err != nil {
 		return err
 	}
@@ -153,6 +157,7 @@ func readHolding(pipe *os.File, still func() error) ([]byte, error) {
 // loadDevices sends saved state down stream, whose other end QEMU has as fd,
 // and returns with the guest running. QEMU exits if it cannot load the state.
 func loadDevices(m *monitor, state []byte, stream *os.File, fd int) error {
+	defer timing.Begin(m.ctx, "load the devices")()
 	if err := m.run("migrate-incoming", migrateIncoming{fmt.Sprintf("fd:%d", fd)}, nil); err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/driver/vm/launch"
 	"github.com/roostvm/roost/internal/process"
+	"github.com/roostvm/roost/internal/timing"
 )
 
 const (
@@ -167,7 +168,8 @@ func start(ctx context.Context, spec driver.Spec, host platform, c *command, beg
 	if err != nil {
 		return nil, driver.NotStarted(console.explain(err)) // QEMU starts with its guest stopped
 	}
-	vm := &instance{spec: spec, proc: proc, platform: host}
+	vm := newInstance(spec, proc)
+	vm.platform = host
 	if err := vm.finishStart(ctx, begin); err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
 		defer cancel()
@@ -177,11 +179,16 @@ func start(ctx context.Context, spec driver.Spec, host platform, c *command, beg
 }
 
 func (vm *instance) finishStart(ctx context.Context, begin func(*monitor) error) error {
-	m, err := vm.monitor(ctx)
+	end := timing.Begin(ctx, "wait for QEMU")
+	m, err := vm.openMonitor(ctx)
 	if err != nil {
 		return err
 	}
 	defer m.close()
+	if vm.mirror.tracker, err = newTracker(ctx, vm.PID()); err != nil {
+		return err
+	}
+	end()
 	if err := begin(m); err != nil {
 		return err
 	}

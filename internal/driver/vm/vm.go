@@ -3,7 +3,8 @@
 // The guest's RAM is a private mapping of a file that is never written. A
 // snapshot is a reflink of that file with the changed pages written over it, so
 // its cost follows what the guest has changed, and the machines that start from
-// it share every page that they leave alone.
+// it share every page that they leave alone. A later snapshot of the same guest is
+// a reflink of the one before, where the host's kernel can track writes.
 package vm
 
 import (
@@ -29,7 +30,7 @@ const (
 	pidFile       = "qemu.pid"
 	monitorSocket = "qmp.sock"
 	linkSocket    = "link.sock"
-	// startedFile appears once Start has succeeded, and holds the platform.
+	// startedFile appears once Start has succeeded, and holds a started.
 	startedFile = "started.json"
 )
 
@@ -39,6 +40,16 @@ const (
 	devicesFile  = "devices"
 	manifestFile = "manifest.json"
 )
+
+// mirrorFile, in Spec.StateDir, is the memory of the last snapshot or of the next.
+const mirrorFile = "mirror"
+
+// started is what a server must know of a QEMU that it adopts.
+type started struct {
+	platform
+	// Tracker is QEMU's userfaultfd, or 0 if it has none.
+	Tracker int `json:"tracker,omitzero"`
+}
 
 // Config sets up a Driver.
 type Config struct {
@@ -69,20 +80,23 @@ func (d *Driver) Adopt(ctx context.Context, spec driver.Spec) (driver.Instance, 
 	} else if err != nil {
 		return nil, err
 	}
-	vm := &instance{spec: spec, proc: proc}
-	err = readJSON(filepath.Join(spec.RunDir, startedFile), &vm.platform)
+	vm := newInstance(spec, proc)
+	var s started
+	err = readJSON(filepath.Join(spec.RunDir, startedFile), &s)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.Join(driver.ErrNotRunning, vm.Kill(ctx))
 	} else if err != nil {
 		return nil, errors.Join(err, vm.Close())
 	}
+	vm.platform, vm.mirror.tracker = s.platform, s.Tracker
+	_ = vm.mirror.unlink() // it only takes space, and the next snapshot tries again
 	return vm, nil
 }
 
 // markStarted makes the instance one that Adopt accepts.
 func (vm *instance) markStarted() error {
 	path := filepath.Join(vm.spec.RunDir, startedFile)
-	if err := writeJSON(path+".new", vm.platform); err != nil {
+	if err := writeJSON(path+".new", started{vm.platform, vm.mirror.tracker}); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)

@@ -36,6 +36,7 @@ func TestVM(t *testing.T) {
 		"ModulesLoadOnDemand":      modulesLoadOnDemand,
 		"ForeignSnapshotIsRefused": foreignSnapshotIsRefused,
 		"HalfStartedIsNotAdopted":  halfStartedIsNotAdopted,
+		"LaterSnapshotsAreExact":   laterSnapshotsAreExact,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, h) })
 	}
