@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/disk"
-	"github.com/roostvm/roost/internal/fault"
 )
 
 const (
@@ -18,12 +17,6 @@ const (
 	// drainTimeout is how long a requested sleep lets short requests finish.
 	drainTimeout = 2 * time.Second
 )
-
-// Wake brings a machine to Running from any state. It resumes a paused sandbox too, which
-// its timeout then pauses again.
-func (mg *Manager) Wake(ctx context.Context, ref Ref) (Info, error) {
-	return mg.operate(ctx, ref, (*machine).wakeOnRequest)
-}
 
 // Pause syncs a running machine's disk and freezes it in RAM. A machine that
 // already sleeps stays as it is.
@@ -62,59 +55,6 @@ func (m *machine) restart(ctx context.Context) error {
 		return err
 	}
 	return m.start(ctx)
-}
-
-func (m *machine) wake(ctx context.Context) error {
-	release, err := m.admitRun()
-	if err != nil {
-		return err
-	}
-	defer release()
-	defer m.touch()
-	m.standing.owed.Store(false)
-	if !m.state().live() {
-		return m.start(ctx)
-	}
-	if m.run.starved.Load() {
-		return errStarved(m.ref)
-	}
-	if m.state() == Paused {
-		err = m.resume(ctx)
-	}
-	if err == nil && !m.run.ready {
-		err = m.prepare(ctx, launched{row: m.row, run: m.run, link: m.link}, runtimeTimeout)
-		if err == nil {
-			m.showCheckpoints(ctx)
-		}
-	}
-	if err == nil {
-		return nil
-	}
-	if m.run.ended() {
-		m.crashed(ctx)
-		return m.start(ctx)
-	}
-	m.log.Error("cannot wake", "error", err)
-	return fault.New(fault.Unavailable, "%q does not answer; try again, or keep its disk and lose its processes with: roost restart %[1]s", m.ref.Name)
-}
-
-func (m *machine) resume(ctx context.Context) error {
-	if err := m.resumeRun(ctx); err != nil {
-		return err
-	}
-	m.follow(ctx, moved(m.row, Running))
-	m.run.meterAs(true)
-	return m.catchUp(ctx)
-}
-
-// catchUp sets a clock that stood still in a pause.
-func (m *machine) catchUp(ctx context.Context) error {
-	if !m.run.boundary.Virtual || !m.run.ready {
-		return nil
-	}
-	err := m.run.ask(ctx, runtimeTimeout, m.link.agent.SetClock)
-	m.run.ready = err == nil // or the next request tries again
-	return err
 }
 
 // sleepOnRequest puts the machine to sleep at a user's word. Attached commands
@@ -199,8 +139,7 @@ func (m *machine) freeze(ctx context.Context) error {
 	if err := m.run.pause(ctx); err != nil {
 		return errors.Join(err, m.unpause(ctx))
 	}
-	m.follow(ctx, moved(m.row, Paused))
-	m.run.meterAs(false)
+	m.notePaused(ctx)
 	return nil
 }
 
@@ -209,8 +148,7 @@ func (m *machine) freeze(ctx context.Context) error {
 func (m *machine) unpause(ctx context.Context) error {
 	if err := m.resumeRun(ctx); err != nil {
 		m.stopAdmitting()
-		m.follow(ctx, moved(m.row, Paused))
-		m.run.meterAs(false)
+		m.notePaused(ctx)
 		return err
 	}
 	return m.catchUp(ctx)
@@ -249,7 +187,10 @@ func (m *machine) runAfterFailedSave(ctx context.Context) error {
 	}
 	defer release()
 	m.touch()
-	return m.resume(ctx)
+	if err := m.resume(ctx); err != nil {
+		return err
+	}
+	return m.catchUp(ctx)
 }
 
 // pauseForSave leaves a machine that has an obstacle in the state that it was in,

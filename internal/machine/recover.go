@@ -114,6 +114,7 @@ func (m *machine) adopt(ctx context.Context) error {
 	r.starved.Store(noMark == nil)
 	l := launched{run: r, link: m.mg.newLink()}
 	l.link.plug(r.instance)
+	m.recoverResume(ctx, r)
 	m.take(l)
 	var err error
 	if m.state() == Paused {
