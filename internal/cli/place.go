@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/atomicfile"
 	"github.com/roostvm/roost/internal/tartree"
 )
 
@@ -113,7 +114,7 @@ func (p localPlace) write(_ context.Context, contents io.Reader, perm fs.FileMod
 		return err
 	}
 	defer os.Remove(temp.Name())
-	_, err = io.Copy(temp, contents)
+	err = atomicfile.Fill(temp, contents)
 	if err == nil {
 		err = errors.Join(temp.Chmod(perm), temp.Sync())
 	}

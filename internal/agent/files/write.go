@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/roostvm/roost/internal/atomicfile"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -130,8 +131,7 @@ func follow(path string) (target string, info fs.FileInfo, err error) {
 }
 
 func fill(f *os.File, r io.Reader, old fs.FileInfo, wanted *uint32) (fs.FileInfo, error) {
-	// Hiding ReadFrom keeps the copy on our buffer.
-	if _, err := io.CopyBuffer(struct{ io.Writer }{f}, r, make([]byte, wire.MaxData)); err != nil {
+	if err := atomicfile.Fill(f, r); err != nil {
 		return nil, err
 	}
 	mode := uint32(0o644)
