@@ -159,10 +159,10 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 		defer pr.Close()
 		defer context.AfterFunc(ctx, func() { pw.CloseWithError(ctx.Err()) })()
 		go func() {
-			_, err := io.Copy(pw, r.body)
+			_, err := copyInChunks(pw, r.body)
 			pw.CloseWithError(err)
 		}()
-		body = pr
+		body = pipedBody{pr}
 	}
 	if r.contentType != "" {
 		header.Set("Content-Type", r.contentType)
@@ -194,6 +194,20 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	}
 	return explainedBody{resp.Body, inquest}, nil
 }
+
+// uploadChunk is the most that the server passes to a machine at once. It passes on each
+// chunk of a body as it comes, and each costs the machine several system calls.
+const uploadChunk = 128 << 10
+
+// copyInChunks hides the methods by which either end would choose a size of its own.
+func copyInChunks(w io.Writer, r io.Reader) (int64, error) {
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, make([]byte, uploadChunk))
+}
+
+// pipedBody has net/http send whole chunks, and not pieces of 32 KiB.
+type pipedBody struct{ *io.PipeReader }
+
+func (b pipedBody) WriteTo(w io.Writer) (int64, error) { return copyInChunks(w, b.PipeReader) }
 
 // transportError drops the request's URL, which can hold a command's
 // environment, and marks a failure to connect.

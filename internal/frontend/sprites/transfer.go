@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/jsonapi"
+	"github.com/roostvm/roost/internal/wire"
 )
 
 // transfer bounds how long a guest may stall an upload or a download. Time spent
@@ -40,7 +41,7 @@ func (t *transfer) withClient(f func([]byte) (int, error), p []byte) (int, error
 // body's end, which every HTTP client reports.
 func (t *transfer) download(w http.ResponseWriter, contents io.Reader, contentType string) error {
 	w.Header().Set("Content-Type", contentType)
-	n, err := io.Copy(response{w, t}, contents)
+	n, err := io.CopyBuffer(response{w, t}, contents, make([]byte, wire.MaxData))
 	if err != nil && n > 0 {
 		panic(http.ErrAbortHandler)
 	}
