@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -76,16 +75,13 @@ func Boot(boundary Boundary) (*System, error) {
 	return s, nil
 }
 
-// deafen catches every signal, since Go would exit on several. Ignoring them
-// would pass on to the commands.
+// deafen catches the signals that would end or stop a Go program. Ignoring them would
+// pass on to the commands. Go drops the others by itself, and to catch one costs a
+// round trip to another thread.
 func deafen() {
-	var signals []os.Signal
-	for n := syscall.Signal(1); n <= proc.LastSignal; n++ {
-		if n != unix.SIGCHLD && n != unix.SIGURG {
-			signals = append(signals, n)
-		}
-	}
-	signal.Notify(make(chan os.Signal, 1), signals...)
+	signal.Notify(make(chan os.Signal, 1),
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP, unix.SIGABRT, unix.SIGBUS, unix.SIGFPE,
+		unix.SIGSEGV, unix.SIGPIPE, unix.SIGTERM, unix.SIGSTKFLT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGSYS)
 }
 
 // setResourceLimits sets the limits that commands inherit.
