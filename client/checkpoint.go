@@ -70,7 +70,8 @@ func (m *Machine) DeleteCheckpoint(ctx context.Context, id string) error {
 func (m *Machine) Restore(ctx context.Context, id string) (undo Checkpoint, err error) {
 	type line struct {
 		Undo Checkpoint `json:"undo"`
+		timed
 	}
-	l, err := complete[line](ctx, m.client, request{method: http.MethodPost, path: m.checkpointPath(id) + "/restore"})
+	l, err := sendTimed(ctx, m.client, request{method: http.MethodPost, path: m.checkpointPath(id) + "/restore"}, complete[line])
 	return l.Undo, err
 }

@@ -106,6 +106,9 @@ type ServerInfo struct {
 	IsolationReason string    `json:"isolation_reason"`
 	// Accel is "kvm" or "tcg" where the server has chosen how to run VMs.
 	Accel string `json:"accel,omitempty"`
+	// Only the operator is told the Hardware, and in a cluster the Node that all this is about.
+	Hardware Hardware `json:"hardware,omitzero"`
+	Node     string   `json:"node,omitempty"`
 }
 
 // ServerInfo asks the server to describe itself.

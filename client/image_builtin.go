@@ -20,13 +20,13 @@ func (c *Client) BuildBuiltIn(ctx context.Context, name string, progress io.Writ
 func (c *Client) createWatching(ctx context.Context, create request, options MachineOptions) (MachineInfo, error) {
 	attempt := create
 	attempt.query = url.Values{"build": {"false"}}
-	info, err := fetch[MachineInfo](ctx, c, attempt)
+	info, err := fetchTimedMachine(ctx, c, attempt)
 	if e, ok := errors.AsType[*Error](err); !ok || e.Code != "image_not_built" {
 		return info, err
 	}
 	images, err := c.Images(ctx)
 	if e, ok := errors.AsType[*Error](err); ok && e.StatusCode == http.StatusForbidden { // the token may only create
-		return fetch[MachineInfo](ctx, c, create)
+		return fetchTimedMachine(ctx, c, create)
 	} else if err != nil {
 		return info, err
 	}
@@ -38,5 +38,5 @@ func (c *Client) createWatching(ctx context.Context, create request, options Mac
 			}
 		}
 	}
-	return fetch[MachineInfo](ctx, c, create)
+	return fetchTimedMachine(ctx, c, create)
 }

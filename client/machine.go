@@ -139,7 +139,7 @@ func (c *Client) CreateMachine(ctx context.Context, name string, options Machine
 	if options.BuildProgress != nil {
 		return c.createWatching(ctx, create, options)
 	}
-	return fetch[MachineInfo](ctx, c, create)
+	return fetchTimedMachine(ctx, c, create)
 }
 
 // ListOptions narrows [Client.ListMachines].
@@ -211,7 +211,9 @@ func (m *Machine) Hibernate(ctx context.Context) (MachineInfo, error) {
 }
 
 // Wake makes the machine run. Commands and file calls do so by themselves.
-func (m *Machine) Wake(ctx context.Context) (MachineInfo, error) { return m.move(ctx, "/wake") }
+func (m *Machine) Wake(ctx context.Context) (MachineInfo, error) {
+	return fetchTimedMachine(ctx, m.client, request{method: http.MethodPost, path: m.path("/wake")})
+}
 
 // Stop ends the machine's processes and keeps its disk.
 func (m *Machine) Stop(ctx context.Context) (MachineInfo, error) { return m.move(ctx, "/stop") }
@@ -237,12 +239,13 @@ type ForkOptions struct {
 func (m *Machine) Fork(ctx context.Context, options ForkOptions) ([]MachineInfo, error) {
 	type answer struct {
 		Machines []MachineInfo `json:"sprites"`
+		timed
 	}
 	path := m.path("/fork")
 	if options.Checkpoint != "" && options.Checkpoint != Current {
 		path = m.checkpointPath(options.Checkpoint) + "/fork"
 	}
-	a, err := fetch[answer](ctx, m.client, request{method: http.MethodPost, path: path, json: options})
+	a, err := sendTimed(ctx, m.client, request{method: http.MethodPost, path: path, json: options}, fetch[answer])
 	return a.Machines, err
 }
 

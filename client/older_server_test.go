@@ -34,6 +34,14 @@ func TestAnOlderServerNeverForksThePresentForACheckpoint(t *testing.T) {
 	}
 }
 
+func TestAnOlderServerReportsNoTiming(t *testing.T) {
+	timing := client.Timing{Steps: []client.TimingStep{{Name: "of an earlier call"}}}
+	copies, err := olderServer(t).Machine("web").Fork(client.WithTiming(t.Context(), &timing), client.ForkOptions{Names: []string{"copy"}})
+	if err != nil || len(copies) != 1 || timing.Steps != nil {
+		t.Errorf("got %v, %+v, %v", copies, timing, err)
+	}
+}
+
 func TestAnAuditFilterThatWasIgnoredIsAnError(t *testing.T) {
 	c := olderServer(t)
 	for options, ignored := range map[client.AuditOptions]bool{{}: false, {Via: "API"}: false, {Via: "ssh"}: true, {After: 1}: true} {

@@ -80,6 +80,7 @@ paths:
           x-roost: true
           description: With false, an image that has yet to be built gives 409 and `image_not_built`.
           schema: {type: boolean, default: true}
+        - $ref: "#/components/parameters/timing"
       requestBody:
         required: true
         content:
@@ -224,6 +225,8 @@ paths:
       tags: [machines]
       x-roost: true
       summary: Make a machine run
+      parameters:
+        - $ref: "#/components/parameters/timing"
       responses:
         "200": {$ref: "#/components/responses/Machine"}
         default: {$ref: "#/components/responses/Error"}
@@ -271,6 +274,8 @@ paths:
       tags: [machines]
       x-roost: true
       summary: Copy a machine's disk and memory into new machines, all or none
+      parameters:
+        - $ref: "#/components/parameters/timing"
       requestBody: {$ref: "#/components/requestBodies/Fork"}
       responses:
         "201": {$ref: "#/components/responses/Copies"}
@@ -842,6 +847,8 @@ paths:
       operationId: restoreCheckpoint
       tags: [checkpoints]
       summary: Rewind a machine to a checkpoint, which ends its commands
+      parameters:
+        - $ref: "#/components/parameters/timing"
       responses:
         "200": {$ref: "#/components/responses/Progress"}
         default: {$ref: "#/components/responses/Error"}
@@ -855,6 +862,8 @@ paths:
       tags: [checkpoints]
       x-roost: true
       summary: Copy a checkpoint, with its memory if it has any, into new machines, all or none
+      parameters:
+        - $ref: "#/components/parameters/timing"
       requestBody: {$ref: "#/components/requestBodies/Fork"}
       responses:
         "201": {$ref: "#/components/responses/Copies"}
@@ -2989,6 +2998,7 @@ components:
     volume: {name: volume, in: path, required: true, description: The volume's name., schema: {type: string}}
     session: {name: id, in: path, required: true, description: The session., schema: {type: string}}
     checkpoint: {name: id, in: path, required: true, description: The checkpoint., schema: {type: string, example: v1}}
+    timing: {name: timing, in: query, x-roost: true, description: Whether the answer has `timing`., schema: {type: boolean, default: false}}
 
     cmd:
       name: cmd
@@ -3096,6 +3106,7 @@ components:
             required: [sprites]
             properties:
               sprites: {type: array, items: {$ref: "#/components/schemas/Machine"}}
+              timing: {$ref: "#/components/schemas/Timing"}
     Error:
       description: A failure. docs/api.md lists the statuses and codes.
       content:
@@ -3435,6 +3446,38 @@ components:
         isolation: {$ref: "#/components/schemas/Isolation"}
         isolation_reason: {type: string, description: Why new machines get that boundary.}
         accel: {type: string, enum: [kvm, tcg]}
+        node: {type: string, description: "In a cluster, the node that is described. Only for the operator."}
+        hardware:
+          type: object
+          description: Only for the operator. What the server cannot find out is empty or 0.
+          required: [processor, cpus, memory_bytes, hypervisor, arch, kernel, cgroup, pool_filesystem, pool_on_loop]
+          properties:
+            processor: {type: string}
+            cpus: {type: integer}
+            memory_bytes: {type: integer, format: int64}
+            hypervisor: {type: boolean, description: The host is a virtual machine itself. Only x86 tells.}
+            arch: {type: string, example: amd64}
+            kernel: {type: string}
+            cgroup: {type: integer, enum: [1, 2]}
+            pool_filesystem: {type: string, example: xfs}
+            pool_on_loop: {type: boolean}
+    Timing:
+      type: object
+      x-roost: true
+      description: Where the time of a create, wake, fork or restore went, if `timing` asked for it.
+      required: [total_ms, steps]
+      properties:
+        total_ms: {type: number}
+        steps:
+          type: array
+          description: In the order that they began. They may overlap, and their names may change between releases.
+          items:
+            type: object
+            required: [name, start_ms, took_ms]
+            properties:
+              name: {type: string}
+              start_ms: {type: number, description: From the beginning of the operation.}
+              took_ms: {type: number}
 
     NewMachine:
       type: object
@@ -3540,6 +3583,7 @@ components:
             on_timeout: {type: string, enum: [kill, pause], description: A kill destroys the machine.}
             auto_resume: {type: boolean}
             metadata: {type: object, additionalProperties: {type: string}}
+        timing: {$ref: "#/components/schemas/Timing"}
 
     Counts:
       type: object
@@ -3689,6 +3733,7 @@ components:
         time: {$ref: "#/components/schemas/Time"}
         checkpoint: {$ref: "#/components/schemas/Checkpoint"}
         undo: {$ref: "#/components/schemas/Checkpoint"}
+        timing: {$ref: "#/components/schemas/Timing"}
     FileContext:
       type: object
       properties:

@@ -15,6 +15,7 @@ import (
 	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/frontend/sprites"
+	"github.com/roostvm/roost/internal/hardware"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/store"
 )
@@ -81,7 +82,7 @@ func serve(ctx context.Context, d *door, how opening) (err error) {
 
 	images := &catalog.Catalog{Machines: n.machines, Network: n.network, Log: log, MaxBytes: s.MaxImageBytes}
 	defer images.StopBuilds()
-	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Version: version, Log: log}
+	apiConfig := sprites.Config{Machines: n.machines, Catalog: images, Tokens: tokens, Hardware: hardware.Describe(s.Data.Pool()), Version: version, Log: log}
 	apiConfig.Guard.Machines, apiConfig.Nodes.Cluster = n.machines, n.cluster
 	apiConfig.Meter = sprites.MeterConfig{Meter: n.meter, Prices: s.Meter.Prices}
 	stopJournal, err := n.serveJournal(ctx, s, &apiConfig)

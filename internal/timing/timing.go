@@ -2,6 +2,7 @@
 package timing
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -21,6 +22,7 @@ type Record struct {
 
 	mu    sync.Mutex
 	steps []Step
+	ended bool
 }
 
 type key struct{}
@@ -42,7 +44,9 @@ func Begin(ctx context.Context, name string) (end func()) {
 		took := time.Since(r.began) - start
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.steps = append(r.steps, Step{Name: name, Start: start, Took: took})
+		if !r.ended {
+			r.steps = append(r.steps, Step{Name: name, Start: start, Took: took})
+		}
 	}
 }
 
@@ -50,5 +54,14 @@ func Begin(ctx context.Context, name string) (end func()) {
 func (r *Record) Steps() []Step {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.SortedStableFunc(slices.Values(r.steps), func(a, b Step) int { return int(a.Start - b.Start) })
+	return slices.SortedStableFunc(slices.Values(r.steps), func(a, b Step) int { return cmp.Compare(a.Start, b.Start) })
+}
+
+// End returns the steps and the time since the record began. It takes no more of them, since
+// work that outlives the operation may keep its context.
+func (r *Record) End() (steps []Step, total time.Duration) {
+	r.mu.Lock()
+	r.ended = true
+	r.mu.Unlock()
+	return r.Steps(), time.Since(r.began)
 }

@@ -28,7 +28,38 @@ func TestClusterRouting(t *testing.T) {
 	runOnSpread(t, c, "SignIn", routeSignIn)
 	runOnSpread(t, c, "Console", routeConsole)
 	runOnSpread(t, c, "Sandboxes", routeSandboxes)
+	runOnSpread(t, c, "Timing", routeTiming)
 	runOnSpread(t, c, "Placement", routePlacement)
+}
+
+func routeTiming(t *testing.T, c spread) {
+	s := c.front
+	var timing client.Timing
+	ctx := client.WithTiming(s.ctx(), &timing)
+	reported := func(_ any, err error) {
+		t.Helper()
+		if must(t, err); timing.TotalMS <= 0 || timing.Steps == nil {
+			t.Errorf("got %+v", timing)
+		}
+		timing = client.Timing{}
+	}
+	reported(s.Client.CreateMachine(ctx, "timed", client.MachineOptions{Region: "west"}))
+	m := s.Client.Machine("timed")
+	saved, err := m.CreateCheckpoint(ctx, client.CheckpointOptions{})
+	must(t, err)
+	reported(m.Restore(ctx, saved.ID))
+	reported(m.Fork(ctx, client.ForkOptions{Names: []string{"timed-copy"}}))
+	reported(m.Wake(ctx))
+	must(t, m.Destroy(ctx))
+	must(t, s.Client.Machine("timed-copy").Destroy(ctx))
+
+	// The hardware is that of a node with machines.
+	if info, err := s.Client.ServerInfo(ctx); err != nil || info.Node != "n2" && info.Node != "n3" || info.Hardware.CPUs == 0 {
+		t.Errorf("got %+v, %v", info, err)
+	}
+	if info, err := s.issue(client.TokenOptions{Role: client.RoleMember}).Client.ServerInfo(ctx); err != nil || info.Node != "" || info.Hardware != (client.Hardware{}) {
+		t.Errorf("a member is told %+v, %v", info, err)
+	}
 }
 
 func routeCommands(t *testing.T, c spread) {

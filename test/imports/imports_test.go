@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/server", "internal/setup", "internal/config"},
 	{"internal/frontend"},
 	{"internal/sandbox"},
-	{"internal/backup", "internal/catalog", "internal/forward", "internal/relocate", "internal/guard", "internal/relay", "internal/shelllink"},
+	{"internal/backup", "internal/bench", "internal/catalog", "internal/forward", "internal/relocate", "internal/guard", "internal/relay", "internal/shelllink"},
 	{"client"},
 	{"internal/machine", "internal/auth", "internal/login", "internal/oauth", "internal/connector", "internal/meter", "internal/metrics", "internal/webhook"},
 	{"internal/archive", "internal/cluster", "internal/journal"},
@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/agent"},
 	{
 		"internal/atomicfile", "internal/beneath", "internal/blob", "internal/cgroup", "internal/datadir", "internal/exportfile", "internal/fault",
-		"internal/jsonapi", "internal/link", "internal/objects", "internal/overlay", "internal/parts", "internal/price", "internal/process", "internal/progress",
+		"internal/hardware", "internal/jsonapi", "internal/link", "internal/objects", "internal/overlay", "internal/parts", "internal/price", "internal/process", "internal/progress",
 		"internal/secret", "internal/sshkey", "internal/tartree", "internal/timing", "internal/treediff", "internal/undo", "internal/version", "internal/wire",
 	},
 }

@@ -37,7 +37,8 @@ type progress struct {
 	Checkpoint checkpoint `json:"checkpoint,omitzero"`
 	Undo       checkpoint `json:"undo,omitzero"`
 	// Restored tells a process that it has come back from the checkpoint that it asked for.
-	Restored bool `json:"restored,omitempty"`
+	Restored bool          `json:"restored,omitempty"`
+	Timing   *timingReport `json:"timing,omitempty"`
 }
 
 func readCheckpointOptions(r request) (machine.CheckpointOptions, error) {
@@ -122,14 +123,14 @@ func (a *api) deleteCheckpoint(w http.ResponseWriter, r request) error {
 
 func (a *api) restoreCheckpoint(w http.ResponseWriter, r request) error {
 	id := r.PathValue("id")
-	undo, err := a.Machines.Restore(r.Context(), r.ref(), id)
+	undo, report, err := timed(r, func(r request) (machine.Checkpoint, error) { return a.Machines.Restore(r.Context(), r.ref(), id) })
 	if err != nil {
 		return err
 	}
 	now := time.Now().UTC()
 	writeLines(w,
 		progress{Type: "info", Data: "The replaced state is checkpoint " + undo.ID, Time: now},
-		progress{Type: "complete", Data: "Restored to " + id, Time: now, Undo: toCheckpoint(undo)},
+		progress{Type: "complete", Data: "Restored to " + id, Time: now, Undo: toCheckpoint(undo), Timing: report},
 	)
 	return nil
 }

@@ -242,11 +242,13 @@ func (a *api) createMachine(w http.ResponseWriter, r request) error {
 	if options, err = a.Guard.Create(r.principal, body.Name, options); err != nil {
 		return err
 	}
-	info, err := a.createAndBuild(r, machine.Ref{Org: r.principal.Org, Name: body.Name}, options)
+	info, report, err := timed(r, func(r request) (machine.Info, error) {
+		return a.createAndBuild(r, machine.Ref{Org: r.principal.Org, Name: body.Name}, options)
+	})
 	if err != nil {
 		return a.Guard.Discreet(r.Context(), r.principal, err, jsonapi.Convert(body.Volumes, func(m mount) string { return m.Volume })...)
 	}
-	jsonapi.Write(w, http.StatusCreated, a.toSprite(r, info))
+	jsonapi.Write(w, http.StatusCreated, timedSprite{a.toSprite(r, info), report})
 	return nil
 }
 
@@ -300,6 +302,15 @@ func (a *api) destroyMachine(w http.ResponseWriter, r request) error {
 	return nil
 }
 
+func (a *api) wakeMachine(w http.ResponseWriter, r request) error {
+	info, report, err := timed(r, func(r request) (machine.Info, error) { return a.Machines.Wake(r.Context(), r.ref()) })
+	if err != nil {
+		return err
+	}
+	jsonapi.Write(w, http.StatusOK, timedSprite{a.toSprite(r, info), report})
+	return nil
+}
+
 func (a *api) restartMachine(w http.ResponseWriter, r request) error {
 	info, err := a.Machines.Restart(r.Context(), r.ref())
 	if err != nil {
@@ -328,13 +339,16 @@ func (a *api) forkMachine(w http.ResponseWriter, r request) error {
 		return fault.New(fault.Invalid, `a fork has no field "checkpoint"; leave it out, and post to /v1/sprites/NAME/checkpoints/ID/fork`)
 	}
 	options := machine.ForkOptions{Names: body.Names, DiskOnly: body.DiskOnly, Checkpoint: r.PathValue("id")}
-	copies, err := a.Machines.Fork(r.Context(), r.ref(), a.Guard.Fork(r.principal, options))
+	copies, report, err := timed(r, func(r request) ([]machine.Info, error) {
+		return a.Machines.Fork(r.Context(), r.ref(), a.Guard.Fork(r.principal, options))
+	})
 	if err != nil {
 		return err
 	}
 	jsonapi.Write(w, http.StatusCreated, struct {
-		Sprites []sprite `json:"sprites"`
-	}{a.toSprites(r, copies)})
+		Sprites []sprite      `json:"sprites"`
+		Timing  *timingReport `json:"timing,omitempty"`
+	}{a.toSprites(r, copies), report})
 	return nil
 }
 

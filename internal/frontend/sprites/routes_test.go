@@ -35,6 +35,7 @@ func TestRoutes(t *testing.T) {
 	h.run("Labels", testLabels)
 	h.run("Lifecycle", testLifecycle)
 	h.run("Checkpoints", testCheckpoints)
+	h.run("Timing", testTiming)
 	h.run("BadPolicies", testBadPolicies)
 	h.run("Files", testFiles)
 	h.run("RenameCopyChmodChown", testEdits)
@@ -64,7 +65,7 @@ func testTokens(h harness) {
 	req := h.request("GET /healthz", nil)
 	req.Header.Del("Authorization")
 	h.send(req, http.StatusOK)
-	h.call("GET /v1/server", "", http.StatusOK).has(`"isolation":"gvisor"`)
+	h.call("GET /v1/server", "", http.StatusOK).has(`"isolation":"gvisor"`, `"hardware":{`)
 }
 
 // soundBody satisfies every route that judges its body before it looks for the machine.

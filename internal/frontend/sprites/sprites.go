@@ -20,7 +20,7 @@ import (
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/forward"
 	"github.com/roostvm/roost/internal/guard"
-	"github.com/roostvm/roost/internal/jsonapi"
+	"github.com/roostvm/roost/internal/hardware"
 	"github.com/roostvm/roost/internal/machine"
 )
 
@@ -45,6 +45,7 @@ type Config struct {
 	Bucket     BucketConfig
 	Nodes      NodeConfig
 	Moves      MoveConfig
+	Hardware   hardware.Info
 	Version    string       // of roost
 	Log        *slog.Logger // nil means slog.Default
 }
@@ -108,7 +109,7 @@ func (a *api) coreRoutes() []route {
 		{http.MethodDelete, one, auth.Destroy, a.destroyMachine},
 		{http.MethodPost, one + "/pause", auth.Lifecycle, a.answerMachine(a.Machines.Pause)},
 		{http.MethodPost, one + "/hibernate", auth.Lifecycle, a.answerMachine(a.Machines.Hibernate)},
-		{http.MethodPost, one + "/wake", auth.Lifecycle, a.answerMachine(a.Machines.Wake)},
+		{http.MethodPost, one + "/wake", auth.Lifecycle, a.wakeMachine},
 		{http.MethodPost, one + "/stop", auth.Lifecycle, a.answerMachine(a.Machines.Stop)},
 		{http.MethodPost, one + "/restart", auth.Lifecycle, a.restartMachine},
 		{http.MethodPost, one + "/resize", auth.Configure, a.resizeMachine},
@@ -191,22 +192,4 @@ func wrongMethod(allowed []string) handler {
 		w.Header().Set("Allow", list)
 		return fault.New(methodNotAllowed, "this route takes %s, not %.20s", list, r.Method)
 	}
-}
-
-func (a *api) health(w http.ResponseWriter, _ request) error {
-	jsonapi.Write(w, http.StatusOK, struct {
-		Status string `json:"status"`
-	}{"ok"})
-	return nil
-}
-
-func (a *api) serverInfo(w http.ResponseWriter, _ request) error {
-	host := a.Machines.Host()
-	jsonapi.Write(w, http.StatusOK, struct {
-		Version         string `json:"version"`
-		Isolation       string `json:"isolation"`
-		IsolationReason string `json:"isolation_reason"`
-		Accel           string `json:"accel,omitempty"`
-	}{a.Version, host.Isolation, host.IsolationReason, host.Accel})
-	return nil
 }
