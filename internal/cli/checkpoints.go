@@ -98,7 +98,8 @@ func checkpointDeleteCommand() *cobra.Command {
 }
 
 func restoreCommand() *cobra.Command {
-	return withJSON(&cobra.Command{
+	var watch stopwatch
+	cmd := &cobra.Command{
 		Use:   "restore NAME ID",
 		Short: "Rewind a machine to a checkpoint",
 		Long: `Rewind a machine to a checkpoint. Its running commands end.
@@ -107,21 +108,26 @@ The disk that is replaced becomes an automatic checkpoint, so a restore can be u
 		Example: `  roost restore web v1`,
 		Args:    takes("NAME", "ID"),
 		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, args []string) error {
-			undo, err := working("Restoring "+m.Name(), func() (client.Checkpoint, error) { return m.Restore(cmd.Context(), args[0]) })
+			undo, err := working("Restoring "+m.Name(), func() (client.Checkpoint, error) { return m.Restore(watch.context(cmd), args[0]) })
 			if err != nil {
 				return err
 			}
+			watch.print(cmd)
 			result := struct {
 				Restored string            `json:"restored"`
 				Undo     client.Checkpoint `json:"undo"`
-			}{args[0], undo}
+				Timing   client.Timing     `json:"timing,omitzero"`
+			}{args[0], undo, watch.timing}
 			return done(cmd, result, "Restored %s to %s. To undo: roost restore %[1]s %[3]s", m.Name(), args[0], undo.ID)
 		}),
-	})
+	}
+	watch.addTo(cmd)
+	return withJSON(cmd)
 }
 
 func forkCommand() *cobra.Command {
 	var options client.ForkOptions
+	var watch stopwatch
 	cmd := &cobra.Command{
 		Use:   "fork NAME CHILD...",
 		Short: "Copy a machine, with its running processes",
@@ -137,14 +143,20 @@ The source goes on as it was. Either all of the copies are made or none is.`,
 				return fmt.Errorf("--checkpoint needs an id such as v1; run: roost checkpoint list %s", m.Name())
 			}
 			options.Names = names
-			copies, err := working("Forking "+m.Name(), func() ([]client.MachineInfo, error) { return m.Fork(cmd.Context(), options) })
+			copies, err := working("Forking "+m.Name(), func() ([]client.MachineInfo, error) { return m.Fork(watch.context(cmd), options) })
 			if err != nil {
 				return err
 			}
-			return done(cmd, copies, "Forked %s into %s.", m.Name(), strings.Join(names, ", "))
+			watch.print(cmd)
+			result := make([]timedMachine, len(copies))
+			for i, info := range copies {
+				result[i] = timedMachine{info, watch.timing}
+			}
+			return done(cmd, result, "Forked %s into %s.", m.Name(), strings.Join(names, ", "))
 		}),
 	}
 	cmd.Flags().BoolVar(&options.DiskOnly, "disk-only", false, "boot the copies from the disk, without the source's processes")
 	cmd.Flags().StringVar(&options.Checkpoint, "checkpoint", "", "copy the checkpoint with this `id`, and not the machine as it is")
+	watch.addTo(cmd)
 	return withJSON(cmd)
 }

@@ -73,7 +73,7 @@ func newRoot(options Options) *cobra.Command {
 	addGroup(root, "Backups and nodes", slices.Concat(backupCommands(), exportCommands(), moveCommands(), nodeCommands())...)
 	addGroup(root, "What machines reach", slices.Concat(egressCommands(), connectorCommands(), networkCommands())...)
 	addGroup(root, "Teams", slices.Concat(loginCommands(), accountCommands(), sshCommands(), meterCommands(), journalCommands())...)
-	root.AddCommand(versionCommand())
+	root.AddCommand(benchCommand(), versionCommand())
 	followOperands(root)
 	addGroup(root, "This host", options.Host...)
 	return root

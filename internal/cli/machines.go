@@ -20,6 +20,7 @@ import (
 func createCommand() *cobra.Command {
 	var options client.MachineOptions
 	var env envFlag
+	var watch stopwatch
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Create a machine",
@@ -38,7 +39,7 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 			}
 			options.Env, options.BuildProgress = env.asMap(), overStatus{progressOf(cmd)}
 			info, err := working("Creating "+args[0], func() (client.MachineInfo, error) {
-				return c.CreateMachine(cmd.Context(), args[0], options)
+				return c.CreateMachine(watch.context(cmd), args[0], options)
 			})
 			if err != nil {
 				return err
@@ -46,7 +47,8 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 			if info.Image != "base" {
 				noteBirth(cmd, c.Machine(info.Name))
 			}
-			return done(cmd, info, "Created %s (%s). For a shell in it: roost console %[1]s", info.Name, info.Isolation)
+			watch.print(cmd)
+			return done(cmd, timedMachine{info, watch.timing}, "Created %s (%s). For a shell in it: roost console %[1]s", info.Name, info.Isolation)
 		},
 	}
 	flags := cmd.Flags()
@@ -65,6 +67,7 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 	addNetworkFlag(cmd, &options.Networks)
 	addPolicyFlags(cmd, &options.NetworkPolicy)
 	addAllowanceFlags(cmd, &options.Allowance)
+	watch.addTo(cmd)
 	return withJSON(cmd)
 }
 
@@ -206,6 +209,7 @@ func confirmDestroy(cmd *cobra.Command, m *client.Machine) error {
 
 func lifecycleCommands() []*cobra.Command {
 	type move = func(*client.Machine, context.Context) (client.MachineInfo, error)
+	var watch stopwatch
 	command := func(verb, doing, short string, move move) *cobra.Command {
 		return withJSON(&cobra.Command{
 			Use:     verb + " NAME",
@@ -213,18 +217,21 @@ func lifecycleCommands() []*cobra.Command {
 			Example: "  roost " + verb + " web",
 			Args:    takes("NAME"),
 			RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, _ []string) error {
-				info, err := working(doing+" "+m.Name(), func() (client.MachineInfo, error) { return move(m, cmd.Context()) })
+				info, err := working(doing+" "+m.Name(), func() (client.MachineInfo, error) { return move(m, watch.context(cmd)) })
 				if err != nil {
 					return err
 				}
-				return done(cmd, info, "%s is %s.", info.Name, info.State)
+				watch.print(cmd)
+				return done(cmd, timedMachine{info, watch.timing}, "%s is %s.", info.Name, info.State)
 			}),
 		})
 	}
+	wake := command("wake", "Waking", "Make a machine run now, as any use of it would", (*client.Machine).Wake)
+	watch.addTo(wake)
 	return []*cobra.Command{
 		command("pause", "Pausing", "Freeze a machine in memory until its next use", (*client.Machine).Pause),
 		command("hibernate", "Hibernating", "Save a machine's memory to disk until its next use", (*client.Machine).Hibernate),
-		command("wake", "Waking", "Make a machine run now, as any use of it would", (*client.Machine).Wake),
+		wake,
 		command("stop", "Stopping", "End a machine's processes and keep its disk", (*client.Machine).Stop),
 		command("restart", "Restarting", "Stop a machine and boot it from its disk", (*client.Machine).Restart),
 	}

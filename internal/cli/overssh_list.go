@@ -9,7 +9,7 @@ var sshAllowed = map[string]string{
 	"version": "json",
 	"whoami":  "json",
 
-	"create":  "allow cpus disk env env-file=- image isolation json label memory network node policy=- processes region self-checkpoints self-forks volume",
+	"create":  "allow cpus disk env env-file=- image isolation json label memory network node policy=- processes region self-checkpoints self-forks timing volume",
 	"list":    "json prefix",
 	"info":    "json",
 	"events":  "after all follow json tail type",
@@ -53,7 +53,7 @@ var sshAllowed = map[string]string{
 
 	"pause":     "json",
 	"hibernate": "json",
-	"wake":      "json",
+	"wake":      "json timing",
 	"stop":      "json",
 	"restart":   "json",
 
@@ -62,8 +62,8 @@ var sshAllowed = map[string]string{
 	"checkpoint list":   "json",
 	"checkpoint delete": "json",
 	"checkpoint diff":   "json limit path",
-	"restore":           "json",
-	"fork":              "checkpoint disk-only json",
+	"restore":           "json timing",
+	"fork":              "checkpoint disk-only json timing",
 	"history":           "json",
 
 	"image":         "",
@@ -138,6 +138,7 @@ var sshRefused = map[string]string{
 	"image build":        "pipe an archive to image import -, or " + useTheProgram,
 	"usage --all-orgs":   useTheProgram,
 
+	"bench":       useTheProgram,
 	"open":        useTheProgram,
 	"mcp":         "give your client the address of /mcp, or " + useTheProgram,
 	"e2b":         useTheProgram,
