@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/bench"
 	"github.com/roostvm/roost/internal/devhost/seaweed"
 	"github.com/roostvm/roost/internal/devserver"
 )
@@ -21,40 +21,40 @@ const (
 
 // backupCosts is what was measured on one disk.
 type backupCosts struct {
-	first, later samples
+	first, later bench.Samples
 	// mostSent is by any later backup, and peakMiB the server's memory during the first.
 	mostSent int64
 	peakMiB  float64
 }
 
 // backup compares a later backup with the first, and the memory for two sizes of disk.
-func (b *bench) backup() ([]row, error) {
+func (b *benchmark) backup() ([]row, error) {
 	const changedMiB, sentTarget, memoryTarget = changedPieces * pieceKiB >> 10, 3, 1.25
 	weed, err := seaweed.Start(seaweed.Options{})
 	if err != nil {
 		return nil, err
 	}
 	small, smallErr := b.backUpDisk(weed, smallDiskMiB, 0)
-	large, largeErr := b.backUpDisk(weed, largeDiskMiB, max(1, b.runs/3))
+	large, largeErr := b.backUpDisk(weed, largeDiskMiB, b.runs.Long())
 	if err := errors.Join(smallErr, largeErr, weed.Close()); err != nil {
 		return nil, err
 	}
 	sentMiB := float64(large.mostSent) / (1 << 20)
-	ratioRow := func(measure string, ours, theirs float64, baseline string, target float64) row {
+	ratioRow := func(measure string, runs int, ours, theirs float64, baseline string, target float64) row {
 		return row{
-			measure: measure, roost: fmt.Sprintf("%.1f MiB", ours), baseline: fmt.Sprintf("%s: %.1f MiB", baseline, theirs),
-			ratio: fmt.Sprintf("%.3g×", ours/theirs), target: fmt.Sprintf("%g×", target), met: ours <= target*theirs,
+			Measure: measure, Runs: runs, Roost: fmt.Sprintf("%.1f MiB", ours), Baseline: fmt.Sprintf("%s: %.1f MiB", baseline, theirs),
+			Ratio: ours / theirs, AtMost: target, Met: ours <= target*theirs,
 		}
 	}
 	return []row{
 		compare("Backup after changing 10 MiB of 2 GB", large.later, "the first", large.first, 0.1),
-		ratioRow("Sent by that backup, at most", sentMiB, changedMiB, "changed", sentTarget),
-		ratioRow("The server's peak memory in a backup of 2 GB", large.peakMiB, small.peakMiB, "of 200 MB", memoryTarget),
+		ratioRow("Sent by such a backup, at most", len(large.later), sentMiB, changedMiB, "changed", sentTarget),
+		ratioRow("The server's peak memory in a backup of 2 GB", 1, large.peakMiB, small.peakMiB, "of 200 MB", memoryTarget),
 	}, nil
 }
 
 // backUpDisk has a server of its own, whose peak memory is then this disk's.
-func (b *bench) backUpDisk(weed *seaweed.Server, mebibytes, changes int) (costs backupCosts, err error) {
+func (b *benchmark) backUpDisk(weed *seaweed.Server, mebibytes, changes int) (costs backupCosts, err error) {
 	proxy, err := weed.NewProxy(nil)
 	if err != nil {
 		return costs, err
@@ -85,7 +85,7 @@ func (b *bench) backUpDisk(weed *seaweed.Server, mebibytes, changes int) (costs 
 		return costs, err
 	}
 	took, sent, err := after(fmt.Sprintf("dd if=/dev/urandom of=noise bs=1M count=%d iflag=fullblock status=none", mebibytes))
-	if costs.first = (samples{took}); err != nil {
+	if costs.first = (bench.Samples{took}); err != nil {
 		return costs, err
 	} else if sent < int64(mebibytes)<<20 {
 		return costs, fmt.Errorf("the first backup sent only %d bytes", sent)
@@ -109,7 +109,5 @@ func peakMemory(pid int) (mib float64, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	_, line, _ := strings.Cut(string(status), "\nVmHWM:")
-	_, err = fmt.Sscan(line, &mib)
-	return mib / 1024, err
+	return mebibytesIn(status, "VmHWM")
 }

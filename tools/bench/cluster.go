@@ -4,11 +4,12 @@ import (
 	"errors"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/bench"
 	"github.com/roostvm/roost/internal/devserver"
 )
 
 // cluster runs a command in one machine, through its own node and through another.
-func (b *bench) cluster() (_ []row, err error) {
+func (b *benchmark) cluster() (_ []row, err error) {
 	c, err := devserver.StartCluster(devserver.ClusterOptions{Isolation: "gvisor", Nodes: make([]devserver.NodeOptions, 2)})
 	if err != nil {
 		return nil, err
@@ -22,12 +23,12 @@ func (b *bench) cluster() (_ []row, err error) {
 	if _, err := own.Client.Machine("far").BackUp(b.ctx); err != nil {
 		return nil, err
 	}
-	through := func(n *devserver.Node) trial {
-		return only(func() error { return n.Client.Machine("far").Command(b.ctx, "true").Run() })
+	through := func(n *devserver.Node) bench.Trial {
+		return bench.Only(func() error { return n.Client.Machine("far").Command(b.ctx, "true").Run() })
 	}
-	times, err := interleave(b.runs, through(other), through(own))
+	r, err := b.interleave(b.runs.Quick(), through(other), through(own))
 	if err != nil {
 		return nil, err
 	}
-	return []row{compare("`true` through another node", times[0], "through its own", times[1], 1.5)}, nil
+	return []row{compare("`true` through another node", r[0].Took, "through its own", r[1].Took, 1.5)}, nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/bench"
 	"github.com/roostvm/roost/internal/devserver"
 	"github.com/roostvm/roost/internal/testnet"
 	"github.com/roostvm/roost/internal/undo"
@@ -61,8 +62,8 @@ func (closedNet) Fatalf(format string, args ...any) { log.Panicf(format, args...
 
 // siteMachine returns a machine on a server of its own, whose network leads only to
 // a site that answers at once.
-func (b *bench) siteMachine(cleanUp *undo.Stack) (*client.Machine, error) {
-	t := closedNet{cleanUp, b.dir}
+func (b *benchmark) siteMachine() (*bench.Machine, error) {
+	t := closedNet{&b.afterMeasure, b.dir}
 	net, authority, mebibyte := testnet.New(t), testnet.NewAuthority(t), make([]byte, 1<<20)
 	site := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for i := 0; i < downloadMiB && r.Method == http.MethodGet; i++ {
@@ -72,15 +73,14 @@ func (b *bench) siteMachine(cleanUp *undo.Stack) (*client.Machine, error) {
 	net.DNS().Set(siteName, siteAddr)
 	net.ServeHTTP(siteAddr+":80", site)
 	net.ServeHTTPS(siteAddr+":443", authority.Issue(siteName), site)
-	server, err := devserver.Start(devserver.Options{
+	_, lab, err := b.ownServer(devserver.Options{
 		Isolation: "gvisor", Args: []string{"--resolver", testnet.DNSAddr}, Namespace: net.Namespace(), HTTP: net.HTTPClient(),
 	})
 	if err != nil {
 		return nil, err
 	}
-	cleanUp.Push(server.Close)
-	m := server.Client.Machine("m")
-	if _, err := server.Client.CreateMachine(b.ctx, m.Name(), client.MachineOptions{}); err != nil {
+	m, err := lab.New(b.ctx, 0)
+	if err != nil {
 		return nil, err
 	}
 	return m, m.Files().WriteFile(b.ctx, "authority.pem", authority.PEM, 0o644)
@@ -105,32 +105,30 @@ func policyOf(count int) (p client.NetworkPolicy) {
 	return p
 }
 
-func (b *bench) egress() (rows []row, err error) {
-	var cleanUp undo.Stack
-	defer func() { err = errors.Join(err, cleanUp.Run()) }()
-	m, err := b.siteMachine(&cleanUp)
+func (b *benchmark) egress() (rows []row, _ error) {
+	m, err := b.siteMachine()
 	if err != nil {
 		return nil, err
 	}
 	// One machine takes the policies in turn, so that nothing else differs.
-	under := func(rules int, f func() error) trial {
-		return func(timed func(func() error) error) error {
-			return errors.Join(m.NetworkPolicy().Set(b.ctx, policyOf(rules)), b.answer(m), timed(f))
+	under := func(rules int, f func() error) bench.Trial {
+		return func(c *bench.Clock) error {
+			return errors.Join(m.NetworkPolicy().Set(b.ctx, policyOf(rules)), m.Answer(b.ctx), c.Time(f))
 		}
 	}
 	for _, scheme := range []string{"https", "http"} {
 		download := func() error {
-			return b.inMachine(m, fmt.Sprintf(`test "$(curl -sS --cacert authority.pem -o /dev/null -w '%%{size_download}' %s://%s/)" = %d`, scheme, siteName, downloadMiB<<20))
+			return m.Script(b.ctx, fmt.Sprintf(`test "$(curl -sS --cacert authority.pem -o /dev/null -w '%%{size_download}' %s://%s/)" = %d`, scheme, siteName, downloadMiB<<20))
 		}
-		times, err := interleave(b.longRuns(), under(10, download), under(0, download))
+		r, err := b.interleave(b.runs.Long(), under(10, download), under(0, download))
 		if err != nil {
 			return nil, err
 		}
 		// 0.8 times the speed is 1.25 times the time.
-		rows = append(rows, compare(fmt.Sprintf("Download of %d MiB by %s under a policy", downloadMiB, strings.ToUpper(scheme)), times[0], "no policy", times[1], 1.25))
+		rows = append(rows, compare(fmt.Sprintf("Download of %d MiB by %s under a policy", downloadMiB, strings.ToUpper(scheme)), r[0].Took, "no policy", r[1].Took, 1.25))
 	}
-	var many, few samples
-	connect := func(into *samples) func() error {
+	var many, few bench.Samples
+	connect := func(into *bench.Samples) func() error {
 		return func() error {
 			out, err := m.Command(b.ctx, "python3", "-c", connecting).CombinedOutput()
 			seconds, notNumber := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
@@ -141,7 +139,7 @@ func (b *bench) egress() (rows []row, err error) {
 			return nil
 		}
 	}
-	if _, err := interleave(b.runs, under(10_000, connect(&many)), under(10, connect(&few))); err != nil {
+	if _, err := b.interleave(b.runs.Quick(), under(10_000, connect(&many)), under(10, connect(&few))); err != nil {
 		return nil, err
 	}
 	return append(rows, compare("Lookup, connection and request under 10,000 rules", many[1:], "10 rules", few[1:], 1.2)), nil

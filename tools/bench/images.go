@@ -5,47 +5,47 @@ import (
 	"fmt"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/bench"
+	"github.com/roostvm/roost/internal/devserver"
 	"github.com/roostvm/roost/internal/image"
 )
 
-// dev compares a new machine on the dev image with one on base.
-func (b *bench) dev() ([]row, error) {
-	const targetMiB = 20
-	var most int64
-	from := func(name string) trial {
-		return func(timed func(func() error) error) error {
-			var m *client.Machine
-			err := timed(func() (err error) {
-				if m, err = b.newMachine("new", client.MachineOptions{Image: name}); err != nil {
-					return err
-				}
-				return b.answer(m)
-			})
-			if err == nil && name == image.Dev {
-				var bytes int64
-				bytes, err = b.diskOf(m)
-				most = max(most, bytes)
-			}
-			return errors.Join(err, b.destroyAll())
-		}
-	}
-	times, err := interleave(b.runs, from(image.Dev), from(image.Base))
+// dev compares a new machine on the dev image with one on base. The server keeps nothing ready or spare.
+func (b *benchmark) dev() ([]row, error) {
+	server, base, err := b.ownServer(devserver.Options{Isolation: "gvisor", Dev: devserver.DevBuilt})
 	if err != nil {
 		return nil, err
 	}
-	mib := float64(most) / (1 << 20)
+	dev := bench.NewLab(server.Client, client.MachineOptions{Image: image.Dev})
+	var most int64
+	r, err := b.interleave(b.runs.Quick(), func(c *bench.Clock) error {
+		var m *bench.Machine
+		err := c.Time(func() (err error) {
+			m, err = dev.New(b.ctx, 0)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		bytes, err := b.diskOf(server, m)
+		most = max(most, bytes)
+		return errors.Join(err, m.Destroy(b.ctx))
+	}, base.CreateTrial(b.ctx, 1))
+	if err != nil {
+		return nil, err
+	}
 	return []row{
-		compare("Create from `dev`, to the first command's output", times[0], "from `base`", times[1], 1.2),
-		{measure: "Disk of a new machine from `dev`, at most", roost: fmt.Sprintf("%.1f MiB", mib), target: fmt.Sprintf("%d MiB", targetMiB), met: mib < targetMiB},
+		compare("Create from `dev`, with nothing ready or spare", r[0].Took, "from `base`", r[1].Took, 1.2),
+		sizeRow("Disk of a new machine from `dev`, at most", len(r[0].Took), float64(most)/(1<<20), 20),
 	}, nil
 }
 
 // diskOf is all the space of the only machine, once it has written what it had cached.
-func (b *bench) diskOf(m *client.Machine) (int64, error) {
+func (b *benchmark) diskOf(server *devserver.Server, m *bench.Machine) (int64, error) {
 	if _, err := m.Stop(b.ctx); err != nil {
 		return 0, err
 	}
-	usage, err := b.server.Client.Usage(b.ctx)
+	usage, err := server.Client.Usage(b.ctx)
 	if err != nil {
 		return 0, err
 	}

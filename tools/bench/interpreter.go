@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/bench"
 )
 
 //go:embed interpreter_baseline.py
@@ -25,40 +26,40 @@ type sandbox struct {
 }
 
 // interpreter compares E2B's routes with jupyter_client in a sandbox of the same image.
-func (b *bench) interpreter() ([]row, error) {
-	var cold, warm samples // the baselines time themselves
-	first, err := interleave(b.longRuns(), func(timed func(func() error) error) error {
-		return errors.Join(timed(func() error {
+func (b *benchmark) interpreter() ([]row, error) {
+	var cold, warm bench.Samples // the baselines time themselves
+	first, err := b.interleave(b.runs.Long(), func(c *bench.Clock) error {
+		return errors.Join(c.Time(func() error {
 			s, err := b.newSandbox()
 			if err != nil {
 				return err
 			}
 			return b.executeTwo(s, "import pandas; 1+1")
 		}), b.destroyAll())
-	}, func(func(func() error) error) error {
+	}, func(*bench.Clock) error {
 		return errors.Join(b.withJupyter(func(_ sandbox, j jupyter) error { return j.read(&cold) }), b.destroyAll())
 	})
 	if err != nil {
 		return nil, err
 	}
-	var next []samples
+	var next []bench.Result
 	err = b.withJupyter(func(s sandbox, j jupyter) (err error) {
-		if err := j.read(new(samples)); err != nil {
+		if err := j.read(new(bench.Samples)); err != nil {
 			return err
 		}
-		next, err = interleave(b.runs, only(func() error { return b.executeTwo(s, "1+1") }), only(func() error { return j.again(&warm) }))
+		next, err = b.interleave(b.runs.Quick(), bench.Only(func() error { return b.executeTwo(s, "1+1") }), bench.Only(func() error { return j.again(&warm) }))
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return []row{
-		compare("Create a sandbox, to the result of `import pandas; 1+1`", first[0], "a cold kernel and import", cold[1:], 0.3),
-		compare("`1+1` in a warm kernel", next[0], "jupyter_client inside", warm[1:], 2),
+		compare("Create a sandbox, to the result of `import pandas; 1+1`", first[0].Took, "a cold kernel and import", cold[1:], 0.3),
+		compare("`1+1` in a warm kernel", next[0].Took, "jupyter_client inside", warm[1:], 2),
 	}, nil
 }
 
-func (b *bench) post(path, body string, header http.Header) ([]byte, error) {
+func (b *benchmark) post(path, body string, header http.Header) ([]byte, error) {
 	req, err := http.NewRequestWithContext(b.ctx, http.MethodPost, b.server.URL+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -77,7 +78,7 @@ func (b *bench) post(path, body string, header http.Header) ([]byte, error) {
 	return answer, err
 }
 
-func (b *bench) newSandbox() (s sandbox, _ error) {
+func (b *benchmark) newSandbox() (s sandbox, _ error) {
 	answer, err := b.post("/v2/sandboxes", `{"templateID":"code-interpreter-v1","timeout":3000}`, http.Header{"X-Api-Key": {b.server.Token}})
 	if err == nil {
 		err = json.Unmarshal(answer, &s)
@@ -86,7 +87,7 @@ func (b *bench) newSandbox() (s sandbox, _ error) {
 }
 
 // executeTwo runs code whose value must be 2, and reads the answer to its end.
-func (b *bench) executeTwo(s sandbox, code string) error {
+func (b *benchmark) executeTwo(s sandbox, code string) error {
 	answer, err := b.post("/execute", fmt.Sprintf(`{"code":%q}`, code), http.Header{
 		"E2b-Sandbox-Id": {s.ID}, "E2b-Sandbox-Port": {"49999"}, "X-Access-Token": {s.AccessToken}, "E2b-Traffic-Access-Token": {s.TrafficToken},
 	})
@@ -102,7 +103,7 @@ type jupyter struct {
 	out io.Reader
 }
 
-func (j jupyter) read(into *samples) error {
+func (j jupyter) read(into *bench.Samples) error {
 	var seconds float64
 	if _, err := fmt.Fscanln(j.out, &seconds); err != nil {
 		return fmt.Errorf("read the baseline: %w", err)
@@ -111,7 +112,7 @@ func (j jupyter) read(into *samples) error {
 	return nil
 }
 
-func (j jupyter) again(into *samples) error {
+func (j jupyter) again(into *bench.Samples) error {
 	if _, err := fmt.Fprintln(j.in); err != nil {
 		return err
 	}
@@ -119,12 +120,14 @@ func (j jupyter) again(into *samples) error {
 }
 
 // withJupyter starts the baseline in a new sandbox.
-func (b *bench) withJupyter(use func(sandbox, jupyter) error) error {
+func (b *benchmark) withJupyter(use func(sandbox, jupyter) error) error {
 	s, err := b.newSandbox()
 	if err != nil {
 		return err
 	}
-	time.Sleep(settleTime)
+	if err := b.settle(); err != nil {
+		return err
+	}
 	var complaints bytes.Buffer
 	cmd := b.server.Client.Machine(s.ID).Command(b.ctx, "python3", "-c", jupyterBaseline)
 	cmd.Stderr = &complaints

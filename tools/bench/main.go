@@ -1,5 +1,5 @@
 // Command bench measures roost through its API, each figure beside its baseline in
-// the same run, and prints a Markdown table.
+// the same run. It prints a Markdown table, and puts it into docs/performance.md.
 package main
 
 import (
@@ -10,137 +10,116 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"syscall"
+	"time"
 
-	"github.com/roostvm/roost/client"
-	"github.com/roostvm/roost/internal/devserver"
-	"github.com/roostvm/roost/internal/undo"
+	"github.com/roostvm/roost/internal/bench"
 )
 
-// bench is what the measures share.
-type bench struct {
-	ctx    context.Context
-	runs   int
-	parts  devserver.Parts
-	server *devserver.Server
-	dir    string // for the baselines' files
-	root   string // a writable copy of the base image, on the host
-	podman podman
-
-	cleanUp undo.Stack
+type measure struct {
+	name string
+	run  func(*benchmark) ([]row, error)
 }
 
-var measures = []struct {
-	name string
-	run  func(*bench) ([]row, error)
-	// baselines says that it needs the base image on the host, or Podman.
-	baselines bool
-}{
-	{"memory", (*bench).memory, false},
-	{"create", (*bench).create, true},
-	{"dev", (*bench).dev, false},
-	{"exec", (*bench).execAndResume, true},
-	{"ssh", (*bench).ssh, false},
-	{"fork", (*bench).fork, true},
-	{"mcp", (*bench).mcp, false},
-	{"cluster", (*bench).cluster, false},
-	{"interpreter", (*bench).interpreter, false},
-	{"urls", (*bench).urls, false},
-	{"egress", (*bench).egress, false},
-	{"backup", (*bench).backup, false},
-	{"vm", (*bench).vmFork, false},
-	{"astro", (*bench).astro, true},
+// measures are in the order of the table.
+var measures = []measure{
+	{"create", (*benchmark).create},
+	{"burst", (*benchmark).burst},
+	{"exec", (*benchmark).exec},
+	{"resume", (*benchmark).resume},
+	{"wake", (*benchmark).wakeIdle},
+	{"wake-1g", (*benchmark).wakeInUse},
+	{"checkpoint", (*benchmark).checkpoint},
+	{"restore", (*benchmark).restore},
+	{"data", (*benchmark).moreData},
+	{"fork", (*benchmark).forkIdle},
+	{"fork-200m", (*benchmark).forkInUse},
+	{"fork-ten", (*benchmark).forkIntoTen},
+	{"vm", (*benchmark).vm},
+	{"vm-pause", (*benchmark).vmPause},
+	{"install", (*benchmark).install},
+	{"build", (*benchmark).build},
+	{"transfer", (*benchmark).transfer},
+	{"memory", (*benchmark).memory},
+	{"vm-memory", (*benchmark).vmMemory},
+	{"dev", (*benchmark).dev},
+	{"ssh", (*benchmark).ssh},
+	{"mcp", (*benchmark).mcp},
+	{"cluster", (*benchmark).cluster},
+	{"interpreter", (*benchmark).interpreter},
+	{"urls", (*benchmark).urls},
+	{"egress", (*benchmark).egress},
+	{"backup", (*benchmark).backup},
 }
 
 func main() {
-	runs := flag.Int("runs", 20, "runs of each quick measure; the long ones get a third as many")
-	only := flag.String("only", "", "a pattern of measures: memory, create, dev, exec, ssh, fork, mcp, cluster, interpreter, urls, egress, backup, vm, astro")
+	var names []string
+	for _, m := range measures {
+		names = append(names, m.name)
+	}
+	runs := flag.Int("runs", bench.DefaultRuns, "runs of each quick measure; the longer ones get a quarter or a seventh as many")
+	only := flag.String("only", ".*", "a pattern for the whole name of a measure, such as 'exec|fork.*': "+strings.Join(names, ", "))
+	publish := flag.Bool("publish", false, "replace the measured rows in docs/performance.md, as a whole run of full length does anyway")
 	flag.Parse()
 	log.SetFlags(0)
-	pattern, err := regexp.Compile(*only)
-	if err != nil || *runs < 1 {
+	pattern, err := regexp.Compile("^(?:" + *only + ")$")
+	if err != nil || *runs < 1 || flag.NArg() > 0 {
 		log.Fatal("-only takes a regular expression, and -runs a number from 1")
 	}
+	chosen := slices.DeleteFunc(slices.Clone(measures), func(m measure) bool { return !pattern.MatchString(m.name) })
+	if len(chosen) == 0 {
+		log.Fatalf("-only matches none of: %s", strings.Join(names, ", "))
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
-	err = (&bench{ctx: ctx, runs: *runs}).run(pattern)
+	b := &benchmark{ctx: ctx, runs: bench.Runs(*runs)}
+	err = b.run(chosen, *publish || len(chosen) == len(measures) && *runs >= bench.DefaultRuns)
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func (b *bench) run(pattern *regexp.Regexp) (err error) {
-	defer func() { err = errors.Join(err, b.cleanUp.Run()) }()
+// run goes on after a measure that fails.
+func (b *benchmark) run(chosen []measure, publish bool) (err error) {
+	defer func() { err = errors.Join(err, b.atEnd.Run()) }()
 	log.Print("Setting up the server...")
-	if err := b.setUp(pattern); err != nil {
+	if err := b.setUp(chosen); err != nil {
 		return err
 	}
-	var rows []row
-	for _, m := range measures {
-		if !pattern.MatchString(m.name) {
+	server, err := b.server.Client.ServerInfo(b.ctx)
+	if err != nil {
+		return err
+	}
+	docs, taken := filepath.Join(b.parts.Checkout, "docs"), newFigures(bench.Describe(server.Hardware))
+	published := newFigures(taken.Host)
+	if publish && len(chosen) < len(measures) {
+		if published, err = readFigures(docs, taken.Host); err != nil {
+			return err
+		}
+	}
+	var failures error
+	for _, m := range chosen {
+		log.Printf("Measuring %s...", m.name)
+		start := time.Now()
+		rows, err := m.run(b)
+		if err = errors.Join(err, b.afterMeasure.Run(), b.destroyAll()); b.ctx.Err() != nil {
+			return b.ctx.Err()
+		} else if err != nil {
+			log.Printf("  failed: %v", err)
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", m.name, err))
 			continue
 		}
-		if m.baselines && b.root == "" {
-			if err := b.setUpBaselines(); err != nil {
-				return err
-			}
-		}
-		log.Printf("Measuring %s...", m.name)
-		more, err := m.run(b)
-		if err := errors.Join(err, b.destroyAll()); err != nil {
-			return fmt.Errorf("%s: %w", m.name, err)
-		}
-		rows = append(rows, more...)
+		log.Printf("  took %v", time.Since(start).Round(time.Second))
+		taken.Rows[m.name], published.Rows[m.name] = rows, rows
 	}
-	return printTable(os.Stdout, rows)
-}
-
-func (b *bench) setUp(measured *regexp.Regexp) (err error) {
-	if b.parts, err = devserver.Prepare(); err != nil {
-		return err
+	fmt.Print(table(taken.inOrder()))
+	if publish && len(taken.Rows) > 0 {
+		log.Print("Writing docs/performance.md...")
+		return errors.Join(failures, published.write(docs))
 	}
-	options := devserver.Options{Isolation: "gvisor", Interpreter: measured.MatchString("interpreter")}
-	if measured.MatchString("dev") {
-		options.Dev = devserver.DevBuilt
-	}
-	if b.server, err = devserver.Start(options); err != nil {
-		return err
-	}
-	b.cleanUp.Push(b.server.Close)
-	if b.dir, err = b.parts.TempDir(); err != nil {
-		return err
-	}
-	b.cleanUp.Push(func() error { return os.RemoveAll(b.dir) })
-	return nil
-}
-
-func (b *bench) setUpBaselines() error {
-	log.Print("Setting up the baselines...")
-	if err := b.mountRoot(); err != nil {
-		return err
-	}
-	return b.setUpPodman()
-}
-
-func (b *bench) newMachine(name string, options client.MachineOptions) (*client.Machine, error) {
-	_, err := b.server.Client.CreateMachine(b.ctx, name, options)
-	return b.server.Client.Machine(name), err
-}
-
-func (b *bench) destroyAll() error {
-	machines, err := b.server.Client.ListMachines(b.ctx, client.ListOptions{})
-	for _, m := range machines {
-		err = errors.Join(err, b.server.Client.Machine(m.Name).Destroy(b.ctx))
-	}
-	return err
-}
-
-// answer returns when a real command's output has arrived from the machine.
-func (b *bench) answer(m *client.Machine) error {
-	out, err := m.Command(b.ctx, "echo", "ok").Output()
-	if err == nil && string(out) != "ok\n" {
-		err = fmt.Errorf("echo said %q", out)
-	}
-	return err
+	return failures
 }

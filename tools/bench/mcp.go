@@ -8,24 +8,24 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/bench"
 )
 
-func (b *bench) mcp() ([]row, error) {
-	m, err := b.newMachine("tools", client.MachineOptions{})
+func (b *benchmark) mcp() ([]row, error) {
+	m, err := b.lab.New(b.ctx, 0)
 	if err != nil {
 		return nil, err
 	}
-	times, err := interleave(b.runs,
-		only(func() error { return b.execByMCP(m.Name()) }),
-		only(func() error { return m.Command(b.ctx, "true").Run() }))
+	r, err := b.interleave(b.runs.Quick(),
+		bench.Only(func() error { return b.execByMCP(m.Name()) }),
+		m.ExecTrial(b.ctx))
 	if err != nil {
 		return nil, err
 	}
-	return []row{compare("`true` through MCP", times[0], "by REST", times[1], 1.5)}, nil
+	return []row{compare("`true` through MCP", r[0].Took, "by REST", r[1].Took, 1.5)}, nil
 }
 
-func (b *bench) execByMCP(machine string) error {
+func (b *benchmark) execByMCP(machine string) error {
 	call := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exec","arguments":{"sprite":%q,"argv":["true"]}}}`, machine)
 	req, err := http.NewRequestWithContext(b.ctx, http.MethodPost, b.server.URL+"/mcp", strings.NewReader(call))
 	if err != nil {

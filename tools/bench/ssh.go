@@ -7,10 +7,11 @@ import (
 	"path/filepath"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/bench"
 )
 
 // ssh times a whole connection of OpenSSH's client, beside the CLI as a program too.
-func (b *bench) ssh() ([]row, error) {
+func (b *benchmark) ssh() ([]row, error) {
 	key := filepath.Join(b.dir, "ssh-key")
 	if err := exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key).Run(); err != nil {
 		return nil, fmt.Errorf("ssh-keygen: %w", err)
@@ -22,17 +23,18 @@ func (b *bench) ssh() ([]row, error) {
 	if _, err := b.server.Client.AddSSHKey(b.ctx, string(public), client.SSHKeyOptions{}); err != nil {
 		return nil, err
 	}
-	if _, err := b.newMachine("idle", client.MachineOptions{}); err != nil {
-		return nil, err
-	}
-	times, err := interleave(b.runs,
-		only(func() error {
-			return exec.Command("ssh", "-F", os.DevNull, "-i", key, "-o", "IdentityAgent=none", "-o", "StrictHostKeyChecking=accept-new",
-				"-o", "UserKnownHostsFile="+key+".hosts", "ssh://idle@"+b.server.SSH, "true").Run()
-		}),
-		only(func() error { return b.server.Command("exec", "idle", "--", "bash", "-c", "true").Run() }))
+	m, err := b.lab.New(b.ctx, 0)
 	if err != nil {
 		return nil, err
 	}
-	return []row{compare("`ssh NAME true` in a running machine", times[0], "`roost exec NAME -- bash -c true`", times[1], 2)}, nil
+	r, err := b.interleave(b.runs.Quick(),
+		bench.Only(func() error {
+			return exec.Command("ssh", "-F", os.DevNull, "-i", key, "-o", "IdentityAgent=none", "-o", "StrictHostKeyChecking=accept-new",
+				"-o", "UserKnownHostsFile="+key+".hosts", "ssh://"+m.Name()+"@"+b.server.SSH, "true").Run()
+		}),
+		bench.Only(func() error { return b.server.Command("exec", m.Name(), "--", "bash", "-c", "true").Run() }))
+	if err != nil {
+		return nil, err
+	}
+	return []row{compare("`ssh NAME true` in a running machine", r[0].Took, "`roost exec NAME -- bash -c true`", r[1].Took, 2)}, nil
 }

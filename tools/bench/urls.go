@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/bench"
+	"github.com/roostvm/roost/internal/devserver"
 	"github.com/roostvm/roost/internal/network"
 	"github.com/roostvm/roost/internal/network/namespace"
 )
@@ -59,8 +61,8 @@ http {
 
 // startNginx proxies a port on the host's loopback to the app, straight over the
 // machine's link. nginx runs in the gateway namespace and inherits its listener.
-func (b *bench) startNginx(machineID string) (address string, stop func() error, err error) {
-	gateways, _ := filepath.Glob(filepath.Join(b.server.Data.Run(), "machines", machineID+".*", "gateway.net"))
+func (b *benchmark) startNginx(server *devserver.Server, machineID string) (address string, stop func() error, err error) {
+	gateways, _ := filepath.Glob(filepath.Join(server.Data.Run(), "machines", machineID+".*", "gateway.net"))
 	if len(gateways) != 1 {
 		return "", nil, fmt.Errorf("the machine has %d gateways", len(gateways))
 	}
@@ -130,18 +132,23 @@ func (e entrance) load() (rate float64, err error) {
 	return rate, nil
 }
 
-func (b *bench) urls() (_ []row, err error) {
-	info, err := b.server.Client.CreateMachine(b.ctx, "web", client.MachineOptions{})
+// urls has a server that keeps nothing ready, so that the machine's run has its name.
+func (b *benchmark) urls() (_ []row, err error) {
+	server, _, err := b.ownServer(devserver.Options{Isolation: "gvisor"})
 	if err != nil {
 		return nil, err
 	}
-	m := b.server.Client.Machine(info.Name)
+	info, err := server.Client.CreateMachine(b.ctx, "web", client.MachineOptions{})
+	if err != nil {
+		return nil, err
+	}
+	m := server.Client.Machine(info.Name)
 	app := client.ServiceDefinition{Cmd: "node", Args: []string{"-e", appSource}, HTTPPort: appPort}
-	ours := entrance{strings.TrimPrefix(b.server.URL, "http://"), strings.TrimPrefix(info.URL, "http://"), b.server.Token}
+	ours := entrance{strings.TrimPrefix(server.URL, "http://"), strings.TrimPrefix(info.URL, "http://"), server.Token}
 	if err := errors.Join(m.CreateService(b.ctx, "app", app, client.ServiceWatch{}), ours.get()); err != nil {
 		return nil, err
 	}
-	address, stopNginx, err := b.startNginx(info.ID)
+	address, stopNginx, err := b.startNginx(server, info.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -150,20 +157,20 @@ func (b *bench) urls() (_ []row, err error) {
 	if err != nil {
 		return nil, err
 	}
-	times, err := interleave(b.runs, func(timed func(func() error) error) error {
+	r, err := b.interleave(b.runs.Quick(), func(c *bench.Clock) error {
 		_, err := m.Pause(b.ctx)
-		return errors.Join(err, timed(ours.get))
-	}, only(ours.get))
+		return errors.Join(err, c.Time(ours.get))
+	}, bench.Only(ours.get))
 	if err != nil {
 		return nil, err
 	}
-	return []row{throughput, compare("A request to a paused machine's URL", times[0], "a running machine's", times[1], 1.5)}, nil
+	return []row{throughput, compare("A request to a paused machine's URL", r[0].Took, "a running machine's", r[1].Took, 1.5)}, nil
 }
 
-func (b *bench) compareRates(ours, nginx entrance) (row, error) {
+func (b *benchmark) compareRates(ours, nginx entrance) (row, error) {
 	const target = 0.5
 	var rates [2][]float64
-	for round := range b.longRuns() + 1 {
+	for round := range b.runs.Long() + 1 {
 		for i, e := range []entrance{ours, nginx} {
 			rate, err := e.load()
 			if err != nil {
@@ -174,10 +181,10 @@ func (b *bench) compareRates(ours, nginx entrance) (row, error) {
 			}
 		}
 	}
-	roost, baseline := percentile(rates[0], 0.5), percentile(rates[1], 0.5)
+	roost, baseline := bench.Percentile(rates[0], 0.5), bench.Percentile(rates[1], 0.5)
 	return row{
-		measure: fmt.Sprintf("Requests a second through a private URL (%d runs)", len(rates[0])),
-		roost:   fmt.Sprintf("%.0f", roost), baseline: fmt.Sprintf("nginx: %.0f", baseline),
-		ratio: fmt.Sprintf("%.3g×", roost/baseline), target: fmt.Sprintf("at least %g×", target), met: roost/baseline >= target,
+		Measure: "Requests a second through a private URL", Runs: len(rates[0]),
+		Roost: fmt.Sprintf("%.0f", roost), Baseline: fmt.Sprintf("nginx: %.0f", baseline),
+		Ratio: roost / baseline, OtherTarget: "at least " + times(target), Met: roost/baseline >= target,
 	}, nil
 }
