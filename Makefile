@@ -3,7 +3,7 @@
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env "PATH=$(PATH)")
 export CGO_ENABLED := 0
 
-RUNSC := $(shell sed -n 's/^const Package = "\(.*\)"/\1/p' internal/driver/gvisor/gvisor.go)
+RUNSC := .tools/runsc-$(firstword $(shell cat internal/driver/gvisor/runsc/* | cksum))/runsc
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 SQLC := github.com/sqlc-dev/sqlc/cmd/sqlc@v1.31.1
 required = $(shell sed -n 's|.*$1 \(v[^ ]*\).*|\1|p' go.mod)
@@ -30,19 +30,24 @@ programs:
 	@scripts/need-go.sh
 	@scripts/step.sh "Building roost" go build -ldflags=-s -o bin/ ./cmd/roost ./cmd/roost-agent
 
-bin/runsc: $(call tool,$(RUNSC))
+bin/runsc: $(RUNSC)
 	@mkdir -p bin && cp --remove-destination $< $@
+
+$(RUNSC):
+	@scripts/need-go.sh
+	@mkdir -p $(@D)
+	@scripts/step.sh "Building runsc (once; it takes minutes)" go run ./tools/runsc -o $@
 
 define install
 $(call tool,$1):
 	@scripts/need-go.sh
 	@GOBIN="$$(abspath $$(@D))" scripts/step.sh "Building $$(@F) (once; it takes minutes)" go install -ldflags=-s $1
 endef
-$(foreach package,$(RUNSC) $(LINT) $(SQLC) $(TEMPL) $(NFPM) $(PROTOC_GO) $(PROTOC_CONNECT),$(eval $(call install,$(package))))
+$(foreach package,$(LINT) $(SQLC) $(TEMPL) $(NFPM) $(PROTOC_GO) $(PROTOC_CONNECT),$(eval $(call install,$(package))))
 
 # ARCH=arm64 cross-builds, VERSION=v1.2.3 overrides git's, and DIST is where the files go.
-package: $(call tool,$(NFPM)) $(if $(ARCH),,$(call tool,$(RUNSC)))
-	@NFPM=$< RUNSC=$(if $(ARCH),$(RUNSC),$(call tool,$(RUNSC))) scripts/package.sh server linux/$(or $(ARCH),$(shell go env GOHOSTARCH))
+package: $(call tool,$(NFPM)) $(if $(ARCH),,$(RUNSC))
+	@NFPM=$< RUNSC=$(if $(ARCH),,$(RUNSC)) scripts/package.sh server linux/$(or $(ARCH),$(shell go env GOHOSTARCH))
 
 clients:
 	@scripts/need-packages.sh zip

@@ -24,6 +24,11 @@ for dir in internal/frontend/console/static/third_party/*/; do
   show "$(cat "$dir/VERSION")" "$dir"
 done
 mapfile -t modules < <(go version -m "$@" | awk '($1 == "dep" || $1 == "mod") && $4 != "" { print $2 "@" $3 }' | sort -u)
+# runsc is built from an edited copy, so it does not name its own version.
+if go version -m "$@" | grep -w 'path.gvisor.dev/gvisor/runsc' >/dev/null; then
+  modules+=("$(sed -n 's/^const Module = "\(.*\)"/\1/p' internal/driver/gvisor/runsc/runsc.go)")
+  printf 'runsc is gVisor with the changes in internal/driver/gvisor/runsc of the source of roost.\n\n'
+fi
 cd / # away from go.mod, since runsc has other versions
 go mod download "${modules[@]}"
 go list -m -f '{{.Path}}@{{.Version}} {{.Dir}}' "${modules[@]}" | while read -r module dir; do

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: package.sh server|client OS/ARCH...
 # Builds what "make package" and "make clients" put in DIST. For a server, NFPM is that
-# program, and RUNSC is that program or a package to build it from.
+# program, and RUNSC is that program, or empty to have it built.
 set -euo pipefail
 umask 022
 
@@ -22,14 +22,11 @@ build() { # DIRECTORY PACKAGE
 }
 
 add_runsc() { # DIRECTORY
-  if [[ $RUNSC != *@* ]]; then
+  if [[ $RUNSC ]]; then
     install "$RUNSC" "$1/runsc"
-    return
+  else
+    scripts/step.sh "Building runsc for $os/$arch" go run ./tools/runsc -arch "$arch" -o "$1/runsc"
   fi
-  # "go install" takes no GOBIN for another platform.
-  GOMODCACHE=$(go env GOMODCACHE) GOPATH=$work/go GOBIN='' GOOS=$os GOARCH=$arch \
-    scripts/step.sh "Building runsc for $os/$arch" go install -ldflags=-s "$RUNSC"
-  find "$work/go/bin" -name runsc -exec install {} "$1/runsc" \;
 }
 
 add_licences() { # DIRECTORY PROGRAM...

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -16,15 +15,11 @@ import (
 	"github.com/roostvm/roost/internal/config"
 	"github.com/roostvm/roost/internal/datadir"
 	"github.com/roostvm/roost/internal/disk"
-	"github.com/roostvm/roost/internal/driver/gvisor"
 	"github.com/roostvm/roost/internal/driver/vm"
 	"github.com/roostvm/roost/internal/image"
 	"github.com/roostvm/roost/internal/parts"
 	"github.com/roostvm/roost/internal/progress"
-	"github.com/roostvm/roost/internal/version"
 )
-
-const agentPackage = "github.com/roostvm/roost/cmd/roost-agent"
 
 // Run does the whole setup. It is safe to repeat, also beside a running server.
 func Run(ctx context.Context, s config.Settings) error {
@@ -95,10 +90,10 @@ func installParts(ctx context.Context, s config.Settings, refresh bool) error {
 	in := installer{blobs: blob.Open(s.Data.Blobs()), scratch: s.Data.Scratch(), refresh: refresh}
 
 	needGVisor, needVM := needs(s)
-	if err := in.program(ctx, parts.Agent, "roost-agent", agentPackage+"@"+version.Module(), true); err != nil {
+	if err := in.program(ctx, agentHelper(), true); err != nil {
 		return err
 	}
-	if err := in.program(ctx, parts.Runsc, "runsc", gvisor.Package, needGVisor); err != nil {
+	if err := in.program(ctx, runscHelper(), needGVisor); err != nil {
 		return err
 	}
 	err = in.build(parts.Base, image.Recipe(), "Building the base image (Debian 13)", func(dest string, log io.Writer) error {
@@ -146,50 +141,4 @@ func (in installer) produce(name string, log io.Writer, produce func(dest string
 		return "", err
 	}
 	return in.blobs.Add(dest)
-}
-
-// program makes current the helper that came with this roost. A required one that
-// did not is built from pkg, which has the form that "go install" takes.
-func (in installer) program(ctx context.Context, name, file, pkg string, required bool) error {
-	if found := findHelper(file); found != "" {
-		digest, err := in.blobs.Add(found)
-		if err != nil {
-			return err
-		}
-		return in.blobs.Name(name, digest)
-	}
-	if !required {
-		return nil
-	}
-	in.refresh = true // a helper always matches the program
-	_, wanted, _ := strings.Cut(pkg, "@")
-	return in.build(name, wanted, "Building "+file, func(dest string, log io.Writer) error {
-		if wanted == "" {
-			return fmt.Errorf("%s is neither beside roost nor in ../lib/roost; install the whole package or, in a checkout, run: make build", file)
-		}
-		if !installed("go") {
-			return fmt.Errorf(`%s did not come with this roost, and there is no go on PATH to build it; if sudo hides yours, run: sudo env "PATH=$PATH" roost setup`, file)
-		}
-		cmd := exec.CommandContext(ctx, "go", "install", "-ldflags=-s", pkg)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+filepath.Dir(dest))
-		cmd.Dir, cmd.Stdout, cmd.Stderr = filepath.Dir(dest), log, log
-		if err := cmd.Run(); err != nil {
-			return err
-		}
-		return os.Rename(filepath.Join(filepath.Dir(dest), file), dest)
-	})
-}
-
-// findHelper returns the path of a program that came with this one, or "".
-func findHelper(file string) string {
-	self, err := os.Executable()
-	if err != nil {
-		return ""
-	}
-	for _, dir := range []string{".", "../lib/roost"} {
-		if found := filepath.Join(filepath.Dir(self), dir, file); installed(found) {
-			return found
-		}
-	}
-	return ""
 }

@@ -17,9 +17,6 @@ import (
 	"github.com/roostvm/roost/internal/process"
 )
 
-// Package is the runsc that the driver is written against, as "go install" takes it.
-const Package = "gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8"
-
 // container is every sandbox's id. Each has a runsc state directory of its own.
 const container = "m"
 
