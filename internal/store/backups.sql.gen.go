@@ -26,10 +26,11 @@ func (q *Queries) CountArchivedFile(ctx context.Context, arg CountArchivedFilePa
 
 const countNamesOfPoolFile = `-- name: CountNamesOfPoolFile :one
 SELECT COUNT(*) FROM (
-    SELECT 1 AS one FROM machines m WHERE m.snapshot = $1
+    SELECT 1 AS one FROM machines m WHERE m.snapshot = $1 AND m.snapshot <> ''
     UNION ALL SELECT 1 FROM machine_backups b WHERE b.disk = $1
     UNION ALL SELECT 1 FROM volume_backups v WHERE v.disk = $1
-    UNION ALL SELECT 1 FROM checkpoints c WHERE c.disk = $1 OR c.snapshot = $1
+    UNION ALL SELECT 1 FROM checkpoints c WHERE c.disk = $1
+    UNION ALL SELECT 1 FROM checkpoints c WHERE c.snapshot = $1 AND c.snapshot <> ''
     UNION ALL SELECT 1 FROM images i WHERE i.disk = $1 OR i.snapshot = $1
 ) names
 `

@@ -244,3 +244,23 @@ func (q *Queries) ListImages(ctx context.Context, org string) ([]Image, error) {
 	}
 	return items, nil
 }
+
+const savedMemoryNeeds = `-- name: SavedMemoryNeeds :one
+SELECT EXISTS (
+    SELECT 1 FROM checkpoints c WHERE c.agent = $1 AND c.agent <> '' AND (SELECT m.node FROM machines m WHERE m.id = c.machine) = CAST($2 AS TEXT)
+    UNION ALL
+    SELECT 1 FROM checkpoints c WHERE c.runtime = $1 AND c.runtime <> '' AND (SELECT m.node FROM machines m WHERE m.id = c.machine) = CAST($2 AS TEXT)
+)
+`
+
+type SavedMemoryNeedsParams struct {
+	Digest string
+	Node   string
+}
+
+func (q *Queries) SavedMemoryNeeds(ctx context.Context, arg SavedMemoryNeedsParams) (bool, error) {
+	row := q.db.QueryRowContext(ctx, savedMemoryNeeds, arg.Digest, arg.Node)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}

@@ -29,41 +29,6 @@ func (q *Queries) AdvanceJournal(ctx context.Context, arg AdvanceJournalParams) 
 	return i, err
 }
 
-const countMachinesOnNode = `-- name: CountMachinesOnNode :many
-SELECT o.name AS org, CAST(COALESCE(m.state, '') AS TEXT) AS state, COUNT(m.id) AS total
-FROM organizations o LEFT JOIN machines m ON m.org = o.name AND m.node = $1 AND m.intent NOT IN ('create', 'destroy')
-GROUP BY o.name, m.state
-`
-
-type CountMachinesOnNodeRow struct {
-	Org   string
-	State string
-	Total int64
-}
-
-func (q *Queries) CountMachinesOnNode(ctx context.Context, node string) ([]CountMachinesOnNodeRow, error) {
-	rows, err := q.db.QueryContext(ctx, countMachinesOnNode, node)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []CountMachinesOnNodeRow
-	for rows.Next() {
-		var i CountMachinesOnNodeRow
-		if err := rows.Scan(&i.Org, &i.State, &i.Total); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Close(); err != nil {
-		return nil, err
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const deleteAuditEntries = `-- name: DeleteAuditEntries :execrows
 DELETE FROM audit_entries WHERE audit_entries.org = $1 AND audit_entries.id IN (
     SELECT a.id FROM audit_entries a WHERE a.org = $1 AND a.id < $2 ORDER BY a.id LIMIT $3)

@@ -69,22 +69,27 @@ func (q *Queries) CreationsAfter(ctx context.Context, arg CreationsAfterParams) 
 }
 
 const creatorsInOrg = `-- name: CreatorsInOrg :many
-SELECT creator_token FROM machines WHERE org = $1
+SELECT creator_token, COUNT(*) AS machines FROM machines WHERE org = $1 GROUP BY creator_token
 `
 
-func (q *Queries) CreatorsInOrg(ctx context.Context, org string) ([]string, error) {
+type CreatorsInOrgRow struct {
+	CreatorToken string
+	Machines     int64
+}
+
+func (q *Queries) CreatorsInOrg(ctx context.Context, org string) ([]CreatorsInOrgRow, error) {
 	rows, err := q.db.QueryContext(ctx, creatorsInOrg, org)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []string
+	var items []CreatorsInOrgRow
 	for rows.Next() {
-		var creator_token string
-		if err := rows.Scan(&creator_token); err != nil {
+		var i CreatorsInOrgRow
+		if err := rows.Scan(&i.CreatorToken, &i.Machines); err != nil {
 			return nil, err
 		}
-		items = append(items, creator_token)
+		items = append(items, i)
 	}
 	if err := rows.Close(); err != nil {
 		return nil, err
@@ -253,7 +258,7 @@ func (q *Queries) MachinesOfFamily(ctx context.Context, arg MachinesOfFamilyPara
 }
 
 const machinesOfOrg = `-- name: MachinesOfOrg :many
-SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint, sandbox, deadline, held FROM machines WHERE org = $1
+SELECT id, org, node, name, parent, parent_id, isolation, isolation_reason, image, image_digest, cpus, memory_bytes, disk_bytes, processes, uid, environment, labels, state, intent, disk, snapshot, run, agent, runtime, boot_id, source, checkpoints, auto_checkpoints, created_at, updated_at, last_running_at, last_paused_at, creator, url_auth, url_private_access, family, self_forks, self_checkpoints, privileges, resources, next_cpus, next_memory_bytes, next_disk_bytes, wake_at, saved_stamp, image_config, volumes, next_volumes, egress, networks, creator_token, creator_user, head, branch, fork_point, fork_branch, fork_checkpoint, sandbox, deadline, held FROM machines WHERE org = $1 ORDER BY name
 `
 
 func (q *Queries) MachinesOfOrg(ctx context.Context, org string) ([]Machine, error) {

@@ -91,7 +91,8 @@ func (q *Queries) AllLimits(ctx context.Context) ([]Limit, error) {
 }
 
 const creationsSince = `-- name: CreationsSince :many
-SELECT s.org, s.id, s.created_at FROM usage_subjects s WHERE s.kind = 'machine' AND s.created_at > $1
+SELECT s.org, s.id, s.created_at FROM usage_subjects s WHERE s.deleted_at = 0 AND s.kind = 'machine' AND s.created_at > $1
+UNION SELECT s.org, s.id, s.created_at FROM usage_subjects s WHERE s.deleted_at > $1 AND s.kind = 'machine' AND s.created_at > $1
 UNION SELECT m.org, m.id, m.created_at FROM machines m WHERE m.created_at > $1
 ORDER BY 3
 `
