@@ -64,7 +64,7 @@ func FuzzFileAndListQueries(f *testing.F) {
 		if q, err := parseFileQuery(jsonapi.ParseParams(query)); !refused(t, err) && (q.path.Path == "" || q.mode != nil && *q.mode > 0o7777) {
 			t.Errorf("accepted %+v", q)
 		}
-		if o, err := parseList(jsonapi.ParseParams(query)); !refused(t, err) && (o.Limit < 1 || o.Limit > pageSize) {
+		if o, err := new(api).parseList(jsonapi.ParseParams(query)); !refused(t, err) && (o.Limit < 1 || o.Limit > pageSize) {
 			t.Errorf("accepted a page of %d", o.Limit)
 		}
 	})
