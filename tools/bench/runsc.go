@@ -33,9 +33,13 @@ func (b *benchmark) bareSandbox(mebibytes int) (*bareSandbox, error) {
 	if err != nil {
 		return nil, err
 	}
+	trace := []string{"CAP_SYS_PTRACE"} // to read the shell's memory
 	config, err := json.Marshal(specs.Spec{
 		Version: "1.1.0", Root: &specs.Root{Path: image.root}, Linux: &specs.Linux{},
-		Process: &specs.Process{Args: []string{"/bin/sh"}, Env: []string{searchPath}, Cwd: "/"},
+		Process: &specs.Process{
+			Args: []string{"/bin/sh"}, Env: []string{searchPath}, Cwd: "/",
+			Capabilities: &specs.LinuxCapabilities{Bounding: trace, Effective: trace, Permitted: trace},
+		},
 	})
 	if err := errors.Join(err, os.WriteFile(filepath.Join(b.dir, "config.json"), config, 0o600)); err != nil {
 		return nil, err
