@@ -18,6 +18,8 @@ const (
 	magic      = "\xf5\x9c\xd2\xb7\x8e\xe1\xa9\xc4"
 	headerSize = 41
 	maxPayload = 64 << 10
+	// batchFrames are written or read at once, since a guest's system calls are dear.
+	batchFrames = 8
 )
 
 type kind byte
@@ -151,7 +153,7 @@ func (r *frameReader) skip() {
 func (r *frameReader) fill() error {
 	const maxFrame = headerSize + maxPayload
 	if r.buf == nil {
-		r.buf = make([]byte, 3*maxFrame)
+		r.buf = make([]byte, (batchFrames+1)*maxFrame)
 	}
 	if r.start == r.end || len(r.buf)-r.start < maxFrame {
 		r.start, r.end = 0, copy(r.buf, r.buf[r.start:r.end])

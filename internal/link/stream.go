@@ -142,7 +142,7 @@ func (s *stream) appendFrames(b []byte, epoch uint64) ([]byte, error) {
 	if s.closed {
 		return b, ErrClosed
 	}
-	for len(b) < 2*maxPayload && (s.sent < s.out.end || s.in.start-s.acked >= ackEvery) {
+	for len(b) < batchFrames*maxPayload && (s.sent < s.out.end || s.in.start-s.acked >= ackEvery) {
 		payload := s.out.from(s.sent)
 		payload = cutAtMagic(payload[:min(len(payload), maxPayload)])
 		b = frame{kind: kindData, epoch: epoch, seq: s.sent, ack: s.in.start, payload: payload}.append(b)

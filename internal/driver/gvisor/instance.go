@@ -53,16 +53,20 @@ func newInstance(spec driver.Spec) (*instance, error) {
 	return in, nil
 }
 
+// linkBuffer lets the agent take much of an upload with each read.
+const linkBuffer = 1 << 20
+
 // accept holds at most two connections, however often a guest dials.
 func (in *instance) accept() {
 	for {
-		conn, err := in.listener.Accept()
+		conn, err := in.listener.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
 			time.Sleep(50 * time.Millisecond) // out of descriptors, for now
 			continue
 		}
+		_ = conn.SetWriteBuffer(linkBuffer) // a small one is only slower
 		select {
 		case in.dialled <- conn:
 		case <-in.closed:
