@@ -120,6 +120,8 @@ func TestAReadyMachineIsLikeAnyOther(t *testing.T) {
 
 func TestEveryStartTakesASpareRuntime(t *testing.T) {
 	on(t, "gvisor", func(t *testing.T, s *site) {
+		s.net.ServeHTTP(egressShared+":80", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "out") }))
+		const fetch = "curl -sS --max-time 60 " + egressShared
 		takesSpare := func(start func() box) box {
 			t.Helper()
 			var spares []string
@@ -143,7 +145,7 @@ func TestEveryStartTakesASpareRuntime(t *testing.T) {
 			t.Fatalf("a spare was given up:\n%s", log)
 		}
 
-		// A spare that has lost a process costs no memory.
+		// A spare that has lost a process costs neither the memory nor the network.
 		b.hibernate()
 		takesSpare(func() box {
 			_, spares := devserver.Stock(s.Data)
@@ -152,7 +154,7 @@ func TestEveryStartTakesASpareRuntime(t *testing.T) {
 			gofers := slices.DeleteFunc(pids, func(pid int) bool { return !isGofer(pid) })
 			signalRuntime(t, gofers, syscall.SIGKILL)
 			await(t, "the gofer to end", func() bool { return errorOf(os.Stat(fmt.Sprintf("/proc/%d/ns/mnt", gofers[0]))) != nil })
-			b.want(askWitness, "kept 2")
+			b.want(askWitness+"; "+fetch, "kept 2\nout")
 			return b
 		})
 
@@ -180,7 +182,7 @@ func TestEveryStartTakesASpareRuntime(t *testing.T) {
 		b.stop()
 		s.box("copy").sh("sudo sh -c 'mv /.roost /moved && ln -s moved /.roost'")
 		s.box("copy").restart()
-		s.box("copy").want("cat note; readlink /.roost", "before\nmoved")
+		s.box("copy").want("cat note; readlink /.roost; "+fetch, "before\nmoved\nout")
 		s.wantNoLeaks()
 	}, "--spare", "1")
 }

@@ -42,6 +42,7 @@ func (f files) gofer() string     { return f.path("gofer.process") }
 func (f files) sandbox() string   { return f.path("sandbox.process") }
 func (f files) pid() string       { return f.path("sandbox.pid") }
 func (f files) pauseMark() string { return f.path("pause") }
+func (f files) devices() string   { return f.path("devices.json") }
 func (f files) emptyRoot() string { return f.path("empty") }
 
 // waitingMark is there until the guest may run, and startingMark from then until it does.

@@ -119,6 +119,11 @@ func (g *gofer) changeRoot(root string) error {
 	link := keep(mountPoint(dir, path.Base(guestLink), unix.S_IFDIR))
 	namespace := keep(unix.Open(g.proc("ns/mnt"), unix.O_RDONLY|unix.O_CLOEXEC, 0))
 	empty := keep(unix.Open(g.proc("root"), unix.O_PATH|unix.O_CLOEXEC, 0))
+	select {
+	case <-g.Done(): // so those two may be another process's
+		failure = errors.Join(failure, process.ErrGone)
+	default:
+	}
 	if failure == nil {
 		failure = process.OnSpareThread(func() error {
 			return inOrder(

@@ -3,8 +3,10 @@ package gvisor
 import (
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 
@@ -103,11 +105,31 @@ func (in *instance) handOverLink(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
-	wait, err := in.control.call(ctx, "Network.CreateLinksAndRoutes", options, nil, sockets...)
+	described, err := in.files.asFirstFound(options)
+	if err != nil {
+		return err
+	}
+	wait, err := in.control.call(ctx, "Network.CreateLinksAndRoutes", described, nil, sockets...)
 	if err != nil {
 		return err
 	}
 	return wait()
+}
+
+// asFirstFound returns the options of the run's first sandbox. One that was given up has
+// taken the link's addresses with it, and so the routes.
+func (f files) asFirstFound(now networkOptions) (json.RawMessage, error) {
+	if first, err := os.ReadFile(f.devices()); !errors.Is(err, fs.ErrNotExist) {
+		return first, err
+	}
+	if now.Defaultv4Gateway.Name == "" {
+		return nil, errors.New("the link has no route to its gateway")
+	}
+	described, err := json.Marshal(now)
+	if err != nil {
+		return nil, err
+	}
+	return described, os.WriteFile(f.devices(), described, 0o600)
 }
 
 // take adds a device. Unless that is the loopback, it returns a socket for its packets, and
