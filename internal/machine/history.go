@@ -68,6 +68,11 @@ func (mg *Manager) History(ctx context.Context, ref Ref) (History, error) {
 		h.Origin, err = originOf(ctx, q, row)
 		return errors.Join(checkpointsErr, forksErr, err)
 	})
+	for i, f := range h.Forks {
+		if now, err := mg.Get(ctx, f.Ref()); err == nil { // a resume may not be recorded yet
+			h.Forks[i].Info = now
+		}
+	}
 	return h, err
 }
 

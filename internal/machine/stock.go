@@ -115,6 +115,13 @@ func (st *stock) expect(s *shelf, o stockOrder) {
 	s.expect(o)
 }
 
+// cancel wants nothing on the shelf until the next order.
+func (st *stock) cancel(s *shelf) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	s.wanted = nil
+}
+
 // take returns nil if nothing on the shelf fits. Either way, it expects the order again.
 func (st *stock) take(s *shelf, o stockOrder) *stocked {
 	st.mu.Lock()
@@ -217,6 +224,9 @@ func (mg *Manager) restock(ctx context.Context) error {
 		k, err := makeOne(ctx, missing[len(missing)-1])
 		if err != nil {
 			mg.discard(k)
+			if s == &st.ready { // or an order that cannot be met would hold up the spares for ever
+				st.cancel(s)
+			}
 			return err
 		}
 		k.run.noteOwner("")
