@@ -126,6 +126,7 @@ func (mg *Manager) shed() {
 	mg.spawn(func() {
 		defer mg.shedding.Store(false)
 		ctx := mg.closing
+		mg.shedMirrors()
 		mg.shedCopies(ctx)
 		mg.shedBorrowed(ctx)
 		mg.shedSteps(ctx)
@@ -143,6 +144,20 @@ func (mg *Manager) shed() {
 			time.Sleep(shedPause)
 		}
 	})
+}
+
+// shedMirrors gives up what runtimes keep of their last snapshots, and reports whether any did.
+func (mg *Manager) shedMirrors() (freed bool) {
+	live, _ := mg.observe()
+	for _, o := range live {
+		if p, ok := o.run.instance.(driver.Precopier); ok && p.Shed() {
+			freed = true
+		}
+	}
+	if freed {
+		time.Sleep(shedPause)
+	}
+	return freed
 }
 
 func (mg *Manager) shedOne(ctx context.Context, c store.Checkpoint) {

@@ -119,7 +119,9 @@ func (m *machine) captureWith(ctx context.Context, id string, withMemory bool, c
 	}
 	if m.state() == Running {
 		if p, ok := m.run.instance.(driver.Precopier); ok && withMemory {
-			if err := m.mg.call(ctx, memoryTimeout, p.Precopy); err != nil {
+			if err := m.run.ask(ctx, memoryTimeout, p.Precopy); m.run.starved.Load() {
+				return c, errStarved(m.ref)
+			} else if err != nil {
 				m.log.Warn("cannot copy the memory ahead of the pause", "error", err)
 			}
 		}

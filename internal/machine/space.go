@@ -30,6 +30,9 @@ const makeSpace = "destroy machines, delete checkpoints or free space on the hos
 
 func (mg *Manager) needSpace(ctx context.Context, verb string, want int64) error {
 	free, err := mg.cfg.Pool.MakeRoom(ctx, want)
+	if err == nil && free < want && mg.shedMirrors() {
+		free, err = mg.cfg.Pool.MakeRoom(ctx, want)
+	}
 	if err == nil && free < want {
 		mg.shed()
 		err = fault.New(fault.NoSpace, "the server needs %s free to %s and has %s; %s", showBytes(want), verb, showBytes(max(free, 0)), makeSpace)

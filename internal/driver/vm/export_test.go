@@ -41,3 +41,5 @@ func NewMirror(pid, tracker int, dir string) *Mirror {
 func (m *mirror) Precopy(ctx context.Context) error           { return m.precopy(ctx) }
 func (m *mirror) Save(ctx context.Context, dest string) error { return m.save(ctx, dest) }
 func (m *mirror) Close() error                                { return m.close() }
+
+func (m *mirror) Shed() bool { return m.shed() }

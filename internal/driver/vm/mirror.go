@@ -152,6 +152,16 @@ func (m *mirror) discardLocked() error {
 	return m.unlink()
 }
 
+// shed gives up the file, unless it is being written.
+func (m *mirror) shed() bool {
+	if !m.mu.TryLock() {
+		return false
+	}
+	defer m.mu.Unlock()
+	defer m.closing.Wait()
+	return m.file != nil && m.discardLocked() == nil
+}
+
 // close gives up the file. It may be repeated.
 func (m *mirror) close() error {
 	m.mu.Lock()

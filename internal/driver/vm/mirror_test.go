@@ -147,6 +147,12 @@ func laterSnapshots(t *testing.T, dir string, tracker int, tracked bool) {
 	scribble(500)
 	save("after failures")
 
+	if shed := mirror.Shed(); tracked && !shed || mirror.Shed() {
+		t.Errorf("the first shedding gave %v, or the second found more", shed)
+	}
+	scribble(500)
+	save("after shedding")
+
 	// A server dies with pages protected, and another takes over.
 	scribble(500)
 	check(t, mirror.Precopy(t.Context()))

@@ -46,6 +46,9 @@ func (vm *instance) Precopy(ctx context.Context) error {
 	return vm.mirror.precopy(ctx)
 }
 
+// Shed implements driver.Precopier.
+func (vm *instance) Shed() bool { return vm.mirror.shed() }
+
 func (vm *instance) Snapshot(ctx context.Context, dir string) error {
 	return vm.converse(ctx, func(m *monitor) error { return vm.snapshot(ctx, m, dir) })
 }
