@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -48,7 +49,9 @@ func (c *Client) ListMachinePage(ctx context.Context, options MachinePageOptions
 	if options.Skip != 0 {
 		query.Set("skip", strconv.Itoa(options.Skip))
 	}
-	if options.Count {
+	// An older server ignores these, and gives itself away by not counting.
+	recent := options.Search != "" || len(options.Labels) > 0 || options.State != "" || options.Skip != 0 || options.Count
+	if recent {
 		query.Set("count", "true")
 	}
 	if options.Limit != 0 {
@@ -57,5 +60,12 @@ func (c *Client) ListMachinePage(ctx context.Context, options MachinePageOptions
 	if options.After != "" {
 		query.Set("continuation_token", options.After)
 	}
-	return fetch[MachinePage](ctx, c, request{method: http.MethodGet, path: machinesPath, query: query})
+	page, err := fetch[MachinePage](ctx, c, request{method: http.MethodGet, path: machinesPath, query: query})
+	if err == nil && recent && page.Matching == nil {
+		return MachinePage{}, errors.New("this server is too old to search, filter, skip or count machines; upgrade it, or leave those out")
+	}
+	if !options.Count {
+		page.Matching = nil
+	}
+	return page, err
 }

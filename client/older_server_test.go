@@ -17,6 +17,8 @@ func olderServer(t *testing.T) *client.Client {
 		switch r.URL.Path {
 		case "/v1/sprites/web/fork":
 			fmt.Fprint(w, `{"sprites":[{"name":"copy"}]}`)
+		case "/v1/sprites":
+			fmt.Fprint(w, `{"sprites":[{"name":"web"}]}`)
 		case "/v1/audit":
 			fmt.Fprint(w, `{"entries":[{"id":2,"via":"api"},{"id":1,"via":"api"}]}`)
 		default:
@@ -39,6 +41,18 @@ func TestAnOlderServerReportsNoTiming(t *testing.T) {
 	copies, err := olderServer(t).Machine("web").Fork(client.WithTiming(t.Context(), &timing), client.ForkOptions{Names: []string{"copy"}})
 	if err != nil || len(copies) != 1 || timing.Steps != nil {
 		t.Errorf("got %v, %+v, %v", copies, timing, err)
+	}
+}
+
+func TestAListFilterThatWasIgnoredIsAnError(t *testing.T) {
+	c := olderServer(t)
+	for _, options := range []client.MachinePageOptions{{Search: "x"}, {Labels: []string{"ci"}}, {State: client.Stopped}, {Skip: 1}, {Count: true}} {
+		if page, err := c.ListMachinePage(t.Context(), options); !strings.Contains(fmt.Sprint(err), "too old") || len(page.Machines) > 0 {
+			t.Errorf("%+v gives %+v, %v", options, page, err)
+		}
+	}
+	if page, err := c.ListMachinePage(t.Context(), client.MachinePageOptions{Prefix: "w"}); err != nil || len(page.Machines) != 1 {
+		t.Errorf("a prefix gives %+v, %v", page, err)
 	}
 }
 
