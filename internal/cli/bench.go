@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -52,6 +53,9 @@ burst creates 50 machines at once, and runs only if --only names it.`,
 			if err != nil {
 				return err
 			}
+			if err := checkRoomToMeasure(cmd.Context(), c); err != nil {
+				return err
+			}
 			isolation = cmp.Or(isolation, server.Isolation)
 			// In a cluster, the machines must be on the node whose hardware is reported.
 			lab := bench.NewLab(c, client.MachineOptions{Image: "base", Isolation: isolation, Node: server.Node})
@@ -62,6 +66,21 @@ burst creates 50 machines at once, and runs only if --only names it.`,
 	cmd.Flags().Var(&runs, "runs", "runs of each quick measure; the longer ones get fewer")
 	cmd.Flags().StringVar((*string)(&isolation), "isolation", "", "the `boundary` to measure: vm or gvisor (default the server's)")
 	return withJSON(cmd)
+}
+
+// checkRoomToMeasure spares other machines' automatic checkpoints, which the server deletes
+// when it has less than 2 GiB. The measures take up to 2 more.
+func checkRoomToMeasure(ctx context.Context, c *client.Client) error {
+	const needed = 4 << 30
+	usage, _ := c.Usage(ctx) // not every token may see the pool
+	free := usage.Pool.FreeBytes
+	if usage.PoolGrows {
+		free += usage.Host.FreeBytes
+	}
+	if usage.Pool.Bytes > 0 && free < needed {
+		return fmt.Errorf("the server has %s of disk free, and needs %s to be measured; to see what takes it, run: roost df", formatSize(free), formatSize(needed))
+	}
+	return nil
 }
 
 func measureNames() string {
@@ -88,7 +107,11 @@ func chooseMeasures(only []string, narrowed bool) ([]bench.Measure, error) {
 
 // runBench goes on after a measure that fails, and prints what it has in any case.
 func runBench(cmd *cobra.Command, lab *bench.Lab, measures []bench.Measure, runs bench.Runs, report *benchReport) error {
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), signals...)
 	defer stop()
 	defer context.AfterFunc(ctx, func() {
 		notef(cmd, "Destroying the machines %s*. Another Ctrl-C would leave them.", lab.Prefix())
@@ -105,7 +128,11 @@ func runBench(cmd *cobra.Command, lab *bench.Lab, measures []bench.Measure, runs
 		report.add(m.Name, figures)
 		if err != nil && ctx.Err() == nil {
 			notef(cmd, "%s failed: %v", m.Name, err)
-			report.Failures = append(report.Failures, benchFailure{m.Name, err.Error()})
+			reason := "failed" // the report is for passing on, and an error may name the server
+			if refusal, ok := errors.AsType[*client.Error](err); ok {
+				reason = cmp.Or(refusal.Code, reason)
+			}
+			report.Failures = append(report.Failures, benchFailure{m.Name, reason})
 		}
 		if left = lab.Clear(ctx); left != nil || ctx.Err() != nil {
 			break
