@@ -250,11 +250,16 @@ func (r *run) end(ctx context.Context) error {
 	if r.instance != nil {
 		errs = append(errs, r.instance.Kill(ctx))
 	}
-	errs = append(errs, r.spec.Cgroup.Kill(ctx), r.letGo(), r.spec.Cgroup.Remove(), r.mg.cfg.Pool.Remove(disk.Runtimes, r.name))
+	errs = append(errs, r.spec.Cgroup.Kill(ctx))
+	// These wait for the kernel, and not for each other.
+	var released, mounts errgroup.Group
+	released.Go(r.spec.Cgroup.Remove)
+	released.Go(func() error { return errors.Join(r.letGo(), r.mg.cfg.Pool.Remove(disk.Runtimes, r.name)) })
+	mounts.Go(r.views.Unmount)
+	mounts.Go(func() error { return network.Remove(r.dir()) })
 	// Removing the directory with a disk or a volume still mounted in it would empty that.
-	var views errgroup.Group
-	views.Go(r.views.Unmount)
-	unmounted := errors.Join(r.overlay.Unmount(), r.volumes.Unmount(), network.Remove(r.dir()), views.Wait())
+	unmounted := errors.Join(r.overlay.Unmount(), r.volumes.Unmount(), mounts.Wait())
+	errs = append(errs, released.Wait())
 	if unmounted == nil {
 		unmounted = os.RemoveAll(r.dir())
 	}
