@@ -13,7 +13,7 @@ const (
 	idleCPUShare  = 0.10      // of one core
 	idleDiskRate  = 256 << 10 // bytes a second
 	idleNetRate   = 16 << 10  // bytes a second
-	leastCPUShare = 0.06      // on a crowded host; an idle runtime itself can use 0.04
+	leastCPUShare = 0.06      // on a crowded host; the runsc of an earlier release uses 0.04 while idle
 )
 
 const (

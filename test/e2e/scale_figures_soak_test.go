@@ -146,7 +146,8 @@ func (c *crowd) bytesBesidePool() (records, others float64) {
 		info, err := entry.Info()
 		if err != nil {
 			return err
-		} else if strings.HasPrefix(entry.Name(), "roost.db") || strings.HasPrefix(path, c.Data.Log()) {
+		}
+		if strings.HasPrefix(entry.Name(), "roost.db") || strings.HasPrefix(path, c.Data.Log()) {
 			records += float64(info.Size())
 		} else {
 			others += float64(info.Size())

@@ -171,7 +171,7 @@ func TestEveryStartTakesASpareRuntime(t *testing.T) {
 				return errorOf(os.Stat(filepath.Join(s.Data.Run(), "machines", spares[0], "d", "starting"))) == nil
 			})
 			s.Kill()
-			<-woken
+			t.Logf("the wake that was cut off: %v", <-woken)
 			must(t, group.Thaw())
 			s.Restart()
 			b.want(askWitness, "kept 3")

@@ -37,8 +37,8 @@ func (in *instance) Resume(ctx context.Context) error {
 	return in.setPaused(ctx, false, "Resume")
 }
 
-// rest stops a paused sandbox's own process too. It polls thousands of times a
-// second, even with its guest paused.
+// rest stops a paused sandbox's own process too. Its timers go on with the guest paused,
+// and the runsc of an earlier release polls thousands of times a second.
 func (in *instance) rest() error {
 	in.resting = true
 	return in.sandbox.Signal(unix.SIGSTOP)
