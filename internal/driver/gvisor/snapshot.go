@@ -10,6 +10,9 @@ import (
 // imageFiles are what "runsc restore" opens, in the order that a save takes them.
 var imageFiles = []string{"checkpoint.img", "pages_meta.img", "pages.img"}
 
+// Places in imageFiles.
+const metaImage, pagesImage = 1, 2
+
 // saveOptions is the argument of runsc's checkpoint call.
 type saveOptions struct {
 	Metadata         map[string]string `json:"metadata"`
@@ -60,6 +63,9 @@ func (in *instance) save(ctx context.Context) error {
 		return err
 	}
 	if err := wait(); err != nil {
+		return err
+	}
+	if err := seal(images[metaImage], images[pagesImage]); err != nil {
 		return err
 	}
 	return os.Rename(partial, in.saved)

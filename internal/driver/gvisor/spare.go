@@ -143,6 +143,9 @@ func (s *spare) load(ctx context.Context, spec driver.Spec, snapshot string) (st
 		defer f.Close()
 		images = append(images, f)
 	}
+	if err := checkSeal(images[metaImage], images[pagesImage]); err != nil {
+		return nil, err
+	}
 	return s.control.send(ctx, "Restore", restoreOptions{HavePagesFile: true, Background: true}, images...)
 }
 
