@@ -117,7 +117,7 @@ func (c *command) addMachine(accel string, cpus int, memory int64) {
 		c.add("-accel", "kvm")
 		c.add("-cpu", hostCPU)
 	} else {
-		c.add("-accel", "tcg,thread=multi,tb-size=%d", translationCacheMiB)
+		c.add("-accel", "tcg,thread=%s,tb-size=%d", emulationThreads(cpus), translationCacheMiB)
 		c.add("-cpu", emulatedCPU)
 	}
 }
