@@ -14,6 +14,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/devserver"
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/roosttest"
@@ -88,11 +89,13 @@ func TestUninstallAsksAndTakesOnlyItsOwn(t *testing.T) {
 func TestUninstallAfterACrash(t *testing.T) {
 	h := newHost(t)
 	must(t, roosttest.Parts(t).Seed(h.data))
-	must(t, h.up().Kill(t.Context()))
+	server := h.up()
+	id := report[client.MachineInfo](h, "info", "first").ID
+	must(t, server.Kill(t.Context()))
 	h.write("roost.db", "no database")
-	runs, err := filepath.Glob(h.data.Run() + "/machines/*")
-	if err != nil || len(runs) != 1 {
-		t.Fatalf("the runs are %v, %v", runs, err)
+	runs := devserver.RunDirs(h.data, id)
+	if len(runs) != 1 {
+		t.Fatalf("the runs are %v", runs)
 	}
 	// As a server leaves it that dies while it takes a checkpoint.
 	frozen, release := make(chan error), make(chan struct{})

@@ -62,9 +62,9 @@ http {
 // startNginx proxies a port on the host's loopback to the app, straight over the
 // machine's link. nginx runs in the gateway namespace and inherits its listener.
 func (b *benchmark) startNginx(server *devserver.Server, machineID string) (address string, stop func() error, err error) {
-	gateways, _ := filepath.Glob(filepath.Join(server.Data.Run(), "machines", machineID+".*", "gateway.net"))
-	if len(gateways) != 1 {
-		return "", nil, fmt.Errorf("the machine has %d gateways", len(gateways))
+	runs := devserver.RunDirs(server.Data, machineID)
+	if len(runs) != 1 {
+		return "", nil, fmt.Errorf("the machine has %d runs", len(runs))
 	}
 	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -84,7 +84,7 @@ func (b *benchmark) startNginx(server *devserver.Server, machineID string) (addr
 	cmd := exec.Command("nginx", "-c", config, "-e", "stderr")
 	cmd.Env, cmd.ExtraFiles, cmd.Stderr = []string{"NGINX=3;"}, []*os.File{socket}, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	if err := namespace.Do(gateways[0], cmd.Start); err != nil {
+	if err := namespace.Do(filepath.Join(runs[0], "gateway.net"), cmd.Start); err != nil {
 		return "", nil, err
 	}
 	stop = func() error { return errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()) }
