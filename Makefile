@@ -90,6 +90,7 @@ fuzz:
 soak: parts servers $(SDK) fuzz
 	@scripts/need-packages.sh pebble chromium ip=iproute2 ssh=openssh-client rsync git
 	$(SUDO) $(GO_TEST) -parallel 2 -timeout 8h -tags slow,soak -run '^TestSoak' -skip '^TestSoakScale$$' $(call having,TestSoak)
+	$(SUDO) $(GO_TEST) -parallel 2 -timeout 2h -tags slow,soak -skip '^Test(Slow|Soak)' ./test/e2e
 	@$(MAKE) --no-print-directory soak-scale
 
 # It has the host to itself, for its timings.

@@ -69,7 +69,7 @@ func TestAMachineReachesNeitherAnotherNorTheServer(t *testing.T) {
 }
 
 func TestNoTokenOrAWrongOneGets401(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		s.create("m")
 		for _, header := range []string{"", "Bearer ", "Bearer wrong", "Bearer " + s.Token + "x", "Basic " + s.Token} {
 			for _, route := range []string{"GET /v1/sprites", "DELETE /v1/sprites/m", "POST /v1/sprites/m/exec?cmd=true", "GET /v1/sprites/m/fs/read?path=/etc/passwd"} {
@@ -90,7 +90,7 @@ func TestNoTokenOrAWrongOneGets401(t *testing.T) {
 }
 
 func TestBadInputIsRefusedWithTheWayForward(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		want := func(err, kind error, words string) {
 			t.Helper()

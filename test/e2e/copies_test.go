@@ -171,7 +171,7 @@ func TestCheckpointsRewind(t *testing.T) {
 }
 
 func TestAFailureLeavesNothingAndTouchesNothing(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		b.startWitness("alive")
 		before := s.PoolFiles("disks")

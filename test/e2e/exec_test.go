@@ -91,7 +91,7 @@ func follow(t *testing.T, cmd *client.Cmd) *bufio.Reader {
 }
 
 func TestACutStreamIsAnError(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		v1 := b.checkpoint(client.CheckpointOptions{})
 		for name, cut := range map[string]func(){
@@ -109,7 +109,7 @@ func TestACutStreamIsAnError(t *testing.T) {
 }
 
 func TestDescendants(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		sleepers := func(seconds int) int { return b.number(fmt.Sprintf("pgrep -cfx 'sleep %d' || true", seconds)) }
 
@@ -140,7 +140,7 @@ func TestDescendants(t *testing.T) {
 // The numbers go in through stdin and come back on stdout, so a loss or a repeat
 // in either direction shows.
 func TestAnAttachedCommandLosesNoLine(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		cmd := b.shell("echo started; cat")
 		input, err := cmd.StdinPipe()
@@ -222,7 +222,7 @@ func TestAnAttachedCommandLosesNoLine(t *testing.T) {
 // While the server is away the command could write far more than the agent keeps
 // for nobody, so it has to be held back.
 func TestFastOutputWaitsForTheServer(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		const total = 2_000_000
 		cmd := s.create("m").shell(fmt.Sprintf("seq 0 %d", total))
 		output := follow(t, cmd)

@@ -46,7 +46,7 @@ func pausedUpload(t *testing.T, b box, path string, first []byte) (*io.PipeWrite
 }
 
 func TestAnInterruptedUploadLeavesTheOldFile(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		b.sh("mkdir dir; echo old >dir/file")
 		unchanged := func() {
@@ -72,7 +72,7 @@ func TestAnInterruptedUploadLeavesTheOldFile(t *testing.T) {
 }
 
 func TestAnUploadGoesOnThroughAForkAndASleep(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		b.sh("echo old >file")
 		contents := make([]byte, 2<<20)

@@ -55,6 +55,18 @@ func onBoth(t *testing.T, test func(*testing.T, *site), args ...string) {
 	})
 }
 
+// soaking is set under the build tag soak.
+var soaking bool
+
+// onBothInASoak is onBoth for a test whose emulated half is too long for every change.
+func onBothInASoak(t *testing.T, test func(*testing.T, *site), args ...string) {
+	if soaking {
+		onBoth(t, test, args...)
+	} else {
+		on(t, "gvisor", test, args...)
+	}
+}
+
 // on is onBoth for one boundary.
 func on(t *testing.T, isolation string, test func(*testing.T, *site), args ...string) {
 	t.Parallel()

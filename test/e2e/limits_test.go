@@ -15,7 +15,7 @@ import (
 const gradualHog = `perl -e 'push @a, "x" x (1<<20) for 1..8000'`
 
 func TestTheOffenderPays(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.createWith("m", client.MachineOptions{MemoryBytes: 256 << 20, Processes: 40})
 		b.startWitness("alive")
 		if kib := b.number("awk '/MemTotal/ {print $2}' /proc/meminfo"); kib > 256<<10 || kib < 180<<10 {
@@ -54,7 +54,7 @@ func TestTheOffenderPays(t *testing.T) {
 }
 
 func TestAForkBombCostsOnlyItsCommand(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.createWith("m", client.MachineOptions{Processes: 100})
 		b.startWitness("alive")
 		for i, prefix := range []string{"", "sudo "} {
@@ -69,7 +69,7 @@ func TestAForkBombCostsOnlyItsCommand(t *testing.T) {
 }
 
 func TestTheCPULimit(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.createWith("m", client.MachineOptions{CPUs: 1})
 		parent, err := cgroup.New(s.Data.Cgroup())
 		must(t, err)

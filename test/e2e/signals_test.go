@@ -3,7 +3,7 @@ package e2e
 import "testing"
 
 func TestTheAgentOutlastsSignals(t *testing.T) {
-	onBoth(t, func(_ *testing.T, s *site) {
+	onBothInASoak(t, func(_ *testing.T, s *site) {
 		b := s.create("m")
 		b.startWitness("kept")
 		// All but KILL, STOP and the three that C libraries keep for themselves.

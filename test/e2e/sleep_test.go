@@ -40,7 +40,7 @@ func TestSleepKeepsEverything(t *testing.T) {
 }
 
 func TestRequestsShareOneWake(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		for _, sleep := range []func(){b.pause, b.hibernate, b.stop} {
 			sleep()
@@ -56,7 +56,7 @@ func TestRequestsShareOneWake(t *testing.T) {
 }
 
 func TestTheDiskAloneIsEnough(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		for name, spoil := range map[string]func(snapshot string) error{
 			"deleted": os.RemoveAll,
@@ -158,7 +158,7 @@ func TestAnIdleMachinePausesAndThenHibernates(t *testing.T) {
 }
 
 func TestASilentJobKeepsItsMachineAwake(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		b.detach(`bash -c 'while ((SECONDS < 15)); do :; done'; date +%s >finished`)
 		b.awaitState(client.Paused)
@@ -171,7 +171,7 @@ func TestASilentJobKeepsItsMachineAwake(t *testing.T) {
 }
 
 func TestAReplyResumesAWaitingJob(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		listener := s.net.Listen("198.51.100.7:8000")
 		b := s.create("m")
 		b.detach(`bash -c 'exec 3<>/dev/tcp/198.51.100.7/8000; read -r reply <&3; echo "got $reply" >&3'`)
@@ -195,7 +195,7 @@ func TestAReplyResumesAWaitingJob(t *testing.T) {
 }
 
 func TestAFaultOfTheHostCostsNoMemory(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *site) {
+	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
 		b.startWitness("kept")
 		b.hibernate()

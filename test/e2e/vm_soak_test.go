@@ -4,6 +4,8 @@ package e2e
 
 import "testing"
 
+func init() { soaking = true }
+
 // These tests take too long under emulation for the slow suite. Other suites run them on gVisor.
 
 func TestSoakPrivilegesPolicyOnVM(t *testing.T) {
