@@ -122,6 +122,7 @@ func (c *crowd) holdings() []holding {
 	// The collector aims at twice what its last run found alive.
 	heap, resident := metric("go_memstats_next_gc_bytes")/2/mib, metric("process_resident_memory_bytes")/mib
 	records, others := c.bytesBesidePool()
+	busy := c.bytesOfTheBusy()
 	return []holding{
 		// The database opens its few connections as they are needed.
 		{"Descriptors", "", metric("process_open_fds"), 8},
@@ -129,10 +130,24 @@ func (c *crowd) holdings() []holding {
 		{"Mounts", "", float64(strings.Count(string(mounts), c.Data.Run()+"/")), 0},
 		{"Live heap", " MiB", heap, 3 + heap/10},
 		{"Resident memory", " MiB", resident, 24 + resident/5},
-		{"Used in the pool", " MiB", (metric("roost_pool_size_bytes") - metric("roost_pool_free_bytes")) / mib, 64},
+		{"The busy machines' disks, whose journals fill", " MiB", busy / mib, -1},
+		{"The rest of the pool", " MiB", (metric("roost_pool_size_bytes") - metric("roost_pool_free_bytes") - busy) / mib, 64},
 		{"Other files", " MiB", others / mib, 1},
 		{"Database and log, which keep the history", " MiB", records / mib, -1},
 	}
+}
+
+// bytesOfTheBusy grows without any churn, since a disk's journal is a hole until it is written.
+func (c *crowd) bytesOfTheBusy() (total float64) {
+	c.t.Helper()
+	usage, err := c.Client.Usage(c.ctx())
+	must(c.t, err)
+	for _, m := range usage.Machines {
+		if slices.Contains(c.busy, m.Name) {
+			total += float64(m.DiskBytes)
+		}
+	}
+	return total
 }
 
 func (c *crowd) bytesBesidePool() (records, others float64) {
