@@ -18,8 +18,8 @@ type MachinePageOptions struct {
 
 	// Search has words, each of which must be in the name, the image or a label, in any case.
 	Search string
-	// Labels are those that a machine must all have.
-	Labels []string
+	// Labels, if set, are those that a machine must all have. The pointer keeps options comparable.
+	Labels *[]string
 	// State, if set, leaves out the machines in any other.
 	State State
 	// Skip is how many machines to pass over.
@@ -39,7 +39,10 @@ type MachinePage struct {
 
 // ListMachinePage returns one page of [Client.ListMachines].
 func (c *Client) ListMachinePage(ctx context.Context, options MachinePageOptions) (MachinePage, error) {
-	query := url.Values{"prefix": {options.Prefix}, "label": options.Labels}
+	query := url.Values{"prefix": {options.Prefix}}
+	if options.Labels != nil {
+		query["label"] = *options.Labels
+	}
 	if options.Search != "" {
 		query.Set("search", options.Search)
 	}
@@ -50,7 +53,7 @@ func (c *Client) ListMachinePage(ctx context.Context, options MachinePageOptions
 		query.Set("skip", strconv.Itoa(options.Skip))
 	}
 	// An older server ignores these, and gives itself away by not counting.
-	recent := options.Search != "" || len(options.Labels) > 0 || options.State != "" || options.Skip != 0 || options.Count
+	recent := options.Search != "" || len(query["label"]) > 0 || options.State != "" || options.Skip != 0 || options.Count
 	if recent {
 		query.Set("count", "true")
 	}

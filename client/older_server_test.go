@@ -46,7 +46,9 @@ func TestAnOlderServerReportsNoTiming(t *testing.T) {
 
 func TestAListFilterThatWasIgnoredIsAnError(t *testing.T) {
 	c := olderServer(t)
-	for _, options := range []client.MachinePageOptions{{Search: "x"}, {Labels: []string{"ci"}}, {State: client.Stopped}, {Skip: 1}, {Count: true}} {
+	for options := range map[client.MachinePageOptions]bool{
+		{Search: "x"}: true, {Labels: &[]string{"ci"}}: true, {State: client.Stopped}: true, {Skip: 1}: true, {Count: true}: true,
+	} {
 		if page, err := c.ListMachinePage(t.Context(), options); !strings.Contains(fmt.Sprint(err), "too old") || len(page.Machines) > 0 {
 			t.Errorf("%+v gives %+v, %v", options, page, err)
 		}

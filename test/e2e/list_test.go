@@ -18,7 +18,7 @@ func TestAListIsSearchedAndCounted(t *testing.T) {
 			for want, options := range map[string]client.MachinePageOptions{
 				"api web map[]":                  {},
 				"web map[hibernated:1 paused:1]": {Search: "prod BASE", State: client.Paused, Count: true},
-				"web map[paused:1]":              {Labels: []string{"eu", "Prod"}, Count: true},
+				"web map[paused:1]":              {Labels: &[]string{"eu", "Prod"}, Count: true},
 				"web map[]":                      {Skip: 1},
 				"map[]":                          {Search: "nothing", Count: true},
 			} {

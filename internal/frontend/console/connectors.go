@@ -94,7 +94,7 @@ func (r request) admittedBy(p client.ConnectorPolicy, most int) (client.MachineP
 	}
 	options := client.MachinePageOptions{Limit: most, Count: true}
 	if !p.AllowAll {
-		options.Prefix, options.Labels = p.NamePrefix, p.Labels
+		options.Prefix, options.Labels = p.NamePrefix, &p.Labels
 	}
 	return r.api.ListMachinePage(r.Context(), options)
 }
