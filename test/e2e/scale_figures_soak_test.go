@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/bench"
 )
 
 // betweenTimings lets the server finish what one operation leaves for the background.
@@ -29,13 +30,12 @@ func (r *timedRuns) time(f func()) {
 	*r = append(*r, time.Since(began))
 }
 
-// percentile is in milliseconds.
-func (r timedRuns) percentile(p int) float64 {
-	return slices.Sorted(slices.Values(r))[(len(r)*p+99)/100-1].Seconds() * 1000
+func (r timedRuns) milliseconds(rank float64) float64 {
+	return bench.Percentile(r, rank).Seconds() * 1000
 }
 
 func (r timedRuns) String() string {
-	return fmt.Sprintf("%.2f / %.2f ms", r.percentile(50), r.percentile(95))
+	return fmt.Sprintf("%.2f / %.2f ms", r.milliseconds(0.5), r.milliseconds(0.95))
 }
 
 type requestTimings struct{ list, create, wake, resume timedRuns }
@@ -219,7 +219,7 @@ func (r scaleReport) String() string {
 	}
 	met := map[bool]string{true: "yes", false: "no"}
 	compare := func(what string, few, all timedRuns, target float64) {
-		ratio := all.percentile(50) / few.percentile(50)
+		ratio := all.milliseconds(0.5) / few.milliseconds(0.5)
 		row(fmt.Sprintf("%s (%d runs)", what, len(all)), few.String(), all.String(), fmt.Sprintf("%.2f×", ratio), fmt.Sprintf("%.3g×", target), met[ratio <= target])
 	}
 	requests := func(how string, few, all requestTimings) {
