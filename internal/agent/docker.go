@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"net"
 	"time"
 
@@ -45,13 +46,16 @@ func (s *Server) dockerPart() part {
 // containers, so that a request which starts a machine reaches them.
 func (s *Server) dialAfterContainers(to wire.Dial) (*net.TCPConn, error) {
 	const retry = 50 * time.Millisecond
+	direct := func() (*net.TCPConn, error) { return dialTCP(to) }
+	dial := direct
+	if isSelf(to.Host) {
+		dial = func() (*net.TCPConn, error) { return s.docker.DialPort(to.Port, direct) }
+	}
 	for giveUp := time.Now().Add(dialTimeout); time.Now().Before(giveUp); time.Sleep(retry) {
 		resuming := s.docker.Resuming()
-		conn, err := dialTCP(to)
-		switch {
-		case err == nil && isSelf(to.Host) && s.docker.Opening(to.Port):
-			conn.Close()
-		case err == nil || !resuming || errno.Wire(err).Code != "ECONNREFUSED":
+		conn, err := dial()
+		early := errors.Is(err, docker.ErrOpening) || err != nil && resuming && errno.Wire(err).Code == "ECONNREFUSED"
+		if !early {
 			return conn, err
 		}
 	}

@@ -14,11 +14,12 @@ import (
 )
 
 // startByHand runs a shell under the daemon's name, and records it as a daemon would.
-func startByHand(t *testing.T, prelude string) (*Supervisor, int) {
+func startByHand(t *testing.T, prelude string, files ...*os.File) (*Supervisor, int) {
 	t.Helper()
 	s := New(Config{Root: t.TempDir()})
 	program := s.path("/dockerd")
 	cmd := exec.Command(program, "-c", prelude+"; echo; read line")
+	cmd.ExtraFiles = files
 	_, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr, os.Symlink("/bin/sh", program), os.MkdirAll(filepath.Dir(s.path(pidFile)), 0o755), cmd.Start()); err != nil {
