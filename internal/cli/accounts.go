@@ -17,13 +17,7 @@ func accountCommands() []*cobra.Command {
 // accountCommand completes a command whose arguments name no machine.
 func accountCommand(cmd *cobra.Command, run func(cmd *cobra.Command, c *client.Client, args []string) error) *cobra.Command {
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := connect(cmd)
-		if err != nil {
-			return err
-		}
-		return run(cmd, c, args)
-	}
+	cmd.RunE = onServer(run)
 	return withJSON(cmd)
 }
 

@@ -26,17 +26,13 @@ func backupStatusCommand() *cobra.Command {
 		Example: `  roost backup status
   roost backup status --json | jq '.behind[] | select(.failure)'`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			b, err := working("Asking the object store", func() (client.Backups, error) { return c.Backups(cmd.Context()) })
 			if err != nil {
 				return err
 			}
 			return show(cmd, b, func(w io.Writer) error { return writeBackups(w, b) })
-		},
+		}),
 	})
 }
 
@@ -81,11 +77,7 @@ The server sends again whatever of that a host still has.`,
 		Example: `  roost backup verify
   roost backup verify --deep --json`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			v, err := working("Verifying", func() (client.Verification, error) { return c.VerifyBackups(cmd.Context(), options) })
 			if err != nil {
 				return err
@@ -95,7 +87,7 @@ The server sends again whatever of that a host still has.`,
 			}
 			return errors.New("the backups are damaged; the server is sending again what its hosts still have, so verify again in a while\n" +
 				"Damage that only older recovery points need goes with them, or at once with: roost backup collect --only-latest")
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&options.Deep, "deep", false, "read every chunk, to find those that are corrupt too")
 	return withJSON(cmd)
@@ -138,11 +130,7 @@ What was destroyed or overwritten stays for as long as an older recovery point h
 		Example: `  roost backup collect
   roost backup collect --only-latest`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			r, err := working("Collecting", func() (client.Collection, error) { return c.CollectBackups(cmd.Context(), options) })
 			if err != nil {
 				return err
@@ -152,7 +140,7 @@ What was destroyed or overwritten stays for as long as an older recovery point h
 				more = "\nOlder recovery points may hold what has been destroyed. To delete those too, add --only-latest."
 			}
 			return done(cmd, r, "Deleted %d chunks, %s. Kept %d, %s.%s", r.Deleted, formatSize(r.DeletedBytes), r.Kept, formatSize(r.KeptBytes), more)
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&options.OnlyLatest, "only-latest", false, "first delete all recovery points but a new one")
 	return withJSON(cmd)

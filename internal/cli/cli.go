@@ -190,14 +190,21 @@ func connect(cmd *cobra.Command) (*client.Client, error) {
 	return client.New(endpoint.URL, endpoint.Token, client.WithOrg(endpoint.Org))
 }
 
-// onMachine makes the body of a command whose first argument names a machine.
-// run gets the other arguments.
-func onMachine(run func(cmd *cobra.Command, m *client.Machine, args []string) error) func(*cobra.Command, []string) error {
+// onServer makes the body of a command that begins by connecting.
+func onServer(run func(cmd *cobra.Command, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, err := connect(cmd)
 		if err != nil {
 			return err
 		}
-		return run(cmd, c.Machine(args[0]), args[1:])
+		return run(cmd, c, args)
 	}
+}
+
+// onMachine makes the body of a command whose first argument names a machine.
+// run gets the other arguments.
+func onMachine(run func(cmd *cobra.Command, m *client.Machine, args []string) error) func(*cobra.Command, []string) error {
+	return onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		return run(cmd, c.Machine(args[0]), args[1:])
+	})
 }

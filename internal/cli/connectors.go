@@ -30,17 +30,13 @@ func connectorCommands() []*cobra.Command {
 
 // onConnector makes the body of a command whose argument names a connector.
 func onConnector(run func(cmd *cobra.Command, c *client.Client, found client.Connector) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		c, err := connect(cmd)
-		if err != nil {
-			return err
-		}
+	return onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		found, err := c.Connector(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
 		return run(cmd, c, found)
-	}
+	})
 }
 
 func connectorListCommand() *cobra.Command {
@@ -50,11 +46,7 @@ func connectorListCommand() *cobra.Command {
 		Short:   "List the connectors",
 		Example: `  roost connector list`,
 		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			all, err := c.Connectors(cmd.Context())
 			if err != nil {
 				return err
@@ -63,7 +55,7 @@ func connectorListCommand() *cobra.Command {
 			return showList(cmd, all, "No connectors. To make one: roost connector create github --all", header, func(c client.Connector) []string {
 				return []string{c.Name, c.Provider, strings.Join(c.Hosts, ","), admittedMachines(c.Policy), c.Status, formatAge(c.Created)}
 			})
-		},
+		}),
 	})
 }
 

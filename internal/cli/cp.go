@@ -36,12 +36,9 @@ what DIR holds. Modes are kept. Each file is replaced whole or not at all.`,
   roost cp -r web:site/dist/. ./public
   roost cp --root nginx.conf web:/etc/nginx/`,
 		Args: takes("SRC", "DST..."),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			args, err := nameSelection(args)
 			if err != nil {
-				return err
-			}
-			if args, err = nameSelection(args); err != nil {
 				return err
 			}
 			places := make([]place, len(args))
@@ -58,7 +55,7 @@ what DIR holds. Modes are kept. Each file is replaced whole or not at all.`,
 				return exitStatus(statusInterrupted)
 			}
 			return err
-		},
+		}),
 	}
 	cmd.Flags().BoolVarP(&recursive, "recursive", "r", false, "copy directories, with all that they hold")
 	cmd.Flags().BoolVar(&asRoot, "root", false, "act as root in the machine")

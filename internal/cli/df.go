@@ -23,11 +23,7 @@ refers to, and OWN what deleting it would free.`,
   roost df --checkpoints
   roost df --json | jq .pool.free_bytes`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			u, err := working("Measuring", func() (client.Usage, error) { return c.Usage(cmd.Context()) })
 			if err != nil {
 				return err
@@ -36,7 +32,7 @@ refers to, and OWN what deleting it would free.`,
 				fmt.Fprintf(cmd.ErrOrStderr(), "This leaves out what is on unreachable nodes: %s\n", strings.Join(u.UnreachableNodes, ", "))
 			}
 			return show(cmd, u, func(w io.Writer) error { return writeUsage(w, u, checkpoints) })
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&checkpoints, "checkpoints", false, "list each checkpoint too")
 	return withJSON(cmd)

@@ -59,15 +59,12 @@ func onPolicy(cmd *cobra.Command, check cobra.PositionalArgs, run func(*cobra.Co
 		}
 		return cmp.Or(takes("NAME")(cmd, args[:1]), check(cmd, args[1:]))
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := connect(cmd)
-		if err != nil {
-			return err
-		} else if *fallback {
+	cmd.RunE = onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		if *fallback {
 			return run(cmd, policySubject{PolicyHolder: c.DefaultNetworkPolicy()}, args)
 		}
 		return run(cmd, policySubject{c.Machine(args[0]).NetworkPolicy(), args[0]}, args[1:])
-	}
+	})
 	return withJSON(cmd)
 }
 

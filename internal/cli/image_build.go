@@ -40,11 +40,7 @@ With only the name of a built-in image, that is built anew from its recipe.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			return takes([]string{"IMAGE", "CONTEXT"}[:min(max(len(args), 1), 2)]...)(cmd, args)
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			if len(args) > 1 {
 				b.dir = args[1]
 			}
@@ -53,7 +49,7 @@ With only the name of a built-in image, that is built anew from its recipe.`,
 				return err
 			}
 			return imageReady(cmd, img)
-		},
+		}),
 	})
 	cmd.Flags().StringVarP(&b.file, "file", "f", "", "the Dockerfile, or - for standard input")
 	cmd.Flags().Var(buildArgs(b.Args), "build-arg", "value for an ARG; KEY alone takes it from the environment (repeatable)")

@@ -34,11 +34,7 @@ if it has any for that registry. The server uses them for this pull, and does no
   roost image pull registry.example/team/app:1 --name app
   echo "$TOKEN" | roost image pull registry.example/team/app:1 --username ci --password-stdin`,
 		Args: takes("REF"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
 			if username == "" && !passwordStdin {
 				options.Credentials = savedCredentials(cmd, args[0])
 			} else if options.Credentials, err = givenCredentials(cmd, username, passwordStdin); err != nil {
@@ -50,7 +46,7 @@ if it has any for that registry. The server uses them for this pull, and does no
 				return err
 			}
 			return imageReady(cmd, img)
-		},
+		}),
 	})
 	cmd.Flags().StringVar(&options.Name, "name", "", "name of the new image (default REF)")
 	cmd.Flags().StringVarP(&username, "username", "u", "", "user at the registry")

@@ -51,11 +51,7 @@ func imageListCommand() *cobra.Command {
 		Short:   "List images",
 		Example: `  roost image list`,
 		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			images, err := c.Images(cmd.Context())
 			if err != nil {
 				return err
@@ -67,7 +63,7 @@ func imageListCommand() *cobra.Command {
 				}
 				return []string{img.Name, size, created, strconv.Itoa(len(img.Machines)), imageSource(img)}
 			})
-		},
+		}),
 	})
 }
 
@@ -88,17 +84,13 @@ func imageInfoCommand() *cobra.Command {
 		Short:   "Describe an image",
 		Example: `  roost image info base`,
 		Args:    takes("IMAGE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			img, err := c.Image(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			return show(cmd, img, func(w io.Writer) error { return writeTable(w, imageRows(img)) })
-		},
+		}),
 	})
 }
 
@@ -147,11 +139,7 @@ func imageDeleteCommand() *cobra.Command {
 		Short:   "Delete images that no machine or template uses",
 		Example: `  roost image delete web-ready alpine:3.20`,
 		Args:    takes("IMAGE..."),
-		RunE: func(cmd *cobra.Command, names []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, names []string) error {
 			for i, name := range names {
 				if err := c.DeleteImage(cmd.Context(), name); err != nil {
 					if i > 0 {
@@ -163,7 +151,7 @@ func imageDeleteCommand() *cobra.Command {
 			return done(cmd, struct {
 				Deleted []string `json:"deleted"`
 			}{names}, "Deleted %s.", strings.Join(names, ", "))
-		},
+		}),
 	})
 }
 

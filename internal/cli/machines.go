@@ -32,11 +32,7 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
   roost create api --isolation vm --env NODE_ENV=production
   roost create shop --region eu`,
 		Args: takes("NAME"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			options.Env, options.BuildProgress = env.asMap(), overStatus{progressOf(cmd)}
 			info, err := working("Creating "+args[0], func() (client.MachineInfo, error) {
 				return c.CreateMachine(watch.context(cmd), args[0], options)
@@ -49,7 +45,7 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 			}
 			watch.print(cmd)
 			return done(cmd, timedMachine{info, watch.timing}, "Created %s (%s). For a shell in it: roost console %[1]s", info.Name, info.Isolation)
-		},
+		}),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Image, "image", "", "the `image` to start from (default the server's, usually base)")
@@ -85,11 +81,7 @@ func listCommand() *cobra.Command {
 		Example: `  roost list
   roost list --prefix ci- --json`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			machines, err := c.ListMachines(cmd.Context(), options)
 			if err != nil {
 				return err
@@ -108,7 +100,7 @@ func listCommand() *cobra.Command {
 				}
 				return append(row, sandboxFate(m.Sandbox))[:len(header)]
 			})
-		},
+		}),
 	}
 	cmd.Flags().StringVar(&options.Prefix, "prefix", "", "list only the names that start with `text`")
 	return withJSON(cmd)

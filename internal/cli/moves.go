@@ -92,15 +92,11 @@ boots again. What cannot go is reported and stays. A drain may be interrupted an
 		Example: `  roost node drain w1
   roost node drain w1 --json`,
 		Args: takes("NODE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			return emptyNode(cmd, args[0], func(progress client.RelocationProgress) ([]client.Relocation, error) {
 				return c.DrainNode(cmd.Context(), args[0], progress)
 			})
-		},
+		}),
 	})
 }
 
@@ -111,18 +107,14 @@ func nodeUndrainCommand() *cobra.Command {
 		Short:      "Open a drained node to new machines again",
 		Example:    `  roost node undrain w1`,
 		Args:       takes("NODE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			if err := c.UndrainNode(cmd.Context(), args[0]); err != nil {
 				return err
 			}
 			return done(cmd, struct {
 				Name string `json:"name"`
 			}{args[0]}, "%s takes machines again. To bring one back, run: roost move NAME --to %[1]s", args[0])
-		},
+		}),
 	})
 }
 

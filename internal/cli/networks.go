@@ -43,17 +43,13 @@ A name has lowercase letters, digits and single hyphens, and starts with a lette
 		Example:           `  roost network create backend`,
 		Args:              takes("NETWORK"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			n, err := c.CreateNetwork(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			return done(cmd, n, "Created network %s. To put a machine on it: roost network join NAME %[1]s", n.Name)
-		},
+		}),
 	})
 }
 
@@ -65,11 +61,7 @@ func networkListCommand() *cobra.Command {
 		Example: `  roost network list
   roost network list --json | jq '.[].members'`,
 		Args: takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			networks, err := c.Networks(cmd.Context())
 			if err != nil {
 				return err
@@ -78,7 +70,7 @@ func networkListCommand() *cobra.Command {
 			return showList(cmd, networks, "No networks. To make one: roost network create NETWORK", header, func(n client.Network) []string {
 				return []string{n.Name, networkMachines(n), formatAge(n.Created)}
 			})
-		},
+		}),
 	})
 }
 
@@ -140,18 +132,14 @@ func networkDeleteCommand() *cobra.Command {
 			}
 			return suggestNetworks(cmd, args, typed)
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			if err := c.DeleteNetwork(cmd.Context(), args[0]); err != nil {
 				return err
 			}
 			return done(cmd, struct {
 				Deleted string `json:"deleted"`
 			}{args[0]}, "Deleted network %s.", args[0])
-		},
+		}),
 	})
 }
 

@@ -38,18 +38,14 @@ func nodeListCommand() *cobra.Command {
 		Short:   "List the nodes, and how they are",
 		Example: `  roost node list`,
 		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			nodes, err := c.Nodes(cmd.Context())
 			if err != nil {
 				return err
 			}
 			header := []string{"NAME", "ROLE", "REGION", "STATE", "FREE MEMORY", "BOUNDARIES", "MACHINES", "VERSION", "LAST SEEN"}
 			return showList(cmd, nodes, "This server is a single host. A cluster starts with --database.", header, nodeRow)
-		},
+		}),
 	})
 }
 
@@ -112,17 +108,13 @@ func nodeRemoveCommand() *cobra.Command {
 		Short:      "Take a node that has no machines or volumes out of the cluster",
 		Example:    `  roost node remove w1`,
 		Args:       takes("NODE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			if err := c.RemoveNode(cmd.Context(), args[0]); err != nil {
 				return err
 			}
 			return done(cmd, struct {
 				Name string `json:"name"`
 			}{args[0]}, "Removed %s. Its host still has the cluster's secrets; to delete them, run there: roost uninstall", args[0])
-		},
+		}),
 	})
 }

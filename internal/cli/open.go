@@ -27,11 +27,7 @@ it to yourself. To let someone else in, see: roost shell-link`,
 			}
 			return takes("NAME")(cmd, args)
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			link, err := c.CreateSignInLink(cmd.Context(), client.SignInLinkOptions{Machine: append(args, "")[0]})
 			if err != nil {
 				return err
@@ -44,7 +40,7 @@ it to yourself. To let someone else in, see: roost shell-link`,
 				return remark(cmd, "Opening it in your browser. It works once, until %s.", formatTime(link.Expires))
 			}
 			return remark(cmd, "Open it in a browser. It works once, until %s.", formatTime(link.Expires))
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "print the link, and do not open it")
 	return withJSON(cmd)

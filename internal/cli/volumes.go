@@ -32,13 +32,9 @@ func volumeCommand() *cobra.Command {
 
 // onVolume makes the body of a command whose argument names a volume.
 func onVolume(run func(cmd *cobra.Command, c *client.Client, name string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		c, err := connect(cmd)
-		if err != nil {
-			return err
-		}
+	return onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		return run(cmd, c, args[0])
-	}
+	})
 }
 
 func volumeCreateCommand() *cobra.Command {
@@ -74,11 +70,7 @@ func volumeListCommand() *cobra.Command {
 		Short:   "List the volumes",
 		Example: `  roost volume list`,
 		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			volumes, err := c.Volumes(cmd.Context())
 			if err != nil {
 				return err
@@ -90,7 +82,7 @@ func volumeListCommand() *cobra.Command {
 			return showList(cmd, volumes, "No volumes. To make one: roost volume create VOLUME", header, func(v client.Volume) []string {
 				return []string{v.Name, formatSize(v.SizeBytes), formatSize(v.UsedBytes), volumeIsolation(v), volumeMachines(v), formatAge(v.Created), v.Node}[:len(header)]
 			})
-		},
+		}),
 	})
 }
 

@@ -33,11 +33,7 @@ func webhookCreateCommand() *cobra.Command {
 		Example: `  roost webhook create all https://example.com/hooks/roost
   roost webhook create alerts https://example.com/alerts --type machine.crashed,allowance`,
 		Args: takes("WEBHOOK", "URL"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			options.URL = args[1]
 			hook, err := c.CreateWebhook(cmd.Context(), args[0], options)
 			if err != nil {
@@ -47,7 +43,7 @@ func webhookCreateCommand() *cobra.Command {
 				notef(cmd, "Created %s. Give its endpoint this secret, which is not shown again, and run: roost webhook test %[1]s", hook.Name)
 			}
 			return showID(cmd, hook, hook.Secret)
-		},
+		}),
 	})
 	cmd.Flags().StringSliceVar(&options.Types, "type", nil, "only these types of event, or those with these first words")
 	return cmd
@@ -60,18 +56,14 @@ func webhookListCommand() *cobra.Command {
 		Short:   "List the webhooks, and how their deliveries go",
 		Example: `  roost webhook list`,
 		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			hooks, err := c.Webhooks(cmd.Context())
 			if err != nil {
 				return err
 			}
 			header := []string{"NAME", "ENDPOINT", "TYPES", "DELIVERED", "BEHIND", "ABANDONED", "STATUS"}
 			return showList(cmd, hooks, "No webhooks. Make one with: roost webhook create WEBHOOK URL", header, webhookRow)
-		},
+		}),
 	})
 }
 
@@ -94,11 +86,7 @@ func webhookTestCommand() *cobra.Command {
 		Short:   "Send a signed ping; if it arrives, retry at once what waits",
 		Example: `  roost webhook test alerts`,
 		Args:    takes("WEBHOOK"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			result, err := working("Sending a ping", func() (client.WebhookTest, error) { return c.TestWebhook(cmd.Context(), args[0]) })
 			if err != nil {
 				return err
@@ -107,7 +95,7 @@ func webhookTestCommand() *cobra.Command {
 				return done(cmd, result, "The endpoint of %s answered %d.", args[0], result.Status)
 			}
 			return cmp.Or(done(cmd, result, "The ping to %s failed: %s.", args[0], result.Error), error(exitStatus(statusFailed)))
-		},
+		}),
 	})
 }
 
@@ -119,17 +107,13 @@ func webhookDeleteCommand() *cobra.Command {
 		Short:      "Delete a webhook",
 		Example:    `  roost webhook delete alerts`,
 		Args:       takes("WEBHOOK"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := connect(cmd)
-			if err != nil {
-				return err
-			}
+		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			if err := c.DeleteWebhook(cmd.Context(), args[0]); err != nil {
 				return err
 			}
 			return done(cmd, struct {
 				Name string `json:"name"`
 			}{args[0]}, "Deleted %s.", args[0])
-		},
+		}),
 	})
 }
