@@ -10,10 +10,6 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func accountCommands() []*cobra.Command {
-	return []*cobra.Command{whoAmICommand(), tokenCommand(), memberCommand(), orgCommand()}
-}
-
 // accountCommand completes a command whose arguments name no machine.
 func accountCommand(cmd *cobra.Command, run func(cmd *cobra.Command, c *client.Client, args []string) error) *cobra.Command {
 	cmd.ValidArgsFunction = cobra.NoFileCompletions

@@ -8,7 +8,7 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func backupCommands() []*cobra.Command {
+func backupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "backup",
 		Aliases: []string{"backups"},
@@ -22,9 +22,8 @@ itself. "roost info NAME" shows how old a machine's last backup is.`,
   roost backup verify --deep`,
 	}
 	asGroup(cmd)
-	cmd.AddCommand(backupNowCommand(), backupOffloadCommand())
-	cmd.AddCommand(bucketCommands()...)
-	return []*cobra.Command{cmd}
+	cmd.AddCommand(backupNowCommand(), backupOffloadCommand(), backupStatusCommand(), backupVerifyCommand(), backupCollectCommand(), backupKeyCommand())
+	return cmd
 }
 
 func backupNowCommand() *cobra.Command {

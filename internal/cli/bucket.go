@@ -14,11 +14,6 @@ import (
 	"github.com/roostvm/roost/internal/config"
 )
 
-// bucketCommands are the operator's, under "roost backup".
-func bucketCommands() []*cobra.Command {
-	return []*cobra.Command{backupStatusCommand(), backupVerifyCommand(), backupCollectCommand(), backupKeyCommand()}
-}
-
 func backupStatusCommand() *cobra.Command {
 	return withJSON(&cobra.Command{
 		Use:   "status",

@@ -19,8 +19,7 @@ func checkpointCommand() *cobra.Command {
   roost restore web v1`,
 	}
 	asGroup(cmd)
-	cmd.AddCommand(checkpointCreateCommand(), checkpointListCommand(), checkpointDeleteCommand())
-	cmd.AddCommand(checkpointDiffCommands()...)
+	cmd.AddCommand(checkpointCreateCommand(), checkpointListCommand(), checkpointDeleteCommand(), checkpointDiffCommand())
 	return cmd
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -62,17 +61,18 @@ func newRoot(options Options) *cobra.Command {
 	config.AddClientFlags(root.PersistentFlags())
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 
-	addGroup(root, "Machines", slices.Concat([]*cobra.Command{createCommand(), listCommand(), infoCommand(), statsCommand(), eventsCommand()},
-		useCommands(), settingCommands(), insideCommands(), []*cobra.Command{destroyCommand()})...)
+	addGroup(root, "Machines", createCommand(), listCommand(), infoCommand(), statsCommand(), eventsCommand(), useCommand(), resizeCommand(),
+		tasksCommand(), allowCommand(), destroyCommand())
 	addGroup(root, "Work in a machine", execCommand(), runCommand(), consoleCommand(), sessionsCommand(), attachCommand(), killCommand(), cpCommand(), mcpCommand(),
 		openCommand(), shellLinkCommand(), codeContextCommand(), e2bCommand())
-	addGroup(root, "Serve from a machine", slices.Concat(serviceCommands(), urlCommands(), portCommands())...)
+	addGroup(root, "Serve from a machine", serviceCommand(), urlCommand(), proxyCommand(), portCommand())
 	addGroup(root, "Sleep and wake", lifecycleCommands()...)
 	addGroup(root, "Rewind and fork", checkpointCommand(), restoreCommand(), forkCommand(), historyCommand())
 	addGroup(root, "Images and storage", imageCommand(), volumeCommand(), dfCommand())
-	addGroup(root, "Backups and nodes", slices.Concat(backupCommands(), exportCommands(), moveCommands(), nodeCommands())...)
-	addGroup(root, "What machines reach", slices.Concat(egressCommands(), connectorCommands(), networkCommands())...)
-	addGroup(root, "Teams", slices.Concat(loginCommands(), accountCommands(), sshCommands(), meterCommands(), journalCommands())...)
+	addGroup(root, "Backups and nodes", backupCommand(), exportCommand(), importCommand(), moveCommand(), nodeCommand())
+	addGroup(root, "What machines reach", policyCommand(), egressCommand(), connectorCommand(), networkCommand())
+	addGroup(root, "Teams", loginCommand(), logoutCommand(), whoAmICommand(), tokenCommand(), memberCommand(), orgCommand(), sshKeyCommand(),
+		sshConfigCommand(), limitsCommand(), usageCommand(), auditCommand(), webhookCommand())
 	root.AddCommand(benchCommand(), versionCommand())
 	followOperands(root)
 	addGroup(root, "This host", options.Host...)

@@ -13,7 +13,7 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func connectorCommands() []*cobra.Command {
+func connectorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "connector",
 		Aliases: []string{"connectors"},
@@ -25,7 +25,7 @@ func connectorCommands() []*cobra.Command {
 	asGroup(cmd)
 	cmd.AddCommand(connectorCreateCommand(), connectorListCommand(), connectorInfoCommand(), connectorUpdateCommand(),
 		connectorAuthorizeCommand(), connectorDeleteCommand())
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 // onConnector makes the body of a command whose argument names a connector.

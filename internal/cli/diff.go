@@ -12,7 +12,7 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func checkpointDiffCommands() []*cobra.Command {
+func checkpointDiffCommand() *cobra.Command {
 	var options client.DiffOptions
 	cmd := &cobra.Command{
 		Use:   "diff NAME A [B]",
@@ -43,7 +43,7 @@ not. The machine is not woken.`,
 	}
 	cmd.Flags().StringVar(&options.Path, "path", "", "compare only this absolute `path` and what is below it")
 	cmd.Flags().IntVar(&options.Limit, "limit", 0, "list at most `N` paths (default 100000)")
-	return []*cobra.Command{withJSON(cmd)}
+	return withJSON(cmd)
 }
 
 func writeDiff(cmd *cobra.Command, w io.Writer, diff client.Diff) error {

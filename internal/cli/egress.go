@@ -10,8 +10,6 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func egressCommands() []*cobra.Command { return []*cobra.Command{policyCommand(), egressCommand()} }
-
 func egressCommand() *cobra.Command {
 	var refused bool
 	cmd := &cobra.Command{

@@ -19,8 +19,6 @@ import (
 	"github.com/roostvm/roost/internal/exportfile"
 )
 
-func exportCommands() []*cobra.Command { return []*cobra.Command{exportCommand(), importCommand()} }
-
 // exported is the result of an export.
 type exported struct {
 	Machine    string    `json:"machine"`

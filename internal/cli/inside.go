@@ -6,8 +6,6 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func insideCommands() []*cobra.Command { return []*cobra.Command{tasksCommand(), allowCommand()} }
-
 func tasksCommand() *cobra.Command {
 	return withJSON(&cobra.Command{
 		Use:   "tasks NAME",

@@ -15,10 +15,6 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func journalCommands() []*cobra.Command {
-	return []*cobra.Command{auditCommand(), webhookCommand()}
-}
-
 func auditCommand() *cobra.Command {
 	var options client.AuditOptions
 	var asCSV bool

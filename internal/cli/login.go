@@ -15,8 +15,6 @@ import (
 	"github.com/roostvm/roost/internal/config"
 )
 
-func loginCommands() []*cobra.Command { return []*cobra.Command{loginCommand(), logoutCommand()} }
-
 // loginReport is what "login --json" prints.
 type loginReport struct {
 	URL string `json:"url"`

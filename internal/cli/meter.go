@@ -14,8 +14,6 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func meterCommands() []*cobra.Command { return []*cobra.Command{limitsCommand(), usageCommand()} }
-
 func limitsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "limits",

@@ -12,7 +12,7 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func moveCommands() []*cobra.Command {
+func moveCommand() *cobra.Command {
 	var options client.MoveOptions
 	cmd := withJSON(&cobra.Command{
 		Use:        "move NAME",
@@ -42,7 +42,7 @@ go on. Requests wait for it meanwhile. This is for the operator of a cluster.`,
 	flags.StringVar(&options.To, "to", "", "the `node` to go to (default: the one with the most free memory)")
 	flags.BoolVar(&options.Together, "together", false, "also move the machines that read the same volumes")
 	flags.BoolVar(&options.Stop, "stop", false, "if its memory cannot be saved, shut it down and boot it there")
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func describeRelocation(r client.Relocation, name string) string {

@@ -9,7 +9,7 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func networkCommands() []*cobra.Command {
+func networkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "network",
 		Aliases: []string{"networks"},
@@ -25,7 +25,7 @@ NAME.roost.internal, and a connection wakes the machine that it leads to.`,
 	}
 	asGroup(cmd)
 	cmd.AddCommand(networkCreateCommand(), networkListCommand(), networkJoinCommand(), networkLeaveCommand(), networkDeleteCommand())
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func addNetworkFlag(cmd *cobra.Command, networks *[]string) {

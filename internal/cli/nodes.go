@@ -15,7 +15,7 @@ import (
 // program that has the server sets it.
 var HostNodeCommands = func() []*cobra.Command { return nil }
 
-func nodeCommands() []*cobra.Command {
+func nodeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "node",
 		Aliases:    []string{"nodes"},
@@ -28,7 +28,7 @@ func nodeCommands() []*cobra.Command {
 	cmd.AddCommand(nodeListCommand(), nodeTokenCommand())
 	cmd.AddCommand(HostNodeCommands()...)
 	cmd.AddCommand(nodeDrainCommand(), nodeUndrainCommand(), nodeFailoverCommand(), nodeRemoveCommand())
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func nodeListCommand() *cobra.Command {

@@ -14,7 +14,7 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func portCommands() []*cobra.Command {
+func portCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "port",
 		Aliases: []string{"ports"},
@@ -25,7 +25,7 @@ func portCommands() []*cobra.Command {
 	}
 	asGroup(cmd)
 	cmd.AddCommand(portListCommand(), portPublishCommand(), portRevokeCommand())
-	return []*cobra.Command{proxyCommand(), cmd}
+	return cmd
 }
 
 // portMapping is [[ADDRESS:]OUTER:]PORT: a port outside a machine, and the one inside

@@ -9,8 +9,6 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func settingCommands() []*cobra.Command { return []*cobra.Command{resizeCommand()} }
-
 func resizeCommand() *cobra.Command {
 	var to client.Size
 	cmd := &cobra.Command{

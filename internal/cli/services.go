@@ -17,7 +17,7 @@ import (
 // defaultServiceWatch is long enough for most programs to fail in.
 const defaultServiceWatch = 3 * time.Second
 
-func serviceCommands() []*cobra.Command {
+func serviceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "service",
 		Aliases: []string{"services"},
@@ -34,7 +34,7 @@ func serviceCommands() []*cobra.Command {
 		serviceStartCommand("restart", "Stop a service if it is running, and start it", (*client.Machine).RestartService),
 		serviceSignalCommand(), serviceDeleteCommand(),
 	)
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 // serviceFlags holds the flags that define a service.

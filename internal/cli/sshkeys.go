@@ -14,7 +14,7 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-func sshCommands() []*cobra.Command {
+func sshKeyCommand() *cobra.Command {
 	keys := &cobra.Command{
 		Use:     "ssh-key",
 		Aliases: []string{"ssh-keys"},
@@ -25,7 +25,7 @@ func sshCommands() []*cobra.Command {
 	}
 	asGroup(keys)
 	keys.AddCommand(sshKeyAddCommand(), sshKeyListCommand(), sshKeyDeleteCommand())
-	return []*cobra.Command{keys, sshConfigCommand()}
+	return keys
 }
 
 func sshKeyAddCommand() *cobra.Command {

@@ -19,7 +19,7 @@ type urlFlags struct {
 	port                    countFlag
 }
 
-func urlCommands() []*cobra.Command {
+func urlCommand() *cobra.Command {
 	var f urlFlags
 	cmd := &cobra.Command{
 		Use:   "url NAME",
@@ -45,7 +45,7 @@ request wakes the machine. Every other port has a URL too, which is never public
 	flags.BoolVar(&f.shares, "shares", false, "list the share links in force")
 	flags.StringVar(&f.revoke, "revoke", "", "end the share link with this `id`, or all")
 	flags.Var(&f.port, "port", "print or share the URL of this port")
-	return []*cobra.Command{withJSON(cmd)}
+	return withJSON(cmd)
 }
 
 func (f *urlFlags) check(cmd *cobra.Command) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func useCommands() []*cobra.Command {
+func useCommand() *cobra.Command {
 	var unset bool
 	cmd := &cobra.Command{
 		Use:   "use [NAME]",
@@ -43,7 +43,7 @@ A name on the command line always wins, and destroy always needs one.`,
 		},
 	}
 	cmd.Flags().BoolVar(&unset, "unset", false, "remove this directory's selection")
-	return []*cobra.Command{withJSON(cmd)}
+	return withJSON(cmd)
 }
 
 func showSelection(cmd *cobra.Command) error {
