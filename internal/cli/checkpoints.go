@@ -81,17 +81,7 @@ func checkpointDeleteCommand() *cobra.Command {
 		Example: `  roost checkpoint delete web v1 v2`,
 		Args:    takes("NAME", "ID..."),
 		RunE: onMachine(func(cmd *cobra.Command, m *client.Machine, ids []string) error {
-			for i, id := range ids {
-				if err := m.DeleteCheckpoint(cmd.Context(), id); err != nil {
-					if i > 0 {
-						notef(cmd, "Deleted %s.", strings.Join(ids[:i], ", "))
-					}
-					return err
-				}
-			}
-			return done(cmd, struct {
-				Deleted []string `json:"deleted"`
-			}{ids}, "Deleted %s.", strings.Join(ids, ", "))
+			return deleteEach(cmd, ids, m.DeleteCheckpoint)
 		}),
 	})
 }

@@ -178,6 +178,16 @@ func takes(names ...string) cobra.PositionalArgs {
 	}
 }
 
+// mayTake is takes for one argument that may be left out.
+func mayTake(name string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		return takes(name)(cmd, args)
+	}
+}
+
 func connect(cmd *cobra.Command) (*client.Client, error) {
 	if connect := overSSH(cmd); connect != nil {
 		org, _ := cmd.Flags().GetString("org")

@@ -103,7 +103,7 @@ func (c completer) within(machine, operand string) (found []string) {
 		sessions, _ := m.Sessions(c.ctx)
 		for _, s := range sessions {
 			if s.ExitCode == nil {
-				found = append(found, cobra.CompletionWithDesc(s.ID, plain(shortCommand(s))))
+				found = append(found, cobra.CompletionWithDesc(s.ID, plain(shortCommand(s.Args))))
 			}
 		}
 	}

@@ -30,12 +30,7 @@ crashes. Otherwise it shows events of every type: those of NAME, or of all machi
   roost events --all
   roost events --follow --type machine.crashed,checkpoint
   roost events web --follow --after 1200 --json`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return takes("NAME")(cmd, args)
-		},
+		Args: mayTake("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			changed := cmd.Flags().Changed
 			if changed("after") && changed("tail") {
@@ -101,7 +96,7 @@ func showEvents(cmd *cobra.Command, c *client.Client, options client.EventOption
 }
 
 func followEvents(cmd *cobra.Command, c *client.Client, options client.EventOptions) error {
-	asJSON, _ := cmd.Flags().GetBool("json")
+	asJSON := wantsJSON(cmd)
 	encoder := json.NewEncoder(cmd.OutOrStdout())
 	encoder.SetEscapeHTML(false)
 	for e, err := range c.Events(cmd.Context(), options) {

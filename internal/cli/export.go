@@ -95,7 +95,7 @@ func (e *exported) download(ctx context.Context, cmd *cobra.Command, m *client.M
 // writeOutput has write fill standard output, or a file that appears only once it is whole.
 func writeOutput(cmd *cobra.Command, path string, replace bool, write func(io.Writer) error) error {
 	if path == "-" {
-		if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		if wantsJSON(cmd) {
 			return usagef("--json and -o - both need standard output; leave one out")
 		} else if isTerminal(os.Stdout) {
 			return usagef("standard output is a terminal, and an export is not text; redirect it, or name a file with -o")
@@ -140,11 +140,8 @@ func checkOutput(path string, replace bool) error {
 
 // noteAll prints a result's notes, unless they are in its JSON.
 func noteAll(cmd *cobra.Command, notes []string) {
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		return
-	}
 	for _, note := range notes {
-		notef(cmd, "%s", plain(note))
+		remark(cmd, "%s", plain(note))
 	}
 }
 

@@ -29,16 +29,6 @@ func imageCommand() *cobra.Command {
 	return cmd
 }
 
-// progressOf returns where a command shows the lines of the server's progress.
-func progressOf(cmd *cobra.Command) io.Writer { return plainWriter{cmd.ErrOrStderr()} }
-
-type plainWriter struct{ io.Writer }
-
-func (w plainWriter) Write(p []byte) (int, error) {
-	_, err := io.WriteString(w.Writer, plainLines(string(p)))
-	return len(p), err
-}
-
 // imageReady reports an image that a command has made.
 func imageReady(cmd *cobra.Command, img client.Image) error {
 	return done(cmd, img, "Image %s is ready. To use it: roost create NAME --image %[1]s", img.Name)
@@ -140,17 +130,7 @@ func imageDeleteCommand() *cobra.Command {
 		Example: `  roost image delete web-ready alpine:3.20`,
 		Args:    takes("IMAGE..."),
 		RunE: onServer(func(cmd *cobra.Command, c *client.Client, names []string) error {
-			for i, name := range names {
-				if err := c.DeleteImage(cmd.Context(), name); err != nil {
-					if i > 0 {
-						notef(cmd, "Deleted %s.", strings.Join(names[:i], ", "))
-					}
-					return err
-				}
-			}
-			return done(cmd, struct {
-				Deleted []string `json:"deleted"`
-			}{names}, "Deleted %s.", strings.Join(names, ", "))
+			return deleteEach(cmd, names, c.DeleteImage)
 		}),
 	})
 }

@@ -29,7 +29,7 @@ func auditCommand() *cobra.Command {
   roost audit --since 2026-01-01 --until 2026-01-31 --limit 0 --csv > january.csv`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if asJSON, _ := cmd.Flags().GetBool("json"); asJSON && asCSV {
+			if wantsJSON(cmd) && asCSV {
 				return usagef("--json and --csv do not go together")
 			} else if options.Limit < 0 {
 				return usagef("--limit is a number of entries, or 0 for all")

@@ -22,13 +22,6 @@ type loginReport struct {
 	File string `json:"file"`
 }
 
-func takesURL(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	return takes("URL")(cmd, args)
-}
-
 // loginServer returns the settings, with the server whose login is meant as their URL.
 func loginServer(cmd *cobra.Command, args []string) (asked config.Asked, credentials *config.Credentials, err error) {
 	if asked, err = config.Ask(cmd.Flags()); err != nil {
@@ -58,7 +51,7 @@ and type the code. Without URL, it is the server of your latest login, or this h
 		Example: `  roost login https://roost.example.com
   roost login --org acme
   roost login --with-token https://roost.example.com < token.txt`,
-		Args: takesURL,
+		Args: mayTake("URL"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("token") {
 				return usagef("login takes a token on standard input, with --with-token")

@@ -35,7 +35,7 @@ Without URL, it is the server of your latest login. Without --org, it is each of
 		Example: `  roost logout
   roost logout https://roost.example.com --org acme
   roost logout --keep-token`,
-		Args: takesURL,
+		Args: mayTake("URL"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			asked, credentials, err := loginServer(cmd, args)
 			if err != nil {

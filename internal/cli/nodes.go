@@ -90,9 +90,7 @@ func nodeTokenCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if asJSON, _ := cmd.Flags().GetBool("json"); !asJSON {
-				notef(cmd, "Run this as root on the new host, before %s. It works once, and hands over the cluster's secrets.", formatTime(token.Expires))
-			}
+			remark(cmd, "Run this as root on the new host, before %s. It works once, and hands over the cluster's secrets.", formatTime(token.Expires))
 			return showID(cmd, token, "roost node join "+token.Token)
 		},
 	})

@@ -21,12 +21,7 @@ it to yourself. To let someone else in, see: roost shell-link`,
 		Example: `  roost open
   roost open web
   roost open --no-browser`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return takes("NAME")(cmd, args)
-		},
+		Args: mayTake("NAME"),
 		RunE: onServer(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			link, err := c.CreateSignInLink(cmd.Context(), client.SignInLinkOptions{Machine: append(args, "")[0]})
 			if err != nil {
@@ -35,11 +30,12 @@ it to yourself. To let someone else in, see: roost shell-link`,
 			if err := showID(cmd, link, link.Link); err != nil {
 				return err
 			}
-			asJSON, _ := cmd.Flags().GetBool("json") // withJSON has made it
-			if out, isFile := cmd.OutOrStdout().(*os.File); !noBrowser && !asJSON && isFile && isTerminal(out) && openBrowser(link.Link) {
-				return remark(cmd, "Opening it in your browser. It works once, until %s.", formatTime(link.Expires))
+			if out, isFile := cmd.OutOrStdout().(*os.File); !noBrowser && !wantsJSON(cmd) && isFile && isTerminal(out) && openBrowser(link.Link) {
+				remark(cmd, "Opening it in your browser. It works once, until %s.", formatTime(link.Expires))
+			} else {
+				remark(cmd, "Open it in a browser. It works once, until %s.", formatTime(link.Expires))
 			}
-			return remark(cmd, "Open it in a browser. It works once, until %s.", formatTime(link.Expires))
+			return nil
 		}),
 	}
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "print the link, and do not open it")

@@ -21,9 +21,15 @@ func withJSON(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// wantsJSON is false for a command without that flag.
+func wantsJSON(cmd *cobra.Command) bool {
+	asJSON, _ := cmd.Flags().GetBool("json")
+	return asJSON
+}
+
 // show prints result as JSON if that was asked for, and otherwise calls text.
 func show(cmd *cobra.Command, result any, text func(w io.Writer) error) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); !asJSON {
+	if !wantsJSON(cmd) {
 		return text(cmd.OutOrStdout())
 	}
 	encoder := json.NewEncoder(cmd.OutOrStdout())
@@ -87,6 +93,13 @@ func notef(cmd *cobra.Command, format string, args ...any) {
 	fmt.Fprintln(cmd.ErrOrStderr(), plainLines(fmt.Sprintf(format, args...)))
 }
 
+// remark adds a sentence for a person to a result, unless that is JSON.
+func remark(cmd *cobra.Command, format string, args ...any) {
+	if !wantsJSON(cmd) {
+		notef(cmd, format, args...)
+	}
+}
+
 // plain keeps text that a guest may have chosen from steering the terminal.
 func plain(s string) string {
 	return strings.Map(func(r rune) rune {
@@ -146,7 +159,29 @@ func showElapsed(what string, finished <-chan struct{}) {
 	}
 }
 
+// progressOf returns where a command shows the lines of the server's progress.
+func progressOf(cmd *cobra.Command) io.Writer { return plainWriter{cmd.ErrOrStderr()} }
+
+type plainWriter struct{ io.Writer }
+
+func (w plainWriter) Write(p []byte) (int, error) {
+	_, err := io.WriteString(w.Writer, plainLines(string(p)))
+	return len(p), err
+}
+
+// overStatus writes lines in place of the one that working keeps redrawing.
+type overStatus struct{ io.Writer }
+
+func (w overStatus) Write(p []byte) (int, error) {
+	if isTerminal(os.Stderr) {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
+	return w.Writer.Write(p)
+}
+
 func formatSize(bytes int64) string { return units.BytesSize(float64(bytes)) }
+
+func formatCount(n int64) string { return fmt.Sprint(n) }
 
 func formatTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 

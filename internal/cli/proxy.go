@@ -55,7 +55,7 @@ The connections travel through the API, so this works wherever the CLI does.`,
 }
 
 func proxyStdio(cmd *cobra.Command, m *client.Machine, target string) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+	if wantsJSON(cmd) {
 		return usagef("--json cannot go with --stdio, which needs stdout for the connection")
 	}
 	host, portText, _ := cutLastColon(target)

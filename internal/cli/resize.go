@@ -53,12 +53,10 @@ func describeResize(info client.MachineInfo, asked client.Size) string {
 	say("Memory", asked.MemoryBytes, info.MemoryBytes, info.Pending.MemoryBytes, formatSize)
 	say("Disk", asked.DiskBytes, info.DiskBytes, info.Pending.DiskBytes, formatSize)
 	if info.Pending != (client.Size{}) && info.State != client.Stopped {
-		lines = append(lines, "To boot it now, which ends its processes: roost restart "+info.Name)
+		lines = append(lines, howToBoot(info.Name))
 	}
 	return strings.Join(lines, "\n")
 }
-
-func formatCount(n int64) string { return fmt.Sprint(n) }
 
 // withPending shows a size, and the one that waits for the next boot.
 func withPending(now, next int64, format func(int64) string) string {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -87,11 +86,7 @@ func (f *runFlags) run(cmd *cobra.Command, m *client.Machine, code string) (err 
 			return err
 		}
 	}
-	f.Env = map[string]string{}
-	for _, pair := range f.env {
-		key, value, _ := strings.Cut(pair, "=")
-		f.Env[key] = value
-	}
+	f.Env = f.env.asMap()
 	// The server interrupts the code when its request ends.
 	interruptible, stop := signal.NotifyContext(cmd.Context(), os.Interrupt)
 	defer stop()
@@ -121,7 +116,7 @@ func (f *runFlags) run(cmd *cobra.Command, m *client.Machine, code string) (err 
 
 // relay runs the code, and prints what it gives.
 func (f *runFlags) relay(ctx context.Context, cmd *cobra.Command, m *client.Machine, code string) (raised bool, err error) {
-	if asJSON, _ := cmd.Flags().GetBool("json"); !asJSON {
+	if !wantsJSON(cmd) {
 		p := newCodePrinter(cmd, f.images)
 		err = m.StreamCode(ctx, code, f.CodeOptions, p.print)
 		return p.raised, errors.Join(err, p.unsaved)

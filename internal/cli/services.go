@@ -189,18 +189,13 @@ func serviceListCommand() *cobra.Command {
 				return err
 			}
 			for _, s := range services {
-				if s.State.Error != "" && !wantsJSON(cmd) {
-					notef(cmd, "%s: %s", s.Name, s.State.Error)
+				if s.State.Error != "" {
+					remark(cmd, "%s: %s", s.Name, s.State.Error)
 				}
 			}
 			return nil
 		}),
 	})
-}
-
-func wantsJSON(cmd *cobra.Command) bool {
-	asJSON, _ := cmd.Flags().GetBool("json")
-	return asJSON
 }
 
 func serviceRow(s client.Service) []string {
@@ -211,11 +206,8 @@ func serviceRow(s client.Service) []string {
 	if s.HTTPPort != 0 {
 		port = strconv.Itoa(s.HTTPPort)
 	}
-	line := []rune(strings.Join(append([]string{s.Cmd}, s.Args...), " "))
-	if len(line) > commandWidth {
-		line = append(line[:commandWidth-1], '…')
-	}
-	return []string{s.Name, string(s.State.Status), started, strconv.Itoa(s.State.Restarts), port, cmp.Or(strings.Join(s.Needs, ","), "-"), string(line)}
+	line := shortCommand(append([]string{s.Cmd}, s.Args...))
+	return []string{s.Name, string(s.State.Status), started, strconv.Itoa(s.State.Restarts), port, cmp.Or(strings.Join(s.Needs, ","), "-"), line}
 }
 
 func serviceStopCommand() *cobra.Command {

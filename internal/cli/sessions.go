@@ -50,11 +50,11 @@ func sessionRow(s client.Session) []string {
 	if s.TTY {
 		tty = "yes"
 	}
-	return []string{s.ID, state, tty, formatAge(s.Created), shortCommand(s)}
+	return []string{s.ID, state, tty, formatAge(s.Created), shortCommand(s.Args)}
 }
 
-func shortCommand(s client.Session) string {
-	line := []rune(strings.Join(s.Args, " "))
+func shortCommand(argv []string) string {
+	line := []rune(strings.Join(argv, " "))
 	if len(line) > commandWidth {
 		line = append(line[:commandWidth-1], '…')
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"net/url"
 	"strings"
 	"time"
@@ -53,10 +52,10 @@ It ends when it expires, when you revoke it, or when your token ends.`,
 			if err != nil {
 				return err
 			}
-			err = errors.Join(showID(cmd, link, link.Link),
-				remark(cmd, "It works until %s. To end it sooner: roost shell-link revoke %s %s", formatTime(link.Expires), m.Name(), link.ID))
+			err = showID(cmd, link, link.Link)
+			remark(cmd, "It works until %s. To end it sooner: roost shell-link revoke %s %s", formatTime(link.Expires), m.Name(), link.ID)
 			if u, _ := url.Parse(link.Link); err == nil && u != nil && u.Hostname() == "localhost" {
-				return remark(cmd, "Other computers cannot reach localhost. For a link that they can, give the server a domain.")
+				remark(cmd, "Other computers cannot reach localhost. For a link that they can, give the server a domain.")
 			}
 			return err
 		}),
@@ -77,31 +76,9 @@ func listShellLinks(cmd *cobra.Command, m *client.Machine, _ []string) error {
 }
 
 func revokeShellLinks(cmd *cobra.Command, m *client.Machine, args []string) error {
-	which, ids := args[0], []string{args[0]}
+	which := args[0]
 	if strings.Contains(which, "#") { // it would take the secret to the audit log
 		return usagef("give the link's id, and not the link; to see the ids: roost shell-link list %s", m.Name())
 	}
-	if which == "all" {
-		links, err := m.ShellLinks(cmd.Context())
-		if err != nil {
-			return err
-		}
-		ids = ids[:0]
-		for _, link := range links {
-			ids = append(ids, link.ID)
-		}
-	}
-	for _, id := range ids {
-		// One of all may expire meanwhile.
-		if err := m.RevokeShellLink(cmd.Context(), id); err != nil && (id == which || !errors.Is(err, client.ErrNotFound)) {
-			return err
-		}
-	}
-	result := struct {
-		Revoked []string `json:"revoked"`
-	}{ids}
-	if len(ids) == 0 {
-		return done(cmd, result, "%s has no shell links.", m.Name())
-	}
-	return done(cmd, result, "Revoked %s.", strings.Join(ids, ", "))
+	return revokeLinks(cmd, which, m.Name()+" has no shell links.", m.ShellLinks, func(l client.ShellLink) string { return l.ID }, m.RevokeShellLink)
 }

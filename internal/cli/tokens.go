@@ -79,10 +79,8 @@ policy, visit, images, volumes, tokens, usage, audit, admin and metrics.`,
 		if err != nil {
 			return err
 		}
-		if !wantsJSON(cmd) {
-			notef(cmd, "Made token %s (%s) in %s: role %s, limits: %s, expires: %s. Its secret is shown only now.",
-				t.Name, t.ID, t.Org, roleOf(t), limitsOfToken(t), expiryOf(t))
-		}
+		remark(cmd, "Made token %s (%s) in %s: role %s, limits: %s, expires: %s. Its secret is shown only now.",
+			t.Name, t.ID, t.Org, roleOf(t), limitsOfToken(t), expiryOf(t))
 		if !t.Standalone && t.MadeBy != adminTokenID {
 			notef(cmd, "It ends with the token that made it (%s), also at roost logout. An admin can make one that lasts, with --standalone.", t.MadeBy)
 		}

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -103,24 +102,19 @@ func (f *urlFlags) run(cmd *cobra.Command, m *client.Machine) (err error) {
 		return err
 	}
 	if result.Public {
-		return remark(cmd, "It is public: anyone who can reach the server can use it.")
+		remark(cmd, "It is public: anyone who can reach the server can use it.")
+		return nil
 	}
 	shares, err := m.Shares(cmd.Context())
-	if lostAccess(err) { // the links are for those who may make them
-		return remark(cmd, "It is private.")
-	}
-	if len(shares) > 0 {
-		return remark(cmd, "It is private, but share links are in force. To list them: roost url %s --shares", m.Name())
-	}
-	return errors.Join(err, remark(cmd, "It is private: sign in from a browser, or send the token."))
-}
-
-// remark adds a sentence for a person, on stderr, to a result that was shown.
-func remark(cmd *cobra.Command, format string, args ...any) error {
-	if asJSON, err := cmd.Flags().GetBool("json"); asJSON || err != nil {
+	switch {
+	case lostAccess(err): // the links are for those who may make them
+		remark(cmd, "It is private.")
+	case len(shares) > 0:
+		remark(cmd, "It is private, but share links are in force. To list them: roost url %s --shares", m.Name())
+	default:
+		remark(cmd, "It is private: sign in from a browser, or send the token.")
 		return err
 	}
-	notef(cmd, format, args...)
 	return nil
 }
 
@@ -129,8 +123,9 @@ func createShare(cmd *cobra.Command, m *client.Machine, options client.ShareOpti
 	if err != nil {
 		return err
 	}
-	return errors.Join(showID(cmd, share, share.Link),
-		remark(cmd, "It works until %s. To end it sooner: roost url %s --revoke %s", formatTime(share.Expires), m.Name(), share.ID))
+	err = showID(cmd, share, share.Link)
+	remark(cmd, "It works until %s. To end it sooner: roost url %s --revoke %s", formatTime(share.Expires), m.Name(), share.ID)
+	return err
 }
 
 func listShares(cmd *cobra.Command, m *client.Machine) error {
@@ -145,28 +140,5 @@ func listShares(cmd *cobra.Command, m *client.Machine) error {
 }
 
 func revokeShares(cmd *cobra.Command, m *client.Machine, which string) error {
-	ids := []string{which}
-	if which == "all" {
-		shares, err := m.Shares(cmd.Context())
-		if err != nil {
-			return err
-		}
-		ids = ids[:0]
-		for _, share := range shares {
-			ids = append(ids, share.ID)
-		}
-	}
-	for _, id := range ids {
-		// One of all may expire meanwhile.
-		if err := m.RevokeShare(cmd.Context(), id); err != nil && (id == which || !errors.Is(err, client.ErrNotFound)) {
-			return err
-		}
-	}
-	result := struct {
-		Revoked []string `json:"revoked"`
-	}{ids}
-	if len(ids) == 0 {
-		return done(cmd, result, "%s has no share links.", m.Name())
-	}
-	return done(cmd, result, "Revoked %s.", strings.Join(ids, ", "))
+	return revokeLinks(cmd, which, m.Name()+" has no share links.", m.Shares, func(s client.Share) string { return s.ID }, m.RevokeShare)
 }

@@ -33,7 +33,7 @@ those of UTC. For where the disk space is now, see roost df.`,
   roost usage --prices cpu-hour=0.07,memory-gib-hour=0.04,currency=USD`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if asJSON, _ := cmd.Flags().GetBool("json"); asJSON && asCSV {
+			if wantsJSON(cmd) && asCSV {
 				return usagef("give --json or --csv, not both")
 			}
 			if o.ByOrg = by == "org"; !o.ByOrg && by != "machine" {

@@ -85,7 +85,7 @@ For a volume that the machine has, this changes the path and the mode.`,
 			case err != nil:
 				return err
 			case waitsForBoot(info, mount.Volume):
-				return done(cmd, info, "%s gets %s at its next boot. %s", m.Name(), describeMount(mount.Volume, mount), howToBoot(m))
+				return done(cmd, info, "%s gets %s at its next boot. %s", m.Name(), describeMount(mount.Volume, mount), howToBoot(m.Name()))
 			case info.State == client.Stopped:
 				return done(cmd, info, "%s gets %s when it boots.", m.Name(), describeMount(mount.Volume, mount))
 			}
@@ -120,7 +120,7 @@ A volume that is mounted stays mounted, and locked, until the machine stops or r
 			case err != nil:
 				return err
 			case waitsForBoot(info, args[0]):
-				return done(cmd, info, "%s keeps %s, mounted and locked, until its next stop or boot. %s", m.Name(), args[0], howToBoot(m))
+				return done(cmd, info, "%s keeps %s, mounted and locked, until its next stop or boot. %s", m.Name(), args[0], howToBoot(m.Name()))
 			}
 			return done(cmd, info, "Detached %s from %s.", args[0], m.Name())
 		}),
@@ -133,8 +133,8 @@ func restartForVolume(cmd *cobra.Command, m *client.Machine) (client.MachineInfo
 	return working("Restarting "+m.Name(), func() (client.MachineInfo, error) { return m.Restart(cmd.Context()) })
 }
 
-func howToBoot(m *client.Machine) string {
-	return "To boot it now, which ends its processes: roost restart " + m.Name()
+func howToBoot(machine string) string {
+	return "To boot it now, which ends its processes: roost restart " + machine
 }
 
 func waitsForBoot(info client.MachineInfo, volume string) bool {

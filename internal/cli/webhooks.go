@@ -39,9 +39,7 @@ func webhookCreateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if asJSON, _ := cmd.Flags().GetBool("json"); !asJSON {
-				notef(cmd, "Created %s. Give its endpoint this secret, which is not shown again, and run: roost webhook test %[1]s", hook.Name)
-			}
+			remark(cmd, "Created %s. Give its endpoint this secret, which is not shown again, and run: roost webhook test %[1]s", hook.Name)
 			return showID(cmd, hook, hook.Secret)
 		}),
 	})
