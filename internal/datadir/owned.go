@@ -22,7 +22,8 @@ func (d Dir) Contents() (owned, others []string, err error) {
 	}
 	known := slices.Concat(journals(d.Database()), journals(d.Recovering()), []string{
 		d.Database(), d.MovedDatabase(), d.Pool(), d.PoolFile(), d.PoolFile() + ".new", d.Recovering(), d.Blobs(), d.Scratch(),
-		d.Certificates(), d.Cluster(), d.BackupKey(), d.SecretKey(), d.SSHHostKey(), d.AdminToken(), d.KVMProbe(), d.Log(), d.PIDFile(), d.PIDFile() + ".new", d.URLFile(), d.Packages(),
+		d.Certificates(), d.Cluster(), d.BackupKey(), d.SecretKey(), d.SSHHostKey(), d.AdminToken(), d.KVMProbe(),
+		d.Log(), d.Log() + ".1", d.Log() + ".new", d.PIDFile(), d.PIDFile() + ".new", d.URLFile(), d.Packages(),
 		d.join("setup.lock"), d.join("lock"), d.formatFile(),
 	})
 	for _, e := range entries {

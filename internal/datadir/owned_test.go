@@ -28,3 +28,16 @@ func TestContentsKnowsEveryName(t *testing.T) {
 		t.Errorf("roost's are %v, and others' are %v (%v)", owned, others, err)
 	}
 }
+
+func TestContentsOwnsARotatedLog(t *testing.T) {
+	d := Dir(t.TempDir())
+	for _, name := range []string{"server.log", "server.log.1", "server.log.new", "server.log.copy"} {
+		if err := os.WriteFile(d.join(name), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	owned, others, err := d.Contents()
+	if err != nil || len(owned) != 3 || !slices.Equal(others, []string{d.join("server.log.copy")}) {
+		t.Errorf("roost's are %v, and others' are %v (%v)", owned, others, err)
+	}
+}
