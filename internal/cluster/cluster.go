@@ -140,7 +140,6 @@ func (c *Cluster) keepUp(ctx context.Context) {
 		if c.Refresh(ctx) == nil { // the renewals tell of a database that is away
 			c.contend(ctx)
 		}
-		c.lease.tellRegained()
 	}
 }
 

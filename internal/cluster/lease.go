@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,8 +36,7 @@ type lease struct {
 	// steadySince began the present run of renewals without a failure or a gap, or is 0.
 	steadySince time.Duration
 	// lost changes only with renewing too, so either is enough to read it.
-	mayThaw, lost, regained bool
-	onRegained              []func()
+	mayThaw, lost bool
 }
 
 // safePart is how long after a renewal was sent the node may rely on it. The rest of the
@@ -132,7 +130,7 @@ func (c *Cluster) renewed(sent time.Duration) error {
 	now, first := watchdog.Now(), l.safeUntil == 0
 	regained := !first && (l.steadySince == 0 || now >= l.safeUntil)
 	if first || regained {
-		l.steadySince, l.regained = now, l.regained || regained
+		l.steadySince = now
 	}
 	l.safeUntil = sent + c.safePart()
 	l.mu.Unlock()
@@ -199,28 +197,6 @@ func (c *Cluster) Check() error {
 		return store.ErrFenced
 	}
 	return ErrNoDatabase
-}
-
-// OnRegained calls f, which must not block, whenever the lease is renewed after a failure or a gap.
-func (c *Cluster) OnRegained(f func()) {
-	if c == nil {
-		return
-	}
-	c.lease.mu.Lock()
-	defer c.lease.mu.Unlock()
-	c.lease.onRegained = append(c.lease.onRegained, f)
-}
-
-func (l *lease) tellRegained() {
-	l.mu.Lock()
-	regained, hooks := l.regained, slices.Clone(l.onRegained)
-	l.regained = false
-	l.mu.Unlock()
-	for _, f := range hooks {
-		if regained {
-			f()
-		}
-	}
 }
 
 // measure prepares the next renewal's report.

@@ -43,9 +43,6 @@ type Node struct {
 	key string
 }
 
-// TakesMachines reports whether a machine may be placed on the node.
-func (n Node) TakesMachines() bool { return n.Serving && !n.Draining && n.Role.RunsMachines() }
-
 // sight is one reading of the cluster. It never changes.
 type sight struct {
 	nodes  []Node // in order of name
