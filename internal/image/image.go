@@ -61,18 +61,6 @@ func Find(name string) (BuiltIn, bool) {
 	return BuiltIn{}, false
 }
 
-// Recipe is that of the base image.
-func Recipe() string {
-	base, _ := Find(Base)
-	return base.Recipe()
-}
-
-// BuildBase builds the base image.
-func BuildBase(ctx context.Context, dest string, log io.Writer) error {
-	base, _ := Find(Base)
-	return base.Build(ctx, dest, log)
-}
-
 // Recipe changes whenever Build would do something else.
 func (b BuiltIn) Recipe() string {
 	text := suite + b.packages() + strings.Join(b.options, " ")

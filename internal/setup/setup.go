@@ -96,8 +96,9 @@ func installParts(ctx context.Context, s config.Settings, refresh bool) error {
 	if err := in.program(ctx, runscHelper(), needGVisor); err != nil {
 		return err
 	}
-	err = in.build(parts.Base, image.Recipe(), "Building the base image (Debian 13)", func(dest string, log io.Writer) error {
-		return image.BuildBase(ctx, dest, log)
+	base, _ := image.Find(image.Base)
+	err = in.build(parts.Base, base.Recipe(), "Building the base image (Debian 13)", func(dest string, log io.Writer) error {
+		return base.Build(ctx, dest, log)
 	})
 	if recipe, builtIn := image.Find(s.DefaultImage); err == nil && refresh && builtIn && recipe.Name != image.Base {
 		err = in.buildDefault(ctx, recipe)
