@@ -12,7 +12,7 @@ import (
 // audit records a use. The journal bounds how many a machine leaves.
 func (g *guest) audit(e journal.Entry) {
 	name := g.self().Name
-	e.Org, e.Actor, e.Machine, e.Via, e.Operation = g.org, journal.Actor{Machine: name}, name, "connector", "connector.use"
+	e.Org, e.Actor, e.Machine, e.Via, e.Operation = g.org, journal.Actor{Machine: name}, name, journal.ViaConnector, "connector.use"
 	g.cfg.Journal.Audit(e)
 }
 
