@@ -12,9 +12,6 @@ import (
 	"github.com/roostvm/roost/internal/network"
 )
 
-// DefaultMaxBytes bounds the files of an image that comes from outside.
-const DefaultMaxBytes = 20 << 30
-
 // Catalog makes images for one node's machines.
 type Catalog struct {
 	Machines *machine.Manager

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -52,8 +51,7 @@ func (c *Catalog) startUnpacking(ctx context.Context, progress io.Writer) (*unpa
 	if progress == nil {
 		progress = io.Discard
 	}
-	size := cmp.Or(c.MaxBytes, DefaultMaxBytes)
-	limits := rootfs.Limits{Bytes: size, Entries: int(max(minEntries, size/bytesPerEntry)), Room: work.Room}
+	limits := rootfs.Limits{Bytes: c.MaxBytes, Entries: int(max(minEntries, c.MaxBytes/bytesPerEntry)), Room: work.Room}
 	return &unpacking{Catalog: c, ctx: ctx, work: work, limits: limits, progress: progress}, nil
 }
 

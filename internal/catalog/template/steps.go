@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/roostvm/roost/internal/catalog"
 	"github.com/roostvm/roost/internal/catalog/build"
 	"github.com/roostvm/roost/internal/catalog/plan"
 	"github.com/roostvm/roost/internal/image"
@@ -88,7 +87,7 @@ func (r *run) apply(ctx context.Context, b *machine.Builder, step Step) error {
 }
 
 func (r *run) do(ctx context.Context, b *machine.Builder, files *build.Context, step plan.Step) error {
-	steps := build.Build{Context: files, MaxBytes: cmp.Or(r.cfg.Catalog.MaxBytes, catalog.DefaultMaxBytes), Progress: &r.log, MemoryOption: "memoryMB"}
+	steps := build.Build{Context: files, MaxBytes: r.cfg.Catalog.MaxBytes, Progress: &r.log, MemoryOption: "memoryMB"}
 	return steps.Step(ctx, b, step)
 }
 
