@@ -12,11 +12,17 @@ import (
 	"github.com/roostvm/roost/internal/image/imagetest"
 )
 
+func (s *site) importImage(name string, img imagetest.Image) client.Image {
+	s.t.Helper()
+	made, err := s.Client.ImportImage(s.ctx(), bytes.NewReader(img.Archive(s.t)), client.ImportOptions{Name: name})
+	must(s.t, err)
+	return made
+}
+
 // createFrom imports an image and makes a machine of it, both under one name.
 func (s *site) createFrom(name string, img imagetest.Image, options client.MachineOptions) box {
 	s.t.Helper()
-	_, err := s.Client.ImportImage(s.ctx(), bytes.NewReader(img.Archive(s.t)), client.ImportOptions{Name: name})
-	must(s.t, err)
+	s.importImage(name, img)
 	options.Image = name
 	return s.createWith(name, options)
 }

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"bytes"
 	"testing"
 
 	"github.com/roostvm/roost/client"
@@ -14,7 +13,7 @@ import (
 func TestSlowNodesShareImagesThroughTheBucket(t *testing.T) {
 	t.Parallel()
 	c := roosttest.StartCluster(t, roosttest.ClusterOptions{Nodes: make([]roosttest.NodeOptions, 2)})
-	one, two := &site{Server: &roosttest.Server{Server: c.Nodes[0].Server}, t: t}, &site{Server: &roosttest.Server{Server: c.Nodes[1].Server}, t: t}
+	one, two := throughNode(t, c.Nodes[0]), throughNode(t, c.Nodes[1])
 	createOn := func(s *site, node, name, image string) box {
 		t.Helper()
 		b := s.createWith(name, client.MachineOptions{Image: image, Node: node})
@@ -31,8 +30,7 @@ func TestSlowNodesShareImagesThroughTheBucket(t *testing.T) {
 		})
 	}
 
-	_, err := one.Client.ImportImage(one.ctx(), bytes.NewReader(imagetest.Busybox(t).Archive(t)), client.ImportOptions{Name: "small"})
-	must(t, err)
+	one.importImage("small", imagetest.Busybox(t))
 	source := createOn(two, "n2", "source", "small")
 	wantRefusal(t, one.Client.DeleteImage(one.ctx(), "small"), client.ErrConflict, "machine source")
 

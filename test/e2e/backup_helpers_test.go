@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -48,16 +47,15 @@ func newVaultWith(t *testing.T, options roosttest.Options) vault {
 	options.Args = append([]string{"--object-store", v.url}, options.Args...)
 	options.Namespace, options.HTTP = s.net.Namespace(), s.net.HTTPClient()
 	s.Server = roosttest.Start(t, options)
-	_, err = s.Client.ImportImage(s.ctx(), bytes.NewReader(imagetest.Busybox(t).Archive(t)), client.ImportOptions{Name: "small"})
-	must(t, err)
+	s.importImage("small", imagetest.Busybox(t))
 	return v
 }
 
 // run is a subtest that leaves no machine, and the store in order.
 func (v vault) run(name string, test func(*testing.T, vault)) {
 	v.t.Run(name, func(t *testing.T) {
-		own, s := v, *v.site
-		own.site, s.t = &s, t
+		own := v
+		own.site = v.within(t)
 		defer func() {
 			v.proxy.SetHook(nil)
 			v.proxy.SetDown(false)
@@ -162,12 +160,18 @@ func (v vault) noiseChunk(f func()) string {
 	return name
 }
 
-// corrupt changes a byte of an object, and returns what changes it back.
-func (v vault) corrupt(name string) (mend func()) {
+func (v vault) bucket() *objects.Bucket {
 	v.t.Helper()
 	bucket, err := objects.Open(v.direct)
 	must(v.t, err)
 	v.t.Cleanup(bucket.Close)
+	return bucket
+}
+
+// corrupt changes a byte of an object, and returns what changes it back.
+func (v vault) corrupt(name string) (mend func()) {
+	v.t.Helper()
+	bucket := v.bucket()
 	data, err := bucket.Get(v.ctx(), name, nil, 2<<20)
 	must(v.t, err)
 	flip := func() {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -92,22 +91,16 @@ func TestNoTokenOrAWrongOneGets401(t *testing.T) {
 func TestBadInputIsRefusedWithTheWayForward(t *testing.T) {
 	onBothInASoak(t, func(t *testing.T, s *site) {
 		b := s.create("m")
-		want := func(err, kind error, words string) {
-			t.Helper()
-			if !errors.Is(err, kind) || !strings.Contains(err.Error(), words) {
-				t.Errorf("got %v; want %v, with %q", err, kind, words)
-			}
-		}
 		create := func(name string, options client.MachineOptions) error {
 			_, err := s.Client.CreateMachine(s.ctx(), name, options)
 			return err
 		}
 		for _, name := range []string{"Web", "1st", "a--b", "a-", "-a", "a_b", "a.b", "../x", "wéb", "a b", strings.Repeat("a", 64)} {
-			want(create(name, client.MachineOptions{}), client.ErrInvalid, "lowercase letters, digits and hyphens")
+			wantRefusal(t, create(name, client.MachineOptions{}), client.ErrInvalid, "lowercase letters, digits and hyphens")
 			_, err := b.Fork(b.ctx(), client.ForkOptions{Names: []string{name}})
-			want(err, client.ErrInvalid, "start with a letter")
+			wantRefusal(t, err, client.ErrInvalid, "start with a letter")
 		}
-		want(create("m", client.MachineOptions{}), client.ErrConflict, "already exists")
+		wantRefusal(t, create("m", client.MachineOptions{}), client.ErrConflict, "already exists")
 		for words, options := range map[string]client.MachineOptions{
 			"cpus must be between":      {CPUs: 100_000},
 			"memory must be between":    {MemoryBytes: 1 << 50},
@@ -118,16 +111,16 @@ func TestBadInputIsRefusedWithTheWayForward(t *testing.T) {
 			"auto, gvisor, vm":          {Isolation: "none"},
 			"environment variable":      {Env: map[string]string{"A=B": "c"}},
 		} {
-			want(create("new", options), client.ErrInvalid, words)
+			wantRefusal(t, create("new", options), client.ErrInvalid, words)
 		}
-		want(s.box("nobody").shell("true").Run(), client.ErrNotFound, "roost list")
+		wantRefusal(t, s.box("nobody").shell("true").Run(), client.ErrNotFound, "roost list")
 		_, err := b.Restore(b.ctx(), "v7")
-		want(err, client.ErrNotFound, "roost checkpoint list m")
-		want(b.DeleteCheckpoint(b.ctx(), "v7"), client.ErrNotFound, "no checkpoint")
+		wantRefusal(t, err, client.ErrNotFound, "roost checkpoint list m")
+		wantRefusal(t, b.DeleteCheckpoint(b.ctx(), "v7"), client.ErrNotFound, "no checkpoint")
 		_, err = b.Fork(b.ctx(), client.ForkOptions{Names: []string{"twin", "twin"}})
-		want(err, client.ErrInvalid, "given twice")
+		wantRefusal(t, err, client.ErrInvalid, "given twice")
 		_, err = b.CreateCheckpoint(b.ctx(), client.CheckpointOptions{Comment: strings.Repeat("x", 8<<20)})
-		want(err, client.ErrTooLarge, "")
+		wantRefusal(t, err, client.ErrTooLarge, "")
 
 		if names := s.names(); len(names) != 1 {
 			t.Errorf("refusals left the machines %v", names)

@@ -12,7 +12,7 @@ import (
 	"github.com/roostvm/roost/client"
 )
 
-const askWhoAmI = "curl -sS https://api.example.com/whoami"
+const askExampleAPI = "curl -sS https://api.example.com/whoami"
 
 func (o orgConsole) connectorNamed(name string) client.Connector {
 	o.t.Helper()
@@ -47,11 +47,11 @@ func testConsoleConnectors(o orgConsole) {
 		"admits", "some", "prefix", "agent-", "labels", "ci", "allow", "GET /whoami\r\n\r\n /v2/* \r\n", "description", markup)
 	o.wantFromConsole("connector.create", "ok", "admin@example.com")
 	o.admin.see("connectors", "tickets api.example.com Custom API agent-* label ci 1 machine now Ready")
-	web.want(askWhoAmI, "false")
+	web.want(askExampleAPI, "false")
 	o.admin.refused(http.StatusBadRequest, "the old one stays", "connectors/tickets/secret", "secret", " ")
 	o.wantNone(o.admin.post("connectors/tickets/secret", "secret", o.token), o.token)
 	o.wantFromConsole("connector.update", "ok", "admin@example.com")
-	web.want(askWhoAmI, "true")
+	web.want(askExampleAPI, "true")
 	o.admin.see("connectors/tickets", markup, "At present agent-web", "Allowed GET /whoami /v2/*")
 	for _, path := range []string{"connectors", "connectors/tickets", "connectors/tickets/edit", "connectors/tickets/secret", "audit"} {
 		o.wantNone(o.admin.see(path), o.token, "an-old-secret")
@@ -64,10 +64,10 @@ func testConsoleConnectors(o orgConsole) {
 		o.t.Errorf("the policy is %+v", c.Policy)
 	}
 	o.admin.see("connectors", markup+" 0 machines now")
-	web.want(askWhoAmI+" --insecure", "false") // it now meets the test host's own certificate
+	web.want(askExampleAPI+" --insecure", "false") // it now meets the test host's own certificate
 	o.admin.refused(http.StatusBadRequest, "is not an endpoint", "connectors/tickets/edit", "block", "whoami")
 	o.admin.post("connectors/tickets/edit", "admits", "all")
-	web.want(askWhoAmI, "true")
+	web.want(askExampleAPI, "true")
 
 	o.member.refused(http.StatusForbidden, "admin", "connectors/tickets/delete")
 	o.admin.post("connectors/tickets/delete")
@@ -110,7 +110,7 @@ func testConsoleConnectorOAuth(o orgConsole) {
 	o.admin.post(callback, "address", consolePath(callback)+query)
 	o.wantFromConsole("connector.complete", "ok", "admin@example.com")
 	o.wantNone(o.admin.see("connectors/wiki", "Ready"), o.token)
-	o.box("agent-web").want(askWhoAmI, "true")
+	o.box("agent-web").want(askExampleAPI, "true")
 
 	asked := o.admin.post("connectors/wiki/authorize", "redirect_uri", elsewhere, "scopes", "read write")
 	query = returnFrom(html.UnescapeString(regexp.MustCompile(`https://[^"]+`).FindString(asked.html)), elsewhere)

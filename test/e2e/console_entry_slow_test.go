@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/roostvm/roost/client"
@@ -17,18 +16,6 @@ func (c consoleTab) follow(link string, texts ...string) {
 	c.t.Helper()
 	c.eval(fmt.Sprintf(`setTimeout(() => location.assign(%q)), ""`, link)) // Navigate waits in vain if only the fragment differs
 	c.sees(texts...)
-}
-
-// typeLine is for a terminal, which would get each key of press twice.
-func (c consoleTab) typeLine(text string) {
-	c.t.Helper()
-	_, err := chromedp.Call(c.ctx, input.InsertText, input.InsertTextParams{Text: text})
-	must(c.t, err)
-	for _, event := range []input.DispatchKeyEventParams{{Type: "rawKeyDown"}, {Type: "keyUp"}} {
-		event.Key, event.WindowsVirtualKeyCode = "Enter", 13
-		_, err = chromedp.Call(c.ctx, input.DispatchKeyEvent, event)
-		must(c.t, err)
-	}
 }
 
 func (c consoleTab) wantAt(address string) {
@@ -84,11 +71,11 @@ func TestSlowConsoleEntry(t *testing.T) {
 	shell := web.shareShell(0)
 	c.follow(shell.Link, "web", "Until", "Session")
 	c.wantAt(s.own + "/console/-/shell/web")
-	c.typeLine("expr 4200 + 42")
+	c.enterLine("expr 4200 + 42")
 	c.sees("4242")
 	c.do(chromedp.Reload())
 	c.sees("Session", "4242") // the same shell
-	c.typeLine("sleep 4004")
+	c.enterLine("sleep 4004")
 	web.awaitSleepers(4004, 1)
 	c.look("shell-link")
 	must(t, web.RevokeShellLink(s.ctx(), shell.ID))

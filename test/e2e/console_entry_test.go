@@ -131,9 +131,7 @@ func TestWaysIntoTheConsole(t *testing.T) {
 			{"SignInLink", testSignInLink}, {"ShellLinkOpensNothingElse", testShellLinkOpensNothingElse}, {"ShellLinkEnds", testShellLinkEnds},
 		} {
 			t.Run(test.name, func(t *testing.T) {
-				during := *s
-				during.t = t
-				test.run(&during, s.visitor(t, nil))
+				test.run(s.within(t), s.visitor(t, nil))
 			})
 		}
 	})

@@ -39,9 +39,9 @@ func TestConsoleOrganization(t *testing.T) {
 		{"Members", testConsoleMembers}, {"Connectors", testConsoleConnectors}, {"ConnectorOAuth", testConsoleConnectorOAuth}, {"Audit", testConsoleAudit},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			s, inner := *p.site, *p
-			s.t, inner.site = t, &s
-			as := func(role client.Role) consoleUser { return consoleUser{site: &s, key: keys[role]} }
+			inner := *p
+			inner.site = p.within(t)
+			as := func(role client.Role) consoleUser { return consoleUser{site: inner.site, key: keys[role]} }
 			test.run(orgConsole{&inner, as(client.RoleAdmin), as(client.RoleMember), as(client.RoleViewer)})
 		})
 	}

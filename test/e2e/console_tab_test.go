@@ -140,6 +140,25 @@ func (c consoleTab) pressShortcut(key string) {
 	must(c.t, err)
 }
 
+// These are the bits of the browser's protocol.
+const ctrlKey, shiftKey = 2, 8
+
+func (c consoleTab) pressWith(key string, code int64, modifiers int64) {
+	c.t.Helper()
+	for _, kind := range []input.DispatchKeyEventType{"rawKeyDown", "keyUp"} {
+		_, err := chromedp.Call(c.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kind, Key: key, WindowsVirtualKeyCode: code, Modifiers: modifiers})
+		must(c.t, err)
+	}
+}
+
+// enterLine is press for a terminal, which would get each of press's characters twice.
+func (c consoleTab) enterLine(line string) {
+	c.t.Helper()
+	_, err := chromedp.Call(c.ctx, input.InsertText, input.InsertTextParams{Text: line})
+	must(c.t, err)
+	c.pressWith("Enter", 13, 0)
+}
+
 // look checks that the page fits a phone and that each control has a name, and with
 // -screenshots saves it.
 func (c consoleTab) look(name string) {

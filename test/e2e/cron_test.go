@@ -40,7 +40,7 @@ func (b box) wantRanOnTime(due time.Time) {
 	}
 }
 
-// A real minute has to come, so the other boundary and the other cases are slow tests.
+// A real minute has to come, so the other cases are slow tests, and the other boundary is in the soak.
 func TestCronFiresInAHibernatedMachine(t *testing.T) {
 	t.Parallel()
 	b := newSite(t, roosttest.Options{Isolation: "gvisor", Args: []string{"--idle", "1s"}}).create("m")

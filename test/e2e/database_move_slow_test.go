@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"bytes"
 	"database/sql"
 	"errors"
 	"os"
@@ -23,9 +22,8 @@ func TestSlowDatabaseMove(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { must(t, weed.Close()) })
 	bucket := weed.NewURL()
-	s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{Args: []string{"--object-store", bucket}})}
-	_, err = s.Client.ImportImage(s.ctx(), bytes.NewReader(imagetest.Busybox(t).Archive(t)), client.ImportOptions{Name: "small"})
-	must(t, err)
+	s := newPlainSite(t, roosttest.Options{Args: []string{"--object-store", bucket}})
+	s.importImage("small", imagetest.Busybox(t))
 	web := vault{site: s}.small("web")
 	web.fill("/root/noise", "1")
 	web.checkpoint(client.CheckpointOptions{})

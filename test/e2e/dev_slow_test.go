@@ -24,22 +24,16 @@ func TestSlowDevImage(t *testing.T) {
 		t.Run(language, func(t *testing.T) {
 			script, err := os.ReadFile("testdata/languages/" + language + ".sh")
 			must(t, err)
-			s.in(t).box("work").want("set -e; mkdir "+language+"; cd "+language+"\n"+string(script), language+" 42")
+			s.within(t).box("work").want("set -e; mkdir "+language+"; cd "+language+"\n"+string(script), language+" 42")
 		})
 	}
 	version := regexp.MustCompile(`\d+\.\d+\.\d+`)
 	for _, command := range []string{"claude --version", "codex --version", "gemini --version", "docker --version", "docker compose version", "docker buildx version"} {
 		t.Run(command, func(t *testing.T) {
-			if out := s.in(t).box("work").sh(command); !version.MatchString(out) {
+			if out := s.within(t).box("work").sh(command); !version.MatchString(out) {
 				t.Errorf("got %q", out)
 			}
 		})
 	}
 	s.box("work").want("bash -lc 'command -v claude'; fd -1 llm-dev /.sprite", "/home/sprite/.local/bin/claude\n/.sprite/llm-dev.txt")
-}
-
-// in is the site for a subtest.
-func (s site) in(t *testing.T) *site {
-	s.t = t
-	return &s
 }

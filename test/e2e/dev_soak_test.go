@@ -13,7 +13,7 @@ import (
 
 // The server is in the host's network, to reach the package registries.
 func TestSoakDevIsBuiltFromItsRecipe(t *testing.T) {
-	s := &site{Server: roosttest.Start(t, roosttest.Options{}), t: t}
+	s := newPlainSite(t, roosttest.Options{})
 	out, err := s.Command("create", "work", "--image", "dev").CombinedOutput()
 	if t.Logf("%s", out); err != nil || !strings.Contains(string(out), "Building the image dev") {
 		t.Fatalf("create: %v", err)

@@ -371,7 +371,7 @@ END`)
 
 func testDockerFromApt(t *testing.T, isolation string) {
 	t.Parallel()
-	s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{Isolation: isolation}), vm: isolation == "vm"}
+	s := newPlainSite(t, roosttest.Options{Isolation: isolation})
 	b := s.create("m")
 	b.want("curl -s --unix-socket /var/run/docker.sock http://docker/info | grep -o 'apt-get install docker.io'", "apt-get install docker.io")
 	// One shell does both, so it has no group that the package made.

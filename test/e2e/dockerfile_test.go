@@ -18,9 +18,7 @@ import (
 // importBusybox gives the server a small image named busybox.
 func (s *site) importBusybox() {
 	s.t.Helper()
-	busybox := imagetest.Busybox(s.t, []imagetest.Entry{imagetest.Probe(s.t, "bin/probe").WithCapability(10)})
-	_, err := s.Client.ImportImage(s.ctx(), bytes.NewReader(busybox.Archive(s.t)), client.ImportOptions{Name: "busybox"})
-	must(s.t, err)
+	s.importImage("busybox", imagetest.Busybox(s.t, []imagetest.Entry{imagetest.Probe(s.t, "bin/probe").WithCapability(10)}))
 }
 
 // build returns the image and the progress of a build that must succeed.

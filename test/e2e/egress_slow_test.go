@@ -18,7 +18,7 @@ func TestSlowEgressPolicyInAVM(t *testing.T) {
 // base has no record of its package hosts, like the images of earlier versions.
 func TestSlowPackagesInstallUnderDefaults(t *testing.T) {
 	t.Parallel()
-	s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{})}
+	s := newPlainSite(t, roosttest.Options{})
 	presets := func(name string) *client.NetworkPolicy {
 		return &client.NetworkPolicy{Rules: []client.NetworkRule{{Include: name}}}
 	}

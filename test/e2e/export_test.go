@@ -23,13 +23,6 @@ import (
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
-// within returns the site for a subtest.
-func (s *site) within(t *testing.T) *site {
-	inner := *s
-	inner.t = t
-	return &inner
-}
-
 func (b box) export(options client.ExportOptions) []byte {
 	b.t.Helper()
 	body, err := b.Export(b.ctx(), options)

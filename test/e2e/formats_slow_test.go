@@ -43,7 +43,7 @@ func TestSlowEachFormatOpens(t *testing.T) {
 		t.Run(strconv.Itoa(format), func(t *testing.T) {
 			data := roosttest.DataDir(t)
 			unpackFixture(t, data, format)
-			s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{Data: string(data), Args: loadFixtureRecords(t, data)})}
+			s := newPlainSite(t, roosttest.Options{Data: string(data), Args: loadFixtureRecords(t, data)})
 			if err := os.Symlink(roosttest.Parts(t).Image, blob.Open(data.Blobs()).Path(fixtureBase)); !errors.Is(err, fs.ErrExist) {
 				must(t, err)
 			}

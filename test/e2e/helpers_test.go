@@ -37,6 +37,20 @@ func newSite(t *testing.T, options roosttest.Options) *site {
 	return s
 }
 
+// newPlainSite is in the host's network, where the command line reaches it directly, and
+// its machines reach the package registries.
+func newPlainSite(t *testing.T, options roosttest.Options) *site {
+	t.Helper()
+	return &site{Server: roosttest.Start(t, options), t: t, vm: options.Isolation == "vm"}
+}
+
+// within returns the site for a subtest.
+func (s *site) within(t *testing.T) *site {
+	inner := *s
+	inner.t = t
+	return &inner
+}
+
 // eachIsolation runs a test once for each boundary.
 func eachIsolation(t *testing.T, test func(t *testing.T, isolation string)) {
 	t.Parallel()
@@ -176,6 +190,8 @@ func (b box) hibernate() { b.t.Helper(); b.do(b.Hibernate, client.Hibernated) }
 func (b box) stop()      { b.t.Helper(); b.do(b.Stop, client.Stopped) }
 func (b box) restart()   { b.t.Helper(); b.do(b.Restart, client.Running) }
 
+func (b box) destroy() { b.t.Helper(); must(b.t, b.Destroy(b.ctx())) }
+
 func (b box) checkpoint(options client.CheckpointOptions) string {
 	b.t.Helper()
 	c, err := b.CreateCheckpoint(b.ctx(), options)
@@ -250,6 +266,15 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func wantRefusal(t *testing.T, err, kind error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, kind) || slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(err.Error(), w) }) {
+		t.Errorf("got the error %v, want %q with %q", err, kind, words)
 	}
 }
 

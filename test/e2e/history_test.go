@@ -62,9 +62,8 @@ func TestHistory(t *testing.T) {
 		{"the console draws the use", testChartPages},
 	} {
 		t.Run(step.name, func(t *testing.T) {
-			inner := *s
-			inner.t = t
-			step.test(t, &inner)
+			inner := s.within(t)
+			step.test(t, inner)
 			for _, name := range inner.names() {
 				must(t, inner.box(name).Destroy(inner.ctx()))
 			}

@@ -14,15 +14,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/miekg/dns"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/devhost/child"
 	"github.com/roostvm/roost/internal/roosttest"
 	"github.com/roostvm/roost/internal/testnet"
 )
@@ -127,19 +126,10 @@ func startPebble(t *testing.T, network *testnet.Net, file string) {
 	var log bytes.Buffer
 	cmd := exec.Command("nsenter", "--net="+network.Namespace(), "pebble", "-config", config, "-dnsserver", "127.0.0.1:8053")
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH"), "PEBBLE_VA_NOSLEEP=1", "PEBBLE_WFE_NONCEREJECT=0"}, &log, &log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		defer close(exited)
-		runtime.LockOSThread() // Pebble dies with the thread that started it
-		defer runtime.UnlockOSThread()
-		started <- cmd.Start()
-		_ = cmd.Wait() // it is killed
-	}()
-	must(t, <-started)
+	pebble, err := child.Start(cmd)
+	must(t, err)
 	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		<-exited
+		pebble.Kill()
 		if t.Failed() {
 			t.Logf("Pebble's log:\n%s", &log)
 		}

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,10 +17,7 @@ import (
 // importVersion makes an image whose only file, /version, holds the text.
 func (s *site) importVersion(name, version string) client.Image {
 	s.t.Helper()
-	img := imagetest.Image{Layers: [][]imagetest.Entry{{imagetest.File("version", version)}}}
-	made, err := s.Client.ImportImage(s.ctx(), bytes.NewReader(img.Archive(s.t)), client.ImportOptions{Name: name})
-	must(s.t, err)
-	return made
+	return s.importImage(name, imagetest.Image{Layers: [][]imagetest.Entry{{imagetest.File("version", version)}}})
 }
 
 func (b box) wantVersion(want string) {

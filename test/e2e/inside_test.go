@@ -111,9 +111,7 @@ func testInside(t *testing.T, s *site) {
 		{"Services", insideServices},
 	} {
 		t.Run(step.name, func(t *testing.T) {
-			own := *s
-			own.t = t
-			step.run(t, own.box("m"))
+			step.run(t, s.within(t).box("m"))
 		})
 	}
 	s.wantNoLeaks()

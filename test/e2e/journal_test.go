@@ -28,7 +28,7 @@ func TestJournal(t *testing.T) {
 	resolver, err := net.ListenPacket("udp", "127.0.0.1:0")
 	must(t, err)
 	defer resolver.Close()
-	s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{Args: []string{"--resolver", resolver.LocalAddr().String()}})}
+	s := newPlainSite(t, roosttest.Options{Args: []string{"--resolver", resolver.LocalAddr().String()}})
 	ctx := s.ctx()
 	hook := newHookEndpoint(s)
 	holder := func(name string, options client.TokenOptions) (*client.Client, string) {

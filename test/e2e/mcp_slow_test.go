@@ -94,11 +94,6 @@ func (u toolUser) hold(ctx context.Context, b box, script string) <-chan toolAns
 	return answer
 }
 
-// newPlainSite has no namespace, so that the command line reaches it.
-func newPlainSite(t *testing.T, options roosttest.Options) *site {
-	return &site{t: t, Server: roosttest.Start(t, options)}
-}
-
 func TestSlowMCPCallsEndAndCommandsGoOn(t *testing.T) {
 	t.Parallel()
 	s := newPlainSite(t, roosttest.Options{Args: []string{"--idle", "500ms"}})

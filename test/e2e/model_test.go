@@ -174,9 +174,7 @@ func runModel(t *testing.T, s *site, seed uint64, steps int) {
 	for i, prefix := range []string{"a", "b"} {
 		all.Go(func() {
 			t.Run(prefix, func(t *testing.T) {
-				own := *s
-				own.t = t
-				w := &model{site: &own, random: rand.New(rand.NewPCG(seed, uint64(i))), prefix: prefix}
+				w := &model{site: s.within(t), random: rand.New(rand.NewPCG(seed, uint64(i))), prefix: prefix}
 				defer func() {
 					if t.Failed() {
 						t.Logf("with seed %d:\n%s", seed, strings.Join(w.history, "\n"))

@@ -70,14 +70,14 @@ func TestSoakOperationsCaughtByAFreeze(t *testing.T) {
 		run  func(context.Context) error
 	}{
 		{"create", func(ctx context.Context) error {
-			return failure(api.CreateMachine(ctx, "new", client.MachineOptions{}))
+			return errorOf(api.CreateMachine(ctx, "new", client.MachineOptions{}))
 		}},
 		{"fork", func(ctx context.Context) error {
-			return failure(web.Fork(ctx, client.ForkOptions{Names: []string{"new"}}))
+			return errorOf(web.Fork(ctx, client.ForkOptions{Names: []string{"new"}}))
 		}},
-		{"checkpoint", func(ctx context.Context) error { return failure(web.CreateCheckpoint(ctx, client.CheckpointOptions{})) }},
-		{"pause", func(ctx context.Context) error { return failure(web.Pause(ctx)) }},
-		{"hibernate", func(ctx context.Context) error { return failure(web.Hibernate(ctx)) }},
+		{"checkpoint", func(ctx context.Context) error { return errorOf(web.CreateCheckpoint(ctx, client.CheckpointOptions{})) }},
+		{"pause", func(ctx context.Context) error { return errorOf(web.Pause(ctx)) }},
+		{"hibernate", func(ctx context.Context) error { return errorOf(web.Hibernate(ctx)) }},
 	}
 	for _, operation := range operations {
 		for _, outage := range []bool{false, true} {
@@ -110,8 +110,6 @@ func TestSoakOperationsCaughtByAFreeze(t *testing.T) {
 		await(t, "its disks to go", func() bool { return len(l.node.PoolFiles("disks")) == 0 })
 	})
 }
-
-func failure[T any](_ T, err error) error { return err }
 
 func TestSoakANodeRefusesOlderRecords(t *testing.T) {
 	t.Parallel()

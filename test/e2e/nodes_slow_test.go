@@ -166,7 +166,7 @@ func testLease(t *testing.T, isolation string) {
 		t.Helper()
 		must(t, n.Start())
 		await(t, "the counter to go on", func() bool { return l.progress(t) > from })
-		if wrong := l.sh(t, "counter", `awk '$1 != NR { print "line " NR " is " $1; exit }' count`); wrong != "" {
+		if wrong := l.sh(t, "counter", checkCount); wrong != "" {
 			t.Error(wrong)
 		}
 		var events []client.Event

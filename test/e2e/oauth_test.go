@@ -87,9 +87,7 @@ func TestOAuth(t *testing.T) {
 		{"GoSDK", oauthWithTheGoSDK}, {"GrantThroughARestart", oauthGrant},
 	} {
 		t.Run(part.name, func(t *testing.T) {
-			s := *shared
-			s.t = t
-			part.run(t, &s)
+			part.run(t, shared.within(t))
 		})
 	}
 }

@@ -31,8 +31,6 @@ func (s *site) liftLimits() client.Standing {
 
 func limitOf(n int64) *int64 { return &n }
 
-func errorOf[T any](_ T, err error) error { return err }
-
 func wantLimitMet(t *testing.T, code, what string, err error) client.Error {
 	t.Helper()
 	e, ok := errors.AsType[*client.Error](err)

@@ -113,14 +113,6 @@ func (s *site) backups() client.Backups {
 	return b
 }
 
-func (v vault) bucket() *objects.Bucket {
-	v.t.Helper()
-	bucket, err := objects.Open(v.direct)
-	must(v.t, err)
-	v.t.Cleanup(bucket.Close)
-	return bucket
-}
-
 // objects returns the size of each object by its name.
 func (v vault) objects() map[string]int64 {
 	v.t.Helper()

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"bytes"
 	"testing"
 
 	"github.com/roostvm/roost/client"
@@ -20,8 +19,7 @@ func TestSoakRecoverCluster(t *testing.T) {
 	t.Parallel()
 	c := roosttest.StartCluster(t, roosttest.ClusterOptions{Nodes: make([]roosttest.NodeOptions, 2)})
 	one, two := siteOnNode(t, c.Nodes[0]), siteOnNode(t, c.Nodes[1])
-	_, err := one.Client.ImportImage(one.ctx(), bytes.NewReader(imagetest.Busybox(t).Archive(t)), client.ImportOptions{Name: "small"})
-	must(t, err)
+	one.importImage("small", imagetest.Busybox(t))
 	for _, node := range []string{"n1", "n2"} { // of which one does not lead
 		b := two.createWith("on-"+node, client.MachineOptions{Image: "small", Node: node})
 		b.sh("echo " + node + " >/note")
@@ -40,7 +38,7 @@ func TestSoakRecoverCluster(t *testing.T) {
 	last.sh("echo later >/note")
 	last.backUp()
 
-	copied := &site{t: t, Server: roosttest.Start(t, roosttest.Options{})}
+	copied := newPlainSite(t, roosttest.Options{})
 	copied.loseHost()
 	out, err := c.Nodes[1].Command(two.keepKey(c.ObjectStore).with("--drill", "--data", string(copied.Data), "--isolation", "gvisor")...).CombinedOutput()
 	if err != nil {

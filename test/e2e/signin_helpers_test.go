@@ -66,8 +66,7 @@ func newSSOSite(t *testing.T, args ...string) ssoSite {
 
 // during returns the site for a subtest.
 func (s ssoSite) during(t *testing.T) ssoSite {
-	copied := *s.site
-	copied.t, s.site = t, &copied
+	s.site = s.within(t)
 	return s
 }
 

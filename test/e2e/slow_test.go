@@ -50,7 +50,7 @@ func TestSlowAptWorks(t *testing.T) { testAptWorks(t, "gvisor") }
 
 func testAptWorks(t *testing.T, isolation string) {
 	t.Parallel()
-	s := &site{t: t, Server: roosttest.Start(t, roosttest.Options{Isolation: isolation}), vm: isolation == "vm"}
+	s := newPlainSite(t, roosttest.Options{Isolation: isolation})
 	b := s.create("m")
 	if out, err := b.Machine.Command(t.Context(), "sudo", "apt-get", "install", "--yes", "hello").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

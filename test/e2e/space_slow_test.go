@@ -29,6 +29,18 @@ func smallHost(t *testing.T) (dir, ballast string) {
 	return filepath.Join(mount, "data"), ballast
 }
 
+// awaitStarved waits until a writer is paused for good. Unwritten data counts as used, so it
+// may pause early and go on once that is written. It stays paused when the pool itself is short.
+func (b box) awaitStarved() {
+	b.t.Helper()
+	await(b.t, "the writer to be paused for good", func() bool {
+		var pool syscall.Statfs_t
+		must(b.t, syscall.Statfs(b.Data.Pool(), &pool))
+		marks, _ := filepath.Glob(filepath.Join(b.Data.Run(), "machines", "*", "starved"))
+		return int64(pool.Bavail)*pool.Bsize < 3<<29 && len(marks) > 0 && b.info().State == client.Paused
+	})
+}
+
 // The two boundaries take turns, since each counts the whole host's unwritten data.
 func TestSlowAFullHostPausesTheWriterAndLosesNothing(t *testing.T) {
 	for _, isolation := range []string{"gvisor", "vm"} {
@@ -38,14 +50,7 @@ func TestSlowAFullHostPausesTheWriterAndLosesNothing(t *testing.T) {
 			reader, writer := s.create("reader"), s.create("writer")
 			const mebibytes = 4200 // more than the pool holds until it grows
 			id := writer.detach(fmt.Sprintf("dd if=/dev/zero of=big bs=4M count=%d oflag=direct conv=fsync status=none", mebibytes/4))
-			// Unwritten data counts as used, so the writer may pause early and go on once
-			// that is written. It stays paused when the pool itself is short.
-			await(t, "the writer to be paused for good", func() bool {
-				var pool syscall.Statfs_t
-				must(t, syscall.Statfs(s.Data.Pool(), &pool))
-				marks, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*", "starved"))
-				return int64(pool.Bavail)*pool.Bsize < 3<<29 && len(marks) > 0 && writer.info().State == client.Paused
-			})
+			writer.awaitStarved()
 			if !writer.hasEvent("out_of_space") {
 				t.Error("no event tells why the writer is paused")
 			}

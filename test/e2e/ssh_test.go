@@ -49,9 +49,9 @@ func runSSHCases(t *testing.T, s *site, cases []sshCase) {
 	user := s.sshUser(s.Client, client.SSHKeyOptions{})
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			own, u := *s, *user
-			own.t, u.site = t, &own
-			c.run(&u, own.box("web"))
+			u := *user
+			u.site = s.within(t)
+			c.run(&u, u.box("web"))
 		})
 	}
 }

@@ -31,11 +31,7 @@ func TestSSHKeys(t *testing.T) {
 		{"Organizations", testKeyInTwoOrganizations}, {"Child", testChildOverSSH},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			in := func(s site) *site {
-				s.t = t
-				return &s
-			}
-			c.test(in(*home), in(*acme), in(*dev.site))
+			c.test(home.within(t), acme.within(t), dev.within(t))
 		})
 	}
 }

@@ -97,9 +97,7 @@ func TestTeams(t *testing.T) {
 		{"StreamsEnd", testStreamsEnd},
 	} {
 		t.Run(part.name, func(t *testing.T) {
-			h, a := *home, *acme.site
-			h.t, a.t = t, t
-			part.test(&h, &a)
+			part.test(home.within(t), acme.within(t))
 		})
 	}
 	home.Restart()

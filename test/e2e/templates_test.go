@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"slices"
@@ -18,21 +17,12 @@ func (b box) save(image string, options client.SaveOptions) client.Image {
 	return img
 }
 
-func (b box) destroy() { b.t.Helper(); must(b.t, b.Destroy(b.ctx())) }
-
 // createAsImageSays leaves the size to the image, unless the options have one.
 func (s *site) createAsImageSays(name string, options client.MachineOptions) box {
 	s.t.Helper()
 	_, err := s.Client.CreateMachine(s.ctx(), name, options)
 	must(s.t, err)
 	return s.box(name)
-}
-
-func wantRefusal(t *testing.T, err, kind error, words ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) || slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(err.Error(), w) }) {
-		t.Errorf("got the error %v, want %q with %q", err, kind, words)
-	}
 }
 
 func TestATemplateStartsMachinesWithItsProcesses(t *testing.T) {

@@ -44,9 +44,8 @@ func TestURLAccess(t *testing.T) {
 		{"Lifetimes", testURLLifetimes},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			own := *s
-			own.t = t
-			u := urlSite{site: &own, web: own.box("web"), other: own.box("other"), stranger: s.visitor(t, nil)}
+			own := s.within(t)
+			u := urlSite{site: own, web: own.box("web"), other: own.box("other"), stranger: s.visitor(t, nil)}
 			u.address, u.server = u.web.info().URL, strings.Replace(s.URL, "127.0.0.1", "localhost", 1)
 			u.owner = u.stranger.withToken(s.Token)
 			u.web.setURLAuth(client.URLPrivate)

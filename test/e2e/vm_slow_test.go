@@ -4,8 +4,7 @@ package e2e
 
 import "testing"
 
-// These tests take too long under emulation for the quick suite, which runs them on gVisor.
-
+// This takes too long under emulation for the quick suite, which runs it on gVisor.
 func TestSlowAGuestCannotStandInTheWayOnVM(t *testing.T) {
 	on(t, "vm", testAGuestCannotStandInTheWay)
 }

@@ -21,7 +21,7 @@ func TestSlowTheHostNeverMountsAVolumeThatAVMWrote(t *testing.T) {
 			s.newVolumes(fmt.Sprint("v", i))
 			mounts = append(mounts, writes(fmt.Sprint("v", i), fmt.Sprint("/mnt/", i)))
 		}
-		wantVolumeError(t, s.tryMounting("m", mounts...), client.ErrInvalid, "at most 16")
+		wantRefusal(t, s.tryMounting("m", mounts...), client.ErrInvalid, "at most 16")
 		mounts = mounts[:16]
 		sandbox := s.createWith("sandbox", client.MachineOptions{Isolation: client.GVisor, Volumes: mounts})
 		sandbox.sh("for i in $(seq 0 15); do echo $i >/mnt/$i/note; done")
@@ -37,7 +37,7 @@ func TestSlowTheHostNeverMountsAVolumeThatAVMWrote(t *testing.T) {
 		sandbox.want("cat /data/note", "0")
 		for _, mount := range []client.Mount{reads("v1", "/other"), writes("v15", "/other")} {
 			_, err := sandbox.AttachVolume(s.ctx(), mount)
-			wantVolumeError(t, err, client.ErrConflict, "only vm machines")
+			wantRefusal(t, err, client.ErrConflict, "only vm machines")
 		}
 		// Nor has the first VM of this size left its devices to the next.
 		s.create("plain").want("ls -d /sys/block/vd* | wc -l", "3")
@@ -94,7 +94,7 @@ func killAmidVolumes(t *testing.T, s *site, rounds int) {
 				must(t, s.Client.DeleteVolume(s.ctx(), "data-copy"))
 			}
 			s.wantVolumes("data")
-			wantVolumeError(t, s.tryMounting("rival", writes("data", "/data")), client.ErrConflict, `"m" is its writer`)
+			wantRefusal(t, s.tryMounting("rival", writes("data", "/data")), client.ErrConflict, `"m" is its writer`)
 		}
 	}
 	b.want("wc -l </data/log", fmt.Sprint(lines))

@@ -5,8 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/roostvm/roost/client"
@@ -28,14 +26,9 @@ func TestSoakAFullHostPausesTheWriterOfAVolume(t *testing.T) {
 			writer := s.createMounting("writer", writes("data", "/data"))
 			const mebibytes = 4200 // more than the pool holds until it grows
 			id := writer.detach(fmt.Sprintf("dd if=/dev/zero of=/data/big bs=4M count=%d oflag=direct conv=fsync status=none", mebibytes/4))
-			await(t, "the writer to be paused for good", func() bool {
-				var pool syscall.Statfs_t
-				must(t, syscall.Statfs(s.Data.Pool(), &pool))
-				marks, _ := filepath.Glob(filepath.Join(s.Data.Run(), "machines", "*", "starved"))
-				return int64(pool.Bavail)*pool.Bsize < 3<<29 && len(marks) > 0 && writer.info().State == client.Paused
-			})
+			writer.awaitStarved()
 			_, err = s.Client.CreateVolume(s.ctx(), "more", client.VolumeOptions{})
-			wantVolumeError(t, err, client.ErrNoSpace, "free space on the host")
+			wantRefusal(t, err, client.ErrNoSpace, "free space on the host")
 
 			must(t, os.Remove(ballast))
 			writer.awaitState(client.Running)

@@ -102,13 +102,6 @@ func (b box) detachVolume(volume string) {
 	must(b.t, err)
 }
 
-func wantVolumeError(t *testing.T, err, kind error, words string) {
-	t.Helper()
-	if !errors.Is(err, kind) || !strings.Contains(err.Error(), words) {
-		t.Errorf("got %v, want %v with %q", err, kind, words)
-	}
-}
-
 // startScribe starts a process that holds a file open, and adds a line to it each
 // time that it is asked. It syncs nothing.
 func (b box) startScribe(path string) {
@@ -141,8 +134,8 @@ func testAVolumeOutlivesItsMachines(t *testing.T, s *site) {
 	first.dictate("one")
 	first.hibernate()
 	s.Restart()
-	wantVolumeError(t, s.tryMounting("second", reads("data", "/data")), client.ErrConflict, `"first" is its writer`)
-	wantVolumeError(t, s.Client.DeleteVolume(s.ctx(), "data"), client.ErrConflict, `in use by "first"`)
+	wantRefusal(t, s.tryMounting("second", reads("data", "/data")), client.ErrConflict, `"first" is its writer`)
+	wantRefusal(t, s.Client.DeleteVolume(s.ctx(), "data"), client.ErrConflict, `in use by "first"`)
 	first.dictate("two")
 	s.Restart()
 	first.dictate("three")
@@ -159,10 +152,10 @@ func testAVolumeOutlivesItsMachines(t *testing.T, s *site) {
 	one.detachVolume("data")
 	one.want("wc -l </data/log", "3")
 	_, err := one.AttachVolume(s.ctx(), writes("data", "/data"))
-	wantVolumeError(t, err, client.ErrConflict, `"other" is a reader`)
+	wantRefusal(t, err, client.ErrConflict, `"other" is a reader`)
 	other.want("wc -l </mnt/x/log", "3")
 	must(t, other.Destroy(s.ctx()))
-	wantVolumeError(t, s.Client.DeleteVolume(s.ctx(), "data"), client.ErrConflict, "roost restart one")
+	wantRefusal(t, s.Client.DeleteVolume(s.ctx(), "data"), client.ErrConflict, "roost restart one")
 	one.stop()
 	if s.volumeSum("data") != before {
 		t.Error("readers changed the volume's file")
@@ -236,7 +229,7 @@ func testATemplatesMemoryNeverMeetsAVolume(t *testing.T, s *site) {
 		t.Error("no event tells why the processes are gone")
 	}
 	_, err = b.SaveImage(s.ctx(), "warm", client.SaveOptions{Memory: true})
-	wantVolumeError(t, err, client.ErrConflict, "volumes mounted")
+	wantRefusal(t, err, client.ErrConflict, "volumes mounted")
 }
 
 func TestAReaderGetsWhatACrashedWriterSynced(t *testing.T) {
@@ -280,24 +273,24 @@ func TestVolumesRefuseBadInput(t *testing.T) {
 		s.newVolumes("a", "B_-9")
 		for _, name := range []string{"", "a/b", "..", "é", strings.Repeat("x", 129)} {
 			_, err := s.Client.CreateVolume(s.ctx(), name, client.VolumeOptions{})
-			wantVolumeError(t, err, client.ErrInvalid, "valid name")
+			wantRefusal(t, err, client.ErrInvalid, "valid name")
 		}
 		for _, size := range []int64{-1, 1 << 20, 1 << 50} {
 			_, err := s.Client.CreateVolume(s.ctx(), "sized", client.VolumeOptions{SizeBytes: size})
-			wantVolumeError(t, err, client.ErrInvalid, "must be between")
+			wantRefusal(t, err, client.ErrInvalid, "must be between")
 		}
 		_, err := s.Client.CreateVolume(s.ctx(), "a", client.VolumeOptions{})
-		wantVolumeError(t, err, client.ErrConflict, "already exists")
-		wantVolumeError(t, s.Client.DeleteVolume(s.ctx(), "A"), client.ErrNotFound, "no volume")
+		wantRefusal(t, err, client.ErrConflict, "already exists")
+		wantRefusal(t, s.Client.DeleteVolume(s.ctx(), "A"), client.ErrNotFound, "no volume")
 
 		for _, path := range []string{"", "data", "/x/../y", "/x\n", "/" + strings.Repeat("x", 256), "/", "//proc/x", "/etc/", "/.roost/link", "/dev/shm"} {
-			wantVolumeError(t, s.tryMounting("m", writes("a", path)), client.ErrInvalid, "volume")
+			wantRefusal(t, s.tryMounting("m", writes("a", path)), client.ErrInvalid, "volume")
 		}
-		wantVolumeError(t, s.tryMounting("m", writes("a", "/x"), writes("none", "/y")), client.ErrNotFound, `no volume "none"`)
-		wantVolumeError(t, s.tryMounting("m", writes("a", "/x"), reads("a", "/y")), client.ErrInvalid, "twice")
-		wantVolumeError(t, s.tryMounting("m", writes("a", "/x"), writes("B_-9", "/x/")), client.ErrConflict, "already")
-		wantVolumeError(t, s.tryMounting("m", writes("a", "/etc/passwd")), client.ErrConflict, "not a directory")
-		wantVolumeError(t, s.tryMounting("m", reads("a", "/x"), writes("B_-9", "/x/in")), client.ErrConflict, "read-only")
+		wantRefusal(t, s.tryMounting("m", writes("a", "/x"), writes("none", "/y")), client.ErrNotFound, `no volume "none"`)
+		wantRefusal(t, s.tryMounting("m", writes("a", "/x"), reads("a", "/y")), client.ErrInvalid, "twice")
+		wantRefusal(t, s.tryMounting("m", writes("a", "/x"), writes("B_-9", "/x/")), client.ErrConflict, "already")
+		wantRefusal(t, s.tryMounting("m", writes("a", "/etc/passwd")), client.ErrConflict, "not a directory")
+		wantRefusal(t, s.tryMounting("m", reads("a", "/x"), writes("B_-9", "/x/in")), client.ErrConflict, "read-only")
 
 		// Of many who ask at once, one gets it.
 		errs := make([]error, 4)
@@ -312,14 +305,14 @@ func TestVolumesRefuseBadInput(t *testing.T) {
 		}
 		b := s.box(winners[0])
 		_, err = b.DetachVolume(s.ctx(), "B_-9")
-		wantVolumeError(t, err, client.ErrNotFound, "has no volume")
+		wantRefusal(t, err, client.ErrNotFound, "has no volume")
 
 		// A link leads where it does in the guest, though the host has that path too.
 		both := t.TempDir()
 		b.sh("sudo mkdir -p " + both + "; sudo ln -s " + both + " /link; sudo ln -s /proc /trap")
 		b.attachVolume(writes("B_-9", "/trap"))
 		_, err = b.Restart(s.ctx())
-		wantVolumeError(t, err, client.ErrConflict, "leads to /proc")
+		wantRefusal(t, err, client.ErrConflict, "leads to /proc")
 		b.attachVolume(writes("B_-9", "/link/in"))
 		b.want("touch /link/in/file; grep -c ' "+both+"/in ' /proc/mounts", "1")
 		if entries, err := os.ReadDir(both); err != nil || len(entries) > 0 {
@@ -331,7 +324,7 @@ func TestVolumesRefuseBadInput(t *testing.T) {
 		must(t, b.SetPrivileges(s.ctx(), client.Privileges{NoNewPrivileges: true}))
 		b.sh("ln -s /usr/local/bin data")
 		_, err = b.Restart(s.ctx())
-		wantVolumeError(t, err, client.ErrConflict, "/home/sprite/data is a link")
+		wantRefusal(t, err, client.ErrConflict, "/home/sprite/data is a link")
 		b.detachVolume("B_-9")
 		b.want("grep -c ' /x ' /proc/mounts", "1")
 		s.wantVolumes("B_-9", "a")
