@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/roostvm/roost/client"
 )
 
 func TestSizes(t *testing.T) {
@@ -41,6 +43,27 @@ func TestFailedDownloadLeavesTheOldFile(t *testing.T) {
 	entries, _ := os.ReadDir(dir)
 	if string(data) != "old" || len(entries) != 1 {
 		t.Errorf("the file holds %q, in a directory of %v", data, entries)
+	}
+}
+
+func TestTildeIsLeftForTheMachine(t *testing.T) {
+	c, err := client.New("http://127.0.0.1:1", "") // which is sent nothing
+	if err != nil {
+		t.Fatal(err)
+	}
+	for arg, want := range map[string][3]string{ // the place, its parent, and its name in a directory
+		"web:":           {"web:.", "web:.", "."},
+		"web:site/a":     {"web:site/a", "web:site", "a"},
+		"web:~":          {"web:~/.", "web:~/.", "."},
+		"web:~/":         {"web:~/.", "web:~/.", "."},
+		"web:~/a":        {"web:~/a", "web:~/.", "a"},
+		"web:~/site/a/":  {"web:~/site/a/", "web:~/site", "a"},
+		"web:~/../ann/a": {"web:~/../ann/a", "web:~/../ann", "a"},
+	} {
+		p := parsePlace(c, arg, false)
+		if got := [3]string{p.String(), p.parent().String(), p.base()}; got != want {
+			t.Errorf("%s gave %q, want %q", arg, got, want)
+		}
 	}
 }
 

@@ -26,8 +26,9 @@ func cpCommand() *cobra.Command {
 		Use:   "cp [flags] SRC... DST",
 		Short: "Copy files to, from or between machines",
 		Long: `Copy files to, from or between machines. NAME:PATH is a path in a machine, relative
-to its home directory. Write a local name that has a colon as ./NAME. Where no
-argument names a machine, :PATH is in the one that roost use has selected.
+to the image's WORKDIR or else the home directory. Write a local name that has a
+colon as ./NAME. Where no argument names a machine, :PATH is in the one that
+roost use has selected.
 
 As with cp, a source goes inside DST if that is a directory, and DIR/. stands for
 what DIR holds. Modes are kept. Each file is replaced whole or not at all.`,
@@ -99,8 +100,11 @@ func parsePlace(c *client.Client, arg string, asRoot bool) place {
 		files = files.AsRoot()
 	}
 	path := arg[len(match[0]):]
-	if path == "" || path == "~" || strings.HasPrefix(path, "~/") {
-		path = "." + strings.TrimPrefix(path, "~")
+	switch path {
+	case "":
+		path = "."
+	case "~", "~/": // which has no name of its own to give a copy
+		path = "~/."
 	}
 	return remotePlace{files: files, machine: match[1], path: path}
 }

@@ -52,7 +52,11 @@ func (p remotePlace) machineName() string { return p.machine }
 func (p remotePlace) base() string        { return baseName(p.path) }
 
 func (p remotePlace) parent() place {
-	p.path = path.Dir(path.Clean(p.path))
+	if rest, inHome := strings.CutPrefix(p.path, "~/"); inHome { // Clean would let .. cancel the ~
+		p.path = "~/" + path.Dir(path.Clean(rest))
+	} else {
+		p.path = path.Dir(path.Clean(p.path))
+	}
 	return p
 }
 
