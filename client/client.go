@@ -253,6 +253,19 @@ func fetch[T any](ctx context.Context, c *Client, r request) (T, error) {
 	return result, nil
 }
 
+// nextLine decodes a line of an answer that ends with a line of its own, so that the end
+// of the body is a failure too.
+func nextLine(lines *json.Decoder, into any) error {
+	err := lines.Decode(into)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return fmt.Errorf("read the server's answer: %w", err)
+	}
+	return nil
+}
+
 // complete sends r, reads the stream of JSON lines that answers it, and decodes
 // the line that says the work is complete.
 func complete[T any](ctx context.Context, c *Client, r request) (T, error) {
@@ -265,12 +278,10 @@ func complete[T any](ctx context.Context, c *Client, r request) (T, error) {
 	for lines := json.NewDecoder(body); ; {
 		var raw json.RawMessage
 		var line struct{ Type, Error, Message string }
-		if err = lines.Decode(&raw); err == nil {
-			err = json.Unmarshal(raw, &line)
+		if err := nextLine(lines, &raw); err != nil {
+			return result, err
 		}
-		switch {
-		case errors.Is(err, io.EOF):
-			return result, fmt.Errorf("read the server's answer: %w", io.ErrUnexpectedEOF)
+		switch err := json.Unmarshal(raw, &line); {
 		case err != nil:
 			return result, fmt.Errorf("read the server's answer: %w", err)
 		case line.Type == "error":

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -140,12 +139,10 @@ func (m *Machine) StreamCode(ctx context.Context, code string, options CodeOptio
 			Result                     *CodeResult
 			Exception                  *CodeException
 		}
-		if err := lines.Decode(&line); ctx.Err() != nil {
+		if err := nextLine(lines, &line); ctx.Err() != nil {
 			return ctx.Err()
-		} else if errors.Is(err, io.EOF) {
-			return fmt.Errorf("read the server's answer: %w", io.ErrUnexpectedEOF)
 		} else if err != nil {
-			return fmt.Errorf("read the server's answer: %w", err)
+			return err
 		}
 		event := CodeEvent{Count: line.Count, Result: line.Result, Exception: line.Exception}
 		switch line.Type {

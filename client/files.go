@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// Files reaches a machine's files as the user sprite. A relative path starts at
-// that user's home directory.
+// Files reaches a machine's files as the image's user. A relative path starts at the
+// image's WORKDIR or else the home directory, for which a leading ~ stands.
 type Files struct {
 	machine *Machine
 	asRoot  bool

@@ -3,8 +3,6 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -106,11 +104,9 @@ func (c *Client) streamImage(ctx context.Context, r request, progress io.Writer)
 			Status                  int
 			Image                   Image
 		}
-		switch err := lines.Decode(&line); {
-		case errors.Is(err, io.EOF):
-			return Image{}, fmt.Errorf("read the server's answer: %w", io.ErrUnexpectedEOF)
+		switch err := nextLine(lines, &line); {
 		case err != nil:
-			return Image{}, fmt.Errorf("read the server's answer: %w", err)
+			return Image{}, err
 		case line.Type == "error":
 			return Image{}, &Error{StatusCode: line.Status, Code: line.Code, Message: line.Error}
 		case line.Type == "complete":

@@ -48,6 +48,8 @@ type JoinToken struct {
 	Expires time.Time `json:"expires_at"`
 }
 
+func nodePath(name, rest string) string { return "/v1/nodes/" + url.PathEscape(name) + rest }
+
 // Nodes returns a cluster's nodes in order of name. A single host has none. It is for the operator.
 func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	type answer struct {
@@ -68,5 +70,5 @@ func (c *Client) CreateJoinToken(ctx context.Context, lifetime time.Duration) (J
 
 // RemoveNode takes a node that has no machines or volumes out of its cluster, for good.
 func (c *Client) RemoveNode(ctx context.Context, name string) error {
-	return c.call(ctx, request{method: http.MethodDelete, path: "/v1/nodes/" + url.PathEscape(name)})
+	return c.call(ctx, request{method: http.MethodDelete, path: nodePath(name, "")})
 }

@@ -3,11 +3,7 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"time"
 )
 
@@ -64,8 +60,6 @@ func (m *Machine) Move(ctx context.Context, options MoveOptions) ([]Relocation, 
 // RelocationProgress is told of each item as it is done, and of how many are known in all.
 type RelocationProgress func(item Relocation, total int)
 
-func nodePath(name, rest string) string { return "/v1/nodes/" + url.PathEscape(name) + rest }
-
 // DrainNode closes a node to new machines, and moves all that it has to others. What could
 // not go has a Problem, and is no error. progress may be nil.
 func (c *Client) DrainNode(ctx context.Context, name string, progress RelocationProgress) ([]Relocation, error) {
@@ -105,12 +99,9 @@ func (c *Client) relocate(ctx context.Context, r request, progress RelocationPro
 			Status, Total     int
 			Item              Relocation
 		}
-		if err = lines.Decode(&line); errors.Is(err, io.EOF) {
-			err = io.ErrUnexpectedEOF
-		}
-		switch {
+		switch err := nextLine(lines, &line); {
 		case err != nil:
-			return items, fmt.Errorf("read the server's answer: %w", err)
+			return items, err
 		case line.Type == "error":
 			return items, &Error{StatusCode: line.Status, Code: line.Code, Message: line.Error}
 		case line.Type == "complete":

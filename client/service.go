@@ -23,7 +23,8 @@ type ServiceDefinition struct {
 	Args []string `json:"args"`
 	// Env is added to the machine's environment.
 	Env map[string]string `json:"env,omitempty"`
-	// Dir is relative to the home directory, which is also the default.
+	// Dir is relative to the image's WORKDIR or else the home directory, which is
+	// also the default.
 	Dir string `json:"dir,omitempty"`
 	// Needs names the services that start before this one.
 	Needs []string `json:"needs"`
@@ -223,12 +224,9 @@ func (m *Machine) serviceEvents(ctx context.Context, r request) iter.Seq2[Servic
 				Code   string `json:"code"`
 				Status int    `json:"status"`
 			}
-			if err = lines.Decode(&line); errors.Is(err, io.EOF) {
-				err = io.ErrUnexpectedEOF
-			}
-			switch {
+			switch err := nextLine(lines, &line); {
 			case err != nil:
-				yield(ServiceEvent{}, fmt.Errorf("read the server's answer: %w", err))
+				yield(ServiceEvent{}, err)
 			case line.Code != "":
 				yield(ServiceEvent{}, &Error{StatusCode: line.Status, Code: line.Code, Message: line.Data})
 			case line.Type == "complete":
