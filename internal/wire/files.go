@@ -10,7 +10,7 @@ const MaxItems = 200_000
 type Path struct {
 	Path string `json:"path"`
 	// WorkingDir is what a relative Path resolves against. It is itself relative
-	// to the home directory.
+	// to the image's WorkDir or else the home directory.
 	WorkingDir string `json:"working_dir,omitzero"`
 	// AsRoot acts as root in place of the machine's user.
 	AsRoot bool `json:"as_root,omitzero"`

@@ -46,7 +46,7 @@ type ServiceDefinition struct {
 	Args []string `json:"args,omitempty"`
 	// Env is laid over the machine's environment.
 	Env map[string]string `json:"env,omitempty"`
-	// Dir is relative to the home directory, which is also the default.
+	// Dir is as in a Command.
 	Dir string `json:"dir,omitzero"`
 	// Needs names the services that start before this one.
 	Needs    []string `json:"needs,omitempty"`

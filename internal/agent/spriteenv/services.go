@@ -81,7 +81,7 @@ func createService(flags *flag.FlagSet) action {
 		return nil
 	})
 	flags.Func("env", "variables to add, as `K=v,L=w`", addPairs(body.Env))
-	flags.StringVar(&body.Dir, "dir", "", "its working `directory` (default the home directory)")
+	flags.StringVar(&body.Dir, "dir", "", "its working `directory` (default the image's WORKDIR, or the home directory)")
 	flags.Func("needs", "the services to start before it, as `a,b`", appendTo(&body.Needs))
 	flags.IntVar(&body.HTTPPort, "http-port", 0, "the `port` to which the machine's URL leads")
 	watched := watchFlags(flags)
@@ -89,7 +89,7 @@ func createService(flags *flag.FlagSet) action {
 		if body.Cmd == "" {
 			return usagef("--cmd is missing, as in: %s services create web --cmd python3 --args -m,http.server,8080 --http-port 8080", Name)
 		}
-		// The server would take a relative path to start at the home directory.
+		// The server would take a relative path to start where commands do.
 		var err error
 		switch {
 		case body.Dir != "":
