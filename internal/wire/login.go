@@ -4,9 +4,6 @@ package wire
 // agent which would ignore that field says so.
 const OpLogin Op = "login"
 
-// KindCloseStdout has no payload. It says that nobody reads a login's stdout any more.
-const KindCloseStdout Kind = 17
-
 // SFTPServer is the name under which the agent's program serves SFTP on its standard streams.
 const SFTPServer = "sftp-server"
 

@@ -14,22 +14,23 @@ type Kind byte
 
 // The kinds of message, with their payloads. Offsets are JSON numbers.
 const (
-	KindRequest    Kind = 1  // Request
-	KindReply      Kind = 2  // the op's result
-	KindError      Kind = 3  // Error, which ends the call
-	KindData       Kind = 4  // bytes of a file or an archive
-	KindItem       Kind = 5  // one element of a list
-	KindEnd        Kind = 6  // nothing: the data or the list is complete
-	KindStdout     Kind = 7  // bytes
-	KindStderr     Kind = 8  // bytes
-	KindInputAck   Kind = 9  // input offset
-	KindExit       Kind = 10 // Exit
-	KindStdin      Kind = 11 // bytes
-	KindCloseStdin Kind = 12 // nothing
-	KindAck        Kind = 13 // output offset
-	KindResize     Kind = 14 // Size
-	KindSignal     Kind = 15 // the signal's name
-	KindDetach     Kind = 16 // nothing: the client will not come back
+	KindRequest     Kind = 1  // Request
+	KindReply       Kind = 2  // the op's result
+	KindError       Kind = 3  // Error, which ends the call
+	KindData        Kind = 4  // bytes of a file or an archive
+	KindItem        Kind = 5  // one element of a list
+	KindEnd         Kind = 6  // nothing: the data or the list is complete
+	KindStdout      Kind = 7  // bytes
+	KindStderr      Kind = 8  // bytes
+	KindInputAck    Kind = 9  // input offset
+	KindExit        Kind = 10 // Exit
+	KindStdin       Kind = 11 // bytes
+	KindCloseStdin  Kind = 12 // nothing
+	KindAck         Kind = 13 // output offset
+	KindResize      Kind = 14 // Size
+	KindSignal      Kind = 15 // the signal's name
+	KindDetach      Kind = 16 // nothing: the client will not come back
+	KindCloseStdout Kind = 17 // nothing: nobody reads a login's stdout any more
 )
 
 const (

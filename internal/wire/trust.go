@@ -1,9 +1,5 @@
 package wire
 
-// CapabilityTrust says that an agent knows Connectors, and takes them and the Authorities
-// from every Prepare, not only from one that brings a new identity.
-const CapabilityTrust = "trust"
-
 // Connectors is what a guest needs to reach its connectors' hosts.
 type Connectors struct {
 	// Authority is the PEM of the server's own, which vouches for those hosts alone. It

@@ -71,6 +71,9 @@ const (
 	CapabilityPolicy = "policy"
 	// CapabilityUser says that an agent heeds a Command's User.
 	CapabilityUser = "user"
+	// CapabilityTrust says that an agent knows Connectors, and takes them and the Authorities
+	// from every Prepare, not only from one that brings a new identity.
+	CapabilityTrust = "trust"
 )
 
 // Capabilities lists what this version can do.
@@ -115,6 +118,9 @@ type Image struct {
 	User    string   `json:"user,omitzero"`
 	WorkDir string   `json:"workdir,omitzero"`
 }
+
+// AgentPath is where every guest sees the agent's program.
+const AgentPath = "/.roost/agent"
 
 // PolicyDir is where /.sprite/policy leads, in the guest's memory.
 const PolicyDir = "/run/roost/policy"

@@ -6,17 +6,16 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/roostvm/roost/internal/wire"
 )
 
 // Runc is the name under which the agent's program stands in for runc under gVisor.
 // runc opens a container's terminal with TIOCGPTPEER, which gVisor lacks.
 const Runc = "runc"
 
-const (
-	ownProgram = "/.roost/agent"
-	// realRunc is a link to the system's.
-	realRunc = privateDir + "/runc"
-)
+// realRunc is a link to the system's.
+const realRunc = privateDir + "/runc"
 
 // standInForRunc puts the agent's program first on the daemon's PATH.
 func (s setUp) standInForRunc() error {
@@ -27,7 +26,7 @@ func (s setUp) standInForRunc() error {
 	if err := os.Symlink(runc, realRunc); err != nil {
 		return err
 	}
-	return os.Symlink(ownProgram, s.bin+"/"+Runc)
+	return os.Symlink(wire.AgentPath, s.bin+"/"+Runc)
 }
 
 // RuncMain runs the real runc with args, and returns its exit status.

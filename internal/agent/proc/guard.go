@@ -128,7 +128,7 @@ func (s *Spawner) killLargest(least int64) bool {
 	}
 	// Only a live process tells its command. Stopping it meanwhile would make a
 	// parent such as sudo stop too, for good.
-	s.blame(Memory, func(p *Process) bool { return slices.Contains(p.members(), victim.pid) })
+	s.blame(Memory, func(p *Process) bool { return slices.Contains(p.Descendants(), victim.pid) })
 	_ = syscall.Kill(victim.pid, syscall.SIGKILL) // it may have ended
 	log.Printf("out of memory: killed process %d, which held %d MiB", victim.pid, size>>20)
 	// Its memory counts until it is gone, and must not cost another its life.

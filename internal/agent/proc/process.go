@@ -167,15 +167,15 @@ func (p *Process) Resized() {
 	if !p.spawner.SilentResize {
 		return
 	}
-	for _, pid := range p.members() {
+	for _, pid := range p.Descendants() {
 		if session, err := unix.Getsid(pid); err == nil && session == p.PID {
 			_ = syscall.Kill(pid, syscall.SIGWINCH) // it may have ended
 		}
 	}
 }
 
-// members lists the process and its descendants, less those that have ended.
-func (p *Process) members() []int {
+// Descendants lists the live processes of a command, its own among them.
+func (p *Process) Descendants() []int {
 	if p.cgroup == "" {
 		return family(snapshot(), p.PID)
 	}
@@ -195,12 +195,12 @@ func (p *Process) Terminate(signal syscall.Signal, grace time.Duration) (forced 
 		p.Kill()
 		return false
 	}
-	members := p.members()
+	members := p.Descendants()
 	signalAll(members, signal)
 	if signal == syscall.SIGTERM || signal == syscall.SIGHUP || signal == syscall.SIGINT {
 		signalAll(members, syscall.SIGCONT) // a stopped process acts on nothing else
 	}
-	if Poll(grace, func() bool { return len(p.members()) == 0 }) {
+	if Poll(grace, func() bool { return len(p.Descendants()) == 0 }) {
 		return false
 	}
 	p.Kill()
@@ -219,7 +219,7 @@ func (p *Process) Kill() {
 	p.mu.Lock()
 	p.killed = true
 	p.mu.Unlock()
-	killAll(p.members)
+	killAll(p.Descendants)
 }
 
 func killAll(list func() []int) {

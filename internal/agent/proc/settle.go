@@ -9,7 +9,7 @@ import (
 
 // Working reports whether any thread of the process or of a descendant computes
 // or waits for the disk at this instant.
-func (p *Process) Working() bool { return slices.ContainsFunc(p.members(), working) }
+func (p *Process) Working() bool { return slices.ContainsFunc(p.Descendants(), working) }
 
 func working(pid int) bool {
 	tasks := "/proc/" + strconv.Itoa(pid) + "/task/"

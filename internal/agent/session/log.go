@@ -178,17 +178,3 @@ func (s *logShelf) release(paths ...string) {
 	defer s.mu.Unlock()
 	s.inUse = slices.DeleteFunc(s.inUse, func(path string) bool { return slices.Contains(paths, path) })
 }
-
-// stderrBefore counts the standard error in the output before an offset, from start up to end.
-func (o *output) stderrBefore(offset int64) int64 {
-	count := o.stderr
-	for _, c := range slices.Backward(o.chunks) {
-		if c.end() <= offset {
-			break
-		}
-		if c.kind == wire.KindStderr {
-			count -= c.end() - max(c.offset, offset)
-		}
-	}
-	return count
-}

@@ -10,9 +10,6 @@ import (
 	"github.com/roostvm/roost/internal/wire"
 )
 
-// ownProgram is where every guest sees the agent.
-const ownProgram = "/.roost/agent"
-
 // hangUpGrace is how long a login keeps its terminal after SIGHUP.
 const hangUpGrace = 10 * time.Second
 
@@ -21,7 +18,7 @@ const hangUpGrace = 10 * time.Second
 func (l *launch) chooseForLogin(d *Defaults) {
 	switch {
 	case l.Login.SFTP:
-		l.Path, l.Args = ownProgram, []string{wire.SFTPServer}
+		l.Path, l.Args = wire.AgentPath, []string{wire.SFTPServer}
 	case !l.Shell:
 	case !isShell(l.user.Shell):
 		l.chooseShell(d)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/roostvm/roost/internal/wire"
@@ -62,6 +63,20 @@ func (o *output) trim(needed int64) {
 func (o *output) at(offset int64) wire.Message {
 	c := o.chunks[sort.Search(len(o.chunks), func(i int) bool { return o.chunks[i].end() > offset })]
 	return wire.Message{Kind: c.kind, Payload: c.data[offset-c.offset:]}
+}
+
+// stderrBefore counts the standard error in the output before an offset, from start up to end.
+func (o *output) stderrBefore(offset int64) int64 {
+	count := o.stderr
+	for _, c := range slices.Backward(o.chunks) {
+		if c.end() <= offset {
+			break
+		}
+		if c.kind == wire.KindStderr {
+			count -= c.end() - max(c.offset, offset)
+		}
+	}
+	return count
 }
 
 // size estimates the memory in use.

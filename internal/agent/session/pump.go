@@ -84,10 +84,6 @@ func (s *session) record(kind wire.Kind, p []byte) {
 	s.log.write(kind, p) // first, so that the file has whatever a client has seen
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.recordLocked(kind, p)
-}
-
-func (s *session) recordLocked(kind wire.Kind, p []byte) {
 	s.output.append(kind, p)
 	s.output.trim(s.neededLocked())
 	s.info.LastActivity = time.Now()

@@ -26,3 +26,9 @@ func (t *Table) Spawn(cmd wire.Command, user account.User, files [3]int) (*proc.
 	}
 	return nil, err
 }
+
+// Environment returns the variables that a command of the user would now start with.
+func (t *Table) Environment(user account.User) ([]string, error) {
+	l, err := newLaunch(wire.Command{Args: []string{"env"}}, user, t.defaults.Load())
+	return l.Env, err
+}

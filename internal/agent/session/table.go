@@ -229,6 +229,15 @@ func (t *Table) List() []wire.SessionInfo {
 	return infos
 }
 
+// Processes lists the live processes of a command. An unknown one has none.
+func (t *Table) Processes(id string) []int {
+	s, err := t.find(id)
+	if err != nil || s.process == nil {
+		return nil
+	}
+	return s.process.Descendants()
+}
+
 // Signal signals a command's process group.
 func (t *Table) Signal(id, name string) error {
 	signal, err := proc.ParseSignal(name)

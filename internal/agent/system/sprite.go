@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	ownProgram  = "/.roost/agent"
 	guideFile   = "/run/roost/llm.txt"
 	versionFile = "/run/roost/version.txt"
 )
@@ -31,9 +30,9 @@ var spriteLinks = map[string]string{
 	"/.sprite/llm.txt":        guideFile,
 	"/.sprite/policy":         wire.PolicyDir,
 	"/.sprite/version.txt":    versionFile,
-	"/.sprite/bin/sprite-env": ownProgram,
+	"/.sprite/bin/sprite-env": wire.AgentPath,
 	// A login shell and sudo have a PATH of their own.
-	"/usr/local/bin/sprite-env": ownProgram,
+	"/usr/local/bin/sprite-env": wire.AgentPath,
 }
 
 // furnish supplies the files under /.sprite that programs expect. It leaves alone
@@ -65,12 +64,12 @@ func addLink(path, target string) error {
 // showOwnProgram gives a VM's agent, which comes from the initramfs, the path that
 // it has under gVisor.
 func showOwnProgram() error {
-	err := unix.Mount("/proc/self/exe", ownProgram, "", unix.MS_BIND, "")
+	err := unix.Mount("/proc/self/exe", wire.AgentPath, "", unix.MS_BIND, "")
 	if err == nil {
-		err = unix.Mount("", ownProgram, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")
+		err = unix.Mount("", wire.AgentPath, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")
 	}
 	if err != nil {
-		return fmt.Errorf("mount the agent on %s: %w", ownProgram, err)
+		return fmt.Errorf("mount the agent on %s: %w", wire.AgentPath, err)
 	}
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/roostvm/roost/internal/wire"
 )
 
 func TestFurnishKeepsTheOwnersFiles(t *testing.T) {
@@ -18,7 +20,7 @@ func TestFurnishKeepsTheOwnersFiles(t *testing.T) {
 	if text, err := os.ReadFile(own); string(text) != "mine" {
 		t.Errorf("the owner's file holds %.50q, %v", text, err)
 	}
-	if target, err := os.Readlink(filepath.Join(root, ".sprite/bin/sprite-env")); target != ownProgram {
+	if target, err := os.Readlink(filepath.Join(root, ".sprite/bin/sprite-env")); target != wire.AgentPath {
 		t.Errorf("sprite-env leads to %q, %v", target, err)
 	}
 }

@@ -147,6 +147,12 @@ func (*System) GrowDisk(size int64) error { return vminit.GrowDisk(size) }
 // Sync writes all that is cached to the disk.
 func (s *System) Sync() { unix.Sync() }
 
+// KillAll kills every other process, and waits a moment for them to go.
+func (s *System) KillAll() {
+	_ = unix.Kill(-1, unix.SIGKILL) // fails only when there is nobody to signal
+	proc.Poll(shutdownGrace, s.reaper.Childless)
+}
+
 // Shutdown ends every other process and syncs.
 func (s *System) Shutdown() {
 	// kill fails only when there is nobody left to signal.
