@@ -61,7 +61,7 @@ func routeTemplates(t *testing.T, c spread) {
 		web.want("cat /srv/note", "sent")
 		must(t, web.Destroy(web.ctx()))
 	}
-	k.call(http.MethodDelete, "/templates/"+b.TemplateID, "", http.StatusNoContent)
+	k.ask("DELETE /templates/"+b.TemplateID, "", http.StatusNoContent)
 }
 
 func routeAroundADeadNode(t *testing.T, c spread) {

@@ -144,24 +144,24 @@ func routeConsole(t *testing.T, c spread) {
 func routeSandboxes(t *testing.T, c spread) {
 	k, stranger := c.front.keyHolder("default", client.RoleMember, client.TokenLimits{}), c.front.visitor(t, nil)
 	other := c.east.keyHolder("default", client.RoleMember, client.TokenLimits{})
-	made := []heldSandbox{k.newSandbox(""), k.newSandbox("")}
+	made := []sandboxBox{k.newSandbox(""), k.newSandbox("")}
 	for _, s := range made {
-		for _, key := range []keyHolder{k, other} {
-			key.call(http.MethodGet, "/v2/sandboxes", "", http.StatusOK).has(s.SandboxID)
-			key.call(http.MethodGet, s.path(""), "", http.StatusOK).has(`"state":"running"`)
-			key.call(http.MethodGet, "/sandboxes/metrics?sandbox_ids="+s.SandboxID, "", http.StatusOK).has(s.SandboxID, `"memTotal"`)
+		for _, key := range []controlPlane{k, other} {
+			key.ask("GET /v2/sandboxes", "", http.StatusOK).has(s.id)
+			key.ask("GET "+s.path, "", http.StatusOK).has(`"state":"running"`)
+			key.ask("GET /sandboxes/metrics?sandbox_ids="+s.id, "", http.StatusOK).has(s.id, `"memTotal"`)
 		}
-		named := stranger.with("E2b-Sandbox-Id", s.SandboxID, "E2b-Sandbox-Port", "49983")
+		named := stranger.with("E2b-Sandbox-Id", s.id, "E2b-Sandbox-Port", "49983")
 		named.get(k.URL+"/health", http.StatusNoContent)
 		named.get(k.URL+"/envs", http.StatusUnauthorized)
 		s.sh("echo inside >/tmp/note")
 		named.with("X-Access-Token", s.EnvdAccessToken).get(k.URL+"/files?path=/tmp/note", http.StatusOK).has("inside")
-		stranger.with("X-Access-Token", s.EnvdAccessToken).get(s.host(49983)+"/envs", http.StatusOK).has(s.SandboxID)
+		stranger.with("X-Access-Token", s.EnvdAccessToken).get(s.host(49983)+"/envs", http.StatusOK).has(s.id)
 		stranger.with("E2b-Traffic-Access-Token", s.TrafficAccessToken).get(s.host(3000), http.StatusBadGateway).has("port is not open")
 
-		other.call(http.MethodDelete, s.path(""), "", http.StatusNoContent)
-		k.call(http.MethodGet, s.path(""), "", http.StatusNotFound)
+		other.ask("DELETE "+s.path, "", http.StatusNoContent)
+		k.ask("GET "+s.path, "", http.StatusNotFound)
 		named.get(k.URL+"/health", http.StatusBadGateway)
-		stranger.get(s.host(3000), http.StatusBadGateway).has(fmt.Sprintf(`"sandboxId":%q`, s.SandboxID), "was not found")
+		stranger.get(s.host(3000), http.StatusBadGateway).has(fmt.Sprintf(`"sandboxId":%q`, s.id), "was not found")
 	}
 }

@@ -155,7 +155,7 @@ func TestAnOrganizationKeepsItsOwnInterpreterImage(t *testing.T) {
 func TestARunInASandboxThatCrashesEndsWithAnError(t *testing.T) {
 	on(t, "gvisor", func(t *testing.T, s *site) {
 		api := s.controlPlane(s.Token)
-		var made struct{ SandboxID, EnvdAccessToken, TrafficAccessToken string }
+		var made sandboxAccess
 		api.decode("POST /v2/sandboxes", `{"templateID":"base","timeout":3000}`, http.StatusCreated, &made)
 		b, web := s.box(made.SandboxID), s.visitor(t, nil).with("E2b-Sandbox-Id", made.SandboxID, "E2b-Sandbox-Port", "49999",
 			"X-Access-Token", made.EnvdAccessToken, "E2b-Traffic-Access-Token", made.TrafficAccessToken)

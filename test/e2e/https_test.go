@@ -187,7 +187,7 @@ func TestURLsGetCertificatesOnlyForWhatExists(t *testing.T) {
 	}
 
 	// The server answers two ports of a sandbox, so nothing need listen on those.
-	id := s.keyHolder("default", client.RoleMember, client.TokenLimits{}).newSandbox("").SandboxID
+	id := s.keyHolder("default", client.RoleMember, client.TokenLimits{}).newSandbox("").id
 	owner().get("https://49983-"+id+"."+urlDomain+"/health", http.StatusNoContent)
 	wantNoCertificate("3000-" + id)
 	must(t, s.box(id).Destroy(s.ctx()))

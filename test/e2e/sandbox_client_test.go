@@ -14,17 +14,36 @@ import (
 type controlPlane struct {
 	*site
 	web visitor
+	// token is zero unless keyHolder has made the key.
+	token client.Token
 }
 
 func (s *site) controlPlane(key string) controlPlane {
-	return controlPlane{s, s.visitor(s.t, nil).with("X-API-KEY", key)}
+	return controlPlane{site: s, web: s.visitor(s.t, nil).with("X-API-KEY", key)}
 }
 
-// call takes a request such as "GET /teams", and returns the body of an answer with that status.
-func (c controlPlane) call(request, body string, status int) string {
+// keyHolder makes a key in an organization. The result's site is the operator's there.
+func (s *site) keyHolder(org string, role client.Role, limits client.TokenLimits) controlPlane {
+	s.t.Helper()
+	operator := s.as(s.Token, client.WithOrg(org))
+	token, err := operator.Client.CreateToken(s.ctx(), fmt.Sprint("key-", time.Now().UnixNano()), client.TokenOptions{Role: role, TokenLimits: limits})
+	must(s.t, err)
+	c := operator.controlPlane(token.Secret)
+	c.token = token
+	return c
+}
+
+// ask takes a request such as "GET /teams", whose answer must have that status.
+func (c controlPlane) ask(request, body string, status int) webAnswer {
 	c.t.Helper()
 	method, path, _ := strings.Cut(request, " ")
-	return c.web.send(c.web.request(method, c.URL+path, strings.NewReader(body)), status).text()
+	return c.web.send(c.web.request(method, c.URL+path, strings.NewReader(body)), status)
+}
+
+// call is ask for the answer's body.
+func (c controlPlane) call(request, body string, status int) string {
+	c.t.Helper()
+	return c.ask(request, body, status).text()
 }
 
 func (c controlPlane) decode(request, body string, status int, into any) {
@@ -76,23 +95,49 @@ func (c controlPlane) first(array string) string {
 	return string(items[0])
 }
 
+// sandboxAccess is what a create or a fork answers for each sandbox.
+type sandboxAccess struct {
+	SandboxID, Domain, TrafficAccessToken, EnvdAccessToken string
+}
+
 // sandboxBox is a sandbox, and its machine as the operator sees it.
 type sandboxBox struct {
 	box
+	sandboxAccess
 	api      controlPlane
 	id, path string
 }
 
-// newSandbox takes more fields of the request, each with a comma before it.
+// sandboxWith is the body of a create. It takes more fields, each with a comma before it.
+func sandboxWith(fields string) string { return `{"templateID":"base","timeout":3000` + fields + "}" }
+
+// newSandbox takes fields as sandboxWith does.
 func (c controlPlane) newSandbox(fields string) sandboxBox {
 	c.t.Helper()
-	var made struct{ SandboxID string }
-	c.decode("POST /v2/sandboxes", `{"templateID":"base","timeout":3000`+fields+"}", http.StatusCreated, &made)
-	return c.sandbox(made.SandboxID)
+	var made sandboxAccess
+	c.decode("POST /v2/sandboxes", sandboxWith(fields), http.StatusCreated, &made)
+	return c.sandbox(made)
 }
 
-func (c controlPlane) sandbox(id string) sandboxBox {
-	return sandboxBox{c.box(id), c, id, "/sandboxes/" + id}
+func (c controlPlane) sandbox(made sandboxAccess) sandboxBox {
+	id := made.SandboxID
+	return sandboxBox{c.box(c.token.Prefix + id), made, c, id, "/sandboxes/" + id}
+}
+
+func (b sandboxBox) forkBy(c controlPlane) sandboxBox {
+	b.t.Helper()
+	var copies []struct{ Sandbox sandboxAccess }
+	c.decode("POST "+b.path+"/fork", `{"timeout":3000}`, http.StatusCreated, &copies)
+	return c.sandbox(copies[0].Sandbox)
+}
+
+func (b sandboxBox) host(port int) string {
+	return fmt.Sprintf("http://%d-%s.%s", port, b.id, b.Domain)
+}
+
+func (b sandboxBox) wantDetail(pieces ...string) {
+	b.t.Helper()
+	b.api.ask("GET "+b.path, "", http.StatusOK).has(pieces...)
 }
 
 func (b sandboxBox) post(route, body string, status int) string {

@@ -18,20 +18,20 @@ import (
 	"github.com/roostvm/roost/internal/testnet"
 )
 
-func (k keyHolder) setNetwork(b heldSandbox, body string, status int) webAnswer {
-	k.t.Helper()
-	return k.call(http.MethodPut, b.path("/network"), body, status)
+func (c controlPlane) setNetwork(b sandboxBox, body string, status int) webAnswer {
+	c.t.Helper()
+	return c.ask("PUT "+b.path+"/network", body, status)
 }
 
-func (s heldSandbox) setNetwork(body string) {
-	s.t.Helper()
-	s.by.setNetwork(s, body, http.StatusNoContent)
+func (b sandboxBox) setNetwork(body string) {
+	b.t.Helper()
+	b.api.setNetwork(b, body, http.StatusNoContent)
 }
 
 // wantReach takes what a.test, b.test, c.test, the address of c.test and inner.test answer.
-func (s heldSandbox) wantReach(want string) {
-	s.t.Helper()
-	s.wantFetches(want, "http://a.test", "http://b.test", "http://c.test", "http://"+egressOther, "http://inner.test")
+func (b sandboxBox) wantReach(want string) {
+	b.t.Helper()
+	b.wantFetches(want, "http://a.test", "http://b.test", "http://c.test", "http://"+egressOther, "http://inner.test")
 }
 
 func TestSlowSandboxEgress(t *testing.T) {
@@ -127,19 +127,19 @@ func sandboxSecrets(t *testing.T, isolation string) {
 	stars := strings.Repeat("*", len(first))
 	rules := `"rules": {"*.example.com": [{"transform": {"headers": {"X-Key": "${e2b.secrets.key}", "Authorization": "Bearer ` + literal + `"}}}]}`
 
-	rival.call(http.MethodPost, "/secrets", `{"name": "key", "value": "the rival's"}`, http.StatusCreated)
-	member.call(http.MethodPost, "/v2/sandboxes", sandboxWith(`, "network": {`+rules+`}`), http.StatusForbidden).has("any host", "admin")
+	rival.ask("POST /secrets", `{"name": "key", "value": "the rival's"}`, http.StatusCreated)
+	member.ask("POST /v2/sandboxes", sandboxWith(`, "network": {`+rules+`}`), http.StatusForbidden).has("any host", "admin")
 	b := admin.newSandbox(`, "network": {` + rules + `}`)
 	member.setNetwork(b, "{"+rules+"}", http.StatusForbidden)
 	rival.setNetwork(b, `{}`, http.StatusNotFound)
 	wantSent(b.box, "https", "nothing", "there is no secret")
-	admin.call(http.MethodPost, "/secrets", `{"name": "Key", "value": "`+first+`"}`, http.StatusCreated).
+	admin.ask("POST /secrets", `{"name": "Key", "value": "`+first+`"}`, http.StatusCreated).
 		has(`{"secretID":"sec_`, `"name":"key","currentVersion":1,"metadata":{},"createdAt":"`, `"updatedAt":"`)
 	wantSent(b.box, "https", first+",Bearer "+literal, stars+",Bearer "+stars)
 	wantSent(b.box, "http", "own,", "own,")
 	b.wantDetail(`"rules":{"*.example.com":[{"transform":{"headers":{"Authorization":"********","X-Key":"${e2b.secrets.key}"}}}]}`)
 
-	admin.call(http.MethodPost, "/secrets/key", `{"value": "`+second+`"}`, http.StatusOK)
+	admin.ask("POST /secrets/key", `{"value": "`+second+`"}`, http.StatusOK)
 	wantSent(b.box, "https", second+",Bearer "+literal, stars)
 	twin, machine := b.forkBy(member), b.fork("copy")
 	s.Restart()
@@ -159,10 +159,10 @@ func sandboxSecrets(t *testing.T, isolation string) {
 		must(t, err)
 		return strings.Contains(string(text), `"secrets":"key"`)
 	})
-	b.startWitness(b.SandboxID)
-	admin.call(http.MethodPost, b.path("/pause"), "", http.StatusNoContent)
+	b.startWitness(b.id)
+	admin.ask("POST "+b.path+"/pause", "", http.StatusNoContent)
 	records, _ := filepath.Glob(s.Data.Database() + "*")
-	for control, paths := range map[string][]string{b.SandboxID: s.PoolFiles("snapshots"), "*.example.com": records, "listening on": {s.Data.Log()}} {
+	for control, paths := range map[string][]string{b.id: s.PoolFiles("snapshots"), "*.example.com": records, "listening on": {s.Data.Log()}} {
 		if found := occurrences(t, paths, first, second, literal, control); !slices.Equal(found, []string{control}) {
 			t.Errorf("%v hold %q, want only %q", paths, found, control)
 		}
@@ -171,5 +171,5 @@ func sandboxSecrets(t *testing.T, isolation string) {
 	must(t, s.Client.DeleteOrganization(s.ctx(), "acme"))
 	_, err = s.Client.CreateOrganization(s.ctx(), "acme")
 	must(t, err)
-	s.keyHolder("acme", client.RoleAdmin, client.TokenLimits{}).call(http.MethodPost, "/secrets", `{"name": "key", "value": "anew"}`, http.StatusCreated)
+	s.keyHolder("acme", client.RoleAdmin, client.TokenLimits{}).ask("POST /secrets", `{"name": "key", "value": "anew"}`, http.StatusCreated)
 }

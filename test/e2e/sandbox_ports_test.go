@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -17,66 +16,6 @@ const (
 	trafficHeader = "E2b-Traffic-Access-Token"
 	sandboxAway   = `"message":"The sandbox was not found"`
 )
-
-// keyHolder calls E2B's API with one key, and roost's own with the same.
-type keyHolder struct {
-	*site
-	api   visitor
-	token client.Token
-}
-
-func (s *site) keyHolder(org string, role client.Role, limits client.TokenLimits) keyHolder {
-	s.t.Helper()
-	operator := s.as(s.Token, client.WithOrg(org))
-	token, err := operator.Client.CreateToken(s.ctx(), fmt.Sprint("key-", time.Now().UnixNano()), client.TokenOptions{Role: role, TokenLimits: limits})
-	must(s.t, err)
-	return keyHolder{operator, s.visitor(s.t, nil).with("X-API-Key", token.Secret), token}
-}
-
-func (k keyHolder) call(method, path, body string, status int) webAnswer {
-	k.t.Helper()
-	return k.api.send(k.api.request(method, k.URL+path, strings.NewReader(body)), status)
-}
-
-// heldSandbox is a sandbox as the answer to a create gives it, and its machine as the operator has it.
-type heldSandbox struct {
-	SandboxID, Domain, TrafficAccessToken, EnvdAccessToken string
-
-	box
-	by keyHolder
-}
-
-func sandboxWith(fields string) string {
-	return `{"templateID": "base", "timeout": 3000` + fields + `}`
-}
-
-// newSandbox takes more fields of the request, each after a comma.
-func (k keyHolder) newSandbox(fields string) (s heldSandbox) {
-	k.t.Helper()
-	must(k.t, json.NewDecoder(k.call(http.MethodPost, "/v2/sandboxes", sandboxWith(fields), http.StatusCreated).Body).Decode(&s))
-	s.box, s.by = k.box(k.token.Prefix+s.SandboxID), k
-	return s
-}
-
-func (s heldSandbox) forkBy(k keyHolder) heldSandbox {
-	s.t.Helper()
-	var copies []struct{ Sandbox heldSandbox }
-	must(s.t, json.NewDecoder(k.call(http.MethodPost, s.path("/fork"), `{"timeout": 3000}`, http.StatusCreated).Body).Decode(&copies))
-	twin := copies[0].Sandbox
-	twin.box, twin.by = k.box(k.token.Prefix+twin.SandboxID), k
-	return twin
-}
-
-func (s heldSandbox) path(rest string) string { return "/sandboxes/" + s.SandboxID + rest }
-
-func (s heldSandbox) host(port int) string {
-	return fmt.Sprintf("http://%d-%s.%s", port, s.SandboxID, s.Domain)
-}
-
-func (s heldSandbox) wantDetail(pieces ...string) {
-	s.t.Helper()
-	s.by.call(http.MethodGet, s.path(""), "", http.StatusOK).has(pieces...)
-}
 
 func TestSandboxPorts(t *testing.T) {
 	t.Parallel()
@@ -97,12 +36,12 @@ func sandboxPorts(t *testing.T, isolation string) {
 	sandboxPausesAndGoes(s, public, stranger)
 }
 
-func sandboxIsReachedByItsID(s *site, b heldSandbox, stranger visitor) {
+func sandboxIsReachedByItsID(s *site, b sandboxBox, stranger visitor) {
 	instance := stranger.see(b.host(8080)).Instance
 	stranger.openSocket(b.host(8080) + "/ws")
-	stranger.get(b.host(8081), http.StatusBadGateway).has(`"sandboxId":"`+b.SandboxID, "port is not open", `"port":8081,"code":502`)
+	stranger.get(b.host(8081), http.StatusBadGateway).has(`"sandboxId":"`+b.id, "port is not open", `"port":8081,"code":502`)
 
-	squatter := s.create(b.SandboxID)
+	squatter := s.create(b.id)
 	squatter.runWebApp(8080)
 	squatter.setURLAuth(client.URLPublic)
 	for _, address := range []string{b.host(8080), squatter.info().URL, b.info().URL} {
@@ -112,7 +51,7 @@ func sandboxIsReachedByItsID(s *site, b heldSandbox, stranger visitor) {
 	}
 }
 
-func sandboxServicePortsAreNotForwarded(b heldSandbox, stranger visitor) {
+func sandboxServicePortsAreNotForwarded(b sandboxBox, stranger visitor) {
 	b.runWebApp(49999)
 	service := client.ServiceDefinition{Cmd: "python3", Args: []string{"webapp.py", "49983"}, HTTPPort: 49983}
 	must(b.t, b.CreateService(b.ctx(), "app", service, client.ServiceWatch{Duration: time.Millisecond}))
@@ -127,19 +66,19 @@ func sandboxServicePortsAreNotForwarded(b heldSandbox, stranger visitor) {
 	}
 	stranger.get(b.host(49983)+"/health", http.StatusNoContent)
 	stranger.get(b.host(49983)+"/envs", http.StatusUnauthorized)
-	stranger.with("X-Access-Token", b.EnvdAccessToken).get(b.host(49983)+"/envs", http.StatusOK).has(b.SandboxID)
+	stranger.with("X-Access-Token", b.EnvdAccessToken).get(b.host(49983)+"/envs", http.StatusOK).has(b.id)
 }
 
-func sandboxesArePublicOnlyByRight(s *site, b heldSandbox, stranger visitor) {
+func sandboxesArePublicOnlyByRight(s *site, b sandboxBox, stranger visitor) {
 	agent := s.keyHolder("acme", client.RoleMember, client.TokenLimits{Actions: []string{"read", "create", "exec", "visit"}})
-	agent.call(http.MethodPost, "/v2/sandboxes", sandboxWith(`, "network": {"allowPublicTraffic": true}`), http.StatusForbidden).has("allowPublicTraffic", "expose")
-	for _, own := range []heldSandbox{agent.newSandbox(""), b.forkBy(agent)} {
+	agent.ask("POST /v2/sandboxes", sandboxWith(`, "network": {"allowPublicTraffic": true}`), http.StatusForbidden).has("allowPublicTraffic", "expose")
+	for _, own := range []sandboxBox{agent.newSandbox(""), b.forkBy(agent)} {
 		own.wantDetail(`"allowPublicTraffic":false`)
 		stranger.get(own.host(8080), http.StatusForbidden)
 		stranger.get(own.info().URL, http.StatusForbidden)
 		must(s.t, own.Destroy(s.ctx()))
 	}
-	twin := b.forkBy(b.by)
+	twin := b.forkBy(b.api)
 	twin.wantDetail(`"allowPublicTraffic":true`)
 	socket := stranger.openSocket(twin.host(8080) + "/ws")
 	twin.setURLAuth(client.URLPrivate)
@@ -149,7 +88,7 @@ func sandboxesArePublicOnlyByRight(s *site, b heldSandbox, stranger visitor) {
 	must(s.t, twin.Destroy(s.ctx()))
 }
 
-func privateSandbox(s *site, other heldSandbox, stranger visitor) {
+func privateSandbox(s *site, other sandboxBox, stranger visitor) {
 	k := s.keyHolder("acme", client.RoleMember, client.TokenLimits{})
 	b := k.newSandbox(`, "autoPause": true, "autoResume": {"enabled": true}, "network": {"allowPublicTraffic": false}`)
 	b.runWebApp(8080)
@@ -159,17 +98,17 @@ func privateSandbox(s *site, other heldSandbox, stranger visitor) {
 
 	browser := stranger.withJar().browsing()
 	browser.get(address, http.StatusForbidden).has("Sign in")
-	form := "http://" + b.Domain + "/.roost/sign-in?to=8080-" + b.SandboxID
+	form := "http://" + b.Domain + "/.roost/sign-in?to=8080-" + b.id
 	browser.postForm(form, "token="+url.QueryEscape(k.token.Secret), http.StatusSeeOther)
 	browser.redirect(browser.redirect(form))
 	browser.see(address)
 
-	k.call(http.MethodPost, b.path("/pause"), "", http.StatusNoContent)
+	k.ask("POST "+b.path+"/pause", "", http.StatusNoContent)
 	for _, v := range []visitor{
 		stranger, stranger.with(trafficHeader, other.TrafficAccessToken), stranger.with(trafficHeader, b.EnvdAccessToken),
 		stranger.withToken(s.keyHolder("default", client.RoleAdmin, client.TokenLimits{}).token.Secret),
 	} {
-		v.get(address, http.StatusForbidden).has(`"sandboxId":"`+b.SandboxID, "trafficAccessToken", `"code":403`)
+		v.get(address, http.StatusForbidden).has(`"sandboxId":"`+b.id, "trafficAccessToken", `"code":403`)
 	}
 	b.wantDetail(`"state":"paused"`)
 	socket := holder.openSocket(address + "/ws")
@@ -180,19 +119,19 @@ func privateSandbox(s *site, other heldSandbox, stranger visitor) {
 	must(s.t, b.Destroy(s.ctx()))
 }
 
-func sandboxPausesAndGoes(s *site, b heldSandbox, stranger visitor) {
+func sandboxPausesAndGoes(s *site, b sandboxBox, stranger visitor) {
 	socket := stranger.openSocket(b.host(8080) + "/ws")
-	b.by.call(http.MethodPost, b.path("/pause"), "", http.StatusNoContent)
+	b.api.ask("POST "+b.path+"/pause", "", http.StatusNoContent)
 	socket.wantCut()
 	stranger.get(b.host(8080), http.StatusBadGateway).has(sandboxAway)
 	s.Restart()
 	stranger.browsing().get(b.host(8080), http.StatusBadGateway).has("<html", "not found")
-	b.by.call(http.MethodPost, b.path("/connect"), `{"timeout": 3000}`, http.StatusCreated)
+	b.api.ask("POST "+b.path+"/connect", `{"timeout": 3000}`, http.StatusCreated)
 	stranger.see(b.host(8080))
 
 	// The machine that has its id for a name is still there, and public.
-	main := s.box(b.SandboxID).info().URL
-	b.by.call(http.MethodDelete, b.path(""), "", http.StatusNoContent)
+	main := s.box(b.id).info().URL
+	b.api.ask("DELETE "+b.path, "", http.StatusNoContent)
 	for _, address := range []string{b.host(8080), b.host(49983) + "/health", main} {
 		stranger.withToken(s.Token).get(address, http.StatusBadGateway).has(sandboxAway, `"code":502`)
 	}

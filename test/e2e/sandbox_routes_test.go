@@ -26,9 +26,9 @@ func TestSandboxRoutes(t *testing.T) {
 		api := s.controlPlane("e2b_" + hex.EncodeToString([]byte(s.Token)))
 		answer := api.call("POST /sandboxes", `{"templateID":"base","timeout":3000,"secure":false,"metadata":{"a b":"c&d"},"envVars":{"K":"v"}}`, http.StatusCreated)
 		api.wantKeys(answer, keysOfAccess)
-		var made struct{ SandboxID string }
+		var made sandboxAccess
 		must(t, json.Unmarshal([]byte(answer), &made))
-		b := api.sandbox(made.SandboxID)
+		b := api.sandbox(made)
 
 		b.checkOlderRoutes(answer)
 		b.checkNewerRoutes(answer)
@@ -83,9 +83,9 @@ func (b sandboxBox) checkNewerRoutes(created string) {
 	var fork struct{ Sandbox json.RawMessage }
 	must(t, json.Unmarshal([]byte(api.first(b.post("/fork", `{"timeout":1}`, http.StatusCreated))), &fork))
 	api.wantKeys(string(fork.Sandbox), keysOfAccess)
-	var made struct{ SandboxID string }
+	var made sandboxAccess
 	must(t, json.Unmarshal(fork.Sandbox, &made))
-	api.sandbox(made.SandboxID).awaitEvent("machine.destroyed", "timeout")
+	api.sandbox(made).awaitEvent("machine.destroyed", "timeout")
 
 	api.call("PUT "+b.path+"/network", `{"allowOut":null,"rules":null,"egressProxy":null}`, http.StatusNoContent)
 	api.wantKeys(api.call("POST /secrets", `{"name":"key","value":"first"}`, http.StatusCreated), keysOfSecret)

@@ -52,13 +52,13 @@ func TestSlowTemplateBuildsKeepToTheirOrganization(t *testing.T) {
 		k.requestBuild("queued").start(runStep("true"), http.StatusAccepted)
 	}
 	await(t, "the idle build's end", func() bool {
-		return !strings.Contains(k.call(http.MethodGet, idle.path()+"/status", "", http.StatusOK).text(), `"waiting"`)
+		return !strings.Contains(k.call("GET "+idle.path()+"/status", "", http.StatusOK), `"waiting"`)
 	})
 	idle.start(runStep("true"), http.StatusBadRequest).awaitStatus(buildFailed, "never given its steps")
-	k.call(http.MethodPost, "/v3/templates", `{"name": "over"}`, http.StatusTooManyRequests).has("32 builds under way")
-	k.call(http.MethodDelete, "/templates/queued", "", http.StatusNoContent)
+	k.ask("POST /v3/templates", `{"name": "over"}`, http.StatusTooManyRequests).has("32 builds under way")
+	k.ask("DELETE /templates/queued", "", http.StatusNoContent)
 
-	k.call(http.MethodDelete, "/templates/a", "", http.StatusNoContent)
+	k.ask("DELETE /templates/a", "", http.StatusNoContent)
 	last.awaitStatus(buildFailed, "status 1")
 
 	must(t, s.Stop())

@@ -24,27 +24,27 @@ import (
 type templateBuild struct {
 	TemplateID, BuildID string
 
-	by keyHolder
+	by controlPlane
 }
 
-func (k keyHolder) requestBuild(name string) (b templateBuild) {
-	k.t.Helper()
+func (c controlPlane) requestBuild(name string) (b templateBuild) {
+	c.t.Helper()
 	body := fmt.Sprintf(`{"name": %q, "cpuCount": 1, "memoryMB": 512}`, name)
-	text := k.wantKeys(http.MethodPost, "/v3/templates", body, http.StatusAccepted, "aliases buildID names public tags templateID")
-	must(k.t, json.Unmarshal(text, &b))
-	must(k.t, uuid.Validate(b.BuildID))
-	b.by = k
+	text := c.wantExactKeys("POST /v3/templates", body, http.StatusAccepted, "aliases buildID names public tags templateID")
+	must(c.t, json.Unmarshal(text, &b))
+	must(c.t, uuid.Validate(b.BuildID))
+	b.by = c
 	return b
 }
 
-// wantKeys checks the keys of the object that a call answers with, or of the first in its list.
-func (k keyHolder) wantKeys(method, path, body string, status int, keys string) []byte {
-	k.t.Helper()
-	text := bytes.TrimSpace([]byte(k.call(method, path, body, status).text()))
+// wantExactKeys checks the keys of the object that a call answers with, or of the first in its list.
+func (c controlPlane) wantExactKeys(request, body string, status int, keys string) []byte {
+	c.t.Helper()
+	text := bytes.TrimSpace([]byte(c.call(request, body, status)))
 	var first map[string]json.RawMessage
-	must(k.t, json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("[")))).Decode(&first))
+	must(c.t, json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("[")))).Decode(&first))
 	if got := strings.Join(slices.Sorted(maps.Keys(first)), " "); got != keys {
-		k.t.Errorf("%s %s has the keys %s, want %s", method, path, got, keys)
+		c.t.Errorf("%s has the keys %s, want %s", request, got, keys)
 	}
 	return text
 }
@@ -54,7 +54,7 @@ func (b templateBuild) path() string { return "/templates/" + b.TemplateID + "/b
 // start takes the steps as JSON. The build is from base.
 func (b templateBuild) start(steps string, status int) templateBuild {
 	b.by.t.Helper()
-	b.by.call(http.MethodPost, "/v2"+b.path(), `{"fromImage": "e2bdev/base", "steps": [`+steps+`]}`, status)
+	b.by.ask("POST /v2"+b.path(), `{"fromImage": "e2bdev/base", "steps": [`+steps+`]}`, status)
 	return b
 }
 
@@ -65,7 +65,7 @@ func (b templateBuild) awaitStatus(pieces ...string) {
 	b.by.t.Helper()
 	var text string
 	await(b.by.t, "the build", func() bool {
-		text = b.by.call(http.MethodGet, b.path()+"/status", "", http.StatusOK).text()
+		text = b.by.call("GET "+b.path()+"/status", "", http.StatusOK)
 		return strings.Contains(text, pieces[0]) || !strings.Contains(text, `"status":"building"`)
 	})
 	for _, piece := range pieces {
@@ -83,7 +83,7 @@ func (b templateBuild) uploadURL(hash string, present bool) string {
 		Present bool
 		URL     string
 	}
-	must(b.by.t, json.Unmarshal(b.by.wantKeys(http.MethodGet, "/templates/"+b.TemplateID+"/files/"+hash, "", http.StatusCreated, "present url"), &link))
+	must(b.by.t, json.Unmarshal(b.by.wantExactKeys("GET /templates/"+b.TemplateID+"/files/"+hash, "", http.StatusCreated, "present url"), &link))
 	if link.Present != present {
 		b.by.t.Errorf("the files %s are present: %v", hash, link.Present)
 	}
@@ -118,27 +118,27 @@ func TestTemplatesAtTheWire(t *testing.T) {
 	b.awaitStatus(buildReady, `"level":"info","message":"sent","step":"2"`)
 
 	one := "/templates/" + b.TemplateID
-	k.call(http.MethodGet, b.path()+"/status?logsOffset=1000", "", http.StatusOK).has(`"logEntries":[]`)
-	k.call(http.MethodGet, b.path()+"/status?logsOffset=-1", "", http.StatusBadRequest)
-	k.call(http.MethodGet, b.path()+"/logs?direction=backward&limit=1", "", http.StatusOK).has(`"step":"finalize"}]`)
-	k.wantKeys(http.MethodGet, b.path()+"/status", "", http.StatusOK, "buildID logEntries logs status templateID")
-	k.wantKeys(http.MethodGet, "/templates/aliases/web", "", http.StatusOK, "public templateID")
-	k.wantKeys(http.MethodPost, "/templates/tags", `{"target": "web:v1", "tags": ["default", "old"]}`, http.StatusCreated, "buildID tags")
-	k.call(http.MethodDelete, "/templates/tags", `{"name": "web", "tags": ["old"]}`, http.StatusNoContent)
-	k.wantKeys(http.MethodGet, one+"/tags", "", http.StatusOK, "buildID createdAt tag")
-	k.wantKeys(http.MethodGet, one, "", http.StatusOK, "aliases builds createdAt lastSpawnedAt names public spawnCount templateID updatedAt")
+	k.ask("GET "+b.path()+"/status?logsOffset=1000", "", http.StatusOK).has(`"logEntries":[]`)
+	k.ask("GET "+b.path()+"/status?logsOffset=-1", "", http.StatusBadRequest)
+	k.ask("GET "+b.path()+"/logs?direction=backward&limit=1", "", http.StatusOK).has(`"step":"finalize"}]`)
+	k.wantExactKeys("GET "+b.path()+"/status", "", http.StatusOK, "buildID logEntries logs status templateID")
+	k.wantExactKeys("GET /templates/aliases/web", "", http.StatusOK, "public templateID")
+	k.wantExactKeys("POST /templates/tags", `{"target": "web:v1", "tags": ["default", "old"]}`, http.StatusCreated, "buildID tags")
+	k.ask("DELETE /templates/tags", `{"name": "web", "tags": ["old"]}`, http.StatusNoContent)
+	k.wantExactKeys("GET "+one+"/tags", "", http.StatusOK, "buildID createdAt tag")
+	k.wantExactKeys("GET "+one, "", http.StatusOK, "aliases builds createdAt lastSpawnedAt names public spawnCount templateID updatedAt")
 	for _, list := range []string{"/templates", "/v2/templates"} {
-		k.wantKeys(http.MethodGet, list, "", http.StatusOK, "aliases buildCount buildID buildStatus cpuCount createdAt createdBy diskSizeMB "+
+		k.wantExactKeys("GET "+list, "", http.StatusOK, "aliases buildCount buildID buildStatus cpuCount createdAt createdBy diskSizeMB "+
 			"envdVersion lastSpawnedAt memoryMB names public spawnCount templateID updatedAt")
 	}
-	k.call(http.MethodPatch, "/v2"+one, `{"public": false}`, http.StatusOK).has(`"names":["acme/web"]`)
-	k.call(http.MethodPatch, "/v2"+one, `{"public": true}`, http.StatusBadRequest).has("no public templates")
+	k.ask("PATCH /v2"+one, `{"public": false}`, http.StatusOK).has(`"names":["acme/web"]`)
+	k.ask("PATCH /v2"+one, `{"public": true}`, http.StatusBadRequest).has("no public templates")
 
 	of := "/sandboxes/" + s.controlPlane(k.token.Secret).newSandbox("").id
-	k.wantKeys(http.MethodPost, of+"/snapshots", `{"name": "saved"}`, http.StatusCreated, "names snapshotID")
-	k.wantKeys(http.MethodGet, "/snapshots", "", http.StatusOK, "names snapshotID")
-	k.call(http.MethodDelete, "/templates/acme%2Fsaved%3Adefault", "", http.StatusNoContent)
-	k.call(http.MethodDelete, of, "", http.StatusNoContent)
+	k.wantExactKeys("POST "+of+"/snapshots", `{"name": "saved"}`, http.StatusCreated, "names snapshotID")
+	k.wantExactKeys("GET /snapshots", "", http.StatusOK, "names snapshotID")
+	k.ask("DELETE /templates/acme%2Fsaved%3Adefault", "", http.StatusNoContent)
+	k.ask("DELETE "+of, "", http.StatusNoContent)
 
 	viewer, stranger := s.keyHolder("acme", client.RoleViewer, client.TokenLimits{}), s.keyHolder("default", client.RoleAdmin, client.TokenLimits{})
 	for _, call := range [][3]string{
@@ -146,11 +146,11 @@ func TestTemplatesAtTheWire(t *testing.T) {
 		{http.MethodPatch, "/v2" + one}, {http.MethodDelete, one},
 		{http.MethodPost, "/templates/tags", `{"target": "web", "tags": ["x"]}`}, {http.MethodDelete, "/templates/tags", `{"name": "web", "tags": ["v1"]}`},
 	} {
-		viewer.call(call[0], call[1], call[2], http.StatusForbidden)
-		stranger.call(call[0], call[1], call[2], http.StatusNotFound)
+		viewer.ask(call[0]+" "+call[1], call[2], http.StatusForbidden)
+		stranger.ask(call[0]+" "+call[1], call[2], http.StatusNotFound)
 		nobody.send(nobody.request(call[0], s.URL+call[1], strings.NewReader(call[2])), http.StatusUnauthorized)
 	}
-	stranger.call(http.MethodGet, "/templates", "", http.StatusOK).has("[]")
+	stranger.ask("GET /templates", "", http.StatusOK).has("[]")
 
 	// A build, and an upload's URL, end with the token that asked for them.
 	passing := s.keyHolder("acme", client.RoleMember, client.TokenLimits{})
@@ -163,8 +163,8 @@ func TestTemplatesAtTheWire(t *testing.T) {
 	cut.awaitStatus(buildFailed, `"reason":{"message":"`, "revoked")
 
 	k.requestBuild("web").start(runStep("sleep 100000"), http.StatusAccepted).awaitStatus("RUN sleep")
-	k.call(http.MethodDelete, one, "", http.StatusNoContent)
-	k.call(http.MethodDelete, one, "", http.StatusNotFound).has(`"code":404`)
+	k.ask("DELETE "+one, "", http.StatusNoContent)
+	k.ask("DELETE "+one, "", http.StatusNotFound).has(`"code":404`)
 	s.wantNoLeaks()
 	if left := s.cachedStepDisks(); left > 0 {
 		t.Errorf("%d cached steps are left", left)
@@ -179,7 +179,7 @@ func TestTheInterpretersFirstUseSaysWhatIsHappening(t *testing.T) {
 	s := newSite(t, roosttest.Options{Env: []string{"PATH=" + tools + ":" + os.Getenv("PATH")}})
 	k := s.keyHolder("default", client.RoleMember, client.TokenLimits{})
 	create := func() webAnswer {
-		return k.call(http.MethodPost, "/v2/sandboxes", `{"templateID": "code-interpreter-v1"}`, http.StatusServiceUnavailable)
+		return k.ask("POST /v2/sandboxes", `{"templateID": "code-interpreter-v1"}`, http.StatusServiceUnavailable)
 	}
 	proceed, fail := filepath.Join(tools, "go"), filepath.Join(tools, "fail")
 	must(t, errors.Join(os.WriteFile(fail, nil, 0o644), os.WriteFile(proceed, nil, 0o644)))

@@ -36,7 +36,7 @@ func (s *site) newContent(name string) volumeContent {
 	})
 	var info struct{ VolumeID, Token string }
 	s.controlPlane(s.Token).decode("GET /volumes/"+s.volume(name).ID, "", http.StatusOK, &info)
-	return volumeContent{controlPlane{s, s.visitor(s.t, nil).withToken(info.Token)}, name, "/volumecontent/" + info.VolumeID}
+	return volumeContent{controlPlane{site: s, web: s.visitor(s.t, nil).withToken(info.Token)}, name, "/volumecontent/" + info.VolumeID}
 }
 
 func (v volumeContent) file(path string) string { return v.base + "/file?force=true&path=" + path }
