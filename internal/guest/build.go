@@ -15,16 +15,11 @@ func (c *Client) ReadTree(ctx context.Context, from wire.ReadTree) (io.ReadClose
 
 // downloadWith makes a call whose reply is followed by data.
 func (c *Client) downloadWith(ctx context.Context, op wire.Op, args, reply any) (io.ReadCloser, error) {
-	call, err := c.openWith(ctx, op, args)
+	call, err := c.openAnswered(ctx, op, args, reply)
 	if err != nil {
 		return nil, err
 	}
-	if err := call.reply(ctx, reply); err != nil {
-		call.close()
-		return nil, err
-	}
-	next := func() (wire.Message, error) { return await(ctx, call.next) }
-	return &download{DataReader: wire.DataReader{Next: next}, call: call}, nil
+	return newDownload(ctx, call), nil
 }
 
 // WriteTree unpacks such an archive into the root filesystem.
@@ -38,8 +33,7 @@ func (c *Client) WriteTree(ctx context.Context, to wire.WriteTree, archive io.Re
 
 // Bind mounts one of the guest's paths on another, until EndStep.
 func (c *Client) Bind(ctx context.Context, bind wire.Bind) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpBind, bind)
-	return err
+	return c.tellWith(ctx, wire.OpBind, bind)
 }
 
 // EndStep kills all the guest's processes, undoes every Bind, and keeps the

@@ -168,6 +168,12 @@ func askWith[T any](ctx context.Context, c *Client, op wire.Op, args any) (zero 
 	return ask[T](ctx, c, req)
 }
 
+// tellWith is tell for such an op.
+func (c *Client) tellWith(ctx context.Context, op wire.Op, args any) error {
+	_, err := askWith[struct{}](ctx, c, op, args)
+	return err
+}
+
 // collectWith is collect for such an op.
 func collectWith[T any](ctx context.Context, c *Client, op wire.Op, args any) ([]T, error) {
 	req, err := wire.NewRequest(op, args)
@@ -184,4 +190,22 @@ func (c *Client) openWith(ctx context.Context, op wire.Op, args any) (*call, err
 		return nil, err
 	}
 	return c.open(ctx, req)
+}
+
+// openAnswered is openWith for a call that goes on after its reply, which it reads.
+func (c *Client) openAnswered(ctx context.Context, op wire.Op, args, result any) (*call, error) {
+	call, err := c.openWith(ctx, op, args)
+	if err != nil {
+		return nil, err
+	}
+	if err := call.reply(ctx, result); err != nil {
+		call.close()
+		return nil, err
+	}
+	return call, nil
+}
+
+func isUnknownOp(err error) bool {
+	e, ok := errors.AsType[*wire.Error](err)
+	return ok && e.Code == "ENOSYS"
 }

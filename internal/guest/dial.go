@@ -15,6 +15,8 @@ const slotPatience = 5 * time.Second
 // Conn is a connection to something in a guest. Closing it never waits for the guest.
 type Conn struct{ *wire.Pipe }
 
+func newConn(call *call) *Conn { return &Conn{wire.NewPipe(callConn{call.conn, call})} }
+
 // callConn is a call's stream, which gives the call's slot back when it is closed.
 type callConn struct {
 	net.Conn
@@ -38,7 +40,7 @@ func (c *Client) Dial(ctx context.Context, host string, port int) (*Conn, error)
 		call.close()
 		return nil, err
 	}
-	return &Conn{wire.NewPipe(callConn{call.conn, call})}, nil
+	return newConn(call), nil
 }
 
 // openLasting starts a call that lasts as long as a client likes. No slot may ever

@@ -56,16 +56,12 @@ type FileWatch struct {
 
 // WatchFiles returns once the paths are watched. ctx covers only that.
 func (c *Client) WatchFiles(ctx context.Context, w wire.WatchFiles) (*FileWatch, error) {
-	call, err := c.openWith(ctx, wire.OpWatchFiles, w)
+	var paths []string
+	call, err := c.openAnswered(ctx, wire.OpWatchFiles, w, &paths)
 	if err != nil {
 		return nil, err
 	}
-	watch := &FileWatch{call: call}
-	if err := call.reply(ctx, &watch.Paths); err != nil {
-		call.close()
-		return nil, err
-	}
-	return watch, nil
+	return &FileWatch{Paths: paths, call: call}, nil
 }
 
 var fileEventKinds = []string{wire.FileCreated, wire.FileWritten, wire.FileRemoved, wire.FileRenamed, wire.FileChmod, wire.FileMissed}

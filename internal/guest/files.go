@@ -87,13 +87,17 @@ func (c *Client) download(ctx context.Context, req wire.Request) (io.ReadCloser,
 		call.close()
 		return nil, wire.FilePart{}, err
 	}
-	next := func() (wire.Message, error) { return await(ctx, call.next) }
-	return &download{DataReader: wire.DataReader{Next: next}, call: call}, entry, nil
+	return newDownload(ctx, call), entry, nil
 }
 
 type download struct {
 	wire.DataReader
 	call *call
+}
+
+func newDownload(ctx context.Context, call *call) *download {
+	next := func() (wire.Message, error) { return await(ctx, call.next) }
+	return &download{DataReader: wire.DataReader{Next: next}, call: call}
 }
 
 func (d *download) Read(p []byte) (int, error) {

@@ -20,5 +20,5 @@ func (c *Client) Accept(ctx context.Context) (*Conn, wire.Caller, error) {
 		call.close()
 		return nil, wire.Caller{}, err
 	}
-	return &Conn{wire.NewPipe(callConn{call.conn, call})}, caller, nil
+	return newConn(call), caller, nil
 }

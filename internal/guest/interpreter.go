@@ -31,14 +31,12 @@ func (c *Client) CreateContext(ctx context.Context, language, dir string) (wire.
 
 // RestartContext gives a context a new kernel. A cell that is running ends with an error.
 func (c *Client) RestartContext(ctx context.Context, id string) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpRestartContext, id)
-	return err
+	return c.tellWith(ctx, wire.OpRestartContext, id)
 }
 
 // DeleteContext ends a context's kernel and every process that this has started.
 func (c *Client) DeleteContext(ctx context.Context, id string) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpDeleteContext, id)
-	return err
+	return c.tellWith(ctx, wire.OpDeleteContext, id)
 }
 
 // WarmKernel returns once Python's default context has its usual libraries loaded. That adds
@@ -67,13 +65,9 @@ type Cell struct {
 // Execute submits a cell. It fails for an unknown context or language, and waits neither for
 // a kernel nor for earlier cells. The caller must Close the cell.
 func (c *Client) Execute(ctx context.Context, execute wire.Execute) (*Cell, error) {
-	call, err := c.openWith(ctx, wire.OpExecute, execute)
-	if err != nil {
-		return nil, err
-	}
 	var where wire.Context
-	if err := call.reply(ctx, &where); err != nil {
-		call.close()
+	call, err := c.openAnswered(ctx, wire.OpExecute, execute, &where)
+	if err != nil {
 		return nil, err
 	}
 	return &Cell{Context: boundContext(where), call: call, longEvents: c.longEvents, closed: make(chan struct{})}, nil

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"context"
-	"errors"
 
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -11,7 +10,7 @@ import (
 // agent that is too old to tell has none.
 func (c *Client) Obstacles(ctx context.Context, query wire.ObstacleQuery) (wire.Obstacles, error) {
 	found, err := askWith[wire.Obstacles](ctx, c, wire.OpObstacles, query)
-	if failure, ok := errors.AsType[*wire.Error](err); ok && failure.Code == "ENOSYS" {
+	if isUnknownOp(err) {
 		return wire.Obstacles{}, nil
 	}
 	return found, err

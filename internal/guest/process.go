@@ -3,7 +3,6 @@ package guest
 import (
 	"bytes"
 	"context"
-	"strconv"
 
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -46,20 +45,17 @@ func (c *Client) WriteToProcess(ctx context.Context, to wire.ProcessInput, data 
 
 // CloseProcessInput ends a process's stdin. It may be repeated.
 func (c *Client) CloseProcessInput(ctx context.Context, which wire.ProcessSelector) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpCloseProcessInput, which)
-	return err
+	return c.tellWith(ctx, wire.OpCloseProcessInput, which)
 }
 
 // SignalProcess signals a process's group. See wire.OpSignalProcess.
 func (c *Client) SignalProcess(ctx context.Context, which wire.ProcessSelector, signal string) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpSignalProcess, wire.ProcessSignal{ProcessSelector: which, Signal: signal})
-	return err
+	return c.tellWith(ctx, wire.OpSignalProcess, wire.ProcessSignal{ProcessSelector: which, Signal: signal})
 }
 
 // ResizeProcess sets the size of a process's terminal.
 func (c *Client) ResizeProcess(ctx context.Context, which wire.ProcessSelector, size wire.Size) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpResizeProcess, wire.ProcessSize{ProcessSelector: which, Size: size})
-	return err
+	return c.tellWith(ctx, wire.OpResizeProcess, wire.ProcessSize{ProcessSelector: which, Size: size})
 }
 
 // Confirm is Ack for a process. The agent hears of it at once unless more output waits, so
@@ -80,5 +76,5 @@ func (s *Session) flushAck() {
 	s.mu.Lock()
 	offset := s.ack
 	s.mu.Unlock()
-	_ = s.queue(wire.Message{Kind: wire.KindAck, Payload: strconv.AppendInt(nil, offset, 10)}) // Next reports a lost link
+	_ = s.queue(ackMessage(offset)) // Next reports a lost link
 }

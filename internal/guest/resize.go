@@ -8,6 +8,5 @@ import (
 
 // GrowDisk has a guest that mounts its own disk extend the filesystem to size.
 func (c *Client) GrowDisk(ctx context.Context, size int64) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpGrowDisk, size)
-	return err
+	return c.tellWith(ctx, wire.OpGrowDisk, size)
 }

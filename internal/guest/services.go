@@ -31,14 +31,12 @@ func (c *Client) HTTPService(ctx context.Context) (wire.HTTPService, error) {
 
 // DeleteService stops a service and forgets it.
 func (c *Client) DeleteService(ctx context.Context, name string) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpDeleteService, wire.ServiceCall{Name: name})
-	return err
+	return c.tellWith(ctx, wire.OpDeleteService, wire.ServiceCall{Name: name})
 }
 
 // SignalService signals a service's own process.
 func (c *Client) SignalService(ctx context.Context, name, signal string) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpSignalService, wire.ServiceCall{Name: name, Signal: signal})
-	return err
+	return c.tellWith(ctx, wire.OpSignalService, wire.ServiceCall{Name: name, Signal: signal})
 }
 
 // PutService defines a service and starts it. The feed, like those of StartService
@@ -72,12 +70,8 @@ func (c *Client) ServiceLogs(ctx context.Context, name string, lines *int, follo
 type ServiceFeed struct{ call *call }
 
 func (c *Client) feed(ctx context.Context, op wire.Op, args wire.ServiceCall) (*ServiceFeed, error) {
-	call, err := c.openWith(ctx, op, args)
+	call, err := c.openAnswered(ctx, op, args, &struct{}{})
 	if err != nil {
-		return nil, err
-	}
-	if err := call.reply(ctx, &struct{}{}); err != nil {
-		call.close()
 		return nil, err
 	}
 	return &ServiceFeed{call}, nil

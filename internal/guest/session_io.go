@@ -29,7 +29,7 @@ func (s *Session) transmit() {
 		s.outbox, last = nil, s.err != nil
 		if s.ack-acked >= ackStep {
 			acked = s.ack
-			batch = append(batch, wire.Message{Kind: wire.KindAck, Payload: strconv.AppendInt(nil, acked, 10)})
+			batch = append(batch, ackMessage(acked))
 		}
 		s.mu.Unlock()
 
@@ -41,6 +41,10 @@ func (s *Session) transmit() {
 			}
 		}
 	}
+}
+
+func ackMessage(offset int64) wire.Message {
+	return wire.Message{Kind: wire.KindAck, Payload: strconv.AppendInt(nil, offset, 10)}
 }
 
 // receive turns the agent's messages into events, up to the exit.

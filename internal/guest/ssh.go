@@ -2,7 +2,6 @@ package guest
 
 import (
 	"context"
-	"errors"
 	"math"
 	"net/netip"
 	"strings"
@@ -48,11 +47,6 @@ func (l Login) CloseStdout() error {
 	return l.queue(wire.Message{Kind: wire.KindCloseStdout})
 }
 
-func isUnknownOp(err error) bool {
-	e, ok := errors.AsType[*wire.Error](err)
-	return ok && e.Code == "ENOSYS"
-}
-
 func tooOld(what string) error {
 	return &wire.Error{Code: "ENOSYS", Message: "this machine's agent is too old for " + what + "; restart the machine"}
 }
@@ -78,7 +72,7 @@ func (c *Client) DialUnix(ctx context.Context, path string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{wire.NewPipe(callConn{call.conn, call})}, nil
+	return newConn(call), nil
 }
 
 // Listener is a socket in the guest whose connections come to the host. It lasts
@@ -119,7 +113,7 @@ func (l *Listener) Accept(ctx context.Context) (_ *Conn, from netip.AddrPort, _ 
 	if ip, err := netip.ParseAddr(peer.Host); err == nil && isPort(peer.Port) {
 		from = netip.AddrPortFrom(ip.WithZone(""), uint16(peer.Port))
 	}
-	return &Conn{wire.NewPipe(callConn{call.conn, call})}, from, nil
+	return newConn(call), from, nil
 }
 
 // Close ends the listener, and does not wait for the guest.
@@ -128,6 +122,5 @@ func (l *Listener) Close() { l.call.close() }
 // Free is Close, and returns once the address can be used again.
 func (l *Listener) Free(ctx context.Context) error {
 	defer l.Close()
-	_, err := askWith[struct{}](ctx, l.client, wire.OpUnlisten, l.id)
-	return err
+	return l.client.tellWith(ctx, wire.OpUnlisten, l.id)
 }

@@ -41,8 +41,7 @@ func (f UserFiles) Move(ctx context.Context, path, dest string) (wire.Details, e
 
 // Remove removes a file or a tree, if there is one.
 func (f UserFiles) Remove(ctx context.Context, path string) error {
-	_, err := askWith[struct{}](ctx, f.client, wire.OpUserRemove, f.at(path))
-	return err
+	return f.client.tellWith(ctx, wire.OpUserRemove, f.at(path))
 }
 
 // Read is ReadFileFrom.
@@ -73,12 +72,8 @@ type DirWatch struct{ call *call }
 // Watch returns once the directory is watched. ctx covers only that. w's User is set here.
 func (f UserFiles) Watch(ctx context.Context, w wire.UserWatch) (*DirWatch, error) {
 	w.User = f.user
-	call, err := f.client.openWith(ctx, wire.OpUserWatch, w)
+	call, err := f.client.openAnswered(ctx, wire.OpUserWatch, w, &struct{}{})
 	if err != nil {
-		return nil, err
-	}
-	if err := call.reply(ctx, &struct{}{}); err != nil {
-		call.close()
 		return nil, err
 	}
 	return &DirWatch{call}, nil
@@ -109,6 +104,5 @@ func (c *Client) TakeChanges(ctx context.Context, watcher string) ([]wire.DirCha
 
 // RemoveWatcher ends a watcher.
 func (c *Client) RemoveWatcher(ctx context.Context, watcher string) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpRemoveWatcher, watcher)
-	return err
+	return c.tellWith(ctx, wire.OpRemoveWatcher, watcher)
 }

@@ -12,8 +12,7 @@ import (
 
 // ShowViews makes a VM show exactly these checkpoints. Reading them takes LendDisks.
 func (c *Client) ShowViews(ctx context.Context, views []wire.View) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpShowViews, views)
-	return err
+	return c.tellWith(ctx, wire.OpShowViews, views)
 }
 
 // BusyViews returns those of a sandbox's views that its processes are using.
@@ -23,8 +22,7 @@ func (c *Client) BusyViews(ctx context.Context, ids []string) ([]string, error) 
 
 // ForgetViews makes a sandbox let go of views that the host has removed.
 func (c *Client) ForgetViews(ctx context.Context, ids []string) error {
-	_, err := askWith[struct{}](ctx, c, wire.OpForgetViews, ids)
-	return err
+	return c.tellWith(ctx, wire.OpForgetViews, ids)
 }
 
 // LendDisks answers a VM's reads with readAt, one at a time, until the call is
