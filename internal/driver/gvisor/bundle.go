@@ -2,7 +2,6 @@ package gvisor
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -27,41 +26,6 @@ var capabilities = []string{
 	"CAP_SYS_TTY_CONFIG", "CAP_MKNOD", "CAP_LEASE", "CAP_AUDIT_WRITE", "CAP_AUDIT_CONTROL",
 	"CAP_SETFCAP", "CAP_MAC_OVERRIDE", "CAP_MAC_ADMIN", "CAP_SYSLOG", "CAP_WAKE_ALARM",
 	"CAP_BLOCK_SUSPEND", "CAP_AUDIT_READ", "CAP_PERFMON", "CAP_BPF", "CAP_CHECKPOINT_RESTORE",
-}
-
-// files names what the driver keeps in a machine's run directory.
-type files string
-
-func (f files) path(name string) string { return filepath.Join(string(f), name) }
-
-func (f files) state() string     { return f.path("runsc") }
-func (f files) control() string   { return f.path("runsc/runsc-" + container + ".sock") }
-func (f files) errorLog() string  { return f.path("error.log") }
-func (f files) panicLog() string  { return f.path("panic.log") }
-func (f files) gofer() string     { return f.path("gofer.process") }
-func (f files) sandbox() string   { return f.path("sandbox.process") }
-func (f files) pid() string       { return f.path("sandbox.pid") }
-func (f files) pauseMark() string { return f.path("pause") }
-func (f files) devices() string   { return f.path("devices.json") }
-func (f files) emptyRoot() string { return f.path("empty") }
-
-// waitingMark is there until the guest may run, and startingMark from then until it does.
-func (f files) waitingMark() string  { return f.path("waiting") }
-func (f files) startingMark() string { return f.path("starting") }
-
-func (f files) containerState() string {
-	return f.path("runsc/" + container + "_sandbox:" + container + ".state")
-}
-
-// forgetRuntime removes what is left of a spare that was given up.
-func (f files) forgetRuntime() (err error) {
-	if !exists(f.waitingMark()) {
-		return nil
-	}
-	for _, path := range []string{f.state(), f.errorLog(), f.panicLog(), f.gofer(), f.sandbox(), f.pid()} {
-		err = errors.Join(err, os.RemoveAll(path))
-	}
-	return err
 }
 
 // writeBundle describes the machine to runsc. A snapshot fixes the list of

@@ -3,13 +3,11 @@ package gvisor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/roostvm/roost/internal/cgroup"
@@ -137,25 +135,4 @@ func (in *instance) finishStart(ctx context.Context, spec driver.Spec) error {
 		case <-time.After(5 * time.Millisecond):
 		}
 	}
-}
-
-// lastWords returns what runsc logged, to follow an error message.
-func (f files) lastWords() string {
-	var words strings.Builder
-	log, _ := os.ReadFile(f.errorLog()) // neither log need exist
-	for line := range strings.Lines(string(log)) {
-		var entry struct{ Msg, Level string }
-		if json.Unmarshal([]byte(line), &entry) == nil && entry.Level == "error" {
-			fmt.Fprintf(&words, ": %.2000s", entry.Msg)
-		}
-	}
-	if trace, _ := os.ReadFile(f.panicLog()); len(trace) > 0 {
-		fmt.Fprintf(&words, ": %.2000s", trace)
-	}
-	return words.String()
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
