@@ -60,8 +60,8 @@ type Spec struct {
 	// RunDir is a directory with a short path, for sockets, pid files and logs. It
 	// holds only ViewsDir, and does not survive a host reboot.
 	RunDir string
-	// StateDir is an empty directory on the filesystem that holds the snapshots,
-	// so that their files can be linked or reflinked into it.
+	// StateDir is a directory on the filesystem that holds the snapshots, so that
+	// their files can be linked or reflinked into it. The caller may keep "views" there.
 	StateDir string
 }
 

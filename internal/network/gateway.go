@@ -23,7 +23,7 @@ const (
 	logInterval = time.Second
 )
 
-// Stats is a gateway's traffic since it was attached or adopted.
+// Stats is a gateway's traffic since it was opened.
 type Stats struct {
 	// Sent and Received count the TCP, UDP and DNS payload from and to the guest,
 	// and Bytes is their sum.

@@ -156,8 +156,8 @@ func (n *Network) Attach(spec Spec) (*Gateway, error) {
 }
 
 // Lay makes a machine's namespaces and link, replacing any that are left in spec.Dir.
-// The gateway lets nothing out until it is opened. A sandbox strips the addresses from
-// the link that it takes over, so each start of a runtime needs a new one.
+// The gateway lets nothing out until it is opened. The gvisor driver strips the addresses
+// from the link that it hands to a sandbox, so each run needs a new one.
 func (n *Network) Lay(spec Spec) (_ *Gateway, err error) {
 	if err := Remove(spec.Dir); err != nil {
 		return nil, err
@@ -172,7 +172,7 @@ func (n *Network) Lay(spec Spec) (_ *Gateway, err error) {
 	return n.listen(spec)
 }
 
-// Adopt starts a gateway in the namespaces that an earlier Attach made. The
+// Adopt starts a gateway in the namespaces that an earlier Lay made. The
 // guest's connections through the earlier gateway are reset.
 func (n *Network) Adopt(spec Spec) (*Gateway, error) {
 	g, err := n.listen(spec)

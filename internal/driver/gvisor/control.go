@@ -56,8 +56,8 @@ func (c *control) send(ctx context.Context, method string, arg any, files ...*os
 	return c.call(ctx, "containerManager."+method, arg, nil, files...)
 }
 
-// call makes one, and returns a function that waits for its answer. Unless that fails, it
-// has filled in what answer points to.
+// call sends a request, and returns a function that waits for its answer. Unless that
+// fails, it has filled in what answer points to.
 func (c *control) call(ctx context.Context, method string, arg, answer any, files ...*os.File) (wait func() error, err error) {
 	if err := c.settle(ctx); err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ type instance struct {
 	files   files
 	saved   string // where the snapshot of the present pause is kept
 	group   *cgroup.Group
-	sandbox *process.Process // nil until the sandbox has started
+	sandbox *process.Process // nil until runsc has created it
 	control *control
 	paused  bool
 	resting bool // the sandbox process may be stopped

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// imageFiles are what "runsc restore" opens, in the order that a save takes them.
+// imageFiles are a snapshot's, in the order that runsc's save and restore calls take them.
 var imageFiles = []string{"checkpoint.img", "pages_meta.img", "pages.img"}
 
 // Places in imageFiles.
