@@ -2,7 +2,6 @@ package machine
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/store"
@@ -33,9 +32,4 @@ func (s URLSettings) check() error {
 
 func (s URLSettings) applyTo(row *store.Machine) {
 	row.URLAuth, row.URLPrivateAccess = cmp.Or(s.Auth, row.URLAuth, URLPrivate), cmp.Or(s.PrivateAccess, row.URLPrivateAccess)
-}
-
-// SetURL changes who may use a machine's URL. An empty field stays as it is.
-func (mg *Manager) SetURL(ctx context.Context, ref Ref, settings URLSettings) (Info, error) {
-	return mg.Update(ctx, ref, Update{URL: settings})
 }
