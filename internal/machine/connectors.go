@@ -26,10 +26,7 @@ func (m *machine) interceptor() network.Interceptor {
 }
 
 func (m *machine) forConnectors() connector.Machine {
-	m.mu.Lock()
-	row := m.row
-	m.mu.Unlock()
-	return m.subjectOf(row)
+	return m.subjectOf(m.record())
 }
 
 func (m *machine) subjectOf(row store.Machine) connector.Machine {

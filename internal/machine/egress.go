@@ -65,9 +65,7 @@ func (m *machine) guard() *egress.Guard {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.guard.Load() == nil || e.missed.Load() {
-		m.mu.Lock()
-		row := m.row
-		m.mu.Unlock()
+		row := m.record()
 		own, missed := m.mg.ownPolicy(row.Egress)
 		e.own = own
 		if e.missed.Store(missed); e.guard.Load() == nil {

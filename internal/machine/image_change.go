@@ -170,6 +170,13 @@ func (mg *Manager) holdImage(ctx context.Context, ref Ref) (_ store.Image, relea
 	return row, mg.holdImageLocked(&row), nil
 }
 
+// holdBlobs keeps those that row names from being collected, until release.
+func (mg *Manager) holdBlobs(row store.Image) (release func()) {
+	mg.images.mu.Lock()
+	defer mg.images.mu.Unlock()
+	return mg.holdImageLocked(&row)
+}
+
 // holdImageLocked keeps an image's files until release.
 func (mg *Manager) holdImageLocked(row *store.Image) (release func()) {
 	if mg.images.inUse == nil {

@@ -64,12 +64,7 @@ func (m *machine) leaseLocked() *Lease {
 func (l *Lease) Guest() *guest.Client { return l.link.agent }
 
 // Environment returns the variables that the machine sets for every command.
-func (l *Lease) Environment() map[string]string {
-	l.m.mu.Lock()
-	row := l.m.row
-	l.m.mu.Unlock()
-	return environmentOf(row)
-}
+func (l *Lease) Environment() map[string]string { return environmentOf(l.m.record()) }
 
 // Attach says that the lease now only follows a command. A pause or hibernation
 // that a user asks for may freeze it, and it goes on at the next wake.

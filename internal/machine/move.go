@@ -203,9 +203,7 @@ func (d *departure) store(ctx context.Context, asleep bool) error {
 func (d *departure) cargo(ctx context.Context) (all []cargo, _ error) {
 	mg := d.mg
 	for _, m := range d.machines {
-		m.mu.Lock()
-		row := m.row
-		m.mu.Unlock()
+		row := m.record()
 		last, lastErr := mg.lastBackup(ctx, row.ID)
 		checkpoints, err := mg.cfg.Store.Read.ListCheckpoints(ctx, row.ID)
 		if err := errors.Join(lastErr, err); err != nil {

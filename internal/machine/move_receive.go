@@ -263,10 +263,3 @@ func (mg *Manager) dropUnlessOwn(ctx context.Context, owner string, files []file
 	}
 	return nil
 }
-
-// holdBlobs keeps those that row names from being collected, until release.
-func (mg *Manager) holdBlobs(row store.Image) (release func()) {
-	mg.images.mu.Lock()
-	defer mg.images.mu.Unlock()
-	return mg.holdImageLocked(&row)
-}

@@ -44,9 +44,7 @@ func (mg *Manager) canMakeReady(o stockOrder) bool {
 // makeReady starts a machine as nobody, makes its disk durable and pauses it. Its gateway
 // stays closed.
 func (mg *Manager) makeReady(ctx context.Context, o stockOrder) (*stocked, error) {
-	mg.images.mu.Lock()
-	release := mg.holdImageLocked(&store.Image{Digest: o.image})
-	mg.images.mu.Unlock()
+	release := mg.holdBlobs(store.Image{Digest: o.image})
 	defer release()
 	row, pool, from := mg.rowOfNobody(o), mg.cfg.Pool, mg.boots.captureOf(o.shape)
 	r := mg.runFor(row)

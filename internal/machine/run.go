@@ -215,14 +215,7 @@ func (r *run) resume(ctx context.Context) error {
 }
 
 // ended reports whether the runtime is gone.
-func (r *run) ended() bool {
-	select {
-	case <-r.instance.Done():
-		return true
-	default:
-		return false
-	}
-}
+func (r *run) ended() bool { return isClosed(r.instance.Done()) }
 
 // letGo closes this server's handles and leaves the runtime alone.
 func (r *run) letGo() (err error) {

@@ -119,9 +119,7 @@ func (mg *Manager) volumeUsers() map[string][]VolumeUser {
 	slices.SortFunc(machines, func(a, b *machine) int { return cmp.Compare(a.ref.Name, b.ref.Name) })
 	users := map[string][]VolumeUser{}
 	for _, m := range machines {
-		m.mu.Lock()
-		row := m.row
-		m.mu.Unlock()
+		row := m.record()
 		for _, a := range attachmentsOf(row) {
 			users[a.ID] = append(users[a.ID], VolumeUser{Machine: row.Name, Attachment: a})
 		}
