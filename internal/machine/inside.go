@@ -83,15 +83,6 @@ func (m *machine) serveInside(l *link) {
 	}
 }
 
-// waitUntil reports whether ctx lasted.
-func waitUntil(ctx context.Context, due time.Time) bool {
-	select {
-	case <-time.After(time.Until(due)):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 // Callers returns a listener whose connections are each a *Caller, from any of the
 // machines. Each carries one request.
 func (mg *Manager) Callers() net.Listener {

@@ -163,15 +163,6 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	return mg, nil
 }
 
-// spawn runs f in the background, unless the manager is closing.
-func (mg *Manager) spawn(f func()) {
-	mg.mu.Lock()
-	defer mg.mu.Unlock()
-	if mg.closing.Err() == nil {
-		mg.background.Go(f)
-	}
-}
-
 // Close waits for the operations in progress and lets go of the machines, which
 // stay as they are.
 func (mg *Manager) Close() error {

@@ -128,19 +128,6 @@ func (m *machine) destroyLater(expired bool) {
 	})
 }
 
-// keepTrying calls try in the background until it succeeds or the manager closes.
-func (mg *Manager) keepTrying(try func() bool) {
-	mg.spawn(func() {
-		for done := false; !done; done = try() {
-			select {
-			case <-mg.closing.Done():
-				return
-			case <-time.After(rewriteEvery):
-			}
-		}
-	})
-}
-
 // KillStrayRuns kills the runtimes that no record of this node names, frozen or not. A node
 // calls it before it lets anything thaw, since their machines may be running elsewhere. Open
 // clears away the rest of them.

@@ -53,20 +53,6 @@ func (mg *Manager) patrol(interval time.Duration, look func() (rest time.Duratio
 	}
 }
 
-// every calls f at an interval until the manager closes.
-func (mg *Manager) every(interval time.Duration, f func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			f()
-		case <-mg.closing.Done():
-			return
-		}
-	}
-}
-
 // worklist is the machines that a patrol has to see to. Its zero value is empty.
 type worklist struct {
 	mu       sync.Mutex // no other lock is taken under it

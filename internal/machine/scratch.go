@@ -26,9 +26,7 @@ type scratch struct {
 func (s *scratch) open(mg *Manager, like store.Machine, purpose string) error {
 	s.row = like
 	s.row.Run, s.row.Disk = newRunName(purpose+"-"+newID()), newID()
-	mg.images.mu.Lock()
-	s.releaseBase = mg.holdImageLocked(&store.Image{Digest: s.row.ImageDigest})
-	mg.images.mu.Unlock()
+	s.releaseBase = mg.holdBlobs(store.Image{Digest: s.row.ImageDigest})
 	s.run = mg.runFor(s.row)
 	return os.Mkdir(s.run.spec.StateDir, 0o700)
 }
@@ -75,21 +73,4 @@ func (s *scratch) withHelper(ctx context.Context, names []string, f func(*link, 
 		})
 	})
 	return f(l, disks)
-}
-
-// enterBackground makes Close end the returned context and wait for leave.
-func (mg *Manager) enterBackground(ctx context.Context) (_ context.Context, leave func(), _ error) {
-	mg.mu.Lock()
-	defer mg.mu.Unlock()
-	if mg.closing.Err() != nil {
-		return nil, nil, errClosing
-	}
-	mg.background.Add(1)
-	ctx, cancel := context.WithCancelCause(ctx)
-	unwatch := context.AfterFunc(mg.closing, func() { cancel(errClosing) })
-	return ctx, func() {
-		unwatch()
-		cancel(nil)
-		mg.background.Done()
-	}, nil
 }

@@ -155,15 +155,6 @@ func (mg *Manager) evictHelpers(id string, deleted bool) error {
 	return nil
 }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 // helperIsolation keeps a volume fit for both boundaries where it can: a VM helps only if
 // one has written the volume, or the server has nothing else.
 func (mg *Manager) helperIsolation(volume store.Volume) string {
