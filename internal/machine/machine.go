@@ -138,7 +138,7 @@ func (m *machine) stopAdmitting() {
 	m.admitting = false
 }
 
-// state needs the turn or mu.
+// state needs the turn, mu or the census's mu.
 func (m *machine) state() State { return State(m.row.State) }
 
 // touch restarts the idle time.

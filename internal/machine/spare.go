@@ -75,8 +75,8 @@ func (mg *Manager) makeSpare(ctx context.Context, o stockOrder) (*stocked, error
 	return k, err
 }
 
-// newRun returns a run for row, and does not go by the one that row names: one that was made
-// ahead if there is one that fits, or else one of which nothing is made yet.
+// newRun returns a run that was made ahead and fits row, or else one of which nothing is made
+// yet. It ignores the run that row names.
 func (m *machine) newRun(ctx context.Context, row store.Machine) *run {
 	if r := m.takeEarlyRun(ctx, row); r != nil {
 		return r
@@ -106,8 +106,8 @@ type earlyRun struct {
 	row store.Machine
 }
 
-// beginRun makes a run for a machine that is about to load from. The caller must call
-// dropEarlyRun in the same turn.
+// beginRun makes a run for a machine that is about to load the given memory. The caller must
+// call dropEarlyRun in the same turn.
 func (m *machine) beginRun(ctx context.Context, from memory) {
 	e := &earlyRun{done: make(chan struct{}), row: m.row}
 	e.row.Agent, e.row.Runtime = from.agent, from.runtime
