@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -20,9 +19,7 @@ type Backup struct {
 }
 
 func addBackupFlags(flags *pflag.FlagSet) {
-	// pflag would repeat a URL that it refuses, with its secret, so backupOf checks it.
-	trim := func(text string) (string, error) { return strings.TrimSpace(text), nil }
-	flags.Var(newValue("url", "", trim), "object-store", "S3 bucket for backups, as s3://BUCKET/PREFIX or https://HOST/BUCKET/PREFIX")
+	flags.Var(newValue("url", "", uncheckedSecret), "object-store", "S3 bucket for backups, as s3://BUCKET/PREFIX or https://HOST/BUCKET/PREFIX")
 	flags.Var(newValue("duration", "15m", parseDuration), "backup-interval", "time between backups of a machine that keeps running; 0 for never")
 	flags.Var(newValue("duration", "0", parseDuration), "offload-after", "idle time before a hibernated or stopped machine leaves the local disk; 0 for never")
 }

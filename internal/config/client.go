@@ -58,6 +58,12 @@ func Ask(flags *pflag.FlagSet) (Asked, error) {
 	return a, err
 }
 
+// DataDir resolves the data directory for a command that has only the client's flags.
+func DataDir(flags *pflag.FlagSet) (datadir.Dir, error) {
+	a, err := Ask(flags)
+	return a.data, err
+}
+
 // Client resolves which server a command talks to. flags are the command's.
 func Client(flags *pflag.FlagSet) (Endpoint, error) {
 	a, err := Ask(flags)

@@ -29,18 +29,17 @@ type Cluster struct {
 	Database     string
 	Role, Region string
 	// Name is empty unless it was chosen.
-	Name string
+	Name   string
+	Listen string
 	// Address is a host, a host and a port, or empty.
-	Listen, Address string
-	Lease           time.Duration
+	Address string
+	Lease   time.Duration
 	// FailoverAfter is 0 for never.
 	FailoverAfter time.Duration
 }
 
 func addClusterFlags(flags *pflag.FlagSet) {
-	// pflag would repeat a value that is refused, and its password.
-	anyText := func(text string) (string, error) { return strings.TrimSpace(text), nil }
-	flags.Var(newValue("url", "", anyText), "database", "PostgreSQL of a cluster, as postgres://USER:PASSWORD@HOST/DATABASE (default: SQLite, for one host)")
+	flags.Var(newValue("url", "", uncheckedSecret), "database", "PostgreSQL of a cluster, as postgres://USER:PASSWORD@HOST/DATABASE (default: SQLite, for one host)")
 	flags.Var(newValue("role", RoleAll, oneOf(RoleAll, RoleAPI, RoleWorker)), "role", "what this node does: api serves clients, worker runs machines, all does both")
 	flags.Var(newValue("name", "", parseLabel), "region", "region of this node, which its machines never leave")
 	flags.Var(newValue("name", "", parseNodeName), "node-name", "name of this node (default: the host's)")

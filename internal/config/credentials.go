@@ -5,14 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"net"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -20,8 +16,6 @@ import (
 
 	"github.com/roostvm/roost/internal/atomicfile"
 )
-
-const maxSecretBytes = 16 << 10
 
 // Login is a token that "roost login" keeps, for one organization of one server.
 type Login struct {
@@ -115,61 +109,4 @@ func (c *Credentials) Save() error {
 		return fmt.Errorf("write %s: %w; ROOST_CREDENTIALS can name another file", c.Path, err)
 	}
 	return nil
-}
-
-// ServerURL reads a server's address as people type it. Without a scheme it means
-// HTTPS, except on loopback.
-func ServerURL(text string) (string, error) {
-	full, bare := strings.TrimSpace(text), !strings.Contains(text, "://")
-	if bare {
-		full = "https://" + full
-	}
-	u, err := url.Parse(full)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(full, "?#") {
-		return "", errors.New("that is not a server's URL; one looks like https://roost.example.com")
-	}
-	if bare && isLoopback(u.Hostname()) {
-		u.Scheme = "http"
-	}
-	u.Host = foldHost(u.Host)
-	return strings.TrimRight(u.String(), "/"), nil
-}
-
-// InTheClear reports whether requests to a URL cross a network unencrypted.
-func InTheClear(address string) bool {
-	u, err := url.Parse(address)
-	return err == nil && u.Scheme == "http" && !isLoopback(u.Hostname())
-}
-
-// SameServer reports whether two URLs have one scheme, host, port and path.
-func SameServer(a, b string) bool { return serverKey(a) != "" && serverKey(a) == serverKey(b) }
-
-func serverKey(address string) string {
-	u, err := url.Parse(address)
-	if err != nil || u.Host == "" {
-		return ""
-	}
-	host := foldHost(u.Hostname())
-	if host == "localhost" {
-		host = "127.0.0.1"
-	}
-	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	return u.Scheme + "://" + net.JoinHostPort(host, port) + strings.TrimRight(u.Path, "/")
-}
-
-// ReadSecret reads text that holds one secret and nothing else. An error goes on
-// from the name of the source, and quotes none of it.
-func ReadSecret(r io.Reader) (string, error) {
-	data, err := io.ReadAll(transform.NewReader(io.LimitReader(r, maxSecretBytes), unicode.BOMOverride(transform.Nop)))
-	if err != nil {
-		return "", fmt.Errorf("cannot be read: %w", err)
-	}
-	switch secret := strings.TrimSpace(string(data)); {
-	case secret == "":
-		return "", errors.New("is empty")
-	case len(secret) > maxSecretBytes/4 || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return "", errors.New("must hold one word of ASCII, and nothing else")
-	default:
-		return secret, nil
-	}
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"net"
+	"net/netip"
 	"strings"
 )
 
@@ -19,4 +20,9 @@ func foldHost(text string) string {
 		host = strings.TrimSuffix(host, ".")
 	}
 	return net.JoinHostPort(strings.ToLower(host), port)
+}
+
+func isLoopback(host string) bool {
+	addr, _ := netip.ParseAddr(host) // a name gives the zero address
+	return addr.IsLoopback() || foldHost(host) == "localhost"
 }

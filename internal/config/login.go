@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/pflag"
 )
@@ -91,11 +89,6 @@ func parseIssuer(text string) (string, error) {
 	return strings.TrimSuffix(u.String(), "/.well-known/openid-configuration"), nil
 }
 
-func isLoopback(host string) bool {
-	addr, _ := netip.ParseAddr(host) // a name gives the zero address
-	return addr.IsLoopback() || foldHost(host) == "localhost"
-}
-
 func parseClientID(text string) (string, error) {
 	if strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", fmt.Errorf("%+q is not a client id; copy it again from the provider", text)
@@ -111,7 +104,7 @@ var (
 // parseJoins takes a list of DOMAIN[=ORG[:ROLE]].
 func parseJoins(text string) (joins []Join, _ error) {
 	text = joinSpaces.ReplaceAllString(text, "$1")
-	for _, item := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	for _, item := range listItems(text) {
 		bad := fmt.Errorf("%q is not a rule; write it like example.com=acme:member, with no * and no name before an @", item)
 		match := joinRule.FindStringSubmatch(strings.ToLower(item))
 		if match == nil {

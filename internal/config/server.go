@@ -104,11 +104,11 @@ func settingsOf(all *pflag.FlagSet) (Settings, error) {
 		AllowPrivate:   parsed[[]netip.Prefix](all, "allow-private"),
 		Resolvers:      parsed[[]netip.AddrPort](all, "resolver"),
 		MaxImageBytes:  parsed[int64](all, "max-image-size"),
+		Journal:        journalOf(all),
 		Meter:          meterOf(all),
 		Stock:          stockOf(all),
 		SSH:            sshOf(all),
 	}
-	s.Journal = journalOf(all)
 	if s.Domain, err = domainOf(all); err != nil {
 		return Settings{}, err
 	}

@@ -51,6 +51,15 @@ func oneOf(choices ...string) func(string) (string, error) {
 	}
 }
 
+// listItems splits a list that has commas or spaces between its items.
+func listItems(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
+// uncheckedSecret takes any text, since pflag would repeat a value that is refused, and its
+// password. The check comes once the settings are resolved.
+func uncheckedSecret(text string) (string, error) { return strings.TrimSpace(text), nil }
+
 func parseImageName(text string) (string, error) {
 	if text == "" || strings.ContainsFunc(text, unicode.IsSpace) {
 		return "", fmt.Errorf("%q is not the name of an image, such as base or dev", text)
@@ -89,7 +98,7 @@ func parseListen(text string) (string, error) {
 
 func parsePrefixes(text string) ([]netip.Prefix, error) {
 	var prefixes []netip.Prefix
-	for _, item := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	for _, item := range listItems(text) {
 		prefix, err := netip.ParsePrefix(item)
 		if addr, notAddr := netip.ParseAddr(item); notAddr == nil {
 			prefix, err = addr.Prefix(addr.BitLen())

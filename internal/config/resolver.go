@@ -3,8 +3,6 @@ package config
 import (
 	"fmt"
 	"net/netip"
-	"strings"
-	"unicode"
 
 	"github.com/spf13/pflag"
 )
@@ -15,7 +13,7 @@ func addResolverFlag(flags *pflag.FlagSet) {
 
 func parseResolvers(text string) ([]netip.AddrPort, error) {
 	var servers []netip.AddrPort
-	for _, item := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	for _, item := range listItems(text) {
 		server, err := netip.ParseAddrPort(item)
 		if addr, notAddr := netip.ParseAddr(item); notAddr == nil {
 			server, err = netip.AddrPortFrom(addr, 53), nil
