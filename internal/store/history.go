@@ -2,19 +2,8 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 )
-
-// View runs f on the records as they are at one instant. It holds up no writer.
-func (s *Store) View(ctx context.Context, f func(*Queries) error) error {
-	tx, err := s.readers.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }() // there is nothing to undo
-	return f(New(tx))
-}
 
 // RemoveCheckpoint deletes a checkpoint, and gives its parent the checkpoints and forks
 // that descended from it. The machine's own head is the caller's to move.

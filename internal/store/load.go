@@ -85,19 +85,6 @@ func LoadSQLite(ctx context.Context, path string, dump io.Reader) (err error) {
 	})
 }
 
-func inTransaction(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	// Deferred, so that a panic in f does not keep SQLite's only writing connection.
-	defer func() { _ = tx.Rollback() }()
-	if err := f(tx); err != nil {
-		return err
-	}
-	return tx.Commit()
-}
-
 // replace puts the dump's rows in place of all that the tables have.
 func (l *loader) replace(ctx context.Context, tx *sql.Tx, rowsAtOnce int) error {
 	for _, t := range l.tables {

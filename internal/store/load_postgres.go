@@ -30,12 +30,9 @@ type Target struct {
 // OpenTarget changes nothing. It fails with ErrOccupied if the database has records, unless
 // replaceable says that they may go. Call Close.
 func OpenTarget(ctx context.Context, address string, replaceable func(*Queries) bool) (*Target, error) {
-	config, err := pgx.ParseConfig(address)
-	if err != nil { // whose text may hold the password
-		return nil, errors.New("the database's address is not valid; write it like postgres://USER:PASSWORD@HOST/DATABASE")
-	}
-	if config.DialFunc = impatientDialer.DialContext; config.ConnectTimeout == 0 {
-		config.ConnectTimeout = silence
+	config, err := connectionConfig(address)
+	if err != nil {
+		return nil, err
 	}
 	// The first connection shows why there is none, as connector would not.
 	conn, err := pgx.ConnectConfig(ctx, config)

@@ -2,10 +2,7 @@ package store
 
 import (
 	"context"
-	"database/sql/driver"
 	"errors"
-	"io"
-	"net"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -37,7 +34,6 @@ func (q *Queries) RenameLocalNode(ctx context.Context, node string) error {
 // PeekAuthority returns the authority of the cluster in a PostgreSQL database, or "" if it has
 // none. Unlike OpenPostgres it migrates nothing, so it may look into a stranger's.
 func PeekAuthority(ctx context.Context, address string) (authority string, _ error) {
-	const undefinedTable = "42P01"
 	ctx, cancel := context.WithTimeout(ctx, silence)
 	defer cancel()
 	conn, err := pgx.Connect(ctx, address)
@@ -48,33 +44,8 @@ func PeekAuthority(ctx context.Context, address string) (authority string, _ err
 	}
 	defer conn.Close(ctx)
 	err = conn.QueryRow(ctx, "SELECT authority FROM clusters").Scan(&authority)
-	if said, ok := errors.AsType[*pgconn.PgError](err); ok && said.Code == undefinedTable || errors.Is(err, pgx.ErrNoRows) {
+	if postgresCode(err) == undefinedTable || errors.Is(err, pgx.ErrNoRows) {
 		return "", nil
 	}
 	return authority, err
-}
-
-// IsDown reports whether err says that PostgreSQL is away, which waiting may mend. A wrong
-// password or a newer schema does not.
-func IsDown(err error) bool {
-	if said, ok := errors.AsType[*pgconn.PgError](err); ok {
-		// A standby that is yet to be promoted, and the classes of connections, of resources, and of shutdown and start-up.
-		return said.Code == readOnly || strings.HasPrefix(said.Code, "08") || strings.HasPrefix(said.Code, "53") || strings.HasPrefix(said.Code, "57")
-	}
-	_, network := errors.AsType[net.Error](err)
-	return network || pgconn.SafeToRetry(err) || errors.Is(err, ErrUnreachable) || errors.Is(err, driver.ErrBadConn) ||
-		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
-}
-
-// Hosts returns the names or addresses in a PostgreSQL URL, which may have several.
-func Hosts(address string) []string {
-	config, err := pgconn.ParseConfig(address)
-	if err != nil {
-		return nil
-	}
-	hosts := []string{config.Host}
-	for _, other := range config.Fallbacks {
-		hosts = append(hosts, other.Host)
-	}
-	return hosts
 }

@@ -6,10 +6,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net"
 	"strconv"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -17,7 +15,6 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
-	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/fault"
 )
@@ -47,14 +44,10 @@ type postgresEngine struct {
 // OpenPostgres opens a cluster's database for one of its nodes, and migrates it as needed.
 // Only one Store at a time may Write as that node.
 func OpenPostgres(ctx context.Context, address, node string) (*Store, error) {
-	config, err := pgx.ParseConfig(address)
-	if err != nil { // whose text may hold the password
-		return nil, errors.New("the database's address is not valid; write it like postgres://USER:PASSWORD@HOST/DATABASE")
+	config, err := connectionConfig(address)
+	if err != nil {
+		return nil, err
 	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = silence
-	}
-	config.DialFunc = impatientDialer.DialContext
 	// As statements, since poolers refuse unknown parameters at the start.
 	session := stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, "SET default_transaction_isolation = 'read committed'; "+
@@ -83,20 +76,6 @@ func OpenPostgres(ctx context.Context, address, node string) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("open the database %q at %s: %w", config.Database, config.Host, err), e.close())
 	}
 	return &Store{Read: New(e.readers), node: node, engine: e, readers: e.readers}, nil
-}
-
-// impatientDialer's connections fail when their packets vanish, as most writes have no deadline.
-var impatientDialer = net.Dialer{
-	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: silence / 3, Interval: silence / 3, Count: 2},
-	Control: func(network, _ string, c syscall.RawConn) (err error) {
-		if network == "unix" {
-			return nil
-		}
-		controlErr := c.Control(func(fd uintptr) {
-			err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(silence.Milliseconds()))
-		})
-		return errors.Join(controlErr, err)
-	},
 }
 
 // Shared reports whether other nodes may use the database too.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -43,13 +42,6 @@ func (c conn) explain(ctx context.Context, err error) error {
 		return errors.Join(errDeadlock, err)
 	}
 	return err
-}
-
-func postgresCode(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return e.Code
-	}
-	return ""
 }
 
 func (c conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {

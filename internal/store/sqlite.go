@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 
 	"github.com/pressly/goose/v3"
-	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/roostvm/roost/internal/fault"
@@ -77,7 +76,7 @@ func openSQLite(path string, query url.Values) (*sql.DB, error) {
 
 func (e *sqliteEngine) transact(ctx context.Context, how writeMode, f func(*sql.Tx) error) (err error) {
 	defer func() {
-		if cause, ok := errors.AsType[*sqlite.Error](err); ok && cause.Code() == sqlite3.SQLITE_FULL {
+		if sqliteCode(err) == sqlite3.SQLITE_FULL {
 			err = errFull
 		}
 	}()

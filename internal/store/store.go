@@ -48,6 +48,16 @@ const (
 // Node names the node that has opened the database.
 func (s *Store) Node() string { return s.node }
 
+// View runs f on the records as they are at one instant. It holds up no writer.
+func (s *Store) View(ctx context.Context, f func(*Queries) error) error {
+	tx, err := s.readers.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // there is nothing to undo
+	return f(New(tx))
+}
+
 // Write runs f in a transaction that survives a power cut once Write returns. After an
 // error, the transaction has not happened. Other nodes write at the same time, and each
 // statement sees what they have committed.
@@ -67,6 +77,19 @@ func (s *Store) write(ctx context.Context, how writeMode, f func(*Queries) error
 		defer s.writing.Unlock()
 	}
 	return s.engine.transact(ctx, how, func(tx *sql.Tx) error { return f(New(tx)) })
+}
+
+func inTransaction(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	// Deferred, so that a panic in f does not keep SQLite's only writing connection.
+	defer func() { _ = tx.Rollback() }()
+	if err := f(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 // Sync makes the transactions of WriteQuickly so far survive a power cut. Unlike
