@@ -12,9 +12,7 @@ import (
 	"github.com/roostvm/roost/internal/cluster"
 	"github.com/roostvm/roost/internal/cluster/watchdog"
 	"github.com/roostvm/roost/internal/config"
-	"github.com/roostvm/roost/internal/datadir"
 	"github.com/roostvm/roost/internal/machine"
-	"github.com/roostvm/roost/internal/setup"
 	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/undo"
 )
@@ -135,15 +133,6 @@ func (n *node) closeStore(ctx context.Context, released bool) (err error) {
 		err = errors.Join(err, n.store.Close())
 	}
 	return err
-}
-
-// release clears the host of a node that runs no machine of its own.
-func release(ctx context.Context, data datadir.Dir) error {
-	lock, err := data.Lock()
-	if err != nil {
-		return err
-	}
-	return errors.Join(setup.Release(context.WithoutCancel(ctx), data), lock.Close())
 }
 
 // serveCluster opens the node to the others. Every handler for them comes before it.

@@ -1,20 +1,18 @@
 package server
 
 import (
-	"context"
-
 	"github.com/roostvm/roost/internal/frontend/sprites"
 )
 
 // serveInside answers the requests that machines send to their API sockets.
-func serveInside(_ context.Context, config *sprites.Config) (stop func(), err error) {
-	server, stopped := sprites.NewInside(*config), make(chan struct{})
+func serveInside(api sprites.Config) (stop func()) {
+	server, stopped := sprites.NewInside(api), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		_ = server.Serve(config.Machines.Callers()) // fails only when it is closed
+		_ = server.Serve(api.Machines.Callers()) // fails only when it is closed
 	}()
 	return func() {
 		server.Close()
 		<-stopped
-	}, nil
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"net/netip"
@@ -15,7 +14,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/blob"
@@ -194,31 +192,4 @@ func (n *node) close(ctx context.Context) error {
 		err = errors.Join(err, n.pool.Unmount(ctx), disk.AwaitLoops(ctx, n.data.Blobs()))
 	}
 	return errors.Join(err, releaseErr, n.lock.Close())
-}
-
-// Down hibernates the machines of a data directory that has no server, and
-// releases the host. It calls report for each machine that it puts to sleep.
-func Down(ctx context.Context, s config.Settings, log *slog.Logger, report func(machine.Info)) error {
-	s.Idle, s.HibernateAfter, s.Stock = 0, 0, config.Stock{}
-	s.Accel = config.TCG // nothing boots, so there is no need to probe KVM
-	s.Backup = config.Backup{}
-	if !s.Data.IsNode() {
-		s.Cluster = config.Cluster{} // only a server founds a cluster
-	} else if _, err := os.Stat(s.Data.Run()); errors.Is(err, fs.ErrNotExist) {
-		return release(ctx, s.Data) // which needs no database
-	}
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	patience := time.Now().Add(s.Cluster.Lease + 5*time.Second)
-	n, err := openNode(ctx, s, log, opening{end: end, waiting: func(why error) {
-		if time.Now().After(patience) {
-			end(fmt.Errorf("the server has stopped, but the machines cannot hibernate, and stay frozen in memory; try again later: %w", why))
-		}
-	}})
-	if errors.Is(err, cluster.ErrRemoved) {
-		return release(ctx, s.Data)
-	} else if err != nil {
-		return err
-	}
-	return errors.Join(n.machines.SleepAll(ctx, report), n.close(context.WithoutCancel(ctx)))
 }

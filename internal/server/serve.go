@@ -107,11 +107,7 @@ func serve(ctx context.Context, d *door, how opening) (err error) {
 		return err
 	}
 	defer stopPorts()
-	stopInside, err := serveInside(ctx, &apiConfig)
-	if err != nil {
-		return err
-	}
-	defer stopInside()
+	defer serveInside(apiConfig)()
 	defer n.serveMoves(ctx, &apiConfig)()
 	web, stopWays, err := serveWays(ctx, s, n, listener, urls, apiConfig)
 	if err != nil {
