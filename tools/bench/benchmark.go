@@ -3,8 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/bench"
@@ -85,4 +89,24 @@ func (b *benchmark) destroyAll() error {
 		err = errors.Join(err, b.server.Client.Machine(m.Name).Destroy(b.ctx))
 	}
 	return err
+}
+
+// post sends JSON to the server, and fails if that refuses it.
+func (b *benchmark) post(path, body string, header http.Header) ([]byte, error) {
+	req, err := http.NewRequestWithContext(b.ctx, http.MethodPost, b.server.URL+path, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header = header
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		err = fmt.Errorf("%s answered %s", path, answer)
+	}
+	return answer, err
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/roostvm/roost/client"
@@ -57,25 +56,6 @@ func (b *benchmark) interpreter() ([]row, error) {
 		compare("Create a sandbox, to the result of `import pandas; 1+1`", first[0].Took, "a cold kernel and import", cold[1:], 0.3),
 		compare("`1+1` in a warm kernel", next[0].Took, "jupyter_client inside", warm[1:], 2),
 	}, nil
-}
-
-func (b *benchmark) post(path, body string, header http.Header) ([]byte, error) {
-	req, err := http.NewRequestWithContext(b.ctx, http.MethodPost, b.server.URL+path, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header = header
-	req.Header.Set("Content-Type", "application/json")
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	answer, err := io.ReadAll(resp.Body)
-	if resp.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("%s answered %s", path, answer)
-	}
-	return answer, err
 }
 
 func (b *benchmark) newSandbox() (s sandbox, _ error) {

@@ -132,7 +132,7 @@ func (e entrance) load() (rate float64, err error) {
 	return rate, nil
 }
 
-// urls has a server that keeps nothing ready, so that the machine's run has its name.
+// urls compares a machine's private URL with nginx, on a server that keeps nothing ready or spare.
 func (b *benchmark) urls() (_ []row, err error) {
 	server, _, err := b.ownServer(devserver.Options{Isolation: "gvisor"})
 	if err != nil {
