@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"math"
 	"net/http"
@@ -29,6 +30,8 @@ type listing struct {
 	machines []client.MachineInfo
 	// empty says that there is no machine at all.
 	empty bool
+	// tooLong says that the API has refused the search, so that nothing is listed.
+	tooLong bool
 	// byState counts those that the search leaves, and has their sum under "".
 	byState map[client.State]int
 }
@@ -43,7 +46,10 @@ func newListing(ctx context.Context, list machineLister, search string, state cl
 	}
 	page = min(max(page, 1), math.MaxInt32/listPageSize)
 	found, err := list(ctx, client.MachinePageOptions{Search: search, State: l.state, Skip: (page - 1) * listPageSize, Limit: listPageSize, Count: true})
-	if err != nil {
+	if search != "" && errors.Is(err, client.ErrInvalid) { // the other options are sound
+		l.tooLong, l.paging = true, newPaging(0, listPageSize, 1)
+		return l, nil
+	} else if err != nil {
 		return l, err
 	}
 	l.machines, l.byState = found.Machines, map[client.State]int{"": countMatching(found)}
@@ -82,6 +88,9 @@ func listMachines(w http.ResponseWriter, r request) error {
 	l, err := newListing(r.Context(), r.api.ListMachinePage, f.text("q"), client.State(f.text("state")), f.count("page", "The page"))
 	if err != nil {
 		return err
+	}
+	if l.tooLong {
+		return showAs(w, r, http.StatusBadRequest, listPage(r, l))
 	}
 	return show(w, r, listPage(r, l))
 }

@@ -2,10 +2,15 @@ package console
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/auth"
 )
 
 // listerOf answers as the API does, whose own tests are in internal/machine and test/e2e.
@@ -55,5 +60,36 @@ func TestListing(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%q, %q, page %d: got %q, want %q", c.search, c.state, c.page, got, c.want)
 		}
+	}
+}
+
+func TestLongSearchKeepsItsField(t *testing.T) {
+	refusing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		fmt.Fprint(w, `{"error": "invalid", "message": "a search may have 256 bytes and 64 labels; ask for less"}`)
+	}))
+	defer refusing.Close()
+	api, err := client.New(refusing.URL, "token", client.WithHTTPClient(refusing.Client()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	list := func(search string) (*httptest.ResponseRecorder, error) {
+		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/console/acme/machines?q="+search, nil)
+		return w, listMachines(w, request{Request: r, console: &console{}, visitor: visitor{principal: auth.Principal{Org: "acme"}, api: api}})
+	}
+
+	search := strings.Repeat("x", 257)
+	w, err := list(search)
+	if err != nil || w.Code != http.StatusBadRequest {
+		t.Fatalf("got %d, %v", w.Code, err)
+	}
+	for _, want := range []string{"That search is too long", `value="` + search + `"`} {
+		if !strings.Contains(w.Body.String(), want) {
+			t.Errorf("the page lacks %q:\n%s", want, w.Body)
+		}
+	}
+	if _, err := list(""); !errors.Is(err, client.ErrInvalid) {
+		t.Errorf("a refusal without a search: got %v", err)
 	}
 }

@@ -1,6 +1,8 @@
 package console
 
 import (
+	"cmp"
+	"context"
 	"net/http"
 	"net/url"
 	"strings"
@@ -59,3 +61,19 @@ func (r request) may(action auth.Action) bool { return r.principal.May(action) }
 func (r request) machine() *client.Machine { return r.api.Machine(r.PathValue("name")) }
 
 func (r request) isSocket() bool { return strings.EqualFold(r.Header.Get("Upgrade"), "websocket") }
+
+// pastSignIn is the context for a change that may end the visitor's own sign-in, which
+// must not cut off the answer.
+func (r request) pastSignIn() context.Context { return context.WithoutCancel(r.Context()) }
+
+// addressBar returns the server's scheme and host as the browser has them, also behind a
+// proxy. The visitor can choose them, so they are only for showing to that visitor.
+func (r request) addressBar() *url.URL {
+	if u, err := url.Parse(cmp.Or(r.Header.Get("Origin"), r.Referer())); err == nil && u.Host != "" {
+		return &url.URL{Scheme: u.Scheme, Host: u.Host}
+	}
+	if r.TLS != nil {
+		return &url.URL{Scheme: "https", Host: r.Host}
+	}
+	return &url.URL{Scheme: "http", Host: r.Host}
+}
