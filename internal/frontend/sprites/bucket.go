@@ -68,10 +68,7 @@ func (a *api) collectBucket(w http.ResponseWriter, r request) error {
 type resultLine[T any] struct {
 	Type   string `json:"type"`
 	Result *T     `json:"result,omitempty"`
-	// These are set on an error. Status is what it would have had as a response.
-	Error  string `json:"error,omitempty"`
-	Code   string `json:"code,omitempty"`
-	Status int    `json:"status,omitempty"`
+	lineFailure
 }
 
 // pulsing answers with a line now and then, and last with work's result or error. An error
@@ -102,8 +99,7 @@ func pulsing[T any](a *api, w http.ResponseWriter, r request, work func(context.
 	case !begun:
 		return err
 	default:
-		f := a.explain(r.Request, err)
-		writeLines(w, resultLine[T]{Type: "error", Error: f.Message, Code: f.Error, Status: f.status})
+		writeLines(w, resultLine[T]{Type: "error", lineFailure: a.explain(r.Request, err).inLine()})
 	}
 	return nil
 }

@@ -184,6 +184,18 @@ func (a *api) stopped(r request) (bool, error) {
 	return info.State == machine.Stopped, err
 }
 
+// askGuest wakes the machine for one simple request.
+func askGuest[T any](a *api, r request, ask func(*guest.Client, context.Context) (T, error)) (answer T, _ error) {
+	lease, err := a.Machines.Use(r.Context(), r.ref())
+	if err != nil {
+		return answer, err
+	}
+	defer lease.Release()
+	ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
+	defer cancel()
+	return ask(lease.Guest(), ctx)
+}
+
 // wakeError is a failure to wake the machine of an attached command.
 type wakeError struct{ error }
 

@@ -45,17 +45,6 @@ func (a *api) importImage(w http.ResponseWriter, r request) error {
 	}
 	ref, options := machine.Ref{Org: r.principal.Org, Name: p.Get("name")}, catalog.ImportOptions{Select: p.Get("select")}
 	return a.streamImage(w, r, func(progress io.Writer) (machine.Image, error) {
-		return a.Catalog.Import(r.Context(), ref, archiveBody{r.Body}, options, progress)
+		return a.Catalog.Import(r.Context(), ref, upload{r.Body}, options, progress)
 	})
-}
-
-// archiveBody blames the client for an upload that breaks off.
-type archiveBody struct{ io.Reader }
-
-func (b archiveBody) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	if err != nil && err != io.EOF {
-		err = jsonapi.ErrBodyCut
-	}
-	return n, err
 }

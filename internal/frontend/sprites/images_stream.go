@@ -11,33 +11,25 @@ import (
 	"github.com/roostvm/roost/internal/machine"
 )
 
-// progressPatience is how long a client may leave a line unread. One that takes
-// longer gets no more, so that it cannot hold up work that others wait for.
-const progressPatience = time.Minute
-
 // imageLine is a line of the stream that answers the making of an image.
 type imageLine struct {
 	Type  string    `json:"type"`
 	Data  string    `json:"data,omitempty"`
 	Time  time.Time `json:"time"`
 	Image imageInfo `json:"image,omitzero"`
-	// These are set on an error. Status is what it would have had as a response.
-	Error  string `json:"error,omitempty"`
-	Code   string `json:"code,omitempty"`
-	Status int    `json:"status,omitempty"`
+	lineFailure
 }
 
 // streamImage answers with each line that work writes to progress, and then with
 // the image or the error. An error before the first line gets a real status.
 // work may go on reading the request's body, and may write from any goroutine.
 func (a *api) streamImage(w http.ResponseWriter, r request, work func(progress io.Writer) (machine.Image, error)) error {
-	control := http.NewResponseController(w)
 	if r.ContentLength != 0 && r.ProtoMajor == 1 {
-		_ = control.EnableFullDuplex() // HTTP/2 needs no asking
+		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no asking
 		// work may leave the body unread, and net/http then panics at the next request.
 		w.Header().Set("Connection", "close")
 	}
-	stream := &imageStream{w: w, control: control}
+	stream := &imageStream{w: w}
 	img, err := work(stream)
 
 	stream.mu.Lock()
@@ -48,8 +40,7 @@ func (a *api) streamImage(w http.ResponseWriter, r request, work func(progress i
 	}
 	stream.sendPartialLocked()
 	if err != nil {
-		f := a.explain(r.Request, err)
-		stream.sendLocked(imageLine{Type: "error", Error: f.Message, Code: f.Error, Status: f.status})
+		stream.sendLocked(imageLine{Type: "error", lineFailure: a.explain(r.Request, err).inLine()})
 	} else {
 		stream.sendLocked(imageLine{Type: "complete", Data: "Image " + img.Name + " is ready", Image: a.toImage(img)})
 	}
@@ -59,8 +50,7 @@ func (a *api) streamImage(w http.ResponseWriter, r request, work func(progress i
 // imageStream turns text into lines of the type "info". Writing never fails: a
 // client that leaves ends the request's context.
 type imageStream struct {
-	w       http.ResponseWriter
-	control *http.ResponseController
+	w http.ResponseWriter
 
 	mu           sync.Mutex
 	partial      []byte
@@ -94,9 +84,5 @@ func (s *imageStream) sendPartialLocked() {
 
 func (s *imageStream) sendLocked(line imageLine) {
 	s.begun, line.Time = true, time.Now().UTC()
-	// These fail only if the client has left.
-	_ = s.control.SetWriteDeadline(time.Now().Add(progressPatience))
-	writeLines(s.w, line)
-	_ = s.control.Flush()
-	_ = s.control.SetWriteDeadline(time.Time{})
+	sendProgress(s.w, line)
 }

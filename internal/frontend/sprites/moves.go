@@ -107,22 +107,15 @@ type relocationLine struct {
 	Type  string     `json:"type"`
 	Item  relocation `json:"item,omitzero"`
 	Total int        `json:"total,omitempty"`
-	// These are set on an error. Status is what it would have had as a response.
-	Error  string `json:"error,omitempty"`
-	Code   string `json:"code,omitempty"`
-	Status int    `json:"status,omitempty"`
+	lineFailure
 }
 
 // streamRelocations gives an error before the first line a real status.
 func (a *api) streamRelocations(w http.ResponseWriter, r request, work func(relocate.Progress) error) error {
-	control, begun := http.NewResponseController(w), false
+	begun := false
 	send := func(line relocationLine) {
 		begun = true
-		// These fail only if the client has left.
-		_ = control.SetWriteDeadline(time.Now().Add(progressPatience))
-		writeLines(w, line)
-		_ = control.Flush()
-		_ = control.SetWriteDeadline(time.Time{})
+		sendProgress(w, line)
 	}
 	switch err := work(func(item relocate.Item, total int) {
 		send(relocationLine{Type: "item", Item: toRelocation(item), Total: total})
@@ -130,8 +123,7 @@ func (a *api) streamRelocations(w http.ResponseWriter, r request, work func(relo
 	case err == nil:
 		send(relocationLine{Type: "complete"})
 	case begun:
-		f := a.explain(r.Request, err)
-		send(relocationLine{Type: "error", Error: f.Message, Code: f.Error, Status: f.status})
+		send(relocationLine{Type: "error", lineFailure: a.explain(r.Request, err).inLine()})
 	default:
 		return err
 	}

@@ -1,11 +1,9 @@
 package sprites
 
 import (
-	"bytes"
 	"encoding/json"
 	"math"
 	"net/http"
-	"strings"
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
@@ -52,15 +50,7 @@ func readPolicy(r request, policy any) error {
 	} else if len(body) == 0 || string(body) == "null" {
 		return fault.New(fault.Invalid, "the body must be the policy, as a JSON object; to lift a policy, use DELETE")
 	}
-	if err := jsonapi.Decode(body, policy); err != nil {
-		return err
-	}
-	strict := json.NewDecoder(bytes.NewReader(body))
-	strict.DisallowUnknownFields()
-	if err := strict.Decode(policy); err != nil {
-		return fault.New(fault.Invalid, "the policy has an %.100s; docs/policies.md lists the fields", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return nil
+	return decodeExactly(body, policy, "the policy", "docs/policies.md")
 }
 
 func (a *api) getPrivileges(w http.ResponseWriter, r request) error {

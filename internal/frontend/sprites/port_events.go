@@ -2,7 +2,6 @@ package sprites
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -135,24 +134,4 @@ func (a *api) watchPorts(w http.ResponseWriter, r request) error {
 	lease.Release()
 	_ = conn.Close(websocket.StatusGoingAway, "the machine was stopped, restored or destroyed") // or the client has left
 	return nil
-}
-
-// acceptSocket has answered the request if it fails.
-func acceptSocket(w http.ResponseWriter, r request) (*websocket.Conn, bool) {
-	// The origin check protects cookies, and the credential here is a header.
-	conn, err := websocket.Accept(w, r.Request, &websocket.AcceptOptions{InsecureSkipVerify: true})
-	return conn, err == nil
-}
-
-// discardMessages reads until the connection ends, which also answers pings.
-func discardMessages(ctx context.Context, conn *websocket.Conn) {
-	for {
-		_, message, err := conn.Reader(ctx)
-		if err == nil {
-			_, err = io.Copy(io.Discard, message)
-		}
-		if err != nil {
-			return
-		}
-	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/guest"
 	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 	"github.com/roostvm/roost/internal/wire"
@@ -64,14 +65,7 @@ func (a *api) openPorts(r request) ([]wire.Port, error) {
 	if stopped, err := a.stopped(r); stopped || err != nil {
 		return nil, err
 	}
-	lease, err := a.Machines.Use(r.Context(), r.ref())
-	if err != nil {
-		return nil, err
-	}
-	defer lease.Release()
-	ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
-	defer cancel()
-	return lease.Guest().Ports(ctx)
+	return askGuest(a, r, (*guest.Client).Ports)
 }
 
 type publishedPort struct {

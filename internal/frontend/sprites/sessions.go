@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/roostvm/roost/internal/guest"
 	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -76,25 +77,13 @@ func (a *api) sessions(r request) ([]wire.SessionInfo, error) {
 	if stopped, err := a.stopped(r); err != nil || stopped || r.Method == http.MethodHead {
 		return nil, err
 	}
-	lease, err := a.Machines.Use(r.Context(), r.ref())
-	if err != nil {
-		return nil, err
-	}
-	defer lease.Release()
-	ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
-	defer cancel()
-	return lease.Guest().Sessions(ctx)
+	return askGuest(a, r, (*guest.Client).Sessions)
 }
 
 func (a *api) startDetached(w http.ResponseWriter, r request, command wire.Command) error {
-	lease, err := a.Machines.Use(r.Context(), r.ref())
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	ctx, cancel := context.WithTimeout(r.Context(), answerLimit)
-	defer cancel()
-	info, err := lease.Guest().StartDetached(ctx, command)
+	info, err := askGuest(a, r, func(g *guest.Client, ctx context.Context) (wire.SessionInfo, error) {
+		return g.StartDetached(ctx, command)
+	})
 	if err != nil {
 		return err
 	}

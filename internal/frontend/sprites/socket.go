@@ -2,18 +2,15 @@ package sprites
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
 
-	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
 )
 
@@ -38,20 +35,6 @@ var (
 	errClientGone = errors.New("the client's connection broke")
 	errClientLeft = errors.New("the client closed its connection")
 )
-
-func wantsWebSocket(r request) bool {
-	return strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
-}
-
-func checkHandshake(r request) error {
-	key, err := base64.StdEncoding.DecodeString(r.Header.Get("Sec-WebSocket-Key"))
-	connection := strings.ToLower(strings.Join(r.Header.Values("Connection"), ","))
-	if err != nil || len(key) != 16 || !wantsWebSocket(r) || !strings.Contains(connection, "upgrade") ||
-		r.Header.Get("Sec-WebSocket-Version") != "13" || r.Method != http.MethodGet || !r.ProtoAtLeast(1, 1) {
-		return fault.New(fault.Invalid, "this route needs a WebSocket handshake, of version 13")
-	}
-	return nil
-}
 
 // socket joins a WebSocket to a command.
 type socket struct {
@@ -243,15 +226,6 @@ func (s *socket) writeAside(connected, relaying context.Context, v any) error {
 		return err
 	}
 	return writeText(connected, s.conn, v)
-}
-
-// writeText writes a text message.
-func writeText(ctx context.Context, conn *websocket.Conn, v any) error {
-	data, err := json.Marshal(v)
-	if err != nil {
-		return err
-	}
-	return conn.Write(ctx, websocket.MessageText, data)
 }
 
 // canPong passes over the ping of a client that has stopped reading. A pong could

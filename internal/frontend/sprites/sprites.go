@@ -92,7 +92,7 @@ func (a *api) publicRoutes() []route {
 }
 
 func (a *api) privateRoutes() []route {
-	return slices.Concat(a.coreRoutes(), a.codeRoutes(), a.editRoutes(), a.watchRoutes(), a.viewRoutes(), a.historyRoutes(), a.policyRoutes(),
+	return slices.Concat(a.coreRoutes(), a.codeRoutes(), a.editRoutes(), a.upkeepRoutes(), a.viewRoutes(), a.historyRoutes(), a.policyRoutes(),
 		a.serviceRoutes(), a.urlRoutes(), a.linkRoutes(), a.portRoutes(), a.sshRoutes(), a.insideRoutes(), a.volumeRoutes(), a.imageRoutes(),
 		a.egressRoutes(), a.connectorRoutes(), a.networkRoutes(), a.accountRoutes(), a.meterRoutes(), a.journalRoutes(),
 		a.backupRoutes(), a.bucketRoutes(), a.exportRoutes(), a.nodeRoutes(), a.moveRoutes())
@@ -128,6 +128,7 @@ func (a *api) coreRoutes() []route {
 		{http.MethodDelete, one + "/fs/delete", auth.Exec, a.onFile(a.deleteFile)},
 		{http.MethodGet, one + "/fs/tar", auth.Exec, a.onFile(a.readTar)},
 		{http.MethodPut, one + "/fs/tar", auth.Exec, a.onFile(a.writeTar)},
+		{http.MethodGet, one + "/fs/watch", auth.Exec, a.watchFiles},
 
 		{http.MethodPost, one + "/checkpoint", auth.Checkpoint, a.createCheckpoint},
 		{http.MethodGet, one + "/checkpoints", auth.Read, a.listCheckpoints},

@@ -1,9 +1,7 @@
 package sprites
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -60,23 +58,6 @@ func (a *api) listTokens(w http.ResponseWriter, r request) error {
 	jsonapi.Write(w, http.StatusOK, struct {
 		Tokens []tokenInfo `json:"tokens"`
 	}{jsonapi.Convert(a.Tokens.List(r.principal), toTokenInfo)})
-	return nil
-}
-
-// readExactJSON is readJSON for a body in which a misspelt limit must not pass for none.
-func readExactJSON(r request, v any) error {
-	var raw json.RawMessage
-	if err := readJSON(r, &raw); err != nil || raw == nil {
-		return err
-	}
-	if err := jsonapi.Decode(raw, v); err != nil {
-		return err
-	}
-	exact := json.NewDecoder(bytes.NewReader(raw))
-	exact.DisallowUnknownFields()
-	if err := exact.Decode(v); err != nil {
-		return fault.New(fault.Invalid, "the body has an %.100s; docs/openapi.yaml lists the fields", strings.TrimPrefix(err.Error(), "json: "))
-	}
 	return nil
 }
 

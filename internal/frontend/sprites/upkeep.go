@@ -4,9 +4,17 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/roostvm/roost/internal/auth"
 	"github.com/roostvm/roost/internal/jsonapi"
 	"github.com/roostvm/roost/internal/machine"
 )
+
+func (a *api) upkeepRoutes() []route {
+	return []route{
+		{http.MethodGet, one + "/check", auth.Read, a.checkMachine},
+		{http.MethodPost, one + "/upgrade", auth.Lifecycle, a.upgradeMachine},
+	}
+}
 
 func (a *api) checkMachine(w http.ResponseWriter, r request) error {
 	began := time.Now()

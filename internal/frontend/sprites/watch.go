@@ -16,14 +16,6 @@ import (
 // maxUnsentChanges is how far the reader of a watch may fall behind.
 const maxUnsentChanges = 4096
 
-func (a *api) watchRoutes() []route {
-	return []route{
-		{http.MethodGet, one + "/fs/watch", auth.Exec, a.watchFiles},
-		{http.MethodGet, one + "/check", auth.Read, a.checkMachine},
-		{http.MethodPost, one + "/upgrade", auth.Lifecycle, a.upgradeMachine},
-	}
-}
-
 // stateLine is a line of the stream that follows machines. A heartbeat has a Type
 // and no machine.
 type stateLine struct {
