@@ -151,10 +151,10 @@ func (c *connection) forward(r *gossh.Request) {
 	var reply []byte
 	if at.Path == "" && at.Port == 0 {
 		at.Port, reply = l.Port, gossh.Marshal(struct{ Port uint32 }{uint32(l.Port)})
-		t.note("port", strconv.Itoa(at.Port))
+		t.Note("port", strconv.Itoa(at.Port))
 	}
 	c.forwards.remote[at] = l
-	t.start()
+	t.Start()
 	// The client must know of the port before its first connection.
 	_ = r.Reply(true, reply)
 	c.work.Go(func() {

@@ -34,7 +34,7 @@ func (s *session) runInMachine(ctx context.Context, j job) {
 		s.fail(t.end(ctx, err))
 		return
 	}
-	t.note("exit_code", strconv.Itoa(exit.ExitCode))
+	t.Note("exit_code", strconv.Itoa(exit.ExitCode))
 	t.end(ctx, nil)
 	if name := unix.SignalName(syscall.Signal(exit.Signal)); name != "" {
 		s.finish("exit-signal", struct {
@@ -81,7 +81,7 @@ func (s *session) runLogin(ctx context.Context, cancel context.CancelCauseFunc, 
 		return guest.Event{}, err
 	}
 	lease.Attach()
-	t.start()
+	t.Start()
 	leave := func() {
 		_ = program.Close() // cannot fail
 		lease.Release()
