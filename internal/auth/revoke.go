@@ -34,8 +34,12 @@ func (t *Tokens) List(by Principal) (tokens []Token) {
 			tokens = append(tokens, k.describe())
 		}
 	}
-	slices.SortFunc(tokens, func(a, b Token) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.TokenID, b.TokenID)) })
+	slices.SortFunc(tokens, oldestFirst)
 	return tokens
+}
+
+func oldestFirst(a, b Token) int {
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.TokenID, b.TokenID))
 }
 
 // Revoke ends a token and those that come from it. Any token may revoke itself.

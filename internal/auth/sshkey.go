@@ -156,7 +156,7 @@ func (t *Tokens) ListSSHKeys(by Principal) (keys []SSHKey) {
 			keys = append(keys, k.describeKey())
 		}
 	}
-	slices.SortFunc(keys, func(a, b SSHKey) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.TokenID, b.TokenID)) })
+	slices.SortFunc(keys, func(a, b SSHKey) int { return oldestFirst(a.Token, b.Token) })
 	return keys
 }
 

@@ -38,7 +38,8 @@ type Config struct {
 	Now     func() time.Time // nil means time.Now
 }
 
-// Service keeps the grants. It stores only hashes, and a check reads no database.
+// Service keeps the grants. It stores only hashes. A check needs the database only in a
+// cluster, at the first use of an access token after a refresh.
 type Service struct {
 	config   Config
 	stop     context.CancelFunc

@@ -13,8 +13,8 @@ import (
 	"github.com/roostvm/roost/internal/jsonapi"
 )
 
-// sandboxLogLevels are in rising order.
-var sandboxLogLevels = []string{"debug", "info", "warn", "error"}
+// logLevels are those of sandboxes and of builds, in rising order.
+var logLevels = []string{"debug", "info", "warn", "error"}
 
 // routineEvents are the types that tell of nothing wrong.
 var routineEvents = journal.Types{
@@ -54,7 +54,7 @@ func (q logQuery) pick(entries []sandboxLogEntry) []sandboxLogEntry {
 	entries = slices.DeleteFunc(entries, func(e sandboxLogEntry) bool {
 		at := e.Timestamp.UnixMilli()
 		return q.from != 0 && at != q.from && (at > q.from) == q.backward ||
-			slices.Index(sandboxLogLevels, e.Level) < slices.Index(sandboxLogLevels, q.level) || !strings.Contains(e.Message, q.search)
+			slices.Index(logLevels, e.Level) < slices.Index(logLevels, q.level) || !strings.Contains(e.Message, q.search)
 	})
 	if q.backward {
 		slices.Reverse(entries)
@@ -74,7 +74,7 @@ func (a *api) getLogs(w http.ResponseWriter, r request) error {
 	p := jsonapi.ParseParams(r.URL.RawQuery)
 	entries, err := a.logsOf(r, p, logQuery{
 		from: p.Count("cursor", math.MaxInt64), backward: p.Choice("direction", "forward", "backward") == "backward",
-		level: p.Choice("level", sandboxLogLevels...), search: p.Get("search"),
+		level: p.Choice("level", logLevels...), search: p.Get("search"),
 	})
 	if err == nil {
 		jsonapi.Write(w, http.StatusOK, struct {

@@ -177,12 +177,10 @@ type buildEntry struct {
 
 func toBuildEntry(e template.Entry) buildEntry { return buildEntry{e.Time, e.Level, e.Message, e.Step} }
 
-var buildLevels = []string{"debug", "info", "warn", "error"}
-
 // atLevel returns the entries of the query's level and above.
 func atLevel(p *jsonapi.Params, log []template.Entry) []template.Entry {
-	least := slices.Index(buildLevels, p.Choice("level", buildLevels...))
-	return slices.DeleteFunc(slices.Clone(log), func(e template.Entry) bool { return slices.Index(buildLevels, e.Level) < least })
+	least := slices.Index(logLevels, p.Choice("level", logLevels...))
+	return slices.DeleteFunc(slices.Clone(log), func(e template.Entry) bool { return slices.Index(logLevels, e.Level) < least })
 }
 
 // withinLimit returns as many entries as the query allows. Without a limit that is all,

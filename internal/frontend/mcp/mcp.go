@@ -33,7 +33,7 @@ const (
 	keepalivePeriod = 15 * time.Second
 )
 
-// Tokens is what the handler asks of *auth.Tokens.
+// Tokens tells who is calling. The server's also knows the access tokens of OAuth grants.
 type Tokens interface {
 	Check(ctx context.Context, token string) (auth.Principal, error)
 	In(p auth.Principal, org string) (auth.Principal, error)

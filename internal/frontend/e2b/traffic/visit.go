@@ -40,7 +40,7 @@ func visitOf(ctx context.Context) *visit { return ctx.Value(visitKey{}).(*visit)
 func (v *visit) guest() *guest.Client { return v.lease.Guest() }
 
 // stream says that the request lasts as long as its client likes. Neither a pause nor the
-// server's stop waits for it. Call it once, after about and note, and before the answer.
+// server's stop waits for it. Call it once, after About and Note, and before the answer.
 func (v *visit) stream() error {
 	leave, err := v.rt.crowds.stream(v.crowd)
 	if err != nil {
