@@ -125,8 +125,9 @@ func TestSlowShortMemoryHibernatesTheLongestPausedFirst(t *testing.T) {
 
 		limit(ample - room.AvailableBytes + reserve - 32<<20)
 		older.awaitState(client.Hibernated)
-		time.Sleep(2 * time.Second)
-		if a, b := stuck.info().State, newer.info().State; a != client.Paused || b != client.Paused || !older.hasEvent("memory_short") {
+		await(t, "the event that says why", func() bool { return older.hasEvent("memory_short") })
+		time.Sleep(2 * time.Second) // which can only let a fault show
+		if a, b := stuck.info().State, newer.info().State; a != client.Paused || b != client.Paused {
 			t.Fatalf("one hibernation was enough, and the others are %s and %s", a, b)
 		}
 		// A start that needs more than there is makes its own room.

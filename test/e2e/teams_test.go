@@ -261,8 +261,10 @@ func testScopes(_, acme *site) {
 	acme.refusal(http.StatusNotFound, "no volume")(own.AttachVolume(ctx, shared))
 	acme.refusal(http.StatusNotFound, "no volume")(team.Client.CreateMachine(ctx, "thief", client.MachineOptions{Volumes: []client.Mount{shared}}))
 	acme.refusal(http.StatusConflict, "a machine outside")(ci.box("ci-own").AttachVolume(ctx, shared))
+	id := acme.volume("ci-shared").ID // random letters, which now and then spell a name
 	for _, path := range []string{"/v1/volumes", "/v1/volumes/ci-shared", "/v1/images", "/v1/images/base", "/v1/usage"} {
-		if text := acme.visitor(t, nil).withToken(ci.Token).get(acme.URL+path, http.StatusOK).text(); strings.Contains(text, "web") || strings.Contains(text, "golden") {
+		text := acme.visitor(t, nil).withToken(ci.Token).get(acme.URL+path, http.StatusOK).text()
+		if text = strings.ReplaceAll(text, id, ""); strings.Contains(text, "web") || strings.Contains(text, "golden") {
 			t.Errorf("%s tells of what is outside the prefix: %s", path, text)
 		}
 	}
