@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -144,11 +143,6 @@ func (c *Cluster) admit(n *Node) error {
 		return fmt.Errorf("add %s: %w", n.Name, err)
 	}
 	return n.Start()
-}
-
-// DialContext dials a numeric address from the cluster's network, as no node.
-func (c *Cluster) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	return dialIn(ctx, c.Namespace, network, address)
 }
 
 // Connect opens the cluster's database.

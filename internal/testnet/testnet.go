@@ -49,6 +49,11 @@ func New(t T) *Net {
 	return n
 }
 
+// In is New for a server whose namespace exists, and outlasts the test.
+func In(t T, namespace string) *Net {
+	return &Net{t: t, dir: t.TempDir(), server: namespace, hosts: map[netip.Addr]string{}}
+}
+
 // Namespace returns the path of the server's namespace.
 func (n *Net) Namespace() string { return n.server }
 

@@ -1,7 +1,6 @@
 package sdk
 
 import (
-	"os"
 	"testing"
 
 	"github.com/roostvm/roost/internal/devserver"
@@ -9,8 +8,9 @@ import (
 )
 
 func TestMCPClient(t *testing.T) {
-	if _, err := os.ReadDir("src/mcp"); err != nil { // for the test cache
-		t.Fatal(err)
-	}
 	runSuite(t, "mcp/all.js", roosttest.Options{Dev: devserver.DevIsBase})
+}
+
+func TestMCPClientWithOAuth(t *testing.T) {
+	runSuite(t, "mcp/oauth.js", roosttest.Options{Dev: devserver.DevIsBase})
 }
