@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/roostvm/roost/client"
 	"github.com/roostvm/roost/internal/config"
@@ -86,13 +85,11 @@ and type the code. Without URL, it is the server of your latest login, or this h
 func readToken(cmd *cobra.Command) (string, error) {
 	source := cmd.InOrStdin()
 	if isTerminal(os.Stdin) {
-		fmt.Fprint(cmd.ErrOrStderr(), "Token: ")
-		typed, err := term.ReadPassword(int(os.Stdin.Fd()))
-		fmt.Fprintln(cmd.ErrOrStderr())
+		typed, err := askHidden(cmd, "Token")
 		if err != nil {
 			return "", err
 		}
-		source = strings.NewReader(string(typed))
+		source = strings.NewReader(typed)
 	}
 	token, err := config.ReadSecret(source)
 	if err != nil {

@@ -35,7 +35,12 @@ type window struct {
 
 func open(t *testing.T, server *roosttest.Server, args ...string) *window {
 	t.Helper()
-	w := &window{t: t, cmd: server.Command(args...)}
+	return openOn(t, server.Command(args...))
+}
+
+func openOn(t *testing.T, cmd *exec.Cmd) *window {
+	t.Helper()
+	w := &window{t: t, cmd: cmd}
 	var err error
 	w.keyboard, w.tty, err = pty.Open()
 	w.must(err)
@@ -129,6 +134,7 @@ func TestTerminal(t *testing.T) {
 	server := roosttest.Start(t, roosttest.Options{})
 	for name, test := range map[string]func(*testing.T, *roosttest.Server, string){
 		"connector":      testConnectorPrompts,
+		"login":          testLoginPrompt,
 		"resize":         testResize,
 		"interrupt":      testInterrupt,
 		"detach":         testDetach,
