@@ -3737,7 +3737,7 @@ components:
     FileContext:
       type: object
       properties:
-        workingDir: {type: string, description: Where relative paths start. The default is the home directory.}
+        workingDir: {type: string, description: "Where relative paths start. The default is the image's WORKDIR, or else the home directory."}
         asRoot: {type: boolean, default: false, description: Act as root in place of the user sprite.}
 
     SourceAndDest:
@@ -3846,7 +3846,7 @@ components:
         cmd: {type: string, description: "The program alone, looked up in PATH."}
         args: {type: array, items: {type: string}}
         env: {type: object, additionalProperties: {type: string}, description: Added to the machine's environment.}
-        dir: {type: string, description: "Relative to the home directory, which is the default."}
+        dir: {type: string, description: "Relative to the image's WORKDIR or else the home directory, which is also the default."}
         needs: {type: array, items: {type: string}, description: The services that start before this one.}
         http_port: {type: integer, minimum: 1, maximum: 65535, description: Where the machine's URL leads.}
     Service:
