@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"syscall"
 
 	"github.com/roostvm/roost/internal/cgroup"
 )
@@ -15,12 +16,21 @@ import (
 // ErrNotRunning is Adopt's answer when no usable runtime is left.
 var ErrNotRunning = errors.New("the runtime is not running")
 
-// ErrNotStarted marks a Start that the host made fail before the runtime had a
-// process. The snapshot is not to blame, and the guest has not touched its disk.
+// ErrNotStarted marks a Start that the host made fail before the runtime was given the
+// snapshot. That is not to blame, and the guest has not touched its disk.
 var ErrNotStarted = errors.New("the runtime could not be started")
 
 // NotStarted wraps err in ErrNotStarted.
 func NotStarted(err error) error { return fmt.Errorf("%w: %w", ErrNotStarted, err) }
+
+// Unreadable returns the error of reading a snapshot, as NotStarted if the host was only
+// short of something.
+func Unreadable(err error) error {
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM) {
+		return NotStarted(err)
+	}
+	return err
+}
 
 // Spec describes one machine to a driver. The caller makes every directory,
 // mount, namespace and cgroup named here, and removes them after Kill.

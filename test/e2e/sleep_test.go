@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/roostvm/roost/client"
+	"github.com/roostvm/roost/internal/blob"
 	"github.com/roostvm/roost/internal/roosttest"
 )
 
@@ -192,6 +193,27 @@ func TestAReplyResumesAWaitingJob(t *testing.T) {
 		conn.Close()
 		b.awaitState(client.Hibernated)
 	}, "--idle", "5s", "--hibernate-after", "1s")
+}
+
+func TestARuntimeThatDiesAtOnceCostsNoMemory(t *testing.T) {
+	on(t, "gvisor", func(t *testing.T, s *site) {
+		b := s.create("m")
+		b.startWitness("kept")
+		b.hibernate()
+		blobs := blob.Open(s.Data.Blobs())
+		digest, err := blobs.Add(roosttest.Parts(t).Runsc)
+		must(t, err)
+		runsc := blobs.Path(digest)
+		must(t, os.Rename(runsc, runsc+".away"))
+		must(t, os.Symlink("/bin/false", runsc))
+		_, err = b.Wake(b.ctx())
+		must(t, os.Rename(runsc+".away", runsc))
+		if state := b.info().State; err == nil || state != client.Hibernated {
+			t.Fatalf("a wake with a runtime that dies: %v, and the machine is %s", err, state)
+		}
+		b.want(askWitness, "kept 1")
+		s.wantNoLeaks()
+	})
 }
 
 func TestAFaultOfTheHostCostsNoMemory(t *testing.T) {

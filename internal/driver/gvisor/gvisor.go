@@ -45,7 +45,7 @@ func hostLimits(spec driver.Spec) cgroup.Limits {
 func (*Driver) Start(ctx context.Context, spec driver.Spec, snapshot string) (driver.Instance, error) {
 	s, err := spawn(ctx, spec)
 	if err != nil {
-		return nil, err
+		return nil, driver.NotStarted(err)
 	}
 	s.Load(ctx, spec, snapshot)
 	return s.Run(ctx)

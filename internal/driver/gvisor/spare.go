@@ -49,11 +49,11 @@ func (*Driver) Spawn(ctx context.Context, spec driver.Spec) (driver.Spare, error
 func spawn(ctx context.Context, spec driver.Spec) (_ *spare, err error) {
 	f := files(spec.RunDir)
 	if err := errors.Join(f.forgetRuntime(), os.WriteFile(f.waitingMark(), nil, 0o600)); err != nil {
-		return nil, driver.NotStarted(err)
+		return nil, err
 	}
 	in, err := newInstance(spec)
 	if err != nil {
-		return nil, driver.NotStarted(err)
+		return nil, err
 	}
 	s := &spare{instance: in, limits: hostLimits(spec)}
 	defer func() {
@@ -62,7 +62,7 @@ func spawn(ctx context.Context, spec driver.Spec) (_ *spare, err error) {
 		}
 	}()
 	if err := writeBundle(spec); err != nil {
-		return nil, driver.NotStarted(err)
+		return nil, err
 	}
 	if err := create(ctx, spec); err != nil {
 		return nil, err
@@ -101,10 +101,10 @@ func create(ctx context.Context, spec driver.Spec) error {
 	visible := hostLimits(spec)
 	visible.MemoryBytes = spec.MemoryBytes
 	if err := spec.Cgroup.SetLimits(visible); err != nil {
-		return driver.NotStarted(err)
+		return err
 	}
 	if err := spec.Cgroup.Start(cmd, ""); err != nil {
-		return driver.NotStarted(err)
+		return err
 	}
 	_ = spec.Cgroup.Rejoin(cmd.Process.Pid) // only saves time
 	if err := cmd.Wait(); err != nil {
@@ -125,11 +125,11 @@ func (s *spare) Load(ctx context.Context, spec driver.Spec, snapshot string) {
 func (s *spare) load(ctx context.Context, spec driver.Spec, snapshot string) (started func() error, _ error) {
 	if limits := hostLimits(spec); limits != s.limits {
 		if err := s.group.SetLimits(limits); err != nil {
-			return nil, err
+			return nil, driver.NotStarted(err)
 		}
 	}
 	if err := s.rouse(); err != nil {
-		return nil, err
+		return nil, driver.NotStarted(err)
 	}
 	if snapshot == "" {
 		return s.control.send(ctx, "StartRoot", container)
@@ -138,13 +138,13 @@ func (s *spare) load(ctx context.Context, spec driver.Spec, snapshot string) (st
 	for _, name := range imageFiles {
 		f, err := os.Open(filepath.Join(snapshot, name))
 		if err != nil {
-			return nil, err
+			return nil, driver.Unreadable(err)
 		}
 		defer f.Close()
 		images = append(images, f)
 	}
 	if err := checkSeal(images[metaImage], images[pagesImage]); err != nil {
-		return nil, err
+		return nil, driver.Unreadable(err)
 	}
 	return s.control.send(ctx, "Restore", restoreOptions{HavePagesFile: true, Background: true}, images...)
 }

@@ -85,7 +85,7 @@ func (d *Driver) kernelArgs() []string {
 func load(ctx context.Context, spec driver.Spec, host platform, c *command, dir string) (driver.Instance, error) {
 	saved, err := readSnapshot(dir)
 	if err != nil {
-		return nil, fmt.Errorf("read the snapshot: %w", err)
+		return nil, driver.Unreadable(fmt.Errorf("read the snapshot: %w", err))
 	}
 	host.QEMU = saved.QEMU // compared once QEMU has told its own
 	if err := saved.fits(host); err != nil {
@@ -93,11 +93,11 @@ func load(ctx context.Context, spec driver.Spec, host platform, c *command, dir 
 	}
 	// Not a reflink: only the names of one inode share its page cache.
 	if err := os.Link(filepath.Join(dir, memoryFile), filepath.Join(spec.StateDir, memoryFile)); err != nil {
-		return nil, err
+		return nil, driver.NotStarted(err)
 	}
 	stream, theirs, err := socketPair()
 	if err != nil {
-		return nil, err
+		return nil, driver.NotStarted(err)
 	}
 	defer stream.Close()
 	fd := c.pass(c.own(theirs))
@@ -160,7 +160,7 @@ func lockDisk(ctx context.Context, disk *os.File, how int) error {
 func start(ctx context.Context, spec driver.Spec, host platform, c *command, begin func(*monitor) error) (driver.Instance, error) {
 	console, err := c.addConsole()
 	if err != nil {
-		return nil, err
+		return nil, driver.NotStarted(err)
 	}
 	defer console.close()
 	proc, err := spawn(spec, host, c)
@@ -182,11 +182,11 @@ func (vm *instance) finishStart(ctx context.Context, begin func(*monitor) error)
 	end := timing.Begin(ctx, "wait for QEMU")
 	m, err := vm.openMonitor(ctx)
 	if err != nil {
-		return err
+		return driver.NotStarted(err)
 	}
 	defer m.close()
 	if vm.mirror.tracker, err = newTracker(ctx, vm.PID()); err != nil {
-		return err
+		return driver.NotStarted(err)
 	}
 	end()
 	if err := begin(m); err != nil {
