@@ -67,6 +67,8 @@ func (c *crowd) timeRequests() (t requestTimings) {
 	for range *scaleRuns {
 		cold, warm := c.hibernated[c.visits%len(c.hibernated)], c.paused[c.visits%len(c.paused)]
 		c.visits++
+		// The host drops cached pages with their age, and a larger crowd is an older one.
+		c.do(c.recalls(warm, warm), c.becomes(warm, client.Paused), c.recalls(cold, cold), c.becomes(cold, client.Hibernated))
 		time.Sleep(betweenTimings)
 		for range 10 {
 			t.list.time(func() { c.do(c.lists) })
