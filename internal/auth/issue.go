@@ -38,7 +38,7 @@ type Token struct {
 }
 
 func (k *token) describe() Token {
-	return Token{Principal: k.holder, MadeBy: k.Parent, Standalone: k.standalone(), Created: timeOf(k.CreatedAt), AllActions: len(k.limits.Actions) == 0}
+	return Token{Principal: k.holder, MadeBy: k.Parent, Standalone: k.standalone(), Created: store.TimeOf(k.CreatedAt), AllActions: len(k.limits.Actions) == 0}
 }
 
 // Describe returns a principal's token. If its role has been lowered within the time

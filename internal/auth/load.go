@@ -36,7 +36,7 @@ func (t *Tokens) load(ctx context.Context, q *store.Queries) (apply func(), _ er
 		tokens: make(map[string]store.Token, len(tokens)), limits: map[string]Limits{}, keys: keys,
 	}
 	for _, row := range orgs {
-		a.orgs[row.Name] = Org{Name: row.Name, Created: timeOf(row.CreatedAt)}
+		a.orgs[row.Name] = Org{Name: row.Name, Created: store.TimeOf(row.CreatedAt)}
 	}
 	for _, row := range users {
 		a.users[row.ID] = User(row)

@@ -97,7 +97,7 @@ func (t *Tokens) Link(ctx context.Context, userID, issuer, subject string) error
 
 // toMember needs a lock.
 func (t *Tokens) toMember(row store.Member) Member {
-	return Member{Org: row.Org, User: t.users[row.UserID], Role: Role(row.Role), Added: timeOf(row.CreatedAt)}
+	return Member{Org: row.Org, User: t.users[row.UserID], Role: Role(row.Role), Added: store.TimeOf(row.CreatedAt)}
 }
 
 func (t *Tokens) membersWhere(match func(membership) bool) (members []Member) {

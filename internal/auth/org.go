@@ -60,7 +60,7 @@ func (t *Tokens) CreateOrg(ctx context.Context, name string) (Org, error) {
 	if _, ok := t.orgs[name]; ok {
 		return Org{}, fault.New(fault.Conflict, "organization %q already exists; choose another name", name)
 	}
-	org := Org{Name: name, Created: timeOf(time.Now().UnixMilli())}
+	org := Org{Name: name, Created: store.TimeOf(time.Now().UnixMilli())}
 	return org, t.change(ctx, func(ctx context.Context, q *store.Queries) error {
 		return q.InsertOrganization(ctx, store.InsertOrganizationParams{Name: name, CreatedAt: org.Created.UnixMilli()})
 	}, func() { t.orgs[name] = org })

@@ -36,7 +36,7 @@ type keyRecord struct {
 
 // describeKey needs mu.
 func (k *token) describeKey() SSHKey {
-	return SSHKey{Token: k.describe(), PublicKey: k.key.text, Fingerprint: k.key.fingerprint, LastUsed: timeOf(k.key.lastUsed)}
+	return SSHKey{Token: k.describe(), PublicKey: k.key.text, Fingerprint: k.key.fingerprint, LastUsed: store.TimeOf(k.key.lastUsed)}
 }
 
 func (t *Tokens) addKeyLocked(k *token, key *keyRecord) {

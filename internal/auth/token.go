@@ -67,7 +67,7 @@ func (t *Tokens) addLocked(row store.Token, limits Limits) *token {
 	if row.RevokedAt != 0 {
 		k.end(errRevoked)
 	} else if row.ExpiresAt != 0 {
-		expiry := time.AfterFunc(time.Until(timeOf(row.ExpiresAt)), func() { k.end(errExpired) })
+		expiry := time.AfterFunc(time.Until(store.TimeOf(row.ExpiresAt)), func() { k.end(errExpired) })
 		context.AfterFunc(k.life, func() { expiry.Stop() })
 	}
 	t.byHash[k.Hash], t.byID[k.ID] = k, k
@@ -105,7 +105,7 @@ func (t *Tokens) descends(id, ancestor string) bool {
 func (t *Tokens) refreshLocked(k *token) {
 	p := Principal{
 		Org: k.Org, Name: k.Name, TokenID: k.ID, UserID: k.UserID, Email: t.users[k.UserID].Email, Role: RoleAdmin,
-		Operator: k.Operator, Limits: k.limits, Expires: timeOf(k.ExpiresAt), hash: k.Hash, valid: k.holder.valid,
+		Operator: k.Operator, Limits: k.limits, Expires: store.TimeOf(k.ExpiresAt), hash: k.Hash, valid: k.holder.valid,
 	}
 	for maker := range t.lineage(k.ID) {
 		p.Role = lowerRole(p.Role, Role(maker.Role))
@@ -179,7 +179,7 @@ func (t *Tokens) revocation(cause error, match func(*token) bool) (write func(co
 func (t *Tokens) sweepLocked(ctx context.Context, now time.Time) error {
 	stale := map[string]*token{}
 	for id, k := range t.byID {
-		if at := cmp.Or(k.RevokedAt, k.ExpiresAt); at != 0 && now.Sub(timeOf(at)) > keepEnded {
+		if at := cmp.Or(k.RevokedAt, k.ExpiresAt); at != 0 && now.Sub(store.TimeOf(at)) > keepEnded {
 			stale[id] = k
 		}
 	}

@@ -94,7 +94,7 @@ func (m *machine) heldForCron() bool {
 	if m.alarm.link != m.link {
 		m.alarm.link, m.alarm.report = nil, wire.CronState{}
 	}
-	return m.alarm.holds(time.Now(), timeOf(m.row.WakeAt), m.state())
+	return m.alarm.holds(time.Now(), store.TimeOf(m.row.WakeAt), m.state())
 }
 
 // followAlarms keeps the record in step with the guest's crontabs.
@@ -124,7 +124,7 @@ func (m *machine) followAlarms(l *link) {
 // askCron gives the zero state for an agent that is too old for cron.
 func (m *machine) askCron(ctx context.Context, l *link, after uint64) (wire.CronState, error) {
 	m.mu.Lock()
-	due := timeOf(m.row.WakeAt)
+	due := store.TimeOf(m.row.WakeAt)
 	m.mu.Unlock()
 	report, err := l.agent.Cron(ctx, wire.CronQuery{After: after, Due: due})
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == "ENOSYS" {
@@ -144,7 +144,7 @@ func (m *machine) hearCron(l *link, report wire.CronState) bool {
 	if m.alarm.link != l || report.Version > m.alarm.report.Version {
 		m.alarm.link, m.alarm.report = l, report
 	}
-	return !m.alarm.report.Next.Equal(timeOf(m.row.WakeAt))
+	return !m.alarm.report.Next.Equal(store.TimeOf(m.row.WakeAt))
 }
 
 // recordAlarm writes the latest report to the record.
@@ -194,7 +194,7 @@ func (mg *Manager) watchAlarms() {
 				crowd[m.row.WakeAt]++
 			}
 			if m.state() != Running && !m.row.Held {
-				rest = min(rest, time.Until(timeOf(m.row.WakeAt))-maxLead)
+				rest = min(rest, time.Until(store.TimeOf(m.row.WakeAt))-maxLead)
 			}
 			m.mu.Unlock()
 		}
@@ -204,7 +204,7 @@ func (mg *Manager) watchAlarms() {
 		for _, m := range all {
 			m.mu.Lock()
 			state, wakeAt := m.state(), m.row.WakeAt
-			ring := state != Running && !m.row.Held && m.alarm.wantsRing(time.Now(), timeOf(wakeAt), leadFor(state, crowd[wakeAt], runtime.NumCPU()))
+			ring := state != Running && !m.row.Held && m.alarm.wantsRing(time.Now(), store.TimeOf(wakeAt), leadFor(state, crowd[wakeAt], runtime.NumCPU()))
 			m.alarm.ringing = m.alarm.ringing || ring
 			m.mu.Unlock()
 			if ring && state == Paused {
@@ -242,7 +242,7 @@ func (m *machine) fetchForAlarm(wakeAt int64) bool {
 	if err != nil {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.alarm.rang(time.Now(), timeOf(wakeAt))
+		m.alarm.rang(time.Now(), store.TimeOf(wakeAt))
 	}
 	return err == nil
 }
@@ -270,5 +270,5 @@ func (m *machine) ring(wakeAt int64) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.alarm.rang(time.Now(), timeOf(wakeAt))
+	m.alarm.rang(time.Now(), store.TimeOf(wakeAt))
 }

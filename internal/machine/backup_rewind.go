@@ -38,7 +38,7 @@ func RewindMachine(ctx context.Context, q *store.Queries, id, node string) (Rewo
 	} else if err != nil {
 		return Rewound{}, err
 	}
-	r := Rewound{Before: row, Taken: timeOf(last.TakenAt)}
+	r := Rewound{Before: row, Taken: store.TimeOf(last.TakenAt)}
 	state := State(row.State)
 	r.Current = last.Offloaded || !state.live() && last.Version == restingVersion(row)
 	kept, err := r.dropUnstored(ctx, q, &row, &last)
@@ -137,7 +137,7 @@ func RewindVolume(ctx context.Context, q *store.Queries, id, node string) (taken
 		return taken, err
 	}
 	last.Offloaded = true
-	return timeOf(last.TakenAt), errors.Join(
+	return store.TimeOf(last.TakenAt), errors.Join(
 		q.PutVolumeBackup(ctx, store.PutVolumeBackupParams(last)),
 		q.GiveVolumeToNode(ctx, store.GiveVolumeToNodeParams{ID: id, Node: node}))
 }

@@ -56,7 +56,7 @@ func (mg *Manager) backupStatus(ctx context.Context, of Info) (s BackupStatus, p
 	if err := errors.Join(lastErr, countErr, storedErr); err != nil {
 		return s, published, err
 	}
-	s, published = BackupStatus{Taken: timeOf(last.TakenAt), Offloaded: last.Offloaded, Changed: unstored > 0}, timeOf(last.PublishedAt)
+	s, published = BackupStatus{Taken: store.TimeOf(last.TakenAt), Offloaded: last.Offloaded, Changed: unstored > 0}, store.TimeOf(last.PublishedAt)
 	hear := func(j *backupJob) {
 		failure, at := j.status()
 		s.Failure, published = cmp.Or(s.Failure, failure), latest(published, at)
@@ -76,7 +76,7 @@ func (mg *Manager) backupStatus(ctx context.Context, of Info) (s BackupStatus, p
 		if err != nil {
 			return s, published, err
 		}
-		s.Changed, published = s.Changed || mg.volumeChanged(volume), latest(published, timeOf(volume.PublishedAt))
+		s.Changed, published = s.Changed || mg.volumeChanged(volume), latest(published, store.TimeOf(volume.PublishedAt))
 		hear(mg.volumeJob(a.ID))
 	}
 	return s, published, nil

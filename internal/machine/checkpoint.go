@@ -42,7 +42,7 @@ type CheckpointOptions struct {
 func checkpointOf(row store.Checkpoint) Checkpoint {
 	return Checkpoint{
 		ID: row.ID, Comment: row.Comment, Auto: row.Automatic, Memory: row.Snapshot != "",
-		FromInside: row.FromInside, Source: row.Source, Created: timeOf(row.CreatedAt),
+		FromInside: row.FromInside, Source: row.Source, Created: store.TimeOf(row.CreatedAt),
 		Parent: row.Parent, Undoes: row.Undoes, OnSleep: row.OnSleep,
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/treediff"
 )
 
@@ -167,7 +168,7 @@ func (m *machine) gather(ctx context.Context, c *comparison, from, to string) er
 		return err
 	}
 	toTime, err := m.linkDisk(ctx, to, c.file(toDisk))
-	c.options.Settled = timeOf(min(fromTime, toTime)).Add(-settling)
+	c.options.Settled = store.TimeOf(min(fromTime, toTime)).Add(-settling)
 	return err
 }
 

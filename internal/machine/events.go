@@ -38,7 +38,7 @@ func (mg *Manager) Events(ctx context.Context, ref Ref) ([]Event, error) {
 	rows, err := mg.cfg.Store.Read.ListEvents(ctx, info.ID)
 	events := make([]Event, len(rows))
 	for i, row := range rows {
-		events[i] = Event{Time: timeOf(row.CreatedAt), Type: row.Type, Message: row.Message}
+		events[i] = Event{Time: store.TimeOf(row.CreatedAt), Type: row.Type, Message: row.Message}
 	}
 	return events, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/roostvm/roost/internal/exportfile"
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/image"
+	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/tartree/layer"
 	"github.com/roostvm/roost/internal/wire"
 )
@@ -86,7 +87,7 @@ func (m *machine) gatherExport(ctx context.Context, e *export, id string) error 
 	*manifest = m.manifest()
 	if id != Current {
 		madeAt, err := m.linkDisk(ctx, id, e.file(exportedDisk))
-		manifest.Checkpoint, manifest.Time = id, timeOf(madeAt)
+		manifest.Checkpoint, manifest.Time = id, store.TimeOf(madeAt)
 		return err
 	}
 	c, err := m.capture(ctx, newID(), false)

@@ -43,7 +43,7 @@ func (mg *Manager) LastFailover(ctx context.Context, of Info) *Failover {
 		return nil
 	}
 	return &Failover{
-		From: row.FromNode, Time: timeOf(row.CreatedAt), Backup: timeOf(row.BackupAt), Missing: row.Missing,
+		From: row.FromNode, Time: store.TimeOf(row.CreatedAt), Backup: store.TimeOf(row.BackupAt), Missing: row.Missing,
 		Lost: strings.Fields(row.Lost), Salvaged: strings.Fields(row.Salvaged),
 	}
 }
@@ -183,8 +183,8 @@ func (d *failover) volume(ctx context.Context, g Group, v store.Volume) (taken t
 		if err := d.q.PutStrandedVolume(ctx, left); err != nil {
 			return taken, err
 		}
-		taken = timeOf(last.TakenAt)
-		fate.Note = "what was written after " + showTime(taken) + " may be missing"
+		taken = store.TimeOf(last.TakenAt)
+		fate.Note = writtenAfter(taken) + " may be missing"
 	}
 	d.fates, d.events = append(d.fates, fate), append(d.events, journal.Event{
 		Org: v.Org, Type: "volume." + eventFailedOver, Detail: journal.Detail{"volume": v.Name, "from": d.from, "to": d.to},
@@ -241,7 +241,7 @@ func (d *failover) machine(ctx context.Context, before store.Machine, volumesTak
 func missingAfter(cost Rewound, volumesTaken map[string]time.Time) string {
 	var missing []string
 	if !cost.Current {
-		missing = append(missing, "what was written after "+showTime(cost.Taken))
+		missing = append(missing, writtenAfter(cost.Taken))
 	}
 	if cost.MemoryLost {
 		missing = append(missing, "its processes")

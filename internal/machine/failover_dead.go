@@ -27,7 +27,7 @@ func backupInWords(ctx context.Context, q *store.Queries, machineID string) (str
 	} else if err != nil {
 		return "", err
 	}
-	taken := timeOf(last.TakenAt)
+	taken := store.TimeOf(last.TakenAt)
 	return fmt.Sprintf("the machine's last backup is from %s, %v ago", showTime(taken), time.Since(taken).Round(time.Second)), nil
 }
 
@@ -52,7 +52,7 @@ func (mg *Manager) ReportOutage(ctx context.Context, node string) error {
 			if err != nil {
 				return err
 			}
-			message := fmt.Sprintf("the node %s has been down since %s, and the machine waits for it; %s", node, showTime(timeOf(n.SeenAt)), backup)
+			message := fmt.Sprintf("the node %s has been down since %s, and the machine waits for it; %s", node, showTime(store.TimeOf(n.SeenAt)), backup)
 			events = append(events, eventOf(row, eventNodeDown, message, journal.Detail{"node": node}))
 			if err := recordEvent(ctx, q, row.ID, eventNodeDown, message); err != nil {
 				return err

@@ -115,7 +115,7 @@ func (mg *Manager) holdings(ctx context.Context, org string) ([]meter.Holding, e
 			bases[row.Digest] = -1
 			continue
 		}
-		subject := meter.Subject{Org: org, ID: "image:" + row.Name, Kind: meter.Image, Name: row.Name, Created: timeOf(row.CreatedAt)}
+		subject := meter.Subject{Org: org, ID: "image:" + row.Name, Kind: meter.Image, Name: row.Name, Created: store.TimeOf(row.CreatedAt)}
 		payFor(row.Digest, row.Base, enter(subject, mg.weigh(s, captureOfImage(row))))
 	}
 	for _, row := range volumes {

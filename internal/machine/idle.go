@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/process"
+	"github.com/roostvm/roost/internal/store"
 )
 
 // A machine that uses less than all of these is idle.
@@ -88,7 +89,7 @@ func (mg *Manager) observe() (live []observed, running int) {
 		if m.run != nil {
 			live = append(live, observed{
 				machine: m, run: m.run, state: m.state(), inUse: m.leases > 0 || len(m.turn) > 0,
-				lastUsed: m.lastUsed, pausedAt: timeOf(m.row.LastPausedAt), sandbox: m.row.Sandbox != "",
+				lastUsed: m.lastUsed, pausedAt: store.TimeOf(m.row.LastPausedAt), sandbox: m.row.Sandbox != "",
 			})
 			if m.state() == Running {
 				running++

@@ -136,7 +136,7 @@ func (mg *Manager) findImage(ctx context.Context, ref Ref) (store.Image, error) 
 func (mg *Manager) imageOf(row store.Image) Image {
 	img := Image{
 		Name: row.Name, Digest: row.Digest, Source: row.Source, Config: decode[image.Config](row.Config),
-		BuiltIn: isBuiltIn(row), Created: timeOf(row.CreatedAt), Template: templateOf(row),
+		BuiltIn: isBuiltIn(row), Created: store.TimeOf(row.CreatedAt), Template: templateOf(row),
 	}
 	img.Machines, _ = mg.madeFrom(mg.closing, Ref{Org: row.Org, Name: row.Name}) // a failure leaves this node's
 	if file, err := os.Stat(mg.cfg.Blobs.Path(blob.Digest(row.Digest))); err == nil && row.Digest != "" {

@@ -74,9 +74,9 @@ func infoOf(row store.Machine) Info {
 		Pending: pendingOf(row), Privileges: decode[Privileges](row.Privileges), Resources: decode[Resources](row.Resources),
 		Creator: row.Creator, CreatorToken: row.CreatorToken, CreatorUser: row.CreatorUser,
 		SelfForks: int(row.SelfForks), SelfCheckpoints: int(row.SelfCheckpoints),
-		URL: URLSettings{Auth: row.URLAuth, PrivateAccess: row.URLPrivateAccess}, BootID: row.BootID, NextWake: timeOf(row.WakeAt),
-		Volumes: attachmentsOf(row), Created: timeOf(row.CreatedAt), Updated: timeOf(row.UpdatedAt),
-		LastRunning: timeOf(row.LastRunningAt), LastPaused: timeOf(row.LastPausedAt), Networks: networksOf(row),
+		URL: URLSettings{Auth: row.URLAuth, PrivateAccess: row.URLPrivateAccess}, BootID: row.BootID, NextWake: store.TimeOf(row.WakeAt),
+		Volumes: attachmentsOf(row), Created: store.TimeOf(row.CreatedAt), Updated: store.TimeOf(row.UpdatedAt),
+		LastRunning: store.TimeOf(row.LastRunningAt), LastPaused: store.TimeOf(row.LastPausedAt), Networks: networksOf(row),
 		Sandbox: sandboxOf(row),
 	}
 }
@@ -95,13 +95,6 @@ func encode[T column](value T) string {
 func decode[T column](text string) (value T) {
 	_ = json.Unmarshal([]byte(text), &value)
 	return value
-}
-
-func timeOf(milliseconds int64) time.Time {
-	if milliseconds == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(milliseconds).UTC()
 }
 
 // Get describes a machine, without waking it or keeping it awake.

@@ -9,6 +9,7 @@ import (
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/meter"
 	"github.com/roostvm/roost/internal/process"
+	"github.com/roostvm/roost/internal/store"
 )
 
 const (
@@ -151,7 +152,7 @@ func (o observed) enforce(what string, f func(context.Context) error) {
 // stillHolds reports whether the machine is as it was observed. It needs the turn.
 func (o observed) stillHolds() bool {
 	m := o.machine
-	return m.run == o.run && m.state() == o.state && timeOf(m.row.LastPausedAt).Equal(o.pausedAt)
+	return m.run == o.run && m.state() == o.state && store.TimeOf(m.row.LastPausedAt).Equal(o.pausedAt)
 }
 
 func (r *run) mayTryHibernation() bool {

@@ -29,7 +29,7 @@ func chargedTo(row store.Machine) meter.Subject {
 		return meter.Subject{Org: row.Org, ID: string(meter.Builds), Kind: meter.Builds}
 	}
 	return meter.Subject{
-		Org: row.Org, ID: row.ID, Kind: meter.Machine, Name: row.Name, Labels: decode[[]string](row.Labels), Created: timeOf(row.CreatedAt),
+		Org: row.Org, ID: row.ID, Kind: meter.Machine, Name: row.Name, Labels: decode[[]string](row.Labels), Created: store.TimeOf(row.CreatedAt),
 	}
 }
 
@@ -37,7 +37,7 @@ func chargedTo(row store.Machine) meter.Subject {
 func (m *machine) startMetering(r *run) {
 	r.metered.mu.Lock()
 	defer r.metered.mu.Unlock()
-	r.metered.tab = m.mg.cfg.Meter.OpenTab(chargedTo(m.row), r.name, m.state() == Running, timeOf(m.row.LastRunningAt))
+	r.metered.tab = m.mg.cfg.Meter.OpenTab(chargedTo(m.row), r.name, m.state() == Running, store.TimeOf(m.row.LastRunningAt))
 }
 
 // endLostRun ends a run that died while the server was away. Its cgroup and its

@@ -153,7 +153,7 @@ func giveVolume(ctx context.Context, q *store.Queries, id, from, to string) erro
 }
 
 func chargedToVolume(row store.Volume) meter.Subject {
-	return meter.Subject{Org: row.Org, ID: row.ID, Kind: meter.Volume, Name: row.Name, Created: timeOf(row.CreatedAt)}
+	return meter.Subject{Org: row.Org, ID: row.ID, Kind: meter.Volume, Name: row.Name, Created: store.TimeOf(row.CreatedAt)}
 }
 
 func movedMessage(from, to string) string {

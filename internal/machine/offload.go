@@ -249,9 +249,9 @@ func (mg *Manager) watchOffloads() {
 func (m *machine) restsSince(after time.Duration) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	used := latest(timeOf(m.row.UpdatedAt), m.backup.neededAt)
+	used := latest(store.TimeOf(m.row.UpdatedAt), m.backup.neededAt)
 	return m.backup.job != nil && !m.backup.dropped && !m.state().live() && isSettled(m.row) && m.leases == 0 && time.Since(used) >= after &&
-		(m.row.WakeAt == 0 || m.row.Held || time.Until(timeOf(m.row.WakeAt)) > max(after, cronMargin))
+		(m.row.WakeAt == 0 || m.row.Held || time.Until(store.TimeOf(m.row.WakeAt)) > max(after, cronMargin))
 }
 
 func (m *machine) offloadIdle(busy chan struct{}) {

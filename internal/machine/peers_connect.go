@@ -12,6 +12,7 @@ import (
 	"github.com/roostvm/roost/internal/fault"
 	"github.com/roostvm/roost/internal/guest"
 	"github.com/roostvm/roost/internal/network"
+	"github.com/roostvm/roost/internal/store"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -166,7 +167,7 @@ func (c *peerCall) dial(from netip.Addr, port uint16) (*network.PeerLink, error)
 	for delay := firstRetry; ; delay = min(2*delay, longestRetry) {
 		m := c.to
 		m.mu.Lock()
-		r, current, since := m.run, m.link == c.lease.link, timeOf(m.row.LastRunningAt)
+		r, current, since := m.run, m.link == c.lease.link, store.TimeOf(m.row.LastRunningAt)
 		m.mu.Unlock()
 		if !current {
 			return nil, guest.ErrLost

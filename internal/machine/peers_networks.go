@@ -90,7 +90,7 @@ func (mg *Manager) CreateNetwork(ctx context.Context, ref Ref) (Network, error) 
 		}
 		return q.InsertNetwork(ctx, store.InsertNetworkParams{Org: ref.Org, Name: ref.Name, CreatedAt: now})
 	})
-	return Network{Name: ref.Name, Created: timeOf(now)}, err
+	return Network{Name: ref.Name, Created: store.TimeOf(now)}, err
 }
 
 // Networks returns an organization's private networks in order of name.
@@ -102,7 +102,7 @@ func (mg *Manager) Networks(ctx context.Context, org string) ([]Network, error) 
 	members, err := membersOf(ctx, mg.cfg.Store.Read, org)
 	networks := make([]Network, len(rows))
 	for i, row := range rows {
-		networks[i] = Network{Name: row.Name, Created: timeOf(row.CreatedAt)}
+		networks[i] = Network{Name: row.Name, Created: store.TimeOf(row.CreatedAt)}
 		for _, m := range members[row.Name] {
 			if addr, ok := network.PeerAddr(m.Number); ok && isSettled(store.Machine{Intent: m.Intent}) {
 				networks[i].Members = append(networks[i].Members, NetworkMember{Name: m.Name, Labels: decode[[]string](m.Labels), Address: addr})

@@ -52,7 +52,7 @@ func (mg *Manager) publishedPorts(ctx context.Context, q *store.Queries, everywh
 		}
 		ports[i] = PublishedPort{
 			Machine: Ref{Org: row.Org, Name: row.Name}, MachineID: row.Machine,
-			Host: netip.AddrPortFrom(address, uint16(row.HostPort)), Port: int(row.Port), Created: timeOf(row.CreatedAt),
+			Host: netip.AddrPortFrom(address, uint16(row.HostPort)), Port: int(row.Port), Created: store.TimeOf(row.CreatedAt),
 		}
 	}
 	return ports, nil

@@ -47,7 +47,7 @@ func RewindAll(ctx context.Context, q *store.Queries, taken time.Time) ([]Outcom
 		return nil, err
 	}
 	var all []Outcome
-	for _, row := range slices.DeleteFunc(machines, func(row store.Machine) bool { return !isSettled(row) }) {
+	for _, row := range slices.DeleteFunc(machines, unsettled) {
 		o, err := recoverMachine(ctx, q, row, gone, taken)
 		if err != nil {
 			return nil, fmt.Errorf("rewind %s: %w", row.Name, err)
@@ -60,9 +60,7 @@ func RewindAll(ctx context.Context, q *store.Queries, taken time.Time) ([]Outcom
 	return slices.Concat(all, volumes, images), nil
 }
 
-func writtenAfter(t time.Time) string {
-	return "what was written after " + t.UTC().Format(time.RFC3339)
-}
+func writtenAfter(t time.Time) string { return "what was written after " + showTime(t) }
 
 // rewindVolumes also returns the ids of those that it has deleted.
 func rewindVolumes(ctx context.Context, q *store.Queries) (all []Outcome, gone map[string]bool, _ error) {
@@ -148,11 +146,7 @@ func recoverMachine(ctx context.Context, q *store.Queries, row store.Machine, go
 		missing = append(missing, "its checkpoint "+c.ID)
 	}
 	o.Missing = strings.Join(append([]string{writtenAfter(o.Until)}, missing...), ", ")
-	_, err = q.InsertEvent(ctx, store.InsertEventParams{
-		Machine: row.ID, Type: eventRecovered, CreatedAt: time.Now().UnixMilli(),
-		Message: "the server was recovered from its backups, and this may be missing from the machine: " + o.Missing,
-	})
-	return o, err
+	return o, recordEvent(ctx, q, row.ID, eventRecovered, "the server was recovered from its backups, and this may be missing from the machine: "+o.Missing)
 }
 
 // TakeBackAll makes the disks of a single host's offloaded machines and volumes from those

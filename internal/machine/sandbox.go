@@ -55,7 +55,7 @@ func sandboxOf(row store.Machine) *Sandbox {
 		return nil
 	}
 	s := decode[Sandbox](row.Sandbox)
-	s.Deadline, s.Held = timeOf(row.Deadline), row.Held
+	s.Deadline, s.Held = store.TimeOf(row.Deadline), row.Held
 	return &s
 }
 
@@ -177,7 +177,7 @@ func (m *machine) saveSandbox(ctx context.Context, s Sandbox) error {
 	if row == m.row {
 		return nil
 	}
-	if row.Sandbox != m.row.Sandbox || row.Held != m.row.Held || s.Deadline.Sub(timeOf(m.row.Deadline)).Abs() > slightShift {
+	if row.Sandbox != m.row.Sandbox || row.Held != m.row.Held || s.Deadline.Sub(store.TimeOf(m.row.Deadline)).Abs() > slightShift {
 		return m.commit(ctx, row)
 	}
 	return m.saveQuickly(ctx, row)

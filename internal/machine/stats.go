@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/roostvm/roost/internal/meter"
+	"github.com/roostvm/roost/internal/store"
 )
 
 const quickSurvey = 100 * time.Millisecond
@@ -36,7 +37,7 @@ func (mg *Manager) Stats(ctx context.Context, ref Ref, span string) (Stats, erro
 	if r != nil {
 		r.withTab(func(tab *meter.Tab) { tab.Record(r.reading()) })
 	}
-	if mg.surveyorOf(row.Org).worthRepeating(time.Now(), r != nil, timeOf(row.UpdatedAt)) {
+	if mg.surveyorOf(row.Org).worthRepeating(time.Now(), r != nil, store.TimeOf(row.UpdatedAt)) {
 		if err := mg.measure(ctx, row.Org, false); err != nil {
 			return Stats{}, err
 		}

@@ -158,7 +158,7 @@ func (mg *Manager) shedSteps(ctx context.Context) {
 // collectSteps deletes those that are old, or whose base has no name.
 func (mg *Manager) collectSteps(ctx context.Context, named map[string]bool) {
 	mg.pruneSteps(ctx, everyStep, func(s store.CachedStep) bool {
-		return !named[s.Digest] || time.Since(timeOf(s.UsedAt)) > cachedStepLife
+		return !named[s.Digest] || time.Since(store.TimeOf(s.UsedAt)) > cachedStepLife
 	})
 }
 

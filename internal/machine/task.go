@@ -44,7 +44,7 @@ func (m *machine) tasksLocked(ctx context.Context, bootID string) ([]Task, error
 		}
 		list.bootID, list.tasks = bootID, nil
 		for _, row := range rows {
-			list.tasks = append(list.tasks, Task{Name: row.Name, Started: timeOf(row.StartedAt), Expires: timeOf(row.ExpiresAt)})
+			list.tasks = append(list.tasks, Task{Name: row.Name, Started: store.TimeOf(row.StartedAt), Expires: store.TimeOf(row.ExpiresAt)})
 		}
 	}
 	list.tasks = slices.DeleteFunc(list.tasks, func(t Task) bool { return !t.Expires.After(time.Now()) })
@@ -129,7 +129,7 @@ func (c *Caller) SetTask(ctx context.Context, opts TaskOptions) (Task, error) {
 		return Task{}, err
 	}
 	now := time.Now()
-	task := Task{Name: opts.Name, Started: timeOf(now.UnixMilli()), Expires: timeOf(now.Add(opts.Lasts).UnixMilli())}
+	task := Task{Name: opts.Name, Started: store.TimeOf(now.UnixMilli()), Expires: store.TimeOf(now.Add(opts.Lasts).UnixMilli())}
 	err := c.changeTasks(ctx, func(tasks []Task) ([]Task, error) {
 		switch i := taskIndex(tasks, task.Name); {
 		case i >= 0 && !opts.Replace:

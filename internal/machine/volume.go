@@ -109,7 +109,7 @@ func (mg *Manager) findVolume(ctx context.Context, ref Ref) (store.Volume, error
 func (mg *Manager) volumeOf(row store.Volume, users []VolumeUser) Volume {
 	return Volume{
 		ID: row.ID, Name: row.Name, SizeBytes: row.SizeBytes, UsedBytes: mg.cfg.Pool.Allocated(row.ID),
-		VMOnly: row.VMWritten, ClonedFrom: row.ClonedFrom, Created: timeOf(row.CreatedAt), Users: users,
+		VMOnly: row.VMWritten, ClonedFrom: row.ClonedFrom, Created: store.TimeOf(row.CreatedAt), Users: users,
 	}
 }
 
@@ -140,7 +140,7 @@ func (mg *Manager) Volume(ctx context.Context, ref Ref) (Volume, error) {
 // up the space used.
 func (mg *Manager) VolumeByID(ctx context.Context, id string) (_ Volume, org string, _ error) {
 	row, err := mg.findVolumeByID(ctx, id)
-	return Volume{ID: row.ID, Name: row.Name, SizeBytes: row.SizeBytes, VMOnly: row.VMWritten, ClonedFrom: row.ClonedFrom, Created: timeOf(row.CreatedAt)}, row.Org, err
+	return Volume{ID: row.ID, Name: row.Name, SizeBytes: row.SizeBytes, VMOnly: row.VMWritten, ClonedFrom: row.ClonedFrom, Created: store.TimeOf(row.CreatedAt)}, row.Org, err
 }
 
 func (mg *Manager) findVolumeByID(ctx context.Context, id string) (store.Volume, error) {

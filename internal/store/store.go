@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"sync"
+	"time"
 )
 
 // The organization and the node that every database starts with.
@@ -16,6 +17,14 @@ const (
 
 // ErrNotFound is the error of a query for one row that finds none.
 var ErrNotFound = sql.ErrNoRows
+
+// TimeOf reads a column of Unix milliseconds, in which 0 stands for no time.
+func TimeOf(milliseconds int64) time.Time {
+	if milliseconds == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(milliseconds).UTC()
+}
 
 // Store is an open database, as one node uses it.
 type Store struct {

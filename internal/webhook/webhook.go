@@ -128,21 +128,14 @@ type Info struct {
 
 func infoOf(row store.Webhook, head int64) Info {
 	return Info{
-		Name: row.Name, Origin: row.Origin, Types: typesOf(row), Created: timeOf(row.CreatedAt),
+		Name: row.Name, Origin: row.Origin, Types: typesOf(row), Created: store.TimeOf(row.CreatedAt),
 		Position: row.Position, Behind: max(0, head-row.Position), Delivered: row.Delivered, Abandoned: row.Abandoned,
-		Failures: row.Attempts, LastSuccess: timeOf(row.LastSuccessAt), LastFailure: timeOf(row.LastFailureAt), LastError: row.LastError,
+		Failures: row.Attempts, LastSuccess: store.TimeOf(row.LastSuccessAt), LastFailure: store.TimeOf(row.LastFailureAt), LastError: row.LastError,
 	}
 }
 
 func typesOf(row store.Webhook) journal.Types {
 	return strings.FieldsFunc(row.Types, func(r rune) bool { return r == ',' })
-}
-
-func timeOf(milliseconds int64) time.Time {
-	if milliseconds == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(milliseconds).UTC()
 }
 
 // Create makes a webhook for the events from now on. Its secret is never shown again.

@@ -78,10 +78,10 @@ func (s *Service) describe(ctx context.Context, org string, tags []store.Templat
 	for _, b := range builds {
 		if i := slices.IndexFunc(all, func(t Template) bool { return t.Template == b.Template }); i >= 0 {
 			all[i].Builds = append(all[i].Builds, BuildSummary{
-				ID: b.ID, Status: Status(b.Status), Created: timeOf(b.CreatedAt), Finished: timeOf(b.FinishedAt),
+				ID: b.ID, Status: Status(b.Status), Created: store.TimeOf(b.CreatedAt), Finished: store.TimeOf(b.FinishedAt),
 				Size: machine.Size{CPUs: cmp.Or(int(b.CPUs), all[i].Size.CPUs), MemoryBytes: cmp.Or(b.MemoryBytes, all[i].Size.MemoryBytes)},
 			})
-			all[i].noteTime(timeOf(b.CreatedAt))
+			all[i].noteTime(store.TimeOf(b.CreatedAt))
 		}
 	}
 	return all, nil

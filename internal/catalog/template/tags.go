@@ -20,7 +20,7 @@ type Tag struct {
 }
 
 func tagOf(row store.TemplateTag) Tag {
-	return Tag{Template: row.Template, Name: row.Name, Tag: row.Tag, Build: row.Build, Created: timeOf(row.CreatedAt)}
+	return Tag{Template: row.Template, Name: row.Name, Tag: row.Tag, Build: row.Build, Created: store.TimeOf(row.CreatedAt)}
 }
 
 // checkFree refuses the name of an image that is no tag of a template.

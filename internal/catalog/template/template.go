@@ -108,10 +108,3 @@ func (s *Service) Close() {
 }
 
 func missing(err error) bool { return errors.Is(err, store.ErrNotFound) }
-
-func timeOf(ms int64) time.Time {
-	if ms == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(ms).UTC()
-}
