@@ -32,7 +32,7 @@ func (mg *Manager) Door(ref Ref) Door {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.gone || m.row.Intent == intentCreate || m.row.Intent == intentDestroy {
+	if m.gone || !isSettled(m.row) {
 		return Door{}
 	}
 	return Door{ID: m.row.ID, Public: m.row.URLAuth == URLPublic, PrivateAccess: m.row.URLPrivateAccess, Sandbox: m.row.Sandbox != "", labels: m.row.Labels}

@@ -116,3 +116,12 @@ func (m *machine) holders() holders {
 	defer m.mu.Unlock()
 	return holders{all: m.leases, attached: m.attached}
 }
+
+// awaitRequests gives a running machine's leases time to end, but for the attached ones.
+func (m *machine) awaitRequests(limit time.Duration) {
+	for end := time.Now().Add(limit); m.state() == Running && time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
+		if held := m.holders(); held.all == held.attached {
+			return
+		}
+	}
+}

@@ -249,11 +249,7 @@ func (m *machine) sleepForMove(ctx context.Context, mayStop bool) (note string, 
 		}
 	}
 	m.stopAdmitting()
-	for end := time.Now().Add(requestPatience); m.state() == Running && time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
-		if held := m.holders(); held.all == held.attached {
-			break
-		}
-	}
+	m.awaitRequests(requestPatience)
 	err = m.sleepOnRequest(ctx, m.hibernate)
 	if o, ok := errors.AsType[*obstacleError](err); ok && mayStop {
 		note = "it was shut down, and keeps only its disk, because " + o.cause

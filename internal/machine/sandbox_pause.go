@@ -75,11 +75,7 @@ func (m *machine) hold(ctx context.Context, s Sandbox) error {
 	if err := m.saveSandbox(ctx, s); err != nil {
 		return err
 	}
-	for end := time.Now().Add(drainTimeout); m.state() == Running && time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
-		if held := m.holders(); held.all == held.attached {
-			break
-		}
-	}
+	m.awaitRequests(drainTimeout)
 	return nil
 }
 
