@@ -7,8 +7,6 @@ import (
 	"os/exec"
 	"strconv"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/roostvm/roost/internal/overlay"
 )
 
@@ -63,18 +61,9 @@ func (p *Pool) GrowDisk(ctx context.Context, id string, size int64) (err error) 
 
 // Grow makes the mounted disk fill its file, which Extend has made size long.
 func (o Overlay) Grow(size int64) error {
-	device, err := overlay.DeviceOf(o.disk())
-	if err != nil {
-		return err
-	}
 	return o.onDisk(func(fd int) error {
-		loop, err := os.Open("/dev/" + device)
-		if err != nil {
+		if err := growLoop(o.disk()); err != nil {
 			return err
-		}
-		defer loop.Close()
-		if err := unix.IoctlSetInt(int(loop.Fd()), unix.LOOP_SET_CAPACITY, 0); err != nil {
-			return os.NewSyscallError("grow the loop device", err)
 		}
 		return overlay.Grow(fd, size)
 	})

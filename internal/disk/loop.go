@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/roostvm/roost/internal/overlay"
 )
 
 const (
@@ -128,6 +130,20 @@ func attachLoop(file *os.File, flags uint32) (*os.File, error) {
 		time.Sleep(time.Millisecond)
 	}
 	return nil, errors.New("every loop device that the kernel offered was busy")
+}
+
+// growLoop makes the loop device under a mount as long as its file has become.
+func growLoop(mount string) error {
+	device, err := overlay.DeviceOf(mount)
+	if err != nil {
+		return err
+	}
+	loop, err := os.Open("/dev/" + device)
+	if err != nil {
+		return err
+	}
+	defer loop.Close()
+	return os.NewSyscallError("grow "+loop.Name(), unix.IoctlSetInt(int(loop.Fd()), unix.LOOP_SET_CAPACITY, 0))
 }
 
 // mounted reports whether path is the root of a mount.

@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/roostvm/roost/internal/overlay"
 )
 
 const (
@@ -65,19 +63,10 @@ func (p *Pool) MakeRoom(ctx context.Context, want int64) (int64, error) {
 
 // fillFile grows the filesystem to the end of its file.
 func (p *Pool) fillFile(ctx context.Context) error {
-	device, err := overlay.DeviceOf(p.dir)
-	if err != nil {
+	if err := growLoop(p.dir); err != nil {
 		return err
 	}
-	loop, err := os.Open("/dev/" + device)
-	if err != nil {
-		return err
-	}
-	defer loop.Close()
-	if err := unix.IoctlSetInt(int(loop.Fd()), unix.LOOP_SET_CAPACITY, 0); err != nil {
-		return fmt.Errorf("resize %s: %w", loop.Name(), err)
-	}
-	err = run(ctx, "xfs_growfs", "-d", p.dir)
+	err := run(ctx, "xfs_growfs", "-d", p.dir)
 	p.fillsFile = err == nil
 	return err
 }
