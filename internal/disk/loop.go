@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/roostvm/roost/internal/filelock"
 	"github.com/roostvm/roost/internal/overlay"
 )
 
@@ -58,22 +59,8 @@ func mountOpenFile(file *os.File, target, fstype string, flags uintptr, options 
 // lock keeps an image from being mounted twice, which would corrupt it. The loop
 // device holds the open file and with it the lock. An unmounted filesystem can
 // live on for a moment in the mount namespace of a runtime that is starting.
-func lock(ctx context.Context, file *os.File) error { return lockAs(ctx, file, unix.LOCK_EX) }
-
-func lockAs(ctx context.Context, file *os.File, how int) error {
-	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
-	defer cancel()
-	for {
-		err := unix.Flock(int(file.Fd()), how|unix.LOCK_NB)
-		if !errors.Is(err, unix.EWOULDBLOCK) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%s is still in use: %w", file.Name(), ctx.Err())
-		case <-time.After(2 * time.Millisecond):
-		}
-	}
+func lock(ctx context.Context, file *os.File) error {
+	return filelock.Await(ctx, file, filelock.Exclusive, releaseTimeout)
 }
 
 // AwaitLoops returns once no loop device holds a file under dir. The kernel frees a device

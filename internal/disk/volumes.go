@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/roostvm/roost/internal/filelock"
 	"github.com/roostvm/roost/internal/overlay"
 )
 
@@ -42,7 +43,7 @@ func openShared(ctx context.Context, path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := lockAs(ctx, file, unix.LOCK_SH); err != nil {
+	if err := filelock.Await(ctx, file, filelock.Shared, releaseTimeout); err != nil {
 		file.Close()
 		return nil, err
 	}

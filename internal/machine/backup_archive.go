@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/roostvm/roost/internal/archive"
 	"github.com/roostvm/roost/internal/disk"
 	"github.com/roostvm/roost/internal/fault"
+	"github.com/roostvm/roost/internal/filelock"
 	"github.com/roostvm/roost/internal/store"
 )
 
@@ -88,12 +86,7 @@ func awaitUnmount(ctx context.Context, path string) error {
 		return err
 	}
 	defer f.Close()
-	for end := time.Now().Add(runtimeTimeout); ; {
-		err := unix.Flock(int(f.Fd()), unix.LOCK_SH|unix.LOCK_NB)
-		if !errors.Is(err, unix.EWOULDBLOCK) || time.Now().After(end) || !waitUntil(ctx, time.Now().Add(clockTick)) {
-			return os.NewSyscallError("lock "+path, err)
-		}
-	}
+	return filelock.Await(ctx, f, filelock.Shared, runtimeTimeout)
 }
 
 // get makes path, durably and whole or not at all.

@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/agent"},
 	{
 		"internal/atomicfile", "internal/beneath", "internal/blob", "internal/cgroup", "internal/datadir", "internal/exportfile", "internal/fault",
-		"internal/hardware", "internal/jsonapi", "internal/link", "internal/objects", "internal/overlay", "internal/parts", "internal/price", "internal/process", "internal/progress",
+		"internal/filelock", "internal/hardware", "internal/jsonapi", "internal/link", "internal/objects", "internal/overlay", "internal/parts", "internal/price", "internal/process", "internal/progress",
 		"internal/secret", "internal/sshkey", "internal/tartree", "internal/timing", "internal/treediff", "internal/undo", "internal/version", "internal/wire",
 	},
 }

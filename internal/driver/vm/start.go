@@ -10,11 +10,10 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/roostvm/roost/internal/cgroup"
 	"github.com/roostvm/roost/internal/driver"
 	"github.com/roostvm/roost/internal/driver/vm/launch"
+	"github.com/roostvm/roost/internal/filelock"
 	"github.com/roostvm/roost/internal/process"
 	"github.com/roostvm/roost/internal/timing"
 )
@@ -123,7 +122,8 @@ func (c *command) addHardware(ctx context.Context, spec driver.Spec, host platfo
 	if err != nil {
 		return bundle{}, err
 	}
-	if err := lockDisk(ctx, disk, unix.LOCK_EX); err != nil {
+	// So that no two kernels ever write one disk.
+	if err := filelock.Await(ctx, disk, filelock.Exclusive, lockTimeout); err != nil {
 		return bundle{}, err
 	}
 	c.addMachine(host.Accel, host.CPUs, host.MemoryBytes)
@@ -134,26 +134,6 @@ func (c *command) addHardware(ctx context.Context, spec driver.Spec, host platfo
 		return bundle{}, err
 	}
 	return kernel, c.addVolumes(ctx, spec.Volumes)
-}
-
-// lockDisk takes a lock that lasts for as long as any process has this open
-// file, so that no two kernels ever write one disk.
-func lockDisk(ctx context.Context, disk *os.File, how int) error {
-	deadline := time.Now().Add(lockTimeout)
-	for {
-		err := unix.Flock(int(disk.Fd()), how|unix.LOCK_NB)
-		switch {
-		case err == nil:
-			return nil
-		case !errors.Is(err, unix.EWOULDBLOCK):
-			return fmt.Errorf("lock disk %s: %w", disk.Name(), err)
-		case time.Now().After(deadline):
-			return fmt.Errorf("disk %s is in use by another process", disk.Name())
-		}
-		if err := sleep(ctx, 2*time.Millisecond); err != nil {
-			return err
-		}
-	}
 }
 
 // start spawns QEMU with its guest stopped, and calls begin to get it running.

@@ -4,9 +4,8 @@ import (
 	"context"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/roostvm/roost/internal/driver"
+	"github.com/roostvm/roost/internal/filelock"
 	"github.com/roostvm/roost/internal/wire"
 )
 
@@ -14,15 +13,15 @@ import (
 // which it could write to a read-only one.
 func (c *command) addVolumes(ctx context.Context, volumes []driver.Volume) error {
 	for place, v := range volumes {
-		mode, lock, drive, device := os.O_RDWR, unix.LOCK_EX, writableDrive, writableDevice
+		mode, lock, drive, device := os.O_RDWR, filelock.Exclusive, writableDrive, writableDevice
 		if v.ReadOnly {
-			mode, lock, drive, device = os.O_RDONLY, unix.LOCK_SH, readOnlyDrive, ""
+			mode, lock, drive, device = os.O_RDONLY, filelock.Shared, readOnlyDrive, ""
 		}
 		file, err := c.open(v.File, mode)
 		if err != nil {
 			return err
 		}
-		if err := lockDisk(ctx, file, lock); err != nil {
+		if err := filelock.Await(ctx, file, lock, lockTimeout); err != nil {
 			return err
 		}
 		c.addDrive(wire.VolumeSerial(place), file, drive, device)
