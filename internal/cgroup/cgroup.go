@@ -116,6 +116,10 @@ func (g *Group) read(controller, file string) (string, error) {
 	return strings.TrimSpace(string(text)), err
 }
 
+// removed reports whether err says that a group is gone. One that goes after its file was
+// looked up gives ENODEV.
+func removed(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }
+
 // Create makes the group and its parents. It may be repeated.
 func (g *Group) Create() error {
 	if !g.v2 {
@@ -226,7 +230,7 @@ func (g *Group) PIDs() ([]int, error) {
 
 func (g *Group) list(controller string) ([]int, error) {
 	text, err := g.read(controller, "cgroup.procs")
-	if errors.Is(err, fs.ErrNotExist) {
+	if removed(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -247,7 +251,7 @@ func (g *Group) Children() ([]string, error) {
 	var names []string
 	for _, dir := range g.existingDirs() {
 		entries, err := os.ReadDir(dir)
-		if err != nil {
+		if err != nil && !removed(err) {
 			return nil, err
 		}
 		for _, e := range entries {
@@ -300,7 +304,7 @@ func (g *Group) Remove() error {
 			time.Sleep(time.Millisecond)
 			err = unix.Rmdir(dir)
 		}
-		if err != nil && !errors.Is(err, unix.ENOENT) {
+		if err != nil && !removed(err) {
 			errs = append(errs, fmt.Errorf("remove cgroup %s: %w", dir, err))
 		}
 	}

@@ -1,6 +1,7 @@
 package cgroup_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -104,5 +105,28 @@ func TestAProcessLeavesItsParentsUnit(t *testing.T) {
 		if bySystemd && !strings.HasSuffix(line, g.Path()+"\n") {
 			t.Errorf("the process is in %s", line)
 		}
+	}
+}
+
+func TestAGroupThatIsBeingRemovedIsEmpty(t *testing.T) {
+	parent := newGroup(t, cgroup.Limits{CPUs: 1, MemoryBytes: 64 << 20, Processes: 32})
+	g, churned := parent.Child("passing"), make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < 300 && err == nil; i++ {
+			err = errors.Join(g.Create(), g.Remove())
+		}
+		churned <- err
+	}()
+	var wrong error
+	for wrong == nil && len(churned) == 0 {
+		pids, pidsErr := g.PIDs()
+		names, namesErr := g.Children()
+		if wrong = errors.Join(pidsErr, namesErr); len(pids)+len(names) > 0 {
+			wrong = fmt.Errorf("it has the processes %v and the groups %v", pids, names)
+		}
+	}
+	if err := errors.Join(wrong, <-churned); err != nil {
+		t.Error(err)
 	}
 }
