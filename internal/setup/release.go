@@ -49,7 +49,7 @@ func Release(ctx context.Context, data datadir.Dir) error {
 		return err
 	}
 	if installed(data.PoolFile()) { // without it, a mount there is the operator's
-		if err := unmountAll(data.Pool()); err != nil {
+		if err := errors.Join(unmountAll(data.Pool()), dropCopies(data.Pool())); err != nil {
 			return err
 		}
 	}
@@ -94,6 +94,15 @@ func unmountAll(dir string) error {
 		return fmt.Errorf("cannot unmount %s: %w", left[0].Mountpoint, errors.Join(err, unix.EBUSY))
 	}
 	return lookErr
+}
+
+// dropCopies unmounts dir in the namespaces that were made while it was mounted, such as
+// a container's or an image build's. Only the removal of the mount point reaches those.
+func dropCopies(dir string) error {
+	if removed := unix.Rmdir(dir) == nil; !removed {
+		return nil // awaitLoops tells whether that matters
+	}
+	return os.Mkdir(dir, 0o700)
 }
 
 // awaitLoops returns once no loop device has one of roost's files. They let go by
