@@ -30,6 +30,14 @@ for n in itertools.count():
     os.fsync(count)
     time.sleep(0.1)'`
 
+// journalRound syncs often enough to go round a journal of 64 MiB, at three blocks each time.
+const journalRound = `python3 -c '
+import os
+f = os.open("round", os.O_WRONLY | os.O_CREAT)
+for n in range(6000):
+    os.ftruncate(f, n % 2 + 1)
+    os.fsync(f)'`
+
 type crowdSize struct{ hibernated, paused, busy int }
 
 func (s crowdSize) total() int { return s.hibernated + s.paused + s.busy }
@@ -170,6 +178,13 @@ func (c *crowd) setToWork() {
 	c.t.Helper()
 	c.moveBusy(client.Running)
 	c.checkAll()
+}
+
+// fillJournals gives the busy machines' disks the size at which their work leaves them. Until a
+// journal has gone round it grows, and then the part that a checkpoint shared becomes that one's own.
+func (c *crowd) fillJournals() {
+	c.t.Helper()
+	must(c.t, severalAtOnce(c.t.Context(), len(c.busy), func(ctx context.Context, i int) error { return c.prints(c.busy[i], journalRound, "")(ctx) }))
 }
 
 // checkAll wants each machine in its state, in a list and in the counts, and the busy ones at work.

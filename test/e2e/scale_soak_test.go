@@ -41,6 +41,7 @@ func TestSoakScale(t *testing.T) {
 	c.setToWork()
 	report.idleBesideWork = c.idleShare()
 
+	c.fillJournals()
 	c.churn(min(*scaleChurn/4, time.Minute)) // fills the server's caches and pools
 	report.before = c.settledHoldings()
 	report.rounds = c.churn(*scaleChurn)
