@@ -71,50 +71,24 @@ func (b Blocks) Bytes() int64 {
 
 // Union returns the blocks that are in any of the sets.
 func Union(sets ...Blocks) (union Blocks) {
-	var all []span
+	count := 0
+	for _, b := range sets {
+		count += len(b.spans)
+	}
+	all := make([]span, 0, count)
 	for _, b := range sets {
 		all, union.unplaced = append(all, b.spans...), union.unplaced+b.unplaced
 	}
 	slices.SortFunc(all, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	merged := all[:0]
 	for _, s := range all {
-		if last := len(union.spans) - 1; last >= 0 && s.start <= union.spans[last].end {
-			union.spans[last].end = max(union.spans[last].end, s.end)
+		if last := len(merged) - 1; last >= 0 && s.start <= merged[last].end {
+			merged[last].end = max(merged[last].end, s.end)
 		} else {
-			union.spans = append(union.spans, s)
+			merged = append(merged, s)
 		}
 	}
+	// A union may be kept for long, and is often far shorter than its parts.
+	union.spans = append(union.spans, merged...)
 	return union
-}
-
-// edge is where a set's span starts, with a step of 1, or ends, with -1.
-type edge struct {
-	at        uint64
-	set, step int32
-}
-
-// edgesOf returns the sets' edges in order, and each set's bytes that have no place.
-func edgesOf(sets []Blocks) (edges []edge, unplaced []int64) {
-	unplaced = make([]int64, len(sets))
-	for i, b := range sets {
-		unplaced[i] = b.unplaced
-		for _, s := range b.spans {
-			edges = append(edges, edge{s.start, int32(i), 1}, edge{s.end, int32(i), -1})
-		}
-	}
-	slices.SortFunc(edges, func(a, b edge) int { return cmp.Compare(a.at, b.at) })
-	return edges, unplaced
-}
-
-// Exclusive returns, for each set, the bytes that are in no other.
-func Exclusive(sets []Blocks) []int64 {
-	edges, own := edgesOf(sets)
-	// Where one set is open, the exclusive or of the open sets' numbers is its number.
-	var open, which int32
-	for i, e := range edges {
-		if open == 1 && i > 0 && e.at > edges[i-1].at {
-			own[which] += int64(e.at - edges[i-1].at)
-		}
-		open, which = open+e.step, which^e.set
-	}
-	return own
 }
