@@ -196,18 +196,29 @@ func TestAReplyResumesAWaitingJob(t *testing.T) {
 }
 
 func TestARuntimeThatDiesAtOnceCostsNoMemory(t *testing.T) {
-	on(t, "gvisor", func(t *testing.T, s *site) {
+	eachIsolation(t, func(t *testing.T, isolation string) {
+		tools, err := os.MkdirTemp("", "roost-tools-") // QEMU's user cannot enter a t.TempDir
+		must(t, err)
+		t.Cleanup(func() { must(t, os.RemoveAll(tools)) })
+		must(t, os.Chmod(tools, 0o755))
+		s := newSite(t, roosttest.Options{Isolation: isolation, Env: []string{"PATH=" + tools + ":" + os.Getenv("PATH")}})
 		b := s.create("m")
 		b.startWitness("kept")
 		b.hibernate()
-		blobs := blob.Open(s.Data.Blobs())
-		digest, err := blobs.Add(roosttest.Parts(t).Runsc)
-		must(t, err)
-		runsc := blobs.Path(digest)
-		must(t, os.Rename(runsc, runsc+".away"))
-		must(t, os.Symlink("/bin/false", runsc))
+
+		program := filepath.Join(tools, "qemu-system-x86_64")
+		mend := func() error { return os.Remove(program) }
+		if isolation == "gvisor" {
+			blobs := blob.Open(s.Data.Blobs())
+			digest, err := blobs.Add(roosttest.Parts(t).Runsc)
+			must(t, err)
+			program = blobs.Path(digest)
+			must(t, os.Rename(program, program+".away"))
+			mend = func() error { return os.Rename(program+".away", program) }
+		}
+		must(t, os.Symlink("/bin/false", program))
 		_, err = b.Wake(b.ctx())
-		must(t, os.Rename(runsc+".away", runsc))
+		must(t, mend())
 		if state := b.info().State; err == nil || state != client.Hibernated {
 			t.Fatalf("a wake with a runtime that dies: %v, and the machine is %s", err, state)
 		}
