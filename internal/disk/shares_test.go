@@ -69,7 +69,7 @@ func TestSharesAgreeWithACountOfEachBlock(t *testing.T) {
 	}
 }
 
-// A server divides all of an organization's blocks every minute, however idle it is.
+// A server divides all of an organization's blocks again and again, however idle it is.
 func TestSharesTakeMemoryByTheSetAndNotByTheExtent(t *testing.T) {
 	sets := crowdedSets()
 	var before, after runtime.MemStats

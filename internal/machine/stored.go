@@ -11,15 +11,15 @@ import (
 const (
 	// surveyRest is how many times as long as a survey took the next one waits, at least.
 	surveyRest = 20
-	// routineRest is the same for one that only keeps the usage current, up to longestRest.
+	// routineRest is the same without a disk limit, up to longestRest.
 	routineRest = 500
 	longestRest = 5 * time.Minute
 )
 
-// betweenSurveys stretches the meter's interval by what the last survey took. The meter asks
-// for less than a minute only where a limit depends on the answer.
-func betweenSurveys(interval, took time.Duration) time.Duration {
-	if interval >= time.Minute {
+// betweenSurveys stretches the meter's interval by what the last survey took. Under a disk
+// limit it stretches less, since the meter counts on a survey soon after a machine's last write.
+func betweenSurveys(interval, took time.Duration, diskLimit int64) time.Duration {
+	if diskLimit == meter.None {
 		interval = max(interval, min(routineRest*took, longestRest))
 	}
 	return max(interval, surveyRest*took)
@@ -70,7 +70,7 @@ func (mg *Manager) watchStorage() {
 		for _, org := range mg.cfg.Meter.Orgs() {
 			s := mg.surveyorOf(org)
 			s.mu.Lock()
-			wait := betweenSurveys(mg.cfg.Meter.SurveyInterval(org), s.took) - time.Since(s.began)
+			wait := betweenSurveys(mg.cfg.Meter.SurveyInterval(org), s.took, mg.cfg.Meter.Limits(org).DiskBytes) - time.Since(s.began)
 			s.mu.Unlock()
 			wait = max(wait, time.Minute-time.Since(failedAt[org]))
 			if rest = min(rest, wait); wait > 0 {
