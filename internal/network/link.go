@@ -1,9 +1,7 @@
 package network
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -63,14 +61,9 @@ func createLink(spec Spec) error {
 	})
 }
 
-// createNamespace makes a namespace in which only the loopback has IPv6, and
-// runs setup inside it.
+// createNamespace makes a namespace with its loopback up, and runs setup inside it.
 func createNamespace(path string, setup func(*netlink.Handle) error) error {
 	return namespace.Create(path, func() error {
-		err := os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
 		h, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 		if err != nil {
 			return fmt.Errorf("open netlink: %w", err)

@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/roostvm/roost/internal/network/namespace"
 	"github.com/roostvm/roost/internal/testnet"
 )
 
@@ -57,5 +59,22 @@ func TestNoOtherRouteAndNothingLeft(t *testing.T) {
 	})
 	if _, err := os.Stat(path); !os.IsNotExist(err) {
 		t.Errorf("after the test, the namespace gives %v", err)
+	}
+}
+
+// A link's own IPv6 address settles a second or two late. Chromium takes that for
+// a change of network, and drops the requests that it has under way.
+func TestALinkGetsNoAddressOfItsOwn(t *testing.T) {
+	n := testnet.New(t)
+	n.Listen("198.51.100.7:80")
+	time.Sleep(2 * time.Second) // the kernel takes up to one to notice that a link is up
+	addrs, err := namespace.Open(n.Namespace(), func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	if err != nil || len(addrs) == 0 {
+		t.Fatalf("the addresses are %v (%v)", addrs, err)
+	}
+	for _, addr := range addrs {
+		if !addr.IP.IsLoopback() && addr.IP.String() != testnet.ServerAddr {
+			t.Errorf("the server has the address %s", addr.IP)
+		}
 	}
 }

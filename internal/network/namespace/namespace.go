@@ -14,8 +14,9 @@ import (
 
 const threadNamespace = "/proc/thread-self/ns/net"
 
-// Create makes a network namespace, mounts it on the new file path, and runs
-// setup inside it as Do would. After a failure the caller calls Remove.
+// Create makes a network namespace in which only the loopback has IPv6, mounts it
+// on the new file path, and runs setup inside it as Do would. After a failure the
+// caller calls Remove.
 func Create(path string, setup func() error) error {
 	// Mknod opens no descriptor that a concurrent fork could inherit.
 	if err := unix.Mknod(path, unix.S_IFREG|0o400, 0); err != nil {
@@ -27,6 +28,10 @@ func Create(path string, setup func() error) error {
 		}
 		if err := unix.Mount(threadNamespace, path, "", unix.MS_BIND, ""); err != nil {
 			return fmt.Errorf("mount a network namespace on %s: %w", path, err)
+		}
+		err := os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("turn off IPv6 in a network namespace: %w", err)
 		}
 		return setup()
 	})
