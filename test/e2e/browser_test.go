@@ -25,6 +25,8 @@ type chromium struct {
 	ctx context.Context
 }
 
+// startChromium comes after the site's last new test host: Chromium drops its requests
+// when its network gets an address.
 func (s *site) startChromium() chromium {
 	nsenter, err := exec.LookPath("nsenter")
 	must(s.t, err)

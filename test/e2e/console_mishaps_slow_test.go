@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -15,6 +17,36 @@ func (c consoleTab) meddle(script string) {
 	c.t.Helper()
 	c.eval(`window.realFetch ??= fetch.bind(window)
 		window.fetch = async (path, options) => { const send = () => realFetch(path, options); ` + script + `; return send() }; ""`)
+}
+
+// lose makes the browser's requests for these files fail, and no others.
+func (c consoleTab) lose(files ...string) {
+	c.t.Helper()
+	patterns := []*network.BlockPattern{{URLPattern: "*://*:*/*"}}
+	for _, file := range files {
+		patterns = slices.Insert(patterns, 0, &network.BlockPattern{URLPattern: "*://*:*/*/" + file, Block: true})
+	}
+	_, err := chromedp.Call(c.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{URLPatterns: patterns})
+	must(c.t, err)
+}
+
+// Chromium drops its requests whenever an address of its host changes.
+func TestSlowConsoleWithAScriptLost(t *testing.T) {
+	on(t, "gvisor", func(_ *testing.T, s *site) {
+		c, link := s.newConsoleTab(), s.cliOutput("open")
+		c.lose("dom.js")
+		c.follow(link, "has not loaded", "reload the page")
+
+		c.lose("sign-in-link.js")
+		c.do(chromedp.Reload())
+		c.sees("Signing in", "sign-in-link.js", "reload the page")
+		c.look("unloaded")
+
+		c.lose()
+		c.do(chromedp.Reload())
+		c.sees("New machine") // the link's secret has lasted
+		c.until("the advice to go", `document.querySelector("#unloaded").hidden`)
+	})
 }
 
 func TestSlowConsoleMishaps(t *testing.T) {

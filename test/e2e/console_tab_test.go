@@ -38,6 +38,8 @@ func (s *site) newConsoleTab() consoleTab {
 		for m, err := range messages {
 			if err == nil && (m.IsException() || m.Source == "security") {
 				s.t.Errorf("the browser says: %s", m)
+			} else if err == nil && strings.Contains(m.Text, "net::") { // why a request got no answer
+				s.t.Logf("the browser says of %s: %s", m.URL, m)
 			}
 		}
 	})

@@ -1,6 +1,7 @@
 // Changes the document to what the server has drawn, and keeps what the visitor is doing:
 // the focus, what is being typed, open menus, and widgets.
 import { Idiomorph } from "../third_party/idiomorph/idiomorph.esm.js";
+import { find } from "./dom.js";
 import { report } from "./notices.js";
 import { writeTimes } from "./times.js";
 
@@ -27,7 +28,10 @@ function identity(element) {
  */
 async function mount(element, removed) {
   /** @type {unknown} */
-  const module = await import(`./widgets/${element.dataset.widget ?? ""}.js`);
+  const module = await import(`./widgets/${element.dataset.widget ?? ""}.js`).catch((/** @type {unknown} */ error) => {
+    find(document, "#unloaded", HTMLElement).hidden = false; // a browser does not ask for a module twice
+    throw error;
+  });
   if (!removed.aborted) await /** @type {Widget} */ (module).mount(element, removed);
 }
 

@@ -51,6 +51,7 @@ function showAgain() {
   visit(here(), "stay").catch(report);
 }
 
+find(document, "#unloaded", HTMLElement).hidden = true;
 document.addEventListener("click", onClick);
 document.addEventListener("input", onInput);
 document.addEventListener("submit", onSubmit);
